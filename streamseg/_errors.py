@@ -1,0 +1,50 @@
+"""The error and the warning for bad data."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from inspect import currentframe
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class DataError(ValueError):
+    """A file or sample cannot be used as it is.
+
+    Attributes:
+        path: The file at fault, or the sample's key if it has no file.
+        problem: What was found, what was expected, and the fix.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], problem: str) -> None:
+        self.path = os.fspath(path)
+        self.problem = problem
+        super().__init__(self.path, problem)
+
+    def __str__(self) -> str:
+        return printable(f"{self.path}: {self.problem}")
+
+
+class DataWarning(UserWarning):
+    """Data was left out, replaced or will be seen twice."""
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a file name cannot steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def some_of(names: Sequence[object], most: int = 3) -> str:
+    """The first few of `names`, for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest
+
+
+def warn(message: str) -> None:
+    """Issue a DataWarning that points at the user's line, however deep the call."""
+    frame, level = currentframe(), 1
+    while frame is not None and (
+        frame.f_code.co_filename.startswith(_PACKAGE) or "torchdata" in frame.f_code.co_filename
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(printable(message), DataWarning, stacklevel=level)

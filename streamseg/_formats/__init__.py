@@ -1,0 +1,1 @@
+"""Bytes from storage, and arrays from bytes."""

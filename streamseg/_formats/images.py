@@ -1,0 +1,28 @@
+"""Choosing an image decoder by the file's content, since extensions lie."""
+
+from streamseg._errors import DataError
+from streamseg._formats import jpeg, png, tiff
+from streamseg._formats.picture import Picture
+from streamseg._formats.pillow import decode_with_pillow
+from streamseg._formats.storage import read_bytes
+
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif"),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".tga"),
+)
+
+
+def read_picture(path: str, max_pixels: int) -> Picture:
+    return decode_picture(read_bytes(path), path, max_pixels)
+
+
+def decode_picture(data: bytes, path: str, max_pixels: int) -> Picture:
+    if data.startswith(jpeg.SIGNATURE):
+        return jpeg.decode_jpeg(data, path, max_pixels)
+    if data.startswith(png.SIGNATURE):
+        return png.decode_png(data, path, max_pixels)
+    if data.startswith(tiff.SIGNATURES):
+        return tiff.decode_tiff(data, path, max_pixels)
+    if not data:
+        raise DataError(path, "expected an image, found an empty file; replace it")
+    return decode_with_pillow(data, path, max_pixels)

@@ -1,0 +1,134 @@
+"""From the values or colours in a label file to class ids."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streamseg._errors import DataError, some_of
+from streamseg._formats.picture import Picture
+from streamseg._kernels.labels import remap
+from streamseg._typing import Array, Color
+
+
+class LabelCoding:
+    """One data set's rule for reading labels: colours, then `reduce_zero_label`, then `label_map`, then the range.
+
+    Args:
+        num_classes: Ids lie in 0..num_classes − 1 or equal `ignore_index`. None checks nothing.
+        colors: The stored value of each colour, for colour-coded files.
+        stored_values: The only values that a file may hold, if the data set fixes them.
+    """
+
+    def __init__(
+        self,
+        num_classes: int | None,
+        ignore_index: int,
+        reduce_zero_label: bool = False,
+        label_map: Mapping[int, int] | None = None,
+        colors: Mapping[Color, int] | None = None,
+        stored_values: range | None = None,
+    ) -> None:
+        self.num_classes = num_classes
+        self.ignore_index = ignore_index
+        self._reduce_zero_label = reduce_zero_label
+        self._label_map = dict(label_map or {})
+        self._colors = None if colors is None else {r << 16 | g << 8 | b: value for (r, g, b), value in colors.items()}
+        self._stored_values = stored_values
+        self._tables: dict[int, tuple[Array, np.dtype[np.integer]]] = {}
+
+    def class_ids(self, picture: Picture, path: str) -> Array:
+        """(H, W) ids, as uint8, uint16 or int32: the first that holds every id this coding can give."""
+        stored = _plain_values(picture, path) if self._colors is None else _color_values(picture, self._colors, path)
+        if stored.dtype in (np.uint8, np.uint16):
+            table, dtype = self._table(stored.itemsize)
+            ids = np.empty(stored.shape, dtype)
+            if not remap(_read_only(stored.reshape(-1)), table, ids.reshape(-1)):
+                raise self._out_of_range(stored, picture, path)
+            return ids
+        wide_ids, is_valid = self._convert(stored)
+        if not is_valid.all():
+            raise self._out_of_range(stored, picture, path)
+        return wide_ids.astype(self._dtype(np.iinfo(np.int32).max))
+
+    def _convert(self, stored: Array) -> tuple[Array, Array]:
+        """Each stored value's id, and whether it is allowed."""
+        reduced = stored.astype(np.int64)
+        if self._reduce_zero_label:
+            reduced = np.where((reduced == 0) | (reduced == self.ignore_index), self.ignore_index, reduced - 1)
+        ids = reduced.copy()
+        for old, new in self._label_map.items():
+            ids[reduced == old] = new
+        is_valid = ((ids >= 0) & (ids < (self.num_classes or 2**31))) | (ids == self.ignore_index)
+        if self._stored_values is not None:
+            is_valid &= np.isin(stored, self._stored_values) | (stored == self.ignore_index)
+        return ids, is_valid
+
+    def _dtype(self, largest_stored: int) -> np.dtype[np.integer]:
+        largest = self.num_classes - 1 if self.num_classes else max([largest_stored, *self._label_map.values()])
+        largest = max(largest, self.ignore_index)
+        return np.dtype(np.int32 if self.ignore_index < 0 or largest > 65535 else np.min_scalar_type(largest))
+
+    def _table(self, itemsize: int) -> tuple[Array, np.dtype[np.integer]]:
+        if itemsize not in self._tables:
+            size = 1 << 8 * itemsize
+            ids, is_valid = self._convert(np.arange(size))
+            # As unsigned words, so that a negative ignore_index differs from the mark for a bad value.
+            self._tables[itemsize] = np.where(is_valid, ids & 0xFFFFFFFF, -1), self._dtype(size - 1)
+        return self._tables[itemsize]
+
+    def _out_of_range(self, stored: Array, picture: Picture, path: str) -> DataError:
+        values, counts = np.unique(stored, return_counts=True)
+        is_bad = ~self._convert(values)[1]
+        found = some_of([f"{v} ({_pixels(n)})" for v, n in zip(values[is_bad], counts[is_bad], strict=True)])
+        expected = f"class ids 0 to {(self.num_classes or 2**31) - 1} or the ignore value {self.ignore_index}"
+        fix = "raise num_classes, or send the value to a class or to the ignore value with label_map"
+        if self._stored_values is not None:
+            expected, fix = f"values {self._stored_values[0]} to {self._stored_values[-1]}", "replace the file"
+        elif self._reduce_zero_label or self._label_map:
+            expected += " after reduce_zero_label and label_map"
+        if picture.is_lossy:
+            fix = "JPEG compression changes label values, so export the labels as PNG"
+        return DataError(path, f"the label holds the value {found}; expected {expected}; {fix}")
+
+
+def _read_only(array: Array) -> Array:
+    array.flags.writeable = False  # one kind of array, so one compilation
+    return array
+
+
+def _pixels(count: int) -> str:
+    return f"{count} pixel{'' if count == 1 else 's'}"
+
+
+def _plain_values(picture: Picture, path: str) -> Array:
+    pixels = picture.pixels
+    if pixels.shape[2] > 1 and not (pixels == pixels[..., :1]).all():
+        raise DataError(
+            path,
+            "expected one class id per pixel, found colours; "
+            "give the colour table as palette=[(r, g, b), ...] in class order",
+        )
+    values = np.ascontiguousarray(pixels[..., 0])
+    if values.dtype.kind == "f" and not (np.isfinite(values) & (values == np.rint(values))).all():
+        raise DataError(path, "expected whole class ids, found fractions or NaN; export the label as integers")
+    return values.astype(np.uint8) if values.dtype == np.bool_ else values
+
+
+def _color_values(picture: Picture, known: Mapping[int, int], path: str) -> Array:
+    rgb = picture.colors()
+    if rgb.dtype != np.uint8 or rgb.shape[2] != 3:
+        raise DataError(path, f"palette= expects 8-bit RGB, found {rgb.shape[2]} channels of {rgb.dtype}")
+    packed = (rgb[..., 0].astype(np.int32) << 16 | rgb[..., 1].astype(np.int32) << 8 | rgb[..., 2]).reshape(-1)
+    starts = np.flatnonzero(np.diff(packed, prepend=-1))  # look up each run of one colour once
+    colors, color_of_run = np.unique(packed[starts], return_inverse=True)
+    unknown = [color for color in colors.tolist() if color not in known]
+    if unknown:
+        found = [f"{(c >> 16, c >> 8 & 255, c & 255)} ({_pixels(int((packed == c).sum()))})" for c in unknown[:3]]
+        fix = "add the colour to palette=, or leave palette= out if the file holds class ids"
+        if picture.is_lossy:
+            fix = "JPEG compression changes colours, so export the labels as PNG"
+        raise DataError(path, f"{len(unknown)} of its colours are not in the palette: {', '.join(found)}; {fix}")
+    values = np.array([known[color] for color in colors.tolist()])
+    if values.min() >= 0 and values.max() <= 255:
+        values = values.astype(np.uint8)
+    return np.repeat(values[color_of_run], np.diff(starts, append=packed.size)).reshape(rgb.shape[:2])

@@ -1,0 +1,47 @@
+"""Every image format that has no fast path."""
+
+import io
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from streamseg._errors import DataError
+from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size, full_palette
+
+# Named one by one, since some of Pillow's other plugins run programs on the file.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TIFF", "JPEG2000", "AVIF", "TGA")
+_ONE_CHANNEL_MODES = ("1", "L", "P", "I", "F", "I;16", "I;16B", "I;16L")
+
+
+def decode_with_pillow(data: bytes, path: str, max_pixels: int) -> Picture:
+    Image.init()
+    try:
+        with Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+            check_size(path, image.height, image.width, max_pixels)
+            return _to_picture(image)
+    except DataError:
+        raise
+    except UnidentifiedImageError as error:
+        raise DataError(path, f"expected an image, found a file that starts with {data[:16]!r}; replace it") from error
+    except Exception as error:  # plugins raise many types on damaged files
+        raise DataError(path, f"the image is damaged or cut short ({error}); replace the file") from error
+
+
+def _to_picture(image: Image.Image) -> Picture:
+    image.load()
+    orientation = image.getexif().get(ORIENTATION_TAG, 1)
+    palette = full_palette(bytes(image.getpalette() or ())) if image.mode in ("P", "PA") else None
+    if image.mode in ("LA", "PA"):
+        pixels = np.asarray(image)[..., :1]
+    elif image.mode == "1":
+        pixels = np.asarray(image.convert("L"))[..., None] > 0  # Pillow's own booleans hold 255
+    elif image.mode in _ONE_CHANNEL_MODES:
+        pixels = np.asarray(image)[..., None]
+    else:
+        pixels = np.asarray(image.convert("RGBA"))[..., :3]
+    return Picture(
+        np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("=")),
+        palette,
+        orientation if isinstance(orientation, int) else 1,
+        is_lossy=image.format in ("JPEG", "MPO"),
+    )

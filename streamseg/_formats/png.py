@@ -1,0 +1,94 @@
+"""PNG: ISA-L inflates and a kernel unfilters. Interlaced and packed files go to libraries."""
+
+import struct
+
+import numpy as np
+from isal import igzip_lib, isal_zlib
+
+from streamseg._errors import DataError
+from streamseg._formats.picture import Picture, check_size, exif_orientation, full_palette
+from streamseg._formats.pillow import decode_with_pillow
+from streamseg._kernels.png import unfilter
+from streamseg._typing import Array
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PALETTE_TYPE = 3
+_CHANNELS = {0: 1, 2: 3, _PALETTE_TYPE: 1, 4: 2, 6: 4}
+_CHUNK_HEAD, _HEADER = struct.Struct(">I4s"), struct.Struct(">IIBBBBB")
+_NEEDED_CHUNKS = frozenset({b"IHDR", b"PLTE", b"IDAT", b"eXIf"})
+
+
+def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
+    chunks, compressed = _read_chunks(data, path)
+    if len(chunks.get(b"IHDR", b"")) != _HEADER.size:
+        raise _damaged(path, "it has no header")
+    width, height, depth, color_type, _, _, interlaced = _HEADER.unpack(chunks[b"IHDR"])
+    check_size(path, height, width, max_pixels)
+    is_indexed = color_type == _PALETTE_TYPE
+    if color_type not in _CHANNELS or (is_indexed and (depth > 8 or b"PLTE" not in chunks)):
+        raise _damaged(path, f"colour type {color_type} at {depth} bits is unknown or lacks its palette")
+    channels = _CHANNELS[color_type]
+    if depth in (8, 16) and not interlaced:
+        pixels = _unpack(compressed, height, width, channels * depth // 8, path)
+        pixels = (pixels.view(">u2").astype(np.uint16) if depth == 16 else pixels).reshape(height, width, channels)
+    elif depth == 16:
+        pixels = _decode_deep_interlaced(data, path)
+    else:
+        pixels = decode_with_pillow(data, path, max_pixels).pixels
+    return Picture(
+        np.ascontiguousarray(pixels[..., : 3 if channels >= 3 else 1]),
+        full_palette(chunks[b"PLTE"]) if is_indexed else None,
+        exif_orientation(chunks[b"eXIf"]) if b"eXIf" in chunks else 1,
+    )
+
+
+def _damaged(path: str, cause: str) -> DataError:
+    return DataError(path, f"the PNG data is damaged or cut short ({cause}); replace the file")
+
+
+def _read_chunks(data: bytes, path: str) -> tuple[dict[bytes, bytes], bytes]:
+    """The small chunks by name, and the compressed pixels. Their checksums are verified."""
+    view, at = memoryview(data), len(SIGNATURE)
+    chunks: dict[bytes, bytes] = {}
+    parts = []
+    while at + _CHUNK_HEAD.size <= len(data):
+        length, name = _CHUNK_HEAD.unpack_from(data, at)
+        end = at + _CHUNK_HEAD.size + length
+        if name == b"IEND":
+            break
+        if end + 4 > len(data):
+            raise _damaged(path, "the file ends inside a chunk")
+        if name in _NEEDED_CHUNKS:
+            if isal_zlib.crc32(view[at + 4 : end]) != int.from_bytes(view[end : end + 4]):
+                raise _damaged(path, f"the checksum of {name.decode()} is wrong")
+            if name == b"IDAT":
+                parts.append(view[at + _CHUNK_HEAD.size : end])
+            else:
+                chunks.setdefault(name, data[at + _CHUNK_HEAD.size : end])
+        at = end + 4
+    return chunks, b"".join(parts)
+
+
+def _unpack(compressed: bytes, height: int, width: int, pixel_bytes: int, path: str) -> Array:
+    """(height, width × pixel_bytes) uint8."""
+    expected = height * (1 + width * pixel_bytes)
+    inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_ZLIB)
+    try:
+        filtered = inflater.decompress(compressed, expected + 1)
+    except igzip_lib.IsalError as error:
+        raise _damaged(path, str(error)) from error
+    if len(filtered) != expected or not inflater.eof:
+        raise _damaged(path, f"its pixels do not fill height {height} × width {width} exactly")
+    out = np.empty((height, width * pixel_bytes), np.uint8)
+    if not unfilter(np.frombuffer(filtered, np.uint8).reshape(height, -1), pixel_bytes, out):
+        raise _damaged(path, "a row has an unknown filter")
+    return out
+
+
+def _decode_deep_interlaced(data: bytes, path: str) -> Array:
+    import cv2  # Pillow would cut 16-bit colour to 8 bits
+
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise _damaged(path, "OpenCV cannot decode it")
+    return pixels[..., None] if pixels.ndim == 2 else pixels[..., 2::-1]

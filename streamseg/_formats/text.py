@@ -1,0 +1,34 @@
+"""Text files, as editors on any system save them."""
+
+import codecs
+import re
+
+from streamseg._errors import DataError
+from streamseg._formats.storage import read_bytes
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: str) -> str:
+    """UTF-8, or UTF-16 or UTF-32 with a byte-order mark. Other encodings are not guessed."""
+    data = read_bytes(path)
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise DataError(path, f"line {line} is not {error.encoding.upper()} text; save the file as UTF-8") from error
+    if "\0" in text:
+        raise DataError(path, "expected text, found zero bytes; save the file as UTF-8")
+    return text
+
+
+def read_lines(path: str) -> list[tuple[int, str]]:
+    """(line number, stripped text) for each line that is not blank."""
+    lines = (line.replace("\ufeff", "").strip().rstrip("\x1a") for line in re.split(r"\r\n?|\n", read_text(path)))
+    return [(number, line) for number, line in enumerate(lines, 1) if line]

@@ -1,0 +1,74 @@
+"""How kernels are compiled: for this CPU, without the GIL, cached on disk."""
+
+import os
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Numba's cache watches only a kernel's own file. Naming entries after all of them catches changed helpers too.
+_SOURCES_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would wait for this lock forever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. Its arithmetic is strict IEEE."""
+    function.__qualname__ += f"_{_SOURCES_DIGEST:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
+    try:
+        return cast(F, numba.njit(cache=True, fastmath=False, **_OPTIONS)(function))
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        return cast(F, numba.njit(fastmath=False, **_OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """Compile a function that only kernels call. Its arithmetic is strict IEEE."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=False, **_OPTIONS)(function))
+
+
+def pixel_helper(function: F) -> F:
+    """Like `helper`, but a multiplication and an addition may fuse."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath={"contract"}, **_OPTIONS)(function))
+
+
+def finite_helper(function: F) -> F:
+    """Like `pixel_helper`, for values that are never NaN, so that min and max are one instruction."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath={"contract", "nnan", "nsz"}, **_OPTIONS)(function))
+
+
+def _unaligned_load(bits: int) -> Callable[[Any, Any], Any]:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
+        if context.enable_boundscheck:
+            size = builder.mul(array.nitems, array.itemsize)
+            for byte in (offset, builder.add(offset, offset.type(bits // 8 - 1))):
+                cgutils.do_boundscheck(context, builder, byte, size)
+        address = builder.gep(builder.bitcast(array.data, ir.IntType(8).as_pointer()), [offset])
+        return builder.load(builder.bitcast(address, ir.IntType(bits).as_pointer()), align=1)
+
+    def load(typing_context: Any, array: Any, offset: Any) -> Any:
+        return (types.Integer(f"uint{bits}")(array, offset), generate) if array.layout == "C" else None
+
+    return cast(Callable[[Any, Any], Any], intrinsic(load))
+
+
+load_uint32 = _unaligned_load(32)
+"""load_uint32(array, byte_offset): four bytes of a C-contiguous array as one little-endian word."""
+load_uint64 = _unaligned_load(64)
+"""load_uint64(array, byte_offset): eight bytes of a C-contiguous array as one little-endian word."""

@@ -1,0 +1,142 @@
+"""Label maps: index tracing, nearest-neighbour gathering, remapping and counting."""
+
+import numpy as np
+
+from streamseg._kernels.compiler import helper, kernel, load_uint64
+from streamseg._typing import Array
+
+SHIFT, CENTER, OPENCV, TORCH = range(4)
+"""Kinds of move. SHIFT reads index a + b·i. The others resize to `a` pixels, each with its nearest rule."""
+
+
+@helper
+def _trace_axis(program: Array, column: int, length: int) -> Array:
+    indices = np.empty(length, np.int64)
+    for i in range(length):
+        indices[i] = i
+    for move in range(program.shape[0] - 1, -1, -1):
+        kind = program[move, 0]
+        size, a, b = program[move, column], program[move, column + 1], program[move, column + 2]
+        for i in range(length):
+            index = indices[i]
+            if index < 0:
+                continue
+            if kind == SHIFT:
+                index = a + b * index
+                indices[i] = index if 0 <= index < size else -1
+            elif kind == CENTER:
+                indices[i] = (2 * index + 1) * size // (2 * a)
+            elif kind == OPENCV:
+                indices[i] = min(int(index * (1.0 / (a / size))), size - 1)
+            else:
+                indices[i] = min(int(np.float32(index) * (np.float32(size) / np.float32(a))), size - 1)
+    return indices
+
+
+@kernel
+def trace(program: Array, height: int, width: int) -> tuple[Array, Array]:
+    """Follow each output row and column back to its source index, or to −1 in padding.
+
+    `program` is (moves, 7) int64: the kind, then (input size, a, b) for rows and for columns.
+    """
+    return _trace_axis(program, np.int64(1), height), _trace_axis(program, np.int64(4), width)  # type: ignore[arg-type]
+
+
+@kernel
+def gather(source: Array, rows: Array, columns: Array, fill: Array, out: Array) -> None:
+    """out[y, x] = source[rows[y], columns[x]], or fill[0] at index −1 and beyond the indices' lengths.
+
+    `fill` has the type of `source`. The indices that are not −1 must be consecutive in `columns`.
+    """
+    line = np.empty(out.shape[1], source.dtype)
+    padding = fill[0]
+    start, stop = 0, 0
+    for x in range(line.size):
+        line[x] = padding
+        if x < columns.size and columns[x] >= 0:
+            start = start if stop else x
+            stop = x + 1
+    picks, real = columns[start:stop], line[start:stop]
+    row_in_line = -1
+    for y in range(out.shape[0]):
+        row = rows[y] if y < rows.size else -1
+        target = out[y]
+        if row < 0:
+            for x in range(target.size):
+                target[x] = padding
+            continue
+        if row != row_in_line:
+            row_in_line, values = row, source[row]
+            for x in range(picks.size):
+                real[x] = values[np.uint64(picks[x])]
+        for x in range(target.size):
+            target[x] = line[x]
+
+
+@kernel
+def remap(stored: Array, table: Array, out: Array) -> bool:
+    """out = table[stored], all 1-D. Returns False if a value met −1 in `table`, which spans the stored type."""
+    per_word = 8 // stored.itemsize
+    whole = stored.size - stored.size % per_word if out.itemsize == stored.itemsize else 0
+    flags = 0
+    words = out[:whole].view(np.uint64)
+    previous, mapped = np.uint64(0), np.uint64(0)
+    for word in range(words.size):
+        current = load_uint64(stored, 8 * word)
+        if word > 0 and current == previous:  # most of a label map repeats its neighbour
+            words[word] = mapped
+            continue
+        for i in range(word * per_word, (word + 1) * per_word):
+            value = table[stored[i]]
+            flags |= value
+            out[i] = value
+        previous, mapped = current, load_uint64(out, 8 * word)
+    for i in range(whole, stored.size):
+        value = table[stored[i]]
+        flags |= value
+        out[i] = value
+    return flags >= 0
+
+
+@kernel
+def largest_class(source: Array, rows: Array, columns: Array, ignore: int) -> tuple[int, int]:
+    """Pixels of the commonest class, and of all classes but `ignore`, in `source[rows][:, columns]`.
+
+    The window is never made: runs of equal values in `source`, (H, W) uint8 or uint16, are weighted
+    by how often the window shows them. Indices of −1 are skipped.
+    """
+    width, itemsize = source.shape[1], source.itemsize
+    shown_before = np.zeros(width + 1, np.int64)
+    start, stop = width, 0
+    for column in columns:
+        if column >= 0:
+            shown_before[column + 1] += 1
+            start, stop = min(start, column), max(stop, column + 1)
+    for x in range(start, stop):
+        shown_before[x + 1] += shown_before[x]
+    counts = np.zeros(1 << 8 * itemsize, np.int64)
+    per_word = 8 // itemsize
+    repeats = 0
+    for y in range(rows.size):
+        repeats += 1
+        if y + 1 < rows.size and rows[y + 1] == rows[y]:
+            continue
+        if rows[y] >= 0:
+            values = source[rows[y]]
+            x = start
+            while x < stop:
+                run = x
+                while x + per_word < stop and (
+                    load_uint64(values, x * itemsize) == load_uint64(values, (x + 1) * itemsize)
+                ):
+                    x += per_word
+                while x < stop and values[x] == values[run]:
+                    x += 1
+                counts[values[run]] += repeats * (shown_before[x] - shown_before[run])
+        repeats = 0
+    largest, total = 0, 0
+    for value in range(counts.size):
+        if value != ignore:
+            largest = max(largest, counts[value])
+            total += counts[value]
+    return largest, total

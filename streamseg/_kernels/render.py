@@ -1,0 +1,113 @@
+"""The fused renderer: resample, recolour, normalise and pad a window, a row at a time, while it is in cache."""
+
+import numpy as np
+
+from streamseg._kernels.compiler import helper, kernel
+from streamseg._kernels.resample import blend_lines, fill_taps, resample_rgb_row, resample_row, tap_count
+from streamseg._kernels.tones import run_tones
+from streamseg._typing import Array
+
+
+@helper
+def _fill(out: Array, planar: bool, y: int, start: int, stop: int, color: Array) -> None:
+    for channel in range(color.size):
+        value = color[channel]
+        if planar:
+            span = out[channel, y, start:stop]
+            for x in range(span.size):
+                span[x] = value
+        else:
+            for x in range(start, stop):
+                out[y, x, channel] = value
+
+
+@helper
+def _store(out: Array, planar: bool, y: int, left: int, line: Array) -> None:
+    channels, count = line.shape
+    if planar:
+        for channel in range(channels):
+            span, values = out[channel, y, left:], line[channel]
+            for x in range(count):
+                span[x] = values[x]
+        return
+    pixels = out[y, left:]
+    if channels == 3 and pixels.shape[1] == 3:  # a constant stride vectorises
+        red, green, blue = line[0], line[1], line[2]
+        span = pixels.reshape(pixels.size)
+        for x in range(count):
+            span[3 * x] = red[x]
+            span[3 * x + 1] = green[x]
+            span[3 * x + 2] = blue[x]
+    else:
+        for channel in range(channels):
+            for x in range(count):
+                pixels[x, channel] = line[channel, x]
+
+
+@kernel
+def render(
+    source: Array,
+    rows: tuple[int, ...],
+    columns: tuple[int, ...],
+    antialias: bool,
+    tones: Array,
+    fill: Array,
+    out: Array,
+    planar: bool,
+) -> None:
+    """Write every element of `out`.
+
+    Args:
+        source: (H, W, C), C-contiguous.
+        rows, columns: The fields of a `_rendering.axis.Axis`.
+        antialias: Whether the filter widens when shrinking.
+        tones: A program of `_kernels.tones`.
+        fill: (C,), the colour of the image's own padding. Its float type is the one computed in.
+        out: (C, H', W') if `planar`, else (H', W', C), C-contiguous. Beyond the image's size it gets zeros.
+    """
+    channels = source.shape[2]
+    visible_rows, top, height = rows[5], rows[6], rows[7]
+    count, left, width = columns[5], columns[6], columns[7]
+    out_height, out_width = (out.shape[1], out.shape[2]) if planar else (out.shape[0], out.shape[1])
+
+    y_taps, x_taps = tap_count(rows[1], rows[2], antialias), tap_count(columns[1], columns[2], antialias)
+    y_starts, y_weights = np.empty(visible_rows, np.int64), np.empty((y_taps, visible_rows), fill.dtype)
+    x_starts, x_weights = np.empty(count, np.int64), np.zeros((x_taps + x_taps % 2, count), fill.dtype)
+    fill_taps(rows, antialias, y_starts, y_weights)
+    fill_taps(columns, antialias, x_starts, x_weights[:x_taps])
+
+    # Word loads run past a row's end, so the last rows take the plain path.
+    rgb_rows = source.shape[0] - (2 if source.shape[1] == 1 else 1) if channels == 3 and source.itemsize == 1 else 0
+    words = np.empty((2, count), np.uint32)
+    ring = np.empty((y_taps, channels, count), fill.dtype)
+    flat_ring = ring.reshape((y_taps, channels * count))
+    row_in_slot = np.empty(y_taps, np.int64)
+    for slot in range(y_taps):
+        row_in_slot[slot] = -1
+    line = np.empty((channels, count), fill.dtype)
+    flat_line = line.reshape(channels * count)
+    zero = np.zeros((1, channels), fill.dtype)[0]
+
+    origin = np.int64(0)  # a literal would compile _fill once more
+    for y in range(out_height):
+        own_width = width if y < height else 0
+        if top <= y < top + visible_rows:
+            first = y_starts[y - top]
+            for row in range(first, first + y_taps):
+                slot = row % y_taps
+                if row_in_slot[slot] != row:
+                    row_in_slot[slot] = row
+                    if row < rgb_rows:
+                        resample_rgb_row(source, row, x_starts, x_weights, words, ring[slot])
+                    else:
+                        resample_row(source, row, x_starts, x_weights, ring[slot])
+            blend_lines(flat_ring, first, y_weights, y - top, flat_line)
+            run_tones(tones, line, flat_line)
+            _store(out, planar, y, left, line)
+            if count < width:
+                _fill(out, planar, y, origin, left, fill)
+                _fill(out, planar, y, left + count, width, fill)
+        else:
+            _fill(out, planar, y, origin, own_width, fill)
+        if own_width < out_width:
+            _fill(out, planar, y, own_width, out_width, zero)

@@ -1,0 +1,113 @@
+"""Pointwise changes to a line, (channels, width). A program is (N, 4) float32: an operation and its parameters."""
+
+import numpy as np
+
+from streamseg._kernels.compiler import finite_helper, helper
+from streamseg._typing import Array
+
+LEVELS = 0
+"""(gain, bias): multiply, add, and clip to 0..255."""
+SATURATION_HUE = 1
+"""(factor, shift): scale HSV saturation, and turn the hue by `shift` sixths of a circle, 0 <= shift < 6."""
+ROUND = 2
+STANDARDIZE = 3
+"""(mean, 1 / std, channel)."""
+FLOAT16_BITS = 4
+"""Replace each value by the integer that holds its float16 bits, since Numba has no half types."""
+BFLOAT16_BITS = 5
+
+_0, _1, _2, _4, _6, _255, _TINY = (np.float32(value) for value in (0, 1, 2, 4, 6, 255, 1e-6))
+
+
+@finite_helper
+def _levels(values: Array, gain: float, bias: float) -> None:
+    for x in range(values.size):
+        value = values[x] * gain + bias
+        value = value if value > _0 else _0
+        values[x] = value if value < _255 else _255
+
+
+@finite_helper
+def _least(a: np.float32, b: np.float32) -> np.float32:
+    return a if a < b else b
+
+
+@finite_helper
+def _most(a: np.float32, b: np.float32) -> np.float32:
+    return a if a > b else b
+
+
+@finite_helper
+def _dimming(sector: np.float32) -> np.float32:
+    """The share of the chroma by which a channel lies below the brightest, `sector` in 0..12."""
+    sector = sector - _6 if sector >= _6 else sector
+    return _most(_least(_least(sector, _4 - sector), _1), _0)
+
+
+@finite_helper
+def _saturation_hue(line: Array, factor: np.float32, shift: np.float32) -> None:
+    red, green, blue = line[0], line[1], line[2]
+    for x in range(red.size):
+        r, g, b = red[x], green[x], blue[x]
+        value = _most(_most(r, g), b)
+        chroma = value - _least(_least(r, g), b)
+        lean = g - b if value == r else (b - r if value == g else r - g)
+        sector = _6 if value == r else (_2 if value == g else _4)
+        hue = sector + lean / _most(chroma, _TINY) + shift
+        hue -= _6 * np.floor(hue * np.float32(1 / 6))
+        chroma = _least(chroma * factor, value)
+        red[x] = value - chroma * _dimming(hue + np.float32(5))
+        green[x] = value - chroma * _dimming(hue + np.float32(3))
+        blue[x] = value - chroma * _dimming(hue + _1)
+
+
+@helper
+def round_values(values: Array) -> None:
+    for x in range(values.size):
+        values[x] = np.rint(values[x])
+
+
+@helper
+def _standardize(values: Array, mean: float, inverse_std: float) -> None:
+    for x in range(values.size):
+        values[x] = (values[x] - mean) * inverse_std
+
+
+@helper
+def _float16_bits(values: Array) -> None:
+    for x in range(values.size):
+        value = np.float32(values[x])
+        bits = value.view(np.int32)
+        size = bits & 0x7FFFFFFF
+        normal = (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13
+        # Adding 0.5 lets the FPU round a subnormal's mantissa into the lowest bits.
+        subnormal = np.float32(abs(value) + np.float32(0.5)).view(np.int32) - 0x3F000000
+        half = subnormal if size < 0x38800000 else min(normal, 0x7C00)
+        values[x] = np.int32((0x7E00 if size > 0x7F800000 else half) | (bits >> 16 & 0x8000))
+
+
+@helper
+def _bfloat16_bits(values: Array) -> None:
+    for x in range(values.size):
+        bits = np.float32(values[x]).view(np.int32)
+        rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 & 0xFFFF
+        values[x] = np.int32(0x7FC0 if bits & 0x7FFFFFFF > 0x7F800000 else rounded)
+
+
+@helper
+def run_tones(program: Array, line: Array, flat: Array) -> None:
+    """Run `program` in place. `flat` is a 1-D view of `line`."""
+    for i in range(program.shape[0]):
+        operation, a, b = int(program[i, 0]), program[i, 1], program[i, 2]
+        if operation == LEVELS:
+            _levels(flat, a, b)
+        elif operation == SATURATION_HUE:
+            _saturation_hue(line, a, b)
+        elif operation == ROUND:
+            round_values(flat)
+        elif operation == STANDARDIZE:
+            _standardize(line[int(program[i, 3])], a, b)
+        elif operation == FLOAT16_BITS:
+            _float16_bits(flat)
+        else:
+            _bfloat16_bits(flat)

@@ -1,0 +1,189 @@
+"""Matching image files with label files by name."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from streamseg._errors import DataError, some_of, warn
+from streamseg._formats.labels import LabelCoding
+from streamseg._formats.storage import walk
+from streamseg._formats.text import read_lines
+from streamseg._listings.files import Column, FileListing, LabelFiles
+from streamseg._listings.strings import Strings
+
+Orphans = Literal["warn", "error", "ignore"]
+
+
+def fold(name: str) -> str:
+    """A name as a file system that ignores case and Unicode form sees it."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+
+
+def split_ending(name: str, suffixes: Sequence[str]) -> tuple[str, str] | None:
+    """(stem, ending) if `name` ends in one of `suffixes`, which are lower case and longest first."""
+    for suffix in suffixes:
+        if name[-len(suffix) :].lower() == suffix:
+            return name[: -len(suffix)], name[-len(suffix) :]
+    return None
+
+
+class Side:
+    """The files of one kind below a folder, by stem: the relative path without the suffix."""
+
+    def __init__(self, kind: str, folder: str, suffixes: Sequence[str], names: Iterable[str]) -> None:
+        self.kind, self.folder = kind, folder
+        self.suffixes = sorted({suffix.lower() for suffix in suffixes}, key=lambda suffix: (-len(suffix), suffix))
+        self.endings: dict[str, str] = {}
+        self._rivals: dict[str, str] = {}
+        self._folded: dict[str, str | None] | None = None
+        interned: dict[str, str] = {}
+        for name in names:
+            if parts := split_ending(name, self.suffixes):
+                stem, ending = parts
+                if stem in self.endings:
+                    self._rivals[stem] = ending
+                else:
+                    self.endings[stem] = interned.setdefault(ending, ending)
+        if not self.endings:
+            examples = some_of([name for name, _ in zip(walk(folder), range(3), strict=False)])
+            raise DataError(
+                folder,
+                f"expected {kind} files that end in {some_of(list(suffixes), 6)}, found "
+                + (f"only others, such as {examples}; check the folder and the suffix" if examples else "no files"),
+            )
+
+    def find(self, stem: str) -> str | None:
+        """The stem as it is on disk. Case and Unicode form may differ, if only one file fits."""
+        if stem in self.endings:
+            return stem
+        if self._folded is None:
+            self._folded = {}
+            for known in self.endings:
+                folded = fold(known)
+                self._folded[folded] = None if folded in self._folded else known
+        return self._folded.get(fold(stem))
+
+    def ending(self, stem: str) -> str:
+        if stem in self._rivals:
+            raise DataError(
+                self.path(stem),
+                f"{stem + self._rivals[stem]} has the same name, so either could be the {self.kind}; "
+                f"remove one, or choose with {self.kind}_suffix=",
+            )
+        return self.endings[stem]
+
+    def path(self, stem: str) -> str:
+        return os.path.join(self.folder, stem + self.endings[stem])
+
+
+class Folders(NamedTuple):
+    images: str
+    labels: str
+    image_suffixes: Sequence[str]
+    label_suffixes: Sequence[str]
+
+
+def pair_files(folders: Folders, coding: LabelCoding, split: str | None, orphans: Orphans) -> FileListing:
+    """Pairs sorted by key, or in the order of the `split` file."""
+    images, labels = _sides(folders)
+    keys = sorted(images.endings) if split is None else _split_stems(split, images, labels)
+    found = [labels.find(key) for key in keys]
+    # A label that is some image's exact match is not also another image's loose one.
+    stems = [None if stem != key and stem in images.endings else stem for key, stem in zip(keys, found, strict=True)]
+    if split is None:
+        unlabelled = [images.path(key) for key, stem in zip(keys, stems, strict=True) if stem is None]
+        unused = sorted(labels.endings.keys() - set(stems))
+        _report_orphans(unlabelled, [labels.path(stem) for stem in unused], len(keys), orphans)
+    pairs = [(key, stem) for key, stem in zip(keys, stems, strict=True) if stem is not None]
+    return FileListing(
+        Strings(key for key, _ in pairs),
+        Column(images.folder, (images.ending(key) for key, _ in pairs)),
+        LabelFiles(
+            Column(labels.folder, (labels.ending(stem) for _, stem in pairs)),
+            coding,
+            {index: stem for index, (key, stem) in enumerate(pairs) if stem != key},
+        ),
+    )
+
+
+def list_unlabelled(folder: str, suffixes: Sequence[str], split: str | None = None) -> FileListing:
+    """Images alone, under the keys that they would have with labels."""
+    images = Side("image", folder, suffixes, walk(folder))
+    keys = sorted(images.endings) if split is None else _split_stems(split, images, None)
+    return FileListing(Strings(keys), Column(folder, map(images.ending, keys)))
+
+
+def _sides(folders: Folders) -> tuple[Side, Side]:
+    images = _own_files(folders.images, folders.image_suffixes, folders.labels, folders.label_suffixes)
+    labels = _own_files(folders.labels, folders.label_suffixes, folders.images, folders.image_suffixes)
+    return (
+        Side("image", folders.images, folders.image_suffixes, images),
+        Side("label", folders.labels, folders.label_suffixes, labels),
+    )
+
+
+def _own_files(folder: str, suffixes: Sequence[str], other: str, other_suffixes: Sequence[str]) -> Iterator[str]:
+    """The files of one side, when the other side may lie in a subfolder or in the same folder."""
+    real, other_real = os.path.realpath(folder), os.path.realpath(other)
+    if real != other_real:
+        inside = os.path.relpath(other_real, real).replace(os.sep, "/") + "/" if other_real.startswith(real) else "/"
+        yield from (name for name in walk(folder) if not name.startswith(inside))
+        return
+    ours, theirs = {suffix.lower() for suffix in suffixes}, {suffix.lower() for suffix in other_suffixes}
+    if ours == theirs:
+        raise ValueError(f"images and labels share the folder {folder}; tell them apart with label_suffix=")
+    # The longest suffix decides whose a file is. At a tie, the side that names fewer suffixes means it.
+    claimed = theirs - ours if len(ours) < len(theirs) else theirs
+    longest_first = sorted(ours | theirs, key=len, reverse=True)
+    for name in walk(folder):
+        if (parts := split_ending(name, longest_first)) and parts[1].lower() not in claimed:
+            yield name
+
+
+def _split_stems(split: str, images: Side, labels: Side | None) -> list[str]:
+    first_lines: dict[str, int] = {}
+    repeated = []
+    for number, line in read_lines(split):
+        stem = next(filter(None, (images.find(name) for name in _readings(line, images))), None)
+        if stem is None and line.startswith("#"):
+            continue
+        for side, found in ((images, stem), (labels, stem and labels and labels.find(stem))):
+            if side is not None and found is None:
+                raise DataError(
+                    split,
+                    f"line {number} names {line[:200]!r}, but {side.folder} has no such {side.kind}; "
+                    "expected one name a line, so correct the line or add the file",
+                )
+        if stem is not None and first_lines.setdefault(stem, number) != number:
+            repeated.append(f"{stem} (line {number})")
+    if not first_lines:
+        raise DataError(split, "expected one name a line, found none")
+    if repeated:
+        warn(f"{split}: names listed more than once are used once: {some_of(repeated)}")
+    return list(first_lines)
+
+
+def _readings(line: str, images: Side) -> Iterator[str]:
+    """The stems that a split file's line may mean: a stem or a file name, from the image folder or through it."""
+    name = line.strip("\"'").replace("\\", "/").removeprefix("./")
+    _, through_folder, rest = f"/{name}".rpartition(f"/{os.path.basename(images.folder)}/")
+    for path in (name, rest) if through_folder else (name,):
+        yield path
+        if parts := split_ending(path, images.suffixes):
+            yield parts[0]
+
+
+def _report_orphans(unlabelled: list[str], unused: list[str], images: int, orphans: Orphans) -> None:
+    if len(unlabelled) == images:
+        raise DataError(
+            unlabelled[0],
+            f"no image has a label of the same name (the labels are named like {unused[0]}); "
+            "give what the names end in as image_suffix= and label_suffix=",
+        )
+    for paths, kind, lacks in ((unlabelled, "image", "label"), (unused, "label", "image")):
+        problem = f"{len(paths)} {kind} file(s) have no {lacks} of the same name"
+        if paths and orphans == "error":
+            raise DataError(paths[0], f"{problem}: {some_of(paths)}; add or remove files, or pass orphans='warn'")
+        if paths and orphans == "warn":
+            warn(f"{problem} and are left out: {some_of(paths)}; pass orphans='ignore' if that is intended")

@@ -1,0 +1,57 @@
+"""Samples that the user holds."""
+
+from collections import Counter
+from typing import Protocol
+
+from streamseg._listings.listing import Listing
+from streamseg._listings.strings import Strings
+from streamseg._structures.sample import Sample
+
+
+class SampleSequence(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Sample: ...
+
+
+class SequenceListing(Listing):
+    """A list or tuple is checked at once. Any other sequence may load lazily, so it is read only by the jobs."""
+
+    def __init__(self, sequence: SampleSequence) -> None:
+        self._length = len(sequence)
+        self._keys: Strings | None = None
+        if isinstance(sequence, list | tuple):
+            sequence = tuple(sequence)
+            keys = [_checked(item, index).key or str(index) for index, item in enumerate(sequence)]
+            if len(set(keys)) < len(keys):
+                key, count = Counter(keys).most_common(1)[0]
+                raise ValueError(f"keys must be unique, but {count} samples are named {key!r}")
+            self._keys = Strings(keys)
+        self.reader = _Reader(sequence)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def record(self, index: int) -> int:
+        return index
+
+    def _digest(self) -> str:
+        return "unread" if self._keys is None else self._keys.digest()
+
+
+def _checked(item: object, index: int) -> Sample:
+    if not isinstance(item, Sample):
+        raise TypeError(f"item {index} is a {type(item).__name__}; wrap it as ss.Sample(image=..., semantic=...)")
+    return item
+
+
+class _Reader:
+    has_user_code = True
+
+    def __init__(self, sequence: SampleSequence) -> None:
+        self._sequence = sequence
+
+    def __call__(self, index: int) -> Sample:
+        sample = _checked(self._sequence[index], index)
+        # Rendered, because that is how it would arrive in a worker process.
+        return sample._rendered()._with(_key=sample.key or str(index), _is_filler=False)

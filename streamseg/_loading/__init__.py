@@ -1,0 +1,1 @@
+"""Executors, loader state and the device."""

@@ -1,0 +1,105 @@
+"""A job is a pure function from one step's entries to a batch."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from streamseg._batching.collate import Batching
+from streamseg._batching.memory import Allocate
+from streamseg._errors import DataError
+from streamseg._loading.thread_budget import openmp_libraries, single_threaded
+from streamseg._steps.custom import call
+from streamseg._steps.step import Chain
+from streamseg._structures.sample import Sample
+
+
+class Item(NamedTuple):
+    """A sample on its way.
+
+    Attributes:
+        name: Stands for this occurrence of this sample under this seed and epoch. Its draws come from it.
+        end: The position in the source that follows it.
+    """
+
+    value: Any
+    name: str
+    is_filler: bool = False
+    end: int = 0
+
+
+class Entry(NamedTuple):
+    """A sample that is yet to be read."""
+
+    record: Any
+    occurrence: int
+    is_filler: bool
+
+
+class Job(NamedTuple):
+    epoch_name: str
+    entries: list[Entry]
+
+
+class Failures(dict[int, DataError]):
+    """A job's result if some of its samples are bad: their errors, by place in the job."""
+
+
+def read_item(reader: Callable[[Any], Sample], epoch_name: str, entry: Entry) -> Item:
+    sample = call(reader, entry.record)
+    return Item(sample, f"{epoch_name}\0{entry.occurrence}\0{sample.key}", entry.is_filler)
+
+
+class Finisher:
+    """Turns one step's items into what the user gets."""
+
+    def __init__(self, batching: Batching | None, after: Chain, renders: bool) -> None:
+        """With `renders`, an unbatched sample's pending work is done here and not left to the user's thread."""
+        self._batching, self._after, self._renders = batching, after, renders
+
+    def __call__(self, items: Sequence[Item], allocate: Allocate) -> Any:
+        if self._batching is None:
+            value = items[0].value
+            if isinstance(value, Sample):
+                value = value._rendered() if self._renders else value
+                value = _as_filler(value) if items[0].is_filler else value
+            return value
+        batch = self._batching.collate([item.value for item in items], [item.is_filler for item in items], allocate)
+        if not self._after.steps:
+            return batch
+        with single_threaded():
+            return self._after.run(batch, "\0".join(item.name for item in items))
+
+
+def _as_filler(sample: Sample) -> Sample:
+    return sample._with(_is_filler=True, _views=tuple(map(_as_filler, sample._views)))
+
+
+def run_chain(chain: Chain, item: Item) -> Item:
+    # Flagged first as well, for a map that turns the sample into something else.
+    value = _as_filler(item.value) if item.is_filler and isinstance(item.value, Sample) else item.value
+    return Item(chain.run(value, item.name), item.name, item.is_filler, item.end)
+
+
+def thread_budget(has_user_code: bool) -> AbstractContextManager[None]:
+    return single_threaded() if has_user_code else nullcontext()
+
+
+class JobRunner:
+    """All that a worker needs. It holds no listing."""
+
+    def __init__(self, reader: Callable[[Any], Sample], chain: Chain, finish: Finisher, collects_errors: bool) -> None:
+        self._reader, self._chain, self._finish, self._collects_errors = reader, chain, finish, collects_errors
+        self._has_user_code = chain.has_user_code or getattr(reader, "has_user_code", False)
+        openmp_libraries()  # the search takes the dynamic loader's lock, which must not be held across a fork
+
+    def __call__(self, job: Job, allocate: Allocate) -> Any:
+        items, failures = [], Failures()
+        with thread_budget(self._has_user_code):
+            for slot, entry in enumerate(job.entries):
+                try:
+                    items.append(run_chain(self._chain, read_item(self._reader, job.epoch_name, entry)))
+                except DataError as error:
+                    if not self._collects_errors:
+                        raise
+                    failures[slot] = error
+        return failures or self._finish(items, allocate)

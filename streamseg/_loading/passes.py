@@ -1,0 +1,122 @@
+"""One pass over a program: from a position to the end of the epoch."""
+
+from collections.abc import Generator, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamseg._loading.error_log import ErrorLog
+from streamseg._loading.executors import Executor, map_in_order
+from streamseg._loading.jobs import Failures, Finisher, Item, Job, JobRunner
+from streamseg._loading.program import Program
+from streamseg._loading.streams import Mapped, Planned, Reading
+from streamseg._plan.keys import derive
+from streamseg._plan.order import Repeated
+from streamseg._plan.ranks import Place
+from streamseg._plan.schedule import Share
+
+_MOST_STAND_INS = 200
+
+
+class Cursor(NamedTuple):
+    """A point in the global sequence. It is the same on every rank."""
+
+    epoch: int
+    position: int
+
+
+class Delivery(NamedTuple):
+    value: Any
+    end: int
+    is_last: bool
+
+
+class Route(NamedTuple):
+    """Which steps this process makes: those of `place`, and of them `first`, `first + every`, …"""
+
+    place: Place
+    first: int = 0
+    every: int = 1
+
+
+def epoch_name(program: Program, epoch: int) -> str:
+    return f"{program.seed}/{epoch}"
+
+
+def job_runner(program: Program, source: Planned, renders: bool) -> JobRunner:
+    finish = Finisher(program.batching, program.after, renders)
+    return JobRunner(source.listing.reader, program.chain, finish, program.error_limit is not None)
+
+
+def planned_pass(
+    source: Planned, name: str, shares: Iterator[Share], executor: Executor, errors: ErrorLog
+) -> Generator[Delivery, None, None]:
+    def jobs() -> Iterator[tuple[tuple[Share, list[int], Job], Job]]:
+        for share in shares:
+            indices, entries = source.entries(share.positions, name, share.real)
+            job = Job(name, entries)
+            yield (share, indices, job), job
+
+    for (share, indices, job), result in map_in_order(executor, jobs()):
+        attempts = [0] * len(indices)
+        while isinstance(result, Failures):
+            for slot, error in result.items():
+                errors.add(indices[slot], error)
+                attempts[slot] += 1
+                if attempts[slot] > _MOST_STAND_INS:
+                    error.add_note(f"{_MOST_STAND_INS} stand-ins in a row were bad too")
+                    raise error
+                position = _stand_in(source, name, int(share.positions[slot]), attempts[slot])
+                (indices[slot],), (job.entries[slot],) = source.entries(np.array([position]), name, 0)
+            result = executor.submit(job)()
+        yield Delivery(result, share.end, share.is_last)
+        del result  # so that its memory can be used again while the next one is awaited
+
+
+def _stand_in(source: Planned, name: str, position: int, attempt: int) -> int:
+    """Another position in the same epoch, so that a stand-in never comes from outside a filter."""
+    order = source.order
+    finite = order.inner if isinstance(order, Repeated) and order.length is None else order
+    return derive(name, "stand-in", position, attempt) % finite.finite_length
+
+
+def stream_pass(
+    program: Program, cursor: Cursor, route: Route, threads: Executor, errors: ErrorLog
+) -> Generator[Delivery, None, None]:
+    reading = Reading(epoch_name(program, cursor.epoch), route.place, cursor.position, threads, errors)
+    quota = _quota(program, route.place)
+    items = Mapped(program.source, program.chain).open(reading)
+    steps = _in_groups(items if quota is None else _exactly(items, quota), program.size, program.drop_last)
+    finish = Finisher(program.batching, program.after, renders=threads.depth > 0)
+    jobs = ((step[-1].end, partial(finish, step)) for step in islice(steps, route.first, None, route.every))
+    for end, result in map_in_order(threads, jobs):
+        yield Delivery(result, end, False)
+
+
+def _quota(program: Program, place: Place) -> int | None:
+    if place.world_size == 1 or program.source.is_endless:
+        return None
+    quota = program.source.quota(place.world_size, program.tail)
+    if quota is None:
+        raise ValueError(
+            f"a stream cannot promise {place.world_size} ranks the same number of steps; "
+            "filter before decode(), make it endless with repeat(), or give it a length with take(n)"
+        )
+    return quota
+
+
+def _exactly(items: Iterator[Item], count: int) -> Iterator[Item]:
+    """`count` items. If they run out, the last comes again as a filler, so that no other rank waits forever."""
+    item = None
+    for _ in range(count):
+        item = next(items, None) or (item and item._replace(is_filler=True))
+        if item is None:
+            raise ValueError("this rank's share of the stream is empty, so it cannot keep step; use fewer ranks")
+        yield item
+
+
+def _in_groups(items: Iterator[Item], size: int, drop_last: bool) -> Iterator[list[Item]]:
+    while len(group := list(islice(items, size))) >= (size if drop_last else 1):
+        yield group

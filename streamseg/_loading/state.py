@@ -1,0 +1,64 @@
+"""Loader state: a few JSON-safe values under fixed keys, the same on every rank."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from streamseg._loading.passes import Cursor
+from streamseg._loading.program import Program
+from streamseg._loading.streams import Planned
+
+VERSION = 1
+_MISMATCHES = {
+    "samples": "a data set of another size",
+    "dataset": "a data set with other sample keys",
+    "order": "another order",
+    "seed": "another seed",
+}
+
+
+def why_not_resumable(program: Program) -> str | None:
+    if program.source.plan is None:
+        return "this stream cannot resume: its position cannot be found again without reading it from the start"
+    if not isinstance(program.source, Planned) and program.place().world_size > 1:
+        return "a stream on several ranks cannot resume: each is at another position; filter before decode()"
+    return None
+
+
+def save(program: Program, cursor: Cursor) -> dict[str, Any]:
+    plan = program.source.plan
+    if (reason := why_not_resumable(program)) or plan is None:
+        raise TypeError(reason)
+    return {
+        "version": VERSION,
+        "samples": len(plan.listing),
+        "dataset": plan.listing.digest,
+        "order": plan.order.description,
+        "seed": program.seed,
+        "epoch": cursor.epoch,
+        "position": cursor.position,
+    }
+
+
+def load(program: Program, state: Mapping[str, Any]) -> Cursor:
+    own = save(program, Cursor(0, 0))
+    if not isinstance(state, Mapping) or "version" not in state:
+        raise ValueError(f"expected the result of Loader.state_dict(), got {state!r:.100}")
+    if state["version"] != VERSION:
+        raise ValueError(
+            f"the state has format version {state['version']!r}, but this release reads {VERSION}; upgrade"
+        )
+    if missing := own.keys() - state.keys():
+        raise ValueError(f"the state lacks {', '.join(sorted(missing))}; expected the result of Loader.state_dict()")
+    for name, what in _MISMATCHES.items():
+        if state[name] != own[name]:
+            raise ValueError(
+                f"the state comes from {what} ({name} was {state[name]!r}, and is {own[name]!r} now), so resuming "
+                "would repeat and skip samples; restore the old pipe, or start a new epoch with set_epoch"
+            )
+    cursor = Cursor(state["epoch"], state["position"])
+    length = program.source.plan and program.source.plan.order.length
+    if not all(type(value) is int and value >= 0 for value in cursor) or (length and cursor.position > length):
+        raise ValueError(f"the state is damaged: epoch {cursor.epoch!r}, position {cursor.position!r}")
+    if program.epoch not in (None, cursor.epoch):
+        raise ValueError(f"the state is in epoch {cursor.epoch}, but the pipe is pinned by at_epoch({program.epoch})")
+    return cursor

@@ -1,0 +1,241 @@
+"""Sources of items in order. A pipe whose source is more than a plan is a stream: its length is unknown."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from torchdata.nodes import BaseNode
+
+from streamseg._errors import DataError
+from streamseg._listings.listing import Listing
+from streamseg._loading.error_log import ErrorLog
+from streamseg._loading.executors import Executor, map_in_order
+from streamseg._loading.jobs import Entry, Item, read_item, run_chain, thread_budget
+from streamseg._plan.keys import derive
+from streamseg._plan.order import Order
+from streamseg._plan.ranks import Place, Tail
+from streamseg._steps.custom import call
+from streamseg._steps.step import Chain
+from streamseg._structures.sample import Sample
+
+feeding: ContextVar[bool] = ContextVar("feeding", default=False)
+"""True while a user's iterable is being read. A pipe inside it must not split itself among DataLoader workers."""
+
+
+class Reading(NamedTuple):
+    """One pass over a stream. `threads` runs jobs that are functions."""
+
+    epoch_name: str
+    place: Place
+    start: int
+    threads: Executor
+    errors: ErrorLog
+
+    def run(self, jobs: Iterable[tuple[Any, Callable[[], Item]]], has_user_code: bool) -> Iterator[Item]:
+        """Run (sample's identity, job) pairs in threads. Under `replace_errors`, bad samples are left out."""
+        guarded = ((sample, partial(self._attempt, job, has_user_code)) for sample, job in jobs)
+        for sample, result in map_in_order(self.threads, guarded):
+            if isinstance(result, DataError):
+                self.errors.add(sample, result)
+            else:
+                yield result
+
+    def _attempt(self, job: Callable[[], Item], has_user_code: bool, _allocate: object) -> Item | DataError:
+        try:
+            with thread_budget(has_user_code):
+                return job()
+        except DataError as error:
+            if self.errors.limit is None:
+                raise
+            return error
+
+
+class Stream(ABC):
+    @abstractmethod
+    def open(self, reading: Reading) -> Iterator[Item]:
+        """This rank's items."""
+
+    @property
+    @abstractmethod
+    def is_endless(self) -> bool: ...
+
+    @property
+    def plan(self) -> "Planned | None":
+        """The plan below, if each item depends on one of its entries alone. Then it can resume and be reordered."""
+        return None
+
+    def reordered(self, order: Order) -> "Stream":
+        """The same stream over another order. It must have a `plan`."""
+        raise NotImplementedError
+
+    def quota(self, world_size: int, tail: Tail) -> int | None:
+        """How many items each rank must yield, if the user gave a count."""
+        return None
+
+
+@dataclass(frozen=True)
+class Planned(Stream):
+    listing: Listing
+    order: Order
+
+    @property
+    def is_endless(self) -> bool:
+        return self.order.length is None
+
+    @property
+    def plan(self) -> "Planned":
+        return self
+
+    def reordered(self, order: Order) -> "Planned":
+        return Planned(self.listing, order)
+
+    def entries(self, positions: Any, epoch_name: str, real: int) -> tuple[list[int], list[Entry]]:
+        """The listing indices and the entries at `positions`, of which the first `real` are not fillers."""
+        indices, occurrences = (array.tolist() for array in self.order.locate(positions, derive(epoch_name)))
+        pairs = enumerate(zip(indices, occurrences, strict=True))
+        return indices, [Entry(self.listing.record(index), occurrence, i >= real) for i, (index, occurrence) in pairs]
+
+    def open(self, reading: Reading) -> Iterator[Item]:
+        def read(entry: Entry, position: int) -> Item:
+            return read_item(self.listing.reader, reading.epoch_name, entry)._replace(end=position + 1)
+
+        def jobs() -> Iterator[tuple[int, Callable[[], Item]]]:
+            first, every = reading.start + reading.place.rank, reading.place.world_size
+            for position in count(first, every) if self.is_endless else range(first, self.order.finite_length, every):
+                (index,), (entry,) = self.entries(np.array([position]), reading.epoch_name, 1)
+                yield index, partial(read, entry, position)
+
+        return reading.run(jobs(), getattr(self.listing.reader, "has_user_code", False))
+
+
+class Fed(Stream):
+    """A user's iterable. Every rank reads all of it and keeps its share."""
+
+    def __init__(self, source: Iterable[Any] | Callable[[], Iterable[Any]], is_endless: bool) -> None:
+        self._source, self._is_endless, self._is_used = source, is_endless, False
+
+    @property
+    def is_endless(self) -> bool:
+        return self._is_endless
+
+    def open(self, reading: Reading) -> Iterator[Item]:
+        for position, value in islice(enumerate(self._values()), reading.place.rank, None, reading.place.world_size):
+            if isinstance(value, Sample) and not value.key:
+                value = value._with(_key=str(position))
+            yield Item(value, f"{reading.epoch_name}\0{position}", False, position + 1)
+
+    def _values(self) -> Iterator[Any]:
+        end, iterator = object(), _while_feeding(self._iterator)
+        while (value := _while_feeding(next, iterator, end)) is not end:
+            yield value
+        if self._is_endless:
+            raise RuntimeError("the stream was declared endless, but it ended; drop endless=True, or add repeat()")
+
+    def _iterator(self) -> Iterator[Any]:
+        source = self._source
+        if isinstance(source, BaseNode):
+            source.reset()
+        elif isinstance(source, Iterator) and not hasattr(source, "reset") and not self._is_endless:
+            if self._is_used:
+                raise RuntimeError("an iterator can be read only once; give stream() the function that makes it")
+            self._is_used = True
+        return iter(source if isinstance(source, Iterable) else source())
+
+
+def _while_feeding(function: Callable[..., Any], *arguments: Any) -> Any:
+    token = feeding.set(True)
+    try:
+        return function(*arguments)
+    finally:
+        feeding.reset(token)
+
+
+@dataclass(frozen=True)
+class _Stage(Stream):
+    upstream: Stream
+
+    @property
+    def is_endless(self) -> bool:
+        return self.upstream.is_endless
+
+    def quota(self, world_size: int, tail: Tail) -> int | None:
+        return self.upstream.quota(world_size, tail)
+
+
+class _PerItem(_Stage):
+    @property
+    def plan(self) -> Planned | None:
+        return self.upstream.plan
+
+    def reordered(self, order: Order) -> Stream:
+        return replace(self, upstream=self.upstream.reordered(order))
+
+
+@dataclass(frozen=True)
+class Mapped(_PerItem):
+    chain: Chain
+
+    def open(self, reading: Reading) -> Iterator[Item]:
+        items = self.upstream.open(reading)
+        if not self.chain.steps:
+            return items
+        jobs = ((getattr(item.value, "_key", item.name), partial(run_chain, self.chain, item)) for item in items)
+        return reading.run(jobs, self.chain.has_user_code)
+
+
+@dataclass(frozen=True)
+class Kept(_PerItem):
+    predicate: Callable[[Any], object]
+
+    def open(self, reading: Reading) -> Iterator[Item]:
+        plan, dropped = self.plan, 0
+        for item in self.upstream.open(reading):
+            if call(self.predicate, item.value):
+                dropped = 0
+                yield item
+            elif plan and plan.is_endless and (dropped := dropped + 1) > max(2 * len(plan.listing), 1000):
+                raise ValueError(f"filter dropped {dropped} samples in a row, so repeat() would never yield")
+
+
+@dataclass(frozen=True)
+class Head(_Stage):
+    length: int
+
+    @property
+    def is_endless(self) -> bool:
+        return False
+
+    def quota(self, world_size: int, tail: Tail) -> int:
+        own = self.length // world_size if tail == "drop" else -(-self.length // world_size)
+        upstream = self.upstream.quota(world_size, tail)
+        return own if upstream is None else min(own, upstream)
+
+    def open(self, reading: Reading) -> Iterator[Item]:
+        rank, world_size = reading.place
+        return islice(self.upstream.open(reading), len(range(rank, self.length, world_size)))
+
+
+@dataclass(frozen=True)
+class Rounds(_Stage):
+    times: int | None
+
+    @property
+    def is_endless(self) -> bool:
+        return self.times is None
+
+    def quota(self, world_size: int, tail: Tail) -> int | None:
+        each = self.upstream.quota(world_size, tail)
+        return None if each is None or self.times is None else each * self.times
+
+    def open(self, reading: Reading) -> Iterator[Item]:
+        for number in count() if self.times is None else range(self.times):
+            item = None
+            for item in self.upstream.open(reading._replace(epoch_name=f"{reading.epoch_name}/{number}")):
+                yield item
+            if item is None and self.times is None:
+                raise ValueError("repeat() has nothing to repeat: a whole round was empty")

@@ -1,0 +1,42 @@
+"""One thread for each worker, without touching the user's own settings."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+from threadpoolctl import ThreadpoolController
+
+_MOST_DEFAULT_WORKERS = 8
+
+
+def default_workers() -> int:
+    """This rank's share of the cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return min(max(cores // max(int(ranks) if ranks.isdecimal() else 1, 1), 1), _MOST_DEFAULT_WORKERS)
+
+
+@cache
+def openmp_libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep torch calls in this thread from starting a team of their own.
+
+    `torch.set_num_threads` would change the setting for later threads too; OpenMP's own is per thread.
+    A sum's rounding depends on the team's size, so this also holds for a loader without workers.
+    """
+    torch.get_num_threads()  # torch sets a thread's count on first use, which would undo ours
+    before = [(library, library.get_num_threads()) for library in openmp_libraries()]
+    for library, _ in before:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, count in before:
+            library.set_num_threads(count)

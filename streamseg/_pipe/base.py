@@ -1,0 +1,64 @@
+"""How a pipe's methods make new pipes."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+
+from streamseg._loading.program import Program
+from streamseg._steps.step import Step
+
+P = ParamSpec("P")
+PipeT = TypeVar("PipeT", bound="PipeBase")
+
+
+class PipeBase:
+    _program: Program
+
+    def _derive(self, call: str, **changes: Any) -> Self:
+        program = dataclasses.replace(self._program, calls=(*self._program.calls, call), **changes)
+        return type(self)(program)  # type: ignore[call-arg]
+
+    def _then(self, step: Step) -> Self:
+        program = self._program
+        if program.batching is not None and step.is_users:
+            return self._derive(str(step), after=program.after.then(step))
+        self._require_unbatched(step.kind)
+        if step.needs_pixels and not program.may_have_pixels:
+            raise ValueError(f"{step.kind} needs pixels; put .decode() before it")
+        return self._derive(str(step), chain=program.chain.then(step), may_have_pixels=True)
+
+    def _require_unbatched(self, method: str) -> None:
+        if self._program.batching is not None:
+            raise ValueError(f"{method} works on samples; put it before batch")
+
+
+class StepMethod(Generic[P]):
+    """A pipe's method with the signature and the docstring of a step class, for editors and mypy too."""
+
+    def __init__(self, step: Callable[P, Step]) -> None:
+        def method(pipe: PipeBase, /, *args: P.args, **kwargs: P.kwargs) -> PipeBase:
+            try:
+                signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"{method.__name__}({', '.join(signature.parameters)}): {error}") from None
+            return pipe._then(step(*args, **kwargs))
+
+        signature = inspect.signature(step)
+        own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+        vars(method)["__signature__"] = inspect.Signature([own, *signature.parameters.values()])
+        method.__doc__ = step.__doc__
+        self._method = method
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._method.__name__, self._method.__qualname__ = name, f"Pipe.{name}"
+
+    @overload
+    def __get__(self, pipe: None, owner: type) -> Callable[..., Any]: ...
+
+    @overload
+    def __get__(self, pipe: PipeT, owner: type) -> Callable[P, PipeT]: ...
+
+    def __get__(self, pipe: PipeBase | None, owner: type) -> Callable[..., Any]:
+        return self._method if pipe is None else MethodType(self._method, pipe)

@@ -1,0 +1,79 @@
+"""The only module that knows torch's IterDataPipe, and how DataLoader treats one."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from torch.utils.data import IterDataPipe, get_worker_info
+
+from streamseg._errors import warn
+from streamseg._loading.engine import Engine, Options
+from streamseg._loading.loader import Loader
+from streamseg._loading.passes import Cursor
+from streamseg._loading.program import Program
+from streamseg._loading.streams import feeding
+from streamseg._plan.ranks import Place
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class _Iteration:
+    """What changes when a pipe is iterated. It is no collection, so DataLoader's graph walk skips it."""
+
+    def __init__(self) -> None:
+        self.loader: Loader[Any] | None = None
+        self.shared_seed: int | None = None
+        self.place: Place | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Iteration, ()
+
+
+class _Worker(NamedTuple):
+    id: int
+    num_workers: int
+
+
+class _OwnIterator:
+    """torch wraps an `__iter__` that it finds in a DataPipe's class body, and then allows one iterator only."""
+
+    _program: Program
+    _iteration: _Iteration
+
+    def __iter__(self) -> Iterator[Any]:
+        program, iteration = self._program, self._iteration
+        worker = None if feeding.get() else get_worker_info()
+        if worker is None and iteration.place is None:
+            if iteration.loader is None:
+                iteration.loader = Loader(program, Options())
+            return iter(iteration.loader)
+        place, seed = iteration.place, iteration.shared_seed
+        if worker is None:
+            iteration.place = None  # DataLoader sets it before each pass; a later plain loop is no part of that
+        if seed is None and program.epoch is None and (program.source.plan and program.source.plan.order.shuffles):
+            warn("this DataLoader cannot reach the pipe, so every pass is epoch 0; give it the pipe itself")
+        epoch = (seed or 0) if program.epoch is None else program.epoch
+        return _dataloader_pass(
+            program, epoch, place, _Worker(worker.id, worker.num_workers) if worker else _Worker(0, 1)
+        )
+
+
+def _dataloader_pass(program: Program, epoch: int, place: Place | None, worker: _Worker) -> Iterator[Any]:
+    found = place if place and place.world_size > 1 else None
+    run = Engine(program, Options()).start(Cursor(epoch, 0), found, worker.id, worker.num_workers)
+    return (delivery.value for delivery in run.deliveries)
+
+
+class DataPipe(_OwnIterator, IterDataPipe[T_co]):
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._iteration = _Iteration()
+
+    def set_seed(self, seed: int) -> None:
+        """A hook for torch's DataLoader, which shares a new value among its workers at each pass. Use `seed`."""
+        self._iteration.shared_seed = seed
+
+    def apply_sharding(self, num_of_instances: int, instance_id: int) -> None:
+        """A hook for torch's DataLoader; a spawned worker has no other way to learn its rank. Use `shard`."""
+        worker = get_worker_info()
+        world_size = num_of_instances // (1 if worker is None else worker.num_workers)
+        self._iteration.place = Place(instance_id % world_size, world_size)

@@ -1,0 +1,118 @@
+"""The methods that decide which samples come when."""
+
+from collections.abc import Callable
+from typing import Any, Self, get_args
+
+import numpy as np
+
+from streamseg._arguments import function, integer, option
+from streamseg._errors import warn
+from streamseg._loading.streams import Head, Kept, Mapped, Planned, Rounds, Stream
+from streamseg._pipe.base import PipeBase
+from streamseg._plan.order import Filtered, Order, Repeated, Shuffled, Taken
+from streamseg._plan.ranks import Place, Sharding, Tail
+from streamseg._steps.custom import Map, call, function_name
+from streamseg._steps.step import Chain
+
+
+class OrderMethods(PipeBase):
+    def seed(self, n: int) -> Self:
+        """Seed the order and every random step of the whole pipe. The default is 0. Use one seed on all ranks."""
+        return self._derive(f"seed({n})", seed=integer("seed", n))
+
+    def at_epoch(self, epoch: int) -> Self:
+        """Make every pass epoch `epoch`."""
+        return self._derive(f"at_epoch({epoch})", epoch=integer("epoch", epoch, 0))
+
+    def shuffle(self) -> Self:
+        """Shuffle all samples, anew in each epoch. It needs no buffer."""
+        self._require_unbatched("shuffle")
+        source = self._program.source
+        if source.plan is None:
+            raise ValueError("this stream cannot be shuffled; shuffle its source, or before take and repeat")
+        return self._derive("shuffle()", source=source.reordered(Shuffled(source.plan.order)))
+
+    def shard(self, rank: int | None = None, world_size: int | None = None, *, tail: Tail = "pad") -> Self:
+        """Give each rank its share of every step. It applies last, wherever it is written.
+
+        Args:
+            rank, world_size: By default they are found when iteration starts: from the process group,
+                or else from the variables RANK and WORLD_SIZE. Workers split the work without this.
+            tail: If the last step does not divide among the ranks, "pad" adds fillers that are flagged
+                in `is_filler`, and "drop" leaves out fewer than `world_size` samples.
+        """
+        if self._program.sharding is not None:
+            raise ValueError("the pipe is sharded already; a second shard() would lose samples")
+        if (rank is None) != (world_size is None):
+            raise ValueError("shard takes both rank and world_size, or neither")
+        place = None if rank is None else Place(integer("rank", rank, 0), integer("world_size", world_size, 1))
+        if place is not None and place.rank >= place.world_size:
+            raise ValueError(f"rank must be below world_size={world_size}, got {rank}")
+        sharding = Sharding(place, option("tail", tail, get_args(Tail)))
+        shown = ([] if place is None else [f"{rank}, {world_size}"]) + ([] if tail == "pad" else [f"tail={tail!r}"])
+        return self._derive(f"shard({', '.join(shown)})", sharding=sharding)
+
+    def take(self, n: int) -> Self:
+        """The first `n` samples of each epoch, counted over all ranks."""
+        self._require_unbatched("take")
+        n, source = integer("n", n, 0), self._program.source
+        if isinstance(source, Planned):
+            return self._derive(f"take({n})", source=source.reordered(Taken(source.order, n)))
+        return self._streamed(f"take({n})", lambda stream: Head(stream, n))
+
+    def repeat(self, n: int | None = None) -> Self:
+        """Make an epoch of `n` rounds, or one without end. Each round has its own shuffle and its own draws."""
+        self._require_unbatched("repeat")
+        times, source = None if n is None else integer("n", n, 1), self._program.source
+        if source.is_endless:
+            raise ValueError("the pipe is endless already")
+        written = f"repeat({'' if times is None else times})"
+        if source.plan is not None:
+            return self._derive(written, source=source.reordered(Repeated(source.plan.order, times)))
+        return self._streamed(written, lambda stream: Rounds(stream, times))
+
+    def filter(self, fn: Callable[[Any], object]) -> Self:
+        """Keep the samples for which `fn(sample)` is true.
+
+        Before `decode`, `fn` runs now, once for each listed sample, and the pipe keeps its length. After
+        it, or where the samples differ by epoch, as after `shuffle().take(n)`, the pipe becomes a stream.
+        """
+        self._require_unbatched("filter")
+        program, written = self._program, f"filter({function_name(function('filter', fn))})"
+        source = program.source
+        if isinstance(source, Planned) and all(isinstance(step, Map) for step in program.chain.steps):
+            order = _filtered(source, source.order, lambda sample: call(fn, program.chain.run(sample, "")))
+            if order is not None:
+                return self._derive(written, source=source.reordered(order))
+        return self._streamed(written, lambda stream: Kept(stream, fn))
+
+    def replace_errors(self, limit: int) -> Self:
+        """Go on past samples that raise `DataError`, anywhere before `batch`.
+
+        Another sample of the epoch stands in, flagged in `is_filler`; a stream just leaves the bad one
+        out. Each gives a warning and is listed in `Loader.errors`.
+
+        Args:
+            limit: How many different bad samples one rank's loader may meet. The next one raises.
+        """
+        return self._derive(f"replace_errors(limit={limit})", error_limit=integer("limit", limit, 0))
+
+    def _streamed(self, written: str, stage: Callable[[Stream], Stream]) -> Self:
+        chain = self._program.chain
+        source = stage(Mapped(self._program.source, chain))
+        return self._derive(written, source=source, chain=Chain(earlier=chain.earlier + chain.steps))
+
+
+def _filtered(source: Planned, order: Order, predicate: Callable[[Any], object]) -> Order | None:
+    """None if the number kept would differ by epoch."""
+    if isinstance(order, Repeated) and order.length is None:
+        inner = _filtered(source, order.inner, predicate)
+        return inner and Repeated(inner, None)
+    if not order.is_stable:
+        return None
+    keep = np.zeros(len(source.listing), np.bool_)
+    for index in np.unique(order.locate(np.arange(order.finite_length), 0)[0]):
+        keep[index] = bool(predicate(source.listing.sample(int(index))))
+    if not keep.any():
+        warn(f"filter kept none of the {order.length} samples")
+    return Filtered(order, keep)

@@ -1,0 +1,163 @@
+"""The pipe, with the methods that change what it yields."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
+
+import numpy as np
+import torch
+
+from streamseg._arguments import flag, function, integer, option
+from streamseg._batching.collate import HALF_TYPES, Batching
+from streamseg._listings.listing import Listing
+from streamseg._loading.device import checked_device
+from streamseg._loading.engine import Engine, Options, StartMethod
+from streamseg._loading.loader import Loader
+from streamseg._loading.passes import Cursor
+from streamseg._loading.program import Program
+from streamseg._loading.streams import Planned
+from streamseg._loading.thread_budget import default_workers
+from streamseg._pipe.datapipe import DataPipe
+from streamseg._pipe.ordering import OrderMethods
+from streamseg._pipe.pixels import PixelMethods
+from streamseg._plan.order import Listed
+from streamseg._steps.custom import Map, RandomMap, call_for_value
+from streamseg._structures.batch import Batch
+from streamseg._structures.classes import Classes
+from streamseg._structures.sample import Sample
+from streamseg._typing import Color
+
+T_co = TypeVar("T_co", covariant=True)
+U = TypeVar("U")
+
+
+class Pipe(OrderMethods, PixelMethods, DataPipe[T_co]):
+    """A chain of steps over a source; `streamseg.sources` makes one.
+
+    Each method returns a new pipe and leaves this one usable. Iterating it runs it in the caller's
+    thread, one epoch after another; `loader` runs it on workers.
+    """
+
+    if TYPE_CHECKING:
+
+        def __iter__(self) -> Iterator[T_co]: ...
+
+    def __len__(self) -> int:
+        """This rank's steps in an epoch. An endless pipe or a stream raises TypeError."""
+        return self._program.length()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: SupportsIndex) -> T_co:
+        """What step `index` of epoch 0, or of the pinned epoch, yields."""
+        program, step = self._program, operator.index(index)
+        count = program.schedule(program.place()).count()
+        step += count if step < 0 and count else 0
+        if step < 0 or (count is not None and step >= count):
+            raise IndexError(f"index {index} is out of range for a pipe of {count or 'endless'} steps")
+        run = Engine(program, Options()).start(Cursor(program.epoch or 0, 0), program.place(), first=step)
+        return cast(T_co, next(run.deliveries).value)
+
+    def __repr__(self) -> str:
+        return "\n  .".join(self._program.calls)
+
+    __str__ = __repr__
+
+    @property
+    def num_classes(self) -> int | None:
+        return self._program.classes.count
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        """By class id."""
+        return self._program.classes.names
+
+    @property
+    def palette(self) -> tuple[Color, ...] | None:
+        """Each class's (red, green, blue), by class id."""
+        return self._program.classes.palette
+
+    @property
+    def ignore_index(self) -> int:
+        """The source's label value for padding and for pixels without a class."""
+        return self._program.classes.ignore_index
+
+    def map(self, fn: Callable[[T_co], U]) -> "Pipe[U]":
+        """Yield `fn(sample)`, or `fn(batch)` after `batch`. It runs in the workers; for randomness, use `random_map`."""
+        return cast("Pipe[U]", self._then(Map(function("map", fn))))
+
+    def random_map(self, fn: Callable[[T_co, np.random.Generator], U]) -> "Pipe[U]":
+        """Like `map`, with `fn(sample, rng)`. The generator depends only on the seed, the epoch and the sample."""
+        return cast("Pipe[U]", self._then(RandomMap(function("random_map", fn))))
+
+    def apply(self, fn: Callable[[Self], U]) -> U:
+        """Return `fn(self)`, so that a recipe or a sub-pipe of your own can stand in a chain."""
+        return cast(U, call_for_value(function("apply", fn), self))
+
+    def batch(
+        self,
+        size: int,
+        *,
+        stride: int = 1,
+        drop_last: bool = False,
+        dtype: torch.dtype | None = None,
+        channels_last: bool = False,
+        normalize_on_device: bool = False,
+    ) -> "Pipe[Batch]":
+        """Group samples into a `Batch`, padded right and bottom to the largest: images with 0, labels as ignored.
+
+        Args:
+            size: Samples on each rank.
+            stride: Round the height and the width up to a multiple of this.
+            drop_last: Leave out the last step if it is not full on every rank.
+            dtype: float32, float16 or bfloat16 images. By default they keep their type: uint8 without `normalize`.
+            channels_last: Lay images out as `torch.channels_last`. Their shape stays (B, C, H, W).
+            normalize_on_device: Keep 8-bit images as uint8, a quarter of the bytes, until `batch.images` is
+                first read, and finish `normalize` wherever the batch then is. The values are the same.
+        """
+        if self._program.batching is not None:
+            raise ValueError("the pipe is batched already")
+        batching = Batching(
+            integer("size", size, 1),
+            integer("stride", stride, 1),
+            flag("drop_last", drop_last),
+            option("dtype", dtype, (None, torch.float32, *HALF_TYPES)),
+            flag("channels_last", channels_last),
+            flag("normalize_on_device", normalize_on_device),
+        )
+        changed = [f"{name}={v}" for name, v in vars(batching).items() if v != getattr(Batching(size), name)]
+        return cast("Pipe[Batch]", self._derive(f"batch({', '.join([str(size), *changed])})", batching=batching))
+
+    def loader(
+        self,
+        workers: int | None = None,
+        *,
+        executor: Literal["threads", "processes"] = "threads",
+        device: torch.device | str | int | None = None,
+        prefetch: int = 2,
+        start_method: StartMethod | None = None,
+    ) -> Loader[T_co]:
+        """A `Loader` at epoch 0. These options change speed and device, never content.
+
+        Args:
+            workers: 0 runs in the caller's thread. The default is this rank's share of the cores, at most 8.
+            executor: "processes" is for maps that spend their time in Python. A stream always uses threads.
+            device: Where every tensor goes. For CUDA, copies are pinned and overlap the training step.
+            prefetch: Steps that each worker may be ahead.
+            start_method: For processes. The default is `multiprocessing`'s.
+        """
+        workers = default_workers() if workers is None else workers
+        target = None if device is None else checked_device(device)
+        return Loader(self._program, Options(workers, executor, target, prefetch, start_method))
+
+    def to_node(self, workers: int | None = None, **options: Any) -> Any:
+        """This pipe as a `torchdata.nodes.BaseNode`, with the arguments of `loader`. `sources.stream` is the way back."""
+        return iter(self.loader(workers, **options))
+
+
+def listed_pipe(listing: Listing, call: str, classes: Classes | None = None, is_decoded: bool = False) -> Pipe[Sample]:
+    source = Planned(listing, Listed(len(listing)))
+    return Pipe(
+        Program(source, (f"{call}  # {len(listing)} samples",), classes or Classes(), may_have_pixels=is_decoded)
+    )

@@ -1,0 +1,114 @@
+"""An epoch's global sequence of samples, as a pure function of position."""
+
+import hashlib
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from streamseg._kernels.permutation import permute
+from streamseg._plan.keys import derive
+from streamseg._typing import Array
+
+
+class Order(ABC):
+    """Attributes:
+    length: Entries in an epoch, or None if it has no end.
+    shuffles: How many shuffles it is made of.
+    rounds: A bound on how often one sample occurs.
+    is_stable: Whether every epoch holds the same samples.
+    description: Stored in loader state, to refuse the state of another order.
+    """
+
+    length: int | None
+    shuffles: int
+    rounds: int
+    is_stable: bool
+    description: str
+
+    @abstractmethod
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        """The listing index at each position, and a number that tells its occurrences apart. All are (N,) int64.
+
+        `key` stands for the seed and the epoch.
+        """
+
+    def _extend(self, inner: "Order", step: str) -> None:
+        self.inner = inner
+        self.length, self.shuffles, self.rounds = inner.length, inner.shuffles, inner.rounds
+        self.is_stable, self.description = inner.is_stable, f"{inner.description}.{step}"
+
+    @property
+    def finite_length(self) -> int:
+        if self.length is None:
+            raise ValueError("repeat() has no end, so this step must come before it, or after take(n)")
+        return self.length
+
+
+class Listed(Order):
+    def __init__(self, length: int) -> None:
+        self.length, self.shuffles, self.rounds, self.is_stable, self.description = length, 0, 1, True, "source"
+
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        return positions, np.zeros(len(positions), np.int64)
+
+
+class Shuffled(Order):
+    def __init__(self, inner: Order) -> None:
+        self._extend(inner, "shuffle()")
+        self.length, self.shuffles = inner.finite_length, inner.shuffles + 1
+
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        return self.inner.locate(permute(positions, self.finite_length, derive(key, "shuffle", self.shuffles)), key)
+
+
+class Taken(Order):
+    def __init__(self, inner: Order, count: int) -> None:
+        self._extend(inner, f"take({count})")
+        if inner.length is None or count < inner.length:
+            self.length, self.is_stable = count, inner.shuffles == 0
+        if isinstance(inner, Repeated) and inner.length is None:
+            self.rounds = inner.inner.rounds * (count // inner.inner.finite_length + 1)
+
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        return self.inner.locate(positions, key)
+
+
+class Repeated(Order):
+    def __init__(self, inner: Order, times: int | None) -> None:
+        self._extend(inner, f"repeat({'' if times is None else times})")
+        if inner.finite_length == 0 and times is None:
+            raise ValueError("repeat() has nothing to repeat: the pipe is empty")
+        self.length = None if times is None else inner.finite_length * times
+        self.rounds = inner.rounds * (times or 1)
+
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        rounds, within = np.divmod(positions, max(self.inner.finite_length, 1))
+        indices, occurrences = np.empty_like(positions), rounds * self.inner.rounds
+        by_round = np.argsort(rounds, kind="stable")
+        for group in np.split(by_round, np.flatnonzero(np.diff(rounds[by_round])) + 1) if len(positions) else ():
+            number = int(rounds[group[0]])
+            round_key = derive(key, "round", number, self.inner.rounds) if number else key
+            indices[group], inner_occurrences = self.inner.locate(within[group], round_key)
+            occurrences[group] += inner_occurrences
+        return indices, occurrences
+
+
+class Filtered(Order):
+    """The entries of a finite, stable order whose listing index is marked in `keep`."""
+
+    def __init__(self, inner: Order, keep: Array) -> None:
+        self._extend(inner, f"filter({hashlib.sha256(np.packbits(keep).data).hexdigest()[:8]})")
+        self._keep = keep
+        self._recent: tuple[tuple[int, Array], ...] = ()
+        self.length = len(self._kept_positions(0))
+
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        return self.inner.locate(self._kept_positions(key if self.shuffles else 0)[positions], key)
+
+    def _kept_positions(self, key: int) -> Array:
+        for known, positions in self._recent:
+            if known == key:
+                return positions
+        positions = np.flatnonzero(self._keep[self.inner.locate(np.arange(self.inner.finite_length), key)[0]])
+        self._recent = (*self._recent[-1:], (key, positions))  # two, as a step can span two rounds
+        return positions

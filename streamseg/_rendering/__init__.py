@@ -1,0 +1,1 @@
+"""Geometry, and the pending work on an image."""

@@ -1,0 +1,49 @@
+"""Any chain of crops, flips, pads and at most one resize, folded into eight numbers per axis."""
+
+from typing import NamedTuple
+
+
+class Axis(NamedTuple):
+    """Source pixels `start`..`start + size − 1` are resized to `scaled` pixels. Of those, `visible` are shown,
+    from number `first` in steps of `step` (±1), beginning at `offset` on a canvas of `length`.
+    """
+
+    start: int
+    size: int
+    scaled: int
+    first: int
+    step: int
+    visible: int
+    offset: int
+    length: int
+
+    @staticmethod
+    def whole(length: int) -> "Axis":
+        return Axis(0, length, length, 0, 1, length, 0, length)
+
+    @property
+    def is_resized(self) -> bool:
+        return self.size != self.scaled
+
+    @property
+    def is_padded(self) -> bool:
+        return self.visible != self.length
+
+    def resized(self, length: int) -> "Axis":
+        """For an axis that is neither resized nor padded yet. A symmetric filter lets a flip wait until after."""
+        lowest = self.first if self.step > 0 else self.first - self.visible + 1
+        first = 0 if self.step > 0 else length - 1
+        return Axis(self.start + lowest, self.visible, length, first, self.step, length, 0, length)
+
+    def windowed(self, begin: int, length: int) -> "Axis":
+        start, size, scaled, first, step, visible, offset, _ = self
+        low, high = max(offset, begin), min(offset + visible, begin + length)
+        if low >= high:
+            return Axis(start, size, scaled, 0, step, 0, 0, length)
+        return Axis(start, size, scaled, first + step * (low - offset), step, high - low, low - begin, length)
+
+    def mirrored(self) -> "Axis":
+        start, size, scaled, first, step, visible, offset, length = self
+        return Axis(
+            start, size, scaled, first + step * (visible - 1), -step, visible, length - offset - visible, length
+        )

@@ -1,0 +1,141 @@
+"""An image with pending work: geometry that interpolates, colour changes and normalisation."""
+
+from typing import Any
+
+import numpy as np
+
+from streamseg._kernels.render import render
+from streamseg._rendering.axis import Axis
+from streamseg._rendering.moves import Mirror, Move, Scale
+from streamseg._rendering.tones import HALF_BITS, ROUND, Normalization, Tones
+from streamseg._typing import Array, Shape
+
+_FLOAT32 = np.dtype(np.float32)
+
+
+class SmoothRaster:
+    """An immutable (H, W, C) array, and the work that has not yet been done on it.
+
+    In order: a window of `source` is resampled, `tones` run, `normalization` runs, and padding gets `fill`.
+    Work that does not fit this order, such as a second resize, first renders what is pending.
+    """
+
+    __slots__ = ("_rendered", "antialias", "columns", "fill", "normalization", "rows", "source", "tones")
+
+    def __init__(self, source: Array) -> None:
+        """`source` must be C-contiguous and must never change."""
+        source.flags.writeable = False
+        self.source = source
+        self.rows = Axis.whole(source.shape[0])
+        self.columns = Axis.whole(source.shape[1])
+        self.antialias = False
+        self.tones: Tones = ()
+        self.normalization: Normalization | None = None
+        self.fill: tuple[float, ...] = (0.0,) * source.shape[2]
+        self._rendered: Array | None = source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SmoothRaster, (self.array(),)
+
+    def _copy(self) -> "SmoothRaster":
+        new = SmoothRaster.__new__(SmoothRaster)
+        new.source, new.rows, new.columns, new.antialias = self.source, self.rows, self.columns, self.antialias
+        new.tones, new.normalization, new.fill, new._rendered = self.tones, self.normalization, self.fill, None
+        return new
+
+    @property
+    def shape(self) -> Shape:
+        return self.rows.length, self.columns.length
+
+    @property
+    def channels(self) -> int:
+        return len(self.fill)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.source.dtype if self.normalization is None else _FLOAT32
+
+    @property
+    def is_padded(self) -> bool:
+        return self.rows.is_padded or self.columns.is_padded
+
+    @property
+    def _is_resized(self) -> bool:
+        return self.rows.is_resized or self.columns.is_resized
+
+    def moved(self, move: Move, fill: tuple[float, ...]) -> "SmoothRaster":
+        """`fill` colours any padding that `move` adds: one value per channel, in the current units."""
+        if isinstance(move, Scale):
+            is_busy = self._is_resized or self.is_padded or self.tones or self.normalization
+            new = (SmoothRaster(self.array()) if is_busy else self)._copy()
+            new.rows, new.columns = new.rows.resized(move.after[0]), new.columns.resized(move.after[1])
+            new.antialias = move.antialias
+        elif isinstance(move, Mirror):
+            new = self._copy()
+            new.rows = new.rows.mirrored() if move.vertical else new.rows
+            new.columns = new.columns.mirrored() if move.horizontal else new.columns
+        else:
+            adds_padding = move.adds_padding
+            new = (
+                SmoothRaster(self.array()) if adds_padding and self.is_padded and fill != self.fill else self
+            )._copy()
+            new.rows = new.rows.windowed(move.top, move.after[0])
+            new.columns = new.columns.windowed(move.left, move.after[1])
+            new.fill = fill if adds_padding else new.fill
+        return new
+
+    def toned(self, tones: Tones) -> "SmoothRaster":
+        """Change the colours of an 8-bit image. The result is 8-bit too."""
+        new = self._copy()
+        new.tones += tones + ROUND
+        if self.is_padded:
+            new.fill = tuple(self._fill_pixel().toned(tones).array().ravel().tolist())
+        return new
+
+    def normalized(self, normalization: Normalization) -> "SmoothRaster":
+        new = (SmoothRaster(self.array()) if self.normalization else self)._copy()
+        new.normalization = normalization
+        if new.is_padded:
+            new.fill = tuple(self._fill_pixel().normalized(normalization).array().ravel().tolist())
+        return new
+
+    def unnormalized(self) -> "SmoothRaster | None":
+        """The 8-bit image, if normalising it and zeroing its padding would give this one."""
+        if self.normalization is None or self.source.dtype != np.uint8 or (self.is_padded and any(self.fill)):
+            return None
+        new = self._copy()
+        new.normalization, new.fill = None, (0.0,) * self.channels
+        return new
+
+    def _fill_pixel(self) -> "SmoothRaster":
+        return SmoothRaster(np.array([[self.fill]], self.dtype))
+
+    def array(self) -> Array:
+        """(H, W, C), read-only. The pending work stays pending, so looking never changes a later result."""
+        if self._rendered is None:
+            out = np.empty((*self.shape, self.channels), self.dtype)
+            self.render_into(out, planar=False)
+            out.flags.writeable = False
+            self._rendered = out
+        return self._rendered
+
+    def render_into(self, out: Array, planar: bool, half: str | None = None) -> None:
+        """Write all of `out`, (C, H, W) if `planar` else (H, W, C), with zeros past this image's size.
+
+        With `half` ("float16" or "bfloat16"), `out` is uint16 and receives that type's bits.
+        """
+        source, tones, fill = self.source, self.tones, self.fill
+        if self._is_resized and source.dtype.kind != "f":
+            tones = ROUND + tones
+        if self.normalization is not None:
+            tones += self.normalization.tones()
+        if half is not None:
+            tones += HALF_BITS[half]
+            if any(fill):
+                bits = np.empty((1, 1, self.channels), np.uint16)
+                self._fill_pixel().render_into(bits, planar=False, half=half)
+                fill = tuple(bits.ravel().tolist())
+        working_type = np.float32 if source.itemsize <= 2 or source.dtype == _FLOAT32 else np.float64
+        program = np.array(tones, np.float32).reshape(-1, 4)
+        rows, columns = tuple(self.rows), tuple(self.columns)
+        render(source, rows, columns, self.antialias, program, np.array(fill, working_type), out, planar)

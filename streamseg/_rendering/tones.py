@@ -1,0 +1,38 @@
+"""Pointwise changes, written as programs for `_kernels.tones`."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from streamseg._kernels import tones as operations
+
+Tones: TypeAlias = tuple[tuple[float, float, float, float], ...]
+
+ROUND: Tones = ((operations.ROUND, 0, 0, 0),)
+HALF_BITS: dict[str, Tones] = {
+    "float16": ((operations.FLOAT16_BITS, 0, 0, 0),),
+    "bfloat16": ((operations.BFLOAT16_BITS, 0, 0, 0),),
+}
+
+
+def levels(gain: float = 1.0, bias: float = 0.0) -> Tones:
+    return () if gain == 1 and bias == 0 else ((operations.LEVELS, gain, bias, 0),)
+
+
+def saturation_hue(factor: float, degrees: float) -> Tones:
+    return () if factor == 1 and degrees == 0 else ((operations.SATURATION_HUE, factor, degrees / 60 % 6, 0),)
+
+
+class Normalization(NamedTuple):
+    """One mean and one deviation per channel, in the file's own units."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def tones(self) -> Tones:
+        pairs = enumerate(zip(self.mean, self.std, strict=True))
+        return tuple((operations.STANDARDIZE, mean, 1 / std, channel) for channel, (mean, std) in pairs)
+
+    def factors(self) -> np.ndarray[tuple[int, ...], np.dtype[np.float32]]:
+        """(2, C): the means and the reciprocal deviations, rounded as the kernel rounds them."""
+        return np.array([self.mean, [1 / std for std in self.std]], np.float32)

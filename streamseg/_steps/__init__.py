@@ -1,0 +1,1 @@
+"""Sample to Sample: frozen values that draw their parameters, then apply them."""

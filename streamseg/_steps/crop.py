@@ -1,0 +1,102 @@
+"""Cropping and padding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streamseg._arguments import integer, numbers, positive, probability
+from streamseg._rendering.moves import Window
+from streamseg._steps.draws import Draws
+from streamseg._steps.step import FixedStep, RandomStep
+from streamseg._structures.arrays import can_hold
+from streamseg._structures.sample import Sample
+
+_TESTED_WINDOWS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crop(FixedStep):
+    """Cut out a window, in pixels. It never pads: a window that passes the right or bottom edge ends there."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    def __post_init__(self) -> None:
+        self._set(top=integer("top", self.top, 0), left=integer("left", self.left, 0))
+        self._set(height=integer("height", self.height, 1), width=integer("width", self.width, 1))
+
+    def apply(self, sample: Sample) -> Sample:
+        before = sample._canvas().shape
+        after = min(self.height, before[0] - self.top), min(self.width, before[1] - self.left)
+        if min(after) < 1:
+            raise sample._error(f"{self} starts outside the image of (height, width) {before}; resize or pad it first")
+        return sample if after == before else sample._moved(Window(before, after, self.top, self.left))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomCrop(RandomStep):
+    """Cut out a uniformly placed window. It never pads: a smaller image stays smaller.
+
+    Args:
+        height, width: The window, in pixels.
+        max_class_ratio: Below 1, prefer a window in which the commonest class has less than this share of
+            the labelled pixels. Ten windows are tested, and then an eleventh is taken as it comes.
+            This is mmsegmentation's `cat_max_ratio`. Samples without a label map take the first.
+    """
+
+    height: int
+    width: int
+    max_class_ratio: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._set(height=integer("height", self.height, 1), width=integer("width", self.width, 1))
+        positive("max_class_ratio", probability("max_class_ratio", self.max_class_ratio))
+
+    def draw(self, sample: Sample, draws: Draws) -> Crop | None:
+        height, width = sample._canvas().shape
+        spare_rows, spare_columns = max(height - self.height, 0), max(width - self.width, 0)
+        if spare_rows == spare_columns == 0:
+            return None
+        labels = sample._semantic if self.max_class_ratio < 1 else None
+        for attempt in range(_TESTED_WINDOWS + 1):
+            top, left = draws.integer(0, spare_rows), draws.integer(0, spare_columns)
+            if labels is None or attempt == _TESTED_WINDOWS:
+                break
+            largest, labelled = labels.largest_class(top, left, self.height, self.width)
+            if labelled and largest / labelled < self.max_class_ratio:
+                break
+        return Crop.drawn(top=top, left=left, height=self.height, width=self.width)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pad(FixedStep):
+    """Extend the right and the bottom. It never crops. Labels get the ignore value, and a batch's mask marks it all.
+
+    Args:
+        height, width: The least size, in pixels.
+        divisor: Then round each side up to a multiple of this.
+        fill: The image's padding, in its units at this step: one value, or one per channel.
+            After `normalize`, 0 is the mean colour.
+    """
+
+    height: int | None = None
+    width: int | None = None
+    divisor: int | None = None
+    fill: float | Sequence[float] = 0
+
+    def __post_init__(self) -> None:
+        given = {name: v for name in ("height", "width", "divisor") if (v := getattr(self, name)) is not None}
+        if not given:
+            raise ValueError("pad takes height= and width=, or divisor=")
+        self._set(**{name: integer(name, value, 1) for name, value in given.items()}, _fill=numbers("fill", self.fill))
+
+    def apply(self, sample: Sample) -> Sample:
+        before, divisor, fill = sample._canvas().shape, self.divisor or 1, self.__dict__["_fill"]
+        height, width = max(before[0], self.height or 0), max(before[1], self.width or 0)
+        after = height + -height % divisor, width + -width % divisor
+        image = sample._image
+        if image is not None and fill != (0,):
+            if len(fill) not in (1, image.channels) or not all(can_hold(image.dtype, value) for value in fill):
+                raise sample._error(f"fill={self.fill} does not suit an image with {image.channels} × {image.dtype}")
+        return sample if after == before else sample._moved(Window(before, after, 0, 0), fill)

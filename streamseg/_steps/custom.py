@@ -1,0 +1,78 @@
+"""Steps made of users' functions and sub-pipes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamseg._steps.draws import Draws
+from streamseg._steps.step import Chain, Step
+from streamseg._structures.sample import Sample
+
+
+def function_name(function: Callable[..., Any]) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a user's function. A StopIteration from it must not end the epoch in silence."""
+    try:
+        return function(*arguments)
+    except StopIteration as error:
+        raise RuntimeError(f"{function_name(function)} raised StopIteration") from error
+
+
+def call_for_value(function: Callable[..., Any], *arguments: Any) -> Any:
+    result = call(function, *arguments)
+    if result is None:
+        raise TypeError(f"{function_name(function)} returned None; return a value, such as sample.replace(...)")
+    return result
+
+
+@dataclass(frozen=True)
+class Map(Step):
+    function: Callable[[Any], Any]
+
+    needs_pixels = False
+    is_users = True
+
+    def run(self, sample: Any, name: str) -> Any:
+        return call_for_value(self.function, sample)
+
+    def __str__(self) -> str:
+        return f"map({function_name(self.function)})"
+
+
+@dataclass(frozen=True)
+class RandomMap(Step):
+    function: Callable[[Any, np.random.Generator], Any]
+
+    needs_pixels = False
+    is_users = True
+    is_random = True
+
+    def run(self, sample: Any, name: str) -> Any:
+        return call_for_value(self.function, sample, Draws(name).generator())
+
+    def __str__(self) -> str:
+        return f"random_map({function_name(self.function)})"
+
+
+@dataclass(frozen=True)
+class Views(Step):
+    chains: tuple[Chain, ...]
+
+    is_random = True
+
+    def run(self, sample: Sample, name: str) -> Sample:
+        views: list[Sample] = []
+        for number, chain in enumerate(self.chains):
+            view = chain.run(sample, f"{name}\0view{number}")
+            if not isinstance(view, Sample):
+                raise TypeError(f"view {number} must end as an ss.Sample, but it is a {type(view).__name__}")
+            views += view._views or (view,)
+        return sample._with(_views=tuple(views))
+
+    def __str__(self) -> str:
+        return f"views({', '.join(map(str, self.chains))})"

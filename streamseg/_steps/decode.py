@@ -1,0 +1,36 @@
+"""Reading a sample's files."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from streamseg._arguments import integer, option
+from streamseg._steps.step import FixedStep
+from streamseg._structures.sample import DecodeOptions, Sample
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decode(FixedStep):
+    """Read each sample's files, and check the whole label. A decoded sample passes unchanged.
+
+    8-bit images become (H, W, 3) uint8 RGB, without alpha. Deeper or multi-band ones keep their
+    type and their bands.
+
+    Args:
+        exif: "apply" turns images and labels upright, as viewers and labelling tools show them.
+            "ignore" takes the pixels as they are stored.
+        max_pixels: A larger file is refused before any memory is set aside for it.
+    """
+
+    exif: Literal["apply", "ignore"] = "apply"
+    max_pixels: int = 500_000_000
+
+    needs_pixels = False
+
+    def __post_init__(self) -> None:
+        option("exif", self.exif, ("apply", "ignore"))
+        integer("max_pixels", self.max_pixels, 1)
+
+    def apply(self, sample: Sample) -> Sample:
+        if sample._decoder is None:
+            return sample
+        return sample._decoder(sample, DecodeOptions(self.exif == "apply", self.max_pixels))

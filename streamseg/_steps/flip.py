@@ -1,0 +1,41 @@
+"""Mirroring."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from streamseg._arguments import option, probability
+from streamseg._rendering.moves import Mirror
+from streamseg._steps.draws import Draws
+from streamseg._steps.step import FixedStep, RandomStep
+from streamseg._structures.meta import FlipDirection
+from streamseg._structures.sample import Sample
+
+
+@dataclass(frozen=True)
+class Flip(FixedStep):
+    """Mirror the sample. "horizontal" swaps left and right, "vertical" top and bottom, and "diagonal" both."""
+
+    direction: FlipDirection = "horizontal"
+
+    def __post_init__(self) -> None:
+        option("direction", self.direction, get_args(FlipDirection))
+
+    def apply(self, sample: Sample) -> Sample:
+        return sample._moved(
+            Mirror(sample._canvas().shape, self.direction != "horizontal", self.direction != "vertical")
+        )
+
+
+@dataclass(frozen=True)
+class RandomFlip(RandomStep):
+    """`flip` with probability `p`."""
+
+    p: float = 0.5
+    direction: FlipDirection = "horizontal"
+
+    def __post_init__(self) -> None:
+        self._set(p=probability("p", self.p))
+        Flip(self.direction)
+
+    def draw(self, sample: Sample, draws: Draws) -> Flip | None:
+        return Flip.drawn(direction=self.direction) if draws.chance(self.p) else None

@@ -1,0 +1,129 @@
+"""Resizing."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from streamseg._arguments import flag, integer, integer_interval, interval, option, positive
+from streamseg._rendering.moves import LABEL_RULES, LabelRule, Scale
+from streamseg._steps.draws import Draws
+from streamseg._steps.step import FixedStep, RandomStep
+from streamseg._structures.sample import Sample
+from streamseg._typing import Shape
+
+_SIZES = ("short", "long", "height", "width")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resize(FixedStep):
+    """Resize bilinearly; labels take the nearest pixel. Give `short` and/or `long`, `height` and `width`, or `scale`.
+
+    Args:
+        short, long: Bounds in pixels. The aspect ratio is kept, and the image becomes as large as fits both.
+        height, width: An exact size.
+        scale: A factor for both sides.
+        min_size: With bounds: the short side becomes max(short, min_size), and `long` no longer limits.
+        antialias: Average over all covered pixels when shrinking, as Pillow does. OpenCV does not.
+        label_rule: Which pixel is nearest. "center" goes by pixel centres, and so stays aligned with the
+            image. "opencv" (mmsegmentation) and "torch" (DETR) shift labels right and down.
+    """
+
+    short: int | None = None
+    long: int | None = None
+    height: int | None = None
+    width: int | None = None
+    scale: float | None = None
+    min_size: int | None = None
+    antialias: bool = True
+    label_rule: LabelRule = "center"
+
+    def __post_init__(self) -> None:
+        given = {name: getattr(self, name) for name in (*_SIZES, "min_size") if getattr(self, name) is not None}
+        self._set(**{name: integer(name, value, 1) for name, value in given.items()})
+        if self.scale is not None:
+            self._set(scale=positive("scale", self.scale))
+        has_bounds = "short" in given or "long" in given
+        has_size = "height" in given or "width" in given
+        if has_bounds + has_size + (self.scale is not None) != 1 or ("height" in given) != ("width" in given):
+            raise ValueError("resize takes short= and/or long=, or both height= and width=, or scale=")
+        if self.short and self.long and self.short > self.long:
+            raise ValueError(f"short={self.short} must not exceed long={self.long}")
+        if self.min_size and not self.short:
+            raise ValueError("min_size needs short=")
+        flag("antialias", self.antialias)
+        option("label_rule", self.label_rule, LABEL_RULES)
+
+    def target(self, shape: Shape) -> Shape:
+        if self.height and self.width:
+            return self.height, self.width
+        shortest, longest = min(shape), max(shape)
+        short, long = self.short or math.inf, self.long or math.inf
+        if self.min_size:
+            short = max(short, self.min_size)
+            long = short * longest / shortest
+        scale = self.scale or min(long / longest, short / shortest)
+        return max(int(shape[0] * scale + 0.5), 1), max(int(shape[1] * scale + 0.5), 1)
+
+    def apply(self, sample: Sample) -> Sample:
+        before = sample._canvas().shape
+        after = self.target(before)
+        return sample if after == before else sample._moved(Scale(before, after, self.antialias, self.label_rule))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomResize(RandomStep):
+    """Draw the arguments of `resize` for each sample.
+
+    Args:
+        short, long, height, width: As in `resize`. A pair (lowest, highest) is drawn uniformly, both ends included.
+        choices: Instead of those, one of several sizes, such as `[{"short": 480}, {"short": 512, "long": 800}]`.
+        scale: (lowest, highest). One uniform factor multiplies the sizes, which are then rounded down.
+            Without sizes, it multiplies the image's own.
+        min_size, antialias, label_rule: As in `resize`.
+    """
+
+    short: int | tuple[int, int] | None = None
+    long: int | tuple[int, int] | None = None
+    height: int | tuple[int, int] | None = None
+    width: int | tuple[int, int] | None = None
+    choices: Sequence[Mapping[str, int]] | None = None
+    scale: tuple[float, float] | None = None
+    min_size: int | None = None
+    antialias: bool = True
+    label_rule: LabelRule = "center"
+
+    def __post_init__(self) -> None:
+        ranges = {name: integer_interval(name, v, 1) for name in _SIZES if (v := getattr(self, name)) is not None}
+        if self.scale is not None:
+            self._set(scale=interval("scale", self.scale))
+            positive("scale", self.scale[0])
+        options = [ranges]
+        if self.choices is not None:
+            if ranges or not self.choices or not all(isinstance(c, Mapping) and c for c in self.choices):
+                raise ValueError("choices takes the place of the other sizes: give a list such as [{'short': 480}]")
+            if unknown := {name for choice in self.choices for name in choice} - set(_SIZES):
+                raise ValueError(f"choices may name {', '.join(_SIZES)}, got {sorted(unknown)}")
+            options = [{name: (integer(name, v, 1),) * 2 for name, v in choice.items()} for choice in self.choices]
+        elif self.scale is None and all(low == high for low, high in ranges.values()):
+            raise ValueError("random_resize has nothing to draw; give scale=, choices= or a range, or use resize")
+        self._set(_options=options)
+        for sizes in options:
+            Resize(**self._twin_fields({name: high for name, (_, high) in sizes.items()} or {"short": 1}))
+
+    def _twin_fields(self, sizes: dict[str, int]) -> dict[str, Any]:
+        return {**sizes, "min_size": self.min_size, "antialias": self.antialias, "label_rule": self.label_rule}
+
+    def draw(self, sample: Sample, draws: Draws) -> Resize:
+        options: list[dict[str, tuple[int, int]]] = self.__dict__["_options"]
+        ranges = options[draws.integer(0, len(options) - 1)]
+        sizes = {name: low if low == high else draws.integer(low, high) for name, (low, high) in ranges.items()}
+        if not sizes:
+            shape = sample._canvas().shape
+            sizes = {"short": min(shape), "long": max(shape)}
+        elif sizes.get("short", 0) > sizes.get("long", math.inf):
+            sizes = {"short": sizes["long"], "long": sizes["short"]}
+        if self.scale is not None:
+            factor = draws.uniform(*self.scale)
+            sizes = {name: max(int(size * factor), 1) for name, size in sizes.items()}
+        return Resize.drawn(**self._twin_fields(sizes))

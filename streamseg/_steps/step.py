@@ -1,0 +1,119 @@
+"""What a step is, and how a chain of them runs."""
+
+import dataclasses
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from typing import Any, ClassVar
+
+from streamseg._errors import printable
+from streamseg._steps.draws import Draws
+from streamseg._structures.sample import Sample
+
+
+class Step(ABC):
+    """A frozen dataclass whose fields are the arguments of the pipe's method, and whose docstring is the method's.
+
+    The method is named after the class: `RandomCrop` is `random_crop`. That name keys the step's
+    random draws, so it must never change.
+    """
+
+    kind: ClassVar[str]
+    is_random: ClassVar[bool] = False
+    needs_pixels: ClassVar[bool] = True
+    is_users: ClassVar[bool] = False
+    """A user's function: it gets whatever came before, with its views, and may return anything."""
+
+    def __init_subclass__(cls) -> None:
+        cls.kind = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+
+    @abstractmethod
+    def run(self, sample: Sample, name: str) -> Any:
+        """`name` stands for this step on this sample in this epoch: all its randomness comes from it."""
+
+    def __str__(self) -> str:
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        given = [(field, getattr(self, field.name)) for field in fields if field.init]
+        shown = [f"{field.name}={value!r}" for field, value in given if value != field.default]
+        return f"{self.kind}({', '.join(shown)})"
+
+    def _set(self, **values: Any) -> None:
+        """For `__post_init__`, to store checked arguments in their plain form."""
+        self.__dict__.update(values)
+
+
+class FixedStep(Step):
+    @abstractmethod
+    def apply(self, sample: Sample) -> Sample: ...
+
+    def run(self, sample: Sample, name: str) -> Sample:
+        return self.apply(sample)
+
+    @classmethod
+    def drawn(cls: type[Any], **fields: Any) -> Any:
+        """Skip the checks, for a random step whose own arguments have passed them."""
+        step = object.__new__(cls)
+        step.__dict__.update(fields)
+        return step
+
+
+class RandomStep(Step):
+    is_random = True
+
+    @abstractmethod
+    def draw(self, sample: Sample, draws: Draws) -> FixedStep | None:
+        """The deterministic twin to apply to this sample, or None to leave it as it is."""
+
+    def run(self, sample: Sample, name: str) -> Sample:
+        twin = self.draw(sample, Draws(name))
+        return sample if twin is None else twin.apply(sample)
+
+
+class Chain:
+    """Steps in order, each labelled with its kind and its ordinal among that kind.
+
+    So adding a step of another kind changes no other step's draws.
+    """
+
+    def __init__(self, steps: tuple[Step, ...] = (), earlier: tuple[Step, ...] = ()) -> None:
+        """`earlier` are steps that the samples have already been through."""
+        self.steps, self.earlier = steps, earlier
+        seen = Counter(step.kind for step in earlier)
+        self._labelled = []
+        for step in steps:
+            self._labelled.append((step, f"\0{step.kind}{seen[step.kind]}"))
+            seen[step.kind] += 1
+
+    def then(self, step: Step) -> "Chain":
+        return Chain((*self.steps, step), self.earlier)
+
+    @property
+    def has_user_code(self) -> bool:
+        inner = (chain for step in self.steps for chain in getattr(step, "chains", ()))
+        return any(step.is_users for step in self.steps) or any(chain.has_user_code for chain in inner)
+
+    def run(self, value: Any, name: str) -> Any:
+        """`name` stands for this sample in this epoch."""
+        key = getattr(value, "_key", None)
+        for step, label in self._labelled:
+            try:
+                if step.is_users:
+                    value = step.run(value, name + label)
+                elif not isinstance(value, Sample):
+                    raise TypeError(f"{step.kind} takes an ss.Sample, but got a {type(value).__name__}")
+                elif value._views:
+                    value = _run_on_views(step, value, name + label)
+                else:
+                    value = step.run(value, name + label)
+            except Exception as error:
+                error.add_note(printable(f"in step {step}" + (f" on sample {key!r}" if key else "")))
+                raise
+        return value
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self.steps)) or "unchanged"
+
+
+def _run_on_views(step: Step, sample: Sample, name: str) -> Sample:
+    results = [step.run(view, f"{name}\0view{number}") for number, view in enumerate(sample._views)]
+    return sample._with(_views=tuple(view for result in results for view in result._views or (result,)))

@@ -1,0 +1,1 @@
+"""Samples, batches and their parts."""

@@ -1,0 +1,79 @@
+"""A user's own per-pixel field."""
+
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from streamseg._arguments import option
+from streamseg._rendering.moves import Move
+from streamseg._rendering.nearest import NearestRaster
+from streamseg._rendering.smooth import SmoothRaster
+from streamseg._structures.arrays import as_array, as_image, can_hold
+from streamseg._typing import Array
+
+
+class Dense:
+    """Marks an entry of `Sample.extras`, such as depth, that follows the image's geometry.
+
+    Values are moved, never changed: a flow field's vectors are not flipped or scaled.
+
+    Args:
+        array: (H, W) or (H, W, C), of the image's height and width.
+        interpolation: "nearest" moves it exactly as the label map, and invents no values.
+            "bilinear" moves it exactly as the image.
+        fill: The value of padding.
+    """
+
+    __slots__ = ("_fill", "_ndim", "_raster")
+
+    def __init__(
+        self, array: Array, interpolation: Literal["nearest", "bilinear"] = "nearest", fill: float = 0
+    ) -> None:
+        option("interpolation", interpolation, ("nearest", "bilinear"))
+        self._ndim = np.ndim(array)
+        if self._ndim not in (2, 3):
+            raise ValueError(f"Dense takes shape (height, width) or (height, width, channels), got {np.shape(array)}")
+        if not isinstance(fill, Real | np.bool_):
+            raise TypeError(f"fill must be a number, got {fill!r}")
+        self._fill: float = fill
+        self._raster: SmoothRaster | NearestRaster
+        if interpolation == "nearest":
+            self._raster = NearestRaster(as_array("Dense", array), fill)
+        else:
+            self._raster = SmoothRaster(as_image("Dense", array))
+        if not can_hold(self._raster.source.dtype, fill):
+            raise ValueError(f"fill={fill} does not fit in the array's type, {self._raster.source.dtype}")
+
+    @property
+    def array(self) -> Array:
+        """(H, W) or (H, W, C), as it was given. Read-only."""
+        array = self._raster.array()
+        return array[..., 0] if array.ndim > self._ndim else array
+
+    @property
+    def interpolation(self) -> Literal["nearest", "bilinear"]:
+        return "nearest" if isinstance(self._raster, NearestRaster) else "bilinear"
+
+    @property
+    def fill(self) -> float:
+        return self._fill
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self._raster.shape, *self._raster.source.shape[2 : self._ndim])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.array, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return f"Dense({self.shape} {self._raster.source.dtype}, {self.interpolation}, fill={self._fill})"
+
+    def _moved(self, move: Move) -> "Dense":
+        new = Dense.__new__(Dense)
+        new._fill, new._ndim = self._fill, self._ndim
+        if isinstance(self._raster, NearestRaster):
+            new._raster = self._raster.moved(move)
+        else:
+            new._raster = self._raster.moved(move, (self._fill,) * self._raster.channels)
+        return new

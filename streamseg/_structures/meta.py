@@ -1,0 +1,77 @@
+"""What happened to a sample."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.moves import Affine, Mirror
+from streamseg._rendering.tones import Normalization
+from streamseg._typing import Shape
+
+FlipDirection = Literal["horizontal", "vertical", "diagonal"]
+_DIRECTIONS: dict[tuple[int, int], FlipDirection] = {(1, 0): "horizontal", (0, 1): "vertical", (1, 1): "diagonal"}
+
+
+@dataclass(frozen=True)
+class Meta:
+    """Facts about one sample. Shapes are (height, width), and (0, 0) for a sample without pixels.
+
+    Attributes:
+        key: The sample's name.
+        path: Its file, if it has one.
+        ori_shape: Its size when it was decoded.
+        img_shape: The size of its real pixels now, without padding.
+        pad_shape: Its size now, with padding. In a batch, this is the batch's size.
+        scale_x, scale_y: New size over old size along each axis, over all resizes.
+        flip_direction: What all flips add up to, or None.
+        matrix: Two rows that take (x, y, 1) in the original to (x, y) now. Pixel i spans i to i + 1.
+        mean, std: What `normalize` used, or None.
+    """
+
+    key: str
+    path: str | None
+    ori_shape: Shape
+    img_shape: Shape
+    pad_shape: Shape
+    scale_x: float
+    scale_y: float
+    flip_direction: FlipDirection | None
+    matrix: Affine
+    mean: tuple[float, ...] | None
+    std: tuple[float, ...] | None
+
+    @property
+    def flip(self) -> bool:
+        """Whether the sample is flipped, in any direction."""
+        return self.flip_direction is not None
+
+
+class History(NamedTuple):
+    """What a Meta is computed from, when someone asks for it."""
+
+    key: str
+    path: str | None
+    geometry: Geometry | None
+    normalization: Normalization | None
+
+    def meta(self) -> Meta:
+        geometry = self.geometry or Geometry.of((0, 0))
+        (a, b, c), (d, e, f), _ = geometry.matrix().tolist()
+        mirrors = [move for move in geometry.moves if isinstance(move, Mirror)]
+        direction = _DIRECTIONS.get((sum(m.horizontal for m in mirrors) % 2, sum(m.vertical for m in mirrors) % 2))
+        top, left, bottom, right = geometry.real
+        mean, std = self.normalization or (None, None)
+        return Meta(
+            key=self.key,
+            path=self.path,
+            ori_shape=geometry.original,
+            img_shape=(bottom - top, right - left),
+            pad_shape=geometry.shape,
+            scale_x=math.hypot(a, d),
+            scale_y=math.hypot(b, e),
+            flip_direction=direction,
+            matrix=((a, b, c), (d, e, f)),
+            mean=mean,
+            std=std,
+        )

@@ -1,0 +1,286 @@
+"""One training example."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from types import MappingProxyType
+from typing import Any, NamedTuple, NoReturn, TypedDict, Unpack
+
+from PIL.Image import Image
+
+from streamseg._arguments import integer
+from streamseg._errors import DataError
+from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.moves import Move
+from streamseg._rendering.nearest import NearestRaster
+from streamseg._rendering.smooth import SmoothRaster
+from streamseg._rendering.tones import Normalization
+from streamseg._structures.arrays import as_image, as_label_map
+from streamseg._structures.dense import Dense
+from streamseg._structures.meta import History, Meta
+from streamseg._typing import Array, PathLike, Shape
+
+
+class DecodeOptions(NamedTuple):
+    apply_exif: bool
+    max_pixels: int
+
+
+Decoder = Callable[["Sample", DecodeOptions], "Sample"]
+"""Reads the files of a listed sample."""
+
+
+class SampleFields(TypedDict, total=False):
+    key: str
+    path: PathLike | None
+    image: Array | None
+    semantic: Array | None
+    label: int | None
+    extras: Mapping[str, Any]
+    views: Sequence["Sample"]
+
+
+class Sample:
+    """One example. It is immutable, and its arrays are read-only: make a changed copy with `replace`.
+
+    Args:
+        key: A name that is unique in its data set. Random draws depend on it.
+        path: The file that it came from.
+        image: (H, W, C) or (H, W), RGB if it has three channels.
+        semantic: (H, W) integer class ids.
+        label: The class of the whole sample.
+        extras: Anything else, by name. Wrap per-pixel arrays in `Dense`.
+        ignore_index: The value in `semantic` for pixels without a class, and for padding.
+    """
+
+    # Class-level defaults keep an instance small, which makes each step's copy cheap.
+    _key: str = ""
+    _path: str | None = None
+    _decoder: Decoder | None = None
+    _image: SmoothRaster | None = None
+    _semantic: NearestRaster | None = None
+    _original_semantic: Array | None = None
+    _label: int | None = None
+    _extras: Mapping[str, Any] = MappingProxyType({})
+    _views: tuple["Sample", ...] = ()
+    _geometry: Geometry | None = None
+    _normalization: Normalization | None = None
+    _ignore_index: int = 255
+    _is_filler: bool = False
+
+    def __init__(
+        self,
+        key: str = "",
+        *,
+        path: PathLike | None = None,
+        image: Array | None = None,
+        semantic: Array | None = None,
+        label: int | None = None,
+        extras: Mapping[str, Any] | None = None,
+        ignore_index: int = 255,
+    ) -> None:
+        blank = Sample._of(_ignore_index=integer("ignore_index", ignore_index))
+        built = blank.replace(key=key, path=path, image=image, semantic=semantic, label=label, extras=extras or {})
+        self.__dict__.update(built.__dict__)
+
+    @property
+    def key(self) -> str:
+        """Unique in the data set, and the same wherever the set is stored."""
+        return self._key
+
+    @property
+    def path(self) -> str | None:
+        """The sample's main file, if it has one."""
+        return self._path
+
+    @property
+    def image(self) -> Array | Any:  # Any stands for None, so that typed code need not test for it each time
+        """(H, W, C), or None. Reading it renders any pending work."""
+        self._require_decoded("image")
+        return None if self._image is None else self._image.array()
+
+    @property
+    def semantic(self) -> Array | Any:
+        """(H, W) integer class ids, or None. Padding holds `ignore_index`."""
+        self._require_decoded("semantic")
+        return None if self._semantic is None else self._semantic.array()
+
+    @property
+    def label(self) -> int | None:
+        """The class of the whole sample."""
+        return self._label
+
+    @property
+    def extras(self) -> Mapping[str, Any]:
+        """The user's own fields, by name."""
+        return MappingProxyType(self._extras)
+
+    @property
+    def views(self) -> tuple["Sample", ...]:
+        """The samples that `Pipe.views` made from this one."""
+        return self._views
+
+    @property
+    def ignore_index(self) -> int:
+        return self._ignore_index
+
+    @property
+    def is_filler(self) -> bool:
+        """Whether it only evens out the ranks or stands in for a bad sample."""
+        return self._is_filler
+
+    @property
+    def meta(self) -> Meta:
+        return self._history().meta()
+
+    def replace(self, **fields: Unpack[SampleFields]) -> "Sample":
+        """A copy with other `key`, `path`, `image`, `semantic`, `label`, `extras` or `views`.
+
+        Arrays of the same height and width keep the geometry and the padding. Another size must
+        replace every spatial field, and predictions can then no longer be restored.
+        """
+        if unknown := fields.keys() - SampleFields.__annotations__.keys():
+            raise TypeError(f"Sample has no field {min(unknown)!r} to replace; keep your own fields in extras")
+        new = self._with(**_plain_fields(fields))
+        if "image" in fields or "semantic" in fields:
+            self._require_decoded("image and semantic")
+            if self._views and "views" not in fields:
+                raise ValueError("the sample's views would keep their old pixels; replace views, or map before views()")
+        if "image" in fields:
+            image = None if fields["image"] is None else SmoothRaster(as_image("image", fields["image"]))
+            is_float = image is not None and image.dtype.kind == "f"
+            new = new._with(_image=image, _normalization=self._normalization if is_float else None)
+        if "semantic" in fields:
+            ids = None if fields["semantic"] is None else as_label_map(fields["semantic"], self._ignore_index)
+            # The label at the original size is stale, unless this is it.
+            is_original = self._geometry is None or (self._geometry.is_restorable and not self._geometry.moves)
+            raster = None if ids is None else NearestRaster(ids, self._ignore_index)
+            new = new._with(_semantic=raster, _original_semantic=ids if is_original else None)
+        return new._with_common_shape()
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"a Sample is immutable; use sample.replace({name}=...)")
+
+    def __repr__(self) -> str:
+        parts = [f"key={self._key!r}"]
+        if self._decoder is not None:
+            parts.append("not decoded")
+        if self._image is not None:
+            parts.append(f"image={(*self._image.shape, self._image.channels)} {self._image.dtype}")
+        if self._semantic is not None:
+            parts.append(f"semantic={self._semantic.shape} {self._semantic.source.dtype}")
+        others = {"label": self._label, "extras": list(self._extras) or None, "views": len(self._views) or None}
+        parts += [f"{name}={value}" for name, value in others.items() if value is not None]
+        return f"Sample({', '.join(parts)})"
+
+    # What follows is for the layers above, not for users.
+
+    @staticmethod
+    def _of(**state: Any) -> "Sample":
+        sample = object.__new__(Sample)
+        sample.__dict__.update(state)
+        return sample
+
+    def _with(self, **state: Any) -> "Sample":
+        sample = object.__new__(Sample)
+        sample.__dict__.update(self.__dict__, **state)
+        return sample
+
+    def _error(self, problem: str) -> DataError:
+        return DataError(self._path or self._key, problem)
+
+    def _history(self) -> History:
+        return History(self._key, self._path, self._geometry, self._normalization)
+
+    def _require_decoded(self, wanted: str) -> None:
+        if self._decoder is not None:
+            raise ValueError(f"sample {self._key!r} is not decoded, so it has no {wanted} yet; add .decode() earlier")
+
+    def _canvas(self) -> Geometry:
+        """The geometry, for a step that needs pixels."""
+        if self._geometry is None or self._decoder is not None:
+            self._require_decoded("pixels")
+            raise ValueError(f"sample {self._key!r} has no image, label map or Dense field for this step to work on")
+        return self._geometry
+
+    def _pixels(self) -> SmoothRaster:
+        """The image, for a step that needs one."""
+        if self._image is None:
+            self._require_decoded("image")
+            raise ValueError(f"sample {self._key!r} has no image for this step to work on")
+        return self._image
+
+    def _with_common_shape(self) -> "Sample":
+        rasters = {"image": self._image, "semantic": self._semantic}
+        rasters |= {f"extras[{name!r}]": v._raster for name, v in self._extras.items() if isinstance(v, Dense)}
+        shapes: dict[str, Shape] = {name: raster.shape for name, raster in rasters.items() if raster is not None}
+        if len(set(shapes.values())) > 1:
+            found = ", ".join(f"{name} is {shape}" for name, shape in shapes.items())
+            raise self._error(f"{found}; expected one (height, width), so give all spatial fields the new size at once")
+        shape = next(iter(shapes.values()), None)
+        if shape is None or self._geometry is None:
+            return self._with(_geometry=shape and Geometry.of(shape))
+        if shape == self._geometry.shape:
+            return self
+        return self._with(_geometry=self._geometry.restarted(shape), _original_semantic=None)
+
+    def _moved(self, move: Move, fill: tuple[float, ...] = (0.0,)) -> "Sample":
+        """Move every spatial field. `fill` colours the image's new padding: one value, or one per channel."""
+        sample = self._with(_geometry=self._canvas().moved(move))
+        state = sample.__dict__
+        if self._image is not None:
+            state["_image"] = self._image.moved(move, fill * self._image.channels if len(fill) == 1 else fill)
+        if self._semantic is not None:
+            state["_semantic"] = self._semantic.moved(move)
+        if self._extras:
+            state["_extras"] = {name: _moved_extra(name, value, move) for name, value in self._extras.items()}
+        return sample
+
+    def _rendered(self) -> "Sample":
+        """The same sample with nothing pending."""
+        image, semantic = self._image, self._semantic
+        return self._with(
+            _image=image and SmoothRaster(image.array()),
+            _semantic=semantic and NearestRaster(semantic.array(), semantic.fill),
+            _extras={
+                name: Dense(value.array, value.interpolation, value.fill) if isinstance(value, Dense) else value
+                for name, value in self._extras.items()
+            },
+            _views=tuple(view._rendered() for view in self._views),
+        )
+
+
+def _plain_fields(fields: SampleFields) -> dict[str, Any]:
+    """The fields that hold no pixels, checked, by their private names."""
+    state: dict[str, Any] = {}
+    if "key" in fields:
+        if not isinstance(fields["key"], str):
+            raise TypeError(f"key must be a string, got {fields['key']!r}")
+        state["_key"] = fields["key"]
+    if "path" in fields:
+        state["_path"] = None if fields["path"] is None else os.fspath(fields["path"])
+    if "label" in fields:
+        if not isinstance(fields["label"], Integral | None):
+            raise TypeError(f"label must be an integer class, got {fields['label']!r:.60}; a label map is `semantic`")
+        state["_label"] = None if fields["label"] is None else int(fields["label"])
+    if "extras" in fields:
+        if not isinstance(fields["extras"], Mapping) or not all(isinstance(name, str) for name in fields["extras"]):
+            raise TypeError(f"extras must map names to values, got {fields['extras']!r:.60}")
+        state["_extras"] = dict(fields["extras"])
+    if "views" in fields:
+        state["_views"] = tuple(fields["views"])
+        if not all(isinstance(view, Sample) for view in state["_views"]):
+            raise TypeError("views must hold Samples")
+    return state
+
+
+def _moved_extra(name: str, value: Any, move: Move) -> Any:
+    if isinstance(value, Dense):
+        return value._moved(move)
+    shape = (value.height, value.width) if isinstance(value, Image) else tuple(getattr(value, "shape", ()))
+    if move.before in (shape[:2], shape[-2:]):
+        raise ValueError(
+            f"extras[{name!r}] has the image's size {move.before} and would be left behind; "
+            "wrap it in ss.Dense(...) so that it follows the geometry"
+        )
+    return value

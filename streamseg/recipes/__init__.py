@@ -1,0 +1,15 @@
+"""Published augmentation pipelines, with their references' numbers and rounding rules.
+
+Each takes a source pipe, decoded or not, and returns an unbatched pipe. None shuffles or shards.
+"""
+
+from streamseg.recipes._segmentation import (
+    ade20k_test,
+    ade20k_train,
+    cityscapes_test,
+    cityscapes_train,
+    voc_test,
+    voc_train,
+)
+
+__all__ = ["ade20k_test", "ade20k_train", "cityscapes_test", "cityscapes_train", "voc_test", "voc_train"]

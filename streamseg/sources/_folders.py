@@ -1,0 +1,50 @@
+"""Files without labels."""
+
+import re
+from fnmatch import translate
+
+from streamseg._errors import DataError, some_of
+from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.storage import existing_folder, walk
+from streamseg._listings.files import FileListing
+from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._structures.sample import Sample
+from streamseg._typing import PathLike
+
+
+def files(root: PathLike, pattern: str = "*") -> Pipe[Sample]:
+    """One sample for each file below `root`, sorted by key: its relative path. `decode` reads them as images.
+
+    Args:
+        pattern: A glob, in any letter case. Without a slash it matches file names at any depth. With one it
+            matches the path from `root`, where `**` stands for any number of folders.
+    """
+    if not isinstance(pattern, str) or not pattern:
+        raise TypeError(f"pattern must be a glob such as '*.png', got {pattern!r}")
+    folder = existing_folder(root)
+    parts = pattern.removeprefix("./").split("/") if "/" in pattern else ["**", pattern]
+    globs = [None if part == "**" else re.compile(translate(part), re.IGNORECASE) for part in parts]
+    names = sorted(name for name in walk(folder) if _matches(name.split("/"), globs))
+    return listed_pipe(_listing(folder, names, f"files that match {pattern!r}"), f"files({folder!r}, {pattern!r})")
+
+
+def images(root: PathLike) -> Pipe[Sample]:
+    """One sample for each image file below `root`, sorted by key: its relative path."""
+    folder = existing_folder(root)
+    names = sorted(name for name in walk(folder) if name.lower().endswith(IMAGE_SUFFIXES))
+    return listed_pipe(_listing(folder, names, "image files"), f"images({folder!r})")
+
+
+def _matches(parts: list[str], globs: list[re.Pattern[str] | None]) -> bool:
+    if not globs:
+        return not parts
+    if globs[0] is None:
+        return any(_matches(parts[skipped:], globs[1:]) for skipped in range(len(parts) + 1))
+    return bool(parts and globs[0].match(parts[0])) and _matches(parts[1:], globs[1:])
+
+
+def _listing(folder: str, names: list[str], wanted: str) -> FileListing:
+    if not names:
+        others = sorted(walk(folder))
+        raise DataError(folder, f"expected {wanted}, found {f'only {some_of(others)}' if others else 'no files'}")
+    return FileListing.of_names(folder, names)

@@ -1,0 +1,43 @@
+"""Samples that come from the user's own code."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from streamseg._arguments import flag
+from streamseg._listings.sequence import SampleSequence, SequenceListing
+from streamseg._loading.program import Program
+from streamseg._loading.streams import Fed
+from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._structures.classes import Classes
+from streamseg._structures.sample import Sample
+
+T = TypeVar("T")
+
+
+def samples(sequence: SampleSequence) -> Pipe[Sample]:
+    """The `Sample`s of a list, or of anything with `len` and indexing, which is then read in the workers.
+
+    A sample without a key gets its index.
+    """
+    if isinstance(sequence, Mapping) or not (hasattr(sequence, "__len__") and hasattr(sequence, "__getitem__")):
+        raise TypeError(f"samples takes a sequence, got a {type(sequence).__name__}; for an iterable, use stream")
+    if len(sequence) == 0:
+        raise ValueError("samples takes at least one sample")
+    listing = SequenceListing(sequence)
+    classes = Classes(ignore_index=sequence[0].ignore_index) if isinstance(sequence, list | tuple) else None
+    return listed_pipe(listing, f"samples({type(sequence).__name__})", classes, is_decoded=True)
+
+
+def stream(iterable: Iterable[T] | Callable[[], Iterable[T]], *, endless: bool = False) -> Pipe[T]:
+    """Items of unknown number, read in order: from a `torchdata.nodes` node, a DataPipe or any iterable.
+
+    It has no length and no state. Under `shard`, every rank reads all items and keeps its share.
+
+    Args:
+        iterable: Read anew in each epoch. A generator can be read once only, so give its function instead.
+        endless: Promise that it never ends, which lets it run on several ranks.
+    """
+    if not isinstance(iterable, Iterable) and not callable(iterable):
+        raise TypeError(f"stream takes an iterable or a function that makes one, got {iterable!r:.60}")
+    source = Fed(iterable, flag("endless", endless))
+    return Pipe(Program(source, (f"stream({type(iterable).__name__})",), may_have_pixels=True))
