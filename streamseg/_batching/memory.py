@@ -48,7 +48,7 @@ class MemoryPool:
         except IndexError:
             block = np.empty(capacity + ALIGNMENT, np.uint8)
             block = block[-block.ctypes.data % ALIGNMENT :]
-        return lease(block[:size], _give_back, weakref.ref(spare), block).view(dtype).reshape(shape)
+        return np.ndarray(shape, dtype, lease(block[:size], _give_back, weakref.ref(spare), block))
 
 
 def _give_back(spare: "weakref.ref[deque[Array]]", block: Array) -> None:

@@ -14,7 +14,7 @@ _DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst", "
 
 
 def decode_jpeg(data: bytes, path: str, max_pixels: int) -> Picture:
-    height, width, channels, orientation = _read_header(data, path)
+    data, (height, width, channels), orientation = _read_header(data, path)
     check_size(path, height, width, max_pixels)
     try:
         pixels = simplejpeg.decode_jpeg(data, "RGB" if channels != 4 else "CMYK", strict=True)
@@ -24,13 +24,17 @@ def decode_jpeg(data: bytes, path: str, max_pixels: int) -> Picture:
     else:
         if channels != 4:
             return Picture(pixels, None, orientation, is_lossy=True)
-    # CMYK, rare sampling patterns, and harmless quirks such as bytes between segments.
+    # CMYK, rare sampling patterns, and harmless quirks such as bytes before the end marker.
     return decode_with_pillow(data, path, max_pixels)._replace(orientation=orientation)
 
 
-def _read_header(data: bytes, path: str) -> tuple[int, int, int, int]:
-    """Height, width, channels and EXIF orientation."""
+def _read_header(data: bytes, path: str) -> tuple[bytes, tuple[int, int, int], int]:
+    """The file without stray bytes between its segments, its (height, width, channels), and its orientation.
+
+    libjpeg reports only its first warning, so stray bytes would hide later damage.
+    """
     frame, orientation, at = None, None, 2
+    spans = [(0, at)]
     while 0 <= (at := data.find(b"\xff", at)) <= len(data) - 4 and data[at + 1] != _START_OF_SCAN:
         marker = data[at + 1]
         if marker == 0xFF or marker < 0xC0 or 0xD0 <= marker <= 0xD9:  # fill bytes, and markers without a length
@@ -41,7 +45,10 @@ def _read_header(data: bytes, path: str) -> tuple[int, int, int, int]:
             frame = data[at + 5] << 8 | data[at + 6], data[at + 7] << 8 | data[at + 8], data[at + 9]
         elif marker == _APP1 and orientation is None and data.startswith(b"Exif\0\0", at + 4):
             orientation = exif_orientation(data[at + 4 : end])
+        spans.append((at, end))
         at = end
-    if frame is None:
+    if frame is None or at < 0:
         raise DataError(path, "the JPEG header is damaged or cut short; replace the file")
-    return (*frame, orientation or 1)
+    if sum(end - start for start, end in spans) != at:
+        data = b"".join(data[start:end] for start, end in spans) + data[at:]
+    return data, frame, orientation or 1

@@ -75,7 +75,7 @@ def _unpack(compressed: bytes, height: int, width: int, pixel_bytes: int, path: 
     inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_ZLIB)
     try:
         filtered = inflater.decompress(compressed, expected + 1)
-    except igzip_lib.IsalError as error:
+    except igzip_lib.IsalError as error:  # type: ignore[misc]
         raise _damaged(path, str(error)) from error
     if len(filtered) != expected or not inflater.eof:
         raise _damaged(path, f"its pixels do not fill height {height} × width {width} exactly")

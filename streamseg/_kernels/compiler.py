@@ -7,10 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
-from numba.core import cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -49,26 +46,3 @@ def pixel_helper(function: F) -> F:
 def finite_helper(function: F) -> F:
     """Like `pixel_helper`, for values that are never NaN, so that min and max are one instruction."""
     return cast(F, numba.njit(no_cpython_wrapper=True, fastmath={"contract", "nnan", "nsz"}, **_OPTIONS)(function))
-
-
-def _unaligned_load(bits: int) -> Callable[[Any, Any], Any]:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
-        if context.enable_boundscheck:
-            size = builder.mul(array.nitems, array.itemsize)
-            for byte in (offset, builder.add(offset, offset.type(bits // 8 - 1))):
-                cgutils.do_boundscheck(context, builder, byte, size)
-        address = builder.gep(builder.bitcast(array.data, ir.IntType(8).as_pointer()), [offset])
-        return builder.load(builder.bitcast(address, ir.IntType(bits).as_pointer()), align=1)
-
-    def load(typing_context: Any, array: Any, offset: Any) -> Any:
-        return (types.Integer(f"uint{bits}")(array, offset), generate) if array.layout == "C" else None
-
-    return cast(Callable[[Any, Any], Any], intrinsic(load))
-
-
-load_uint32 = _unaligned_load(32)
-"""load_uint32(array, byte_offset): four bytes of a C-contiguous array as one little-endian word."""
-load_uint64 = _unaligned_load(64)
-"""load_uint64(array, byte_offset): eight bytes of a C-contiguous array as one little-endian word."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamseg._kernels.compiler import helper, kernel, load_uint64
+from streamseg._kernels.compiler import helper, kernel
+from streamseg._kernels.memory import load_uint64
 from streamseg._typing import Array
 
 SHIFT, CENTER, OPENCV, TORCH = range(4)

@@ -55,7 +55,7 @@ def render(
     out: Array,
     planar: bool,
 ) -> None:
-    """Write every element of `out`.
+    """Write every element of `out`. Ordinary stores are used: non-temporal ones measured slower.
 
     Args:
         source: (H, W, C), C-contiguous.
@@ -88,7 +88,7 @@ def render(
     flat_line = line.reshape(channels * count)
     zero = np.zeros((1, channels), fill.dtype)[0]
 
-    origin = np.int64(0)  # a literal would compile _fill once more
+    origin = 0 * width  # a literal 0 would compile _fill once more
     for y in range(out_height):
         own_width = width if y < height else 0
         if top <= y < top + visible_rows:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamseg._kernels.compiler import helper, load_uint32, pixel_helper
+from streamseg._kernels.compiler import helper, pixel_helper
+from streamseg._kernels.memory import load_uint32
 from streamseg._typing import Array
 
 

@@ -45,6 +45,18 @@ def _dimming(sector: np.float32) -> np.float32:
 
 
 @finite_helper
+def _saturation(line: Array, factor: np.float32) -> None:
+    red, green, blue = line[0], line[1], line[2]
+    for x in range(red.size):
+        r, g, b = red[x], green[x], blue[x]
+        value = _most(_most(r, g), b)
+        gain = _least(factor, value / _most(value - _least(_least(r, g), b), _TINY))
+        red[x] = value - (value - r) * gain
+        green[x] = value - (value - g) * gain
+        blue[x] = value - (value - b) * gain
+
+
+@finite_helper
 def _saturation_hue(line: Array, factor: np.float32, shift: np.float32) -> None:
     red, green, blue = line[0], line[1], line[2]
     for x in range(red.size):
@@ -82,7 +94,7 @@ def _float16_bits(values: Array) -> None:
         normal = (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13
         # Adding 0.5 lets the FPU round a subnormal's mantissa into the lowest bits.
         subnormal = np.float32(abs(value) + np.float32(0.5)).view(np.int32) - 0x3F000000
-        half = subnormal if size < 0x38800000 else min(normal, 0x7C00)
+        half = subnormal if size < 0x38800000 else (normal if normal < 0x7C00 else 0x7C00)
         values[x] = np.int32((0x7E00 if size > 0x7F800000 else half) | (bits >> 16 & 0x8000))
 
 
@@ -101,6 +113,8 @@ def run_tones(program: Array, line: Array, flat: Array) -> None:
         operation, a, b = int(program[i, 0]), program[i, 1], program[i, 2]
         if operation == LEVELS:
             _levels(flat, a, b)
+        elif operation == SATURATION_HUE and b == 0:
+            _saturation(line, a)
         elif operation == SATURATION_HUE:
             _saturation_hue(line, a, b)
         elif operation == ROUND:

@@ -96,6 +96,10 @@ def pair_files(folders: Folders, coding: LabelCoding, split: str | None, orphans
         unused = sorted(labels.endings.keys() - set(stems))
         _report_orphans(unlabelled, [labels.path(stem) for stem in unused], len(keys), orphans)
     pairs = [(key, stem) for key, stem in zip(keys, stems, strict=True) if stem is not None]
+    owners: dict[str, str] = {}
+    for key, stem in pairs:
+        if stem != key and owners.setdefault(stem, key) != key:
+            raise DataError(labels.path(stem), f"it could belong to both {owners[stem]} and {key}; rename them")
     return FileListing(
         Strings(key for key, _ in pairs),
         Column(images.folder, (images.ending(key) for key, _ in pairs)),

@@ -1,9 +1,9 @@
 """The only module that knows torch's IterDataPipe, and how DataLoader treats one."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from torch.utils.data import IterDataPipe, get_worker_info
+from torch.utils.data import get_worker_info
 
 from streamseg._errors import warn
 from streamseg._loading.engine import Engine, Options
@@ -12,6 +12,11 @@ from streamseg._loading.passes import Cursor
 from streamseg._loading.program import Program
 from streamseg._loading.streams import feeding
 from streamseg._plan.ranks import Place
+
+if TYPE_CHECKING:  # IterDataPipe's __getattr__ would make every misspelt method pass
+    from torch.utils.data import IterableDataset as IterDataPipe
+else:
+    from torch.utils.data import IterDataPipe
 
 T_co = TypeVar("T_co", covariant=True)
 

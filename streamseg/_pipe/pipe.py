@@ -66,7 +66,7 @@ class Pipe(OrderMethods, PixelMethods, DataPipe[T_co]):
 
     @property
     def num_classes(self) -> int | None:
-        return self._program.classes.count
+        return self._program.classes.number
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -84,7 +84,7 @@ class Pipe(OrderMethods, PixelMethods, DataPipe[T_co]):
         return self._program.classes.ignore_index
 
     def map(self, fn: Callable[[T_co], U]) -> "Pipe[U]":
-        """Yield `fn(sample)`, or `fn(batch)` after `batch`. It runs in the workers; for randomness, use `random_map`."""
+        """Yield `fn(sample)`, or `fn(batch)` after `batch`. It runs in the workers. To draw, use `random_map`."""
         return cast("Pipe[U]", self._then(Map(function("map", fn))))
 
     def random_map(self, fn: Callable[[T_co, np.random.Generator], U]) -> "Pipe[U]":
@@ -152,7 +152,7 @@ class Pipe(OrderMethods, PixelMethods, DataPipe[T_co]):
         return Loader(self._program, Options(workers, executor, target, prefetch, start_method))
 
     def to_node(self, workers: int | None = None, **options: Any) -> Any:
-        """This pipe as a `torchdata.nodes.BaseNode`, with the arguments of `loader`. `sources.stream` is the way back."""
+        """This pipe as a `torchdata.nodes.BaseNode`, with `loader`'s arguments. `sources.stream` is the way back."""
         return iter(self.loader(workers, **options))
 
 

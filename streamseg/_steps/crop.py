@@ -96,7 +96,10 @@ class Pad(FixedStep):
         height, width = max(before[0], self.height or 0), max(before[1], self.width or 0)
         after = height + -height % divisor, width + -width % divisor
         image = sample._image
-        if image is not None and fill != (0,):
-            if len(fill) not in (1, image.channels) or not all(can_hold(image.dtype, value) for value in fill):
-                raise sample._error(f"fill={self.fill} does not suit an image with {image.channels} × {image.dtype}")
-        return sample if after == before else sample._moved(Window(before, after, 0, 0), fill)
+        if (
+            image
+            and any(fill)
+            and not (len(fill) in (1, image.channels) and all(can_hold(image.dtype, v) for v in fill))
+        ):
+            raise sample._error(f"fill={self.fill} does not suit an image with {image.channels} × {image.dtype}")
+        return sample if after == before else sample._moved(Window(before, after, 0, 0), fill if any(fill) else (0,))

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from streamseg._errors import printable
 from streamseg._steps.draws import Draws
@@ -50,7 +50,7 @@ class FixedStep(Step):
         return self.apply(sample)
 
     @classmethod
-    def drawn(cls: type[Any], **fields: Any) -> Any:
+    def drawn(cls, **fields: Any) -> Self:
         """Skip the checks, for a random step whose own arguments have passed them."""
         step = object.__new__(cls)
         step.__dict__.update(fields)

@@ -6,7 +6,7 @@ from streamseg._typing import Color
 
 
 class Classes(NamedTuple):
-    count: int | None = None
+    number: int | None = None
     names: tuple[str, ...] | None = None
     palette: tuple[Color, ...] | None = None
     ignore_index: int = 255

@@ -58,9 +58,9 @@ def segmentation(
     is_recoded = flag("reduce_zero_label", reduce_zero_label) or bool(mapping)
     classes = _classes(num_classes, class_names, None if is_recoded else colors, ignore_index)
     for old, new in mapping.items():
-        if new != classes.ignore_index and not 0 <= new < (classes.count or 2**31):
+        if new != classes.ignore_index and not 0 <= new < (classes.number or 2**31):
             raise ValueError(f"label_map sends {old} to {new}, which is neither a class nor {classes.ignore_index}")
-    coding = LabelCoding(classes.count, classes.ignore_index, reduce_zero_label, mapping, colors)
+    coding = LabelCoding(classes.number, classes.ignore_index, reduce_zero_label, mapping, colors)
     suffixes = _suffixes("image_suffix", image_suffix), _suffixes("label_suffix", label_suffix)
     folders = Folders(existing_folder(images), existing_folder(labels), *suffixes)
     listing = pair_files(folders, coding, None if split is None else os.path.expanduser(split), orphans)

@@ -67,7 +67,7 @@ class SlabWriter:
         if start + size > len(self._memory):
             return np.empty(shape, dtype)
         self._used += _aligned(size)
-        return self._memory[start : start + size].view(dtype).reshape(shape)
+        return np.ndarray(shape, dtype, self._memory, start)
 
     def pack(self, buffers: list[memoryview]) -> tuple[Parcel, int | None]:
         """Copy in what was not rendered in place. Returns a descriptor too, if the slab had to be made or grown."""
@@ -105,7 +105,7 @@ class SlabReader:
             os.close(descriptor)
 
     def unpack(self, parcel: Parcel) -> list[Array]:
-        """The buffers, in place. They are copied if small, or if the user keeps many batches: slabs cost descriptors."""
+        """The buffers in place, or copies if they are small or the user keeps many batches: slabs cost descriptors."""
         must_copy = self._lent - len(self._returned) >= _MOST_LENT
         self._lent += 1
         memory = lease(self._slabs.get(parcel.slab, b""), self._returned.append, parcel.slab)

@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1", GLOO_SOCKET_IFNAME="lo")
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import streamseg as ss
+from streamseg._inspection.generated import CLASS_NAMES, write_shapes
+
+settings.register_profile(
+    "quick", deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with real data and reference results."""
+    folder = Path(os.environ.get("STREAMSEG_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+    if not (folder / "data").is_dir():
+        pytest.skip("needs real data in ../shared, or in STREAMSEG_SHARED")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data(shared):
+    return shared / "data"
+
+
+@pytest.fixture(scope="session")
+def shapes_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shapes")
+    write_shapes(folder, count=23)
+    return folder
+
+
+@pytest.fixture
+def shapes(shapes_folder):
+    """A source of 23 generated JPEG and PNG pairs."""
+    return ss.sources.segmentation(shapes_folder / "images", shapes_folder / "labels", class_names=CLASS_NAMES)
+
+
+@pytest.fixture(scope="session")
+def mmseg():
+    """mmsegmentation 0.30's pipeline steps."""
+    return pytest.importorskip("mmseg.datasets.pipelines", reason="needs scripts/install-mmsegmentation")

@@ -1,0 +1,105 @@
+import collections
+import contextlib
+import dataclasses
+import threading
+
+import pytest
+import torch
+from support import augmented, contents, numbered
+
+import streamseg as ss
+
+Pair = collections.namedtuple("Pair", "left right")
+
+
+@dataclasses.dataclass(frozen=True)
+class Targets:
+    values: torch.Tensor
+
+
+def test_every_tensor_of_a_batch_moves(shapes):
+    pipe = shapes.decode().map(lambda s: s.replace(extras={"n": 1})).views(lambda view: view).batch(2)
+    batch = next(iter(pipe.loader(1, device="meta")))
+    view = batch.views[0]
+    tensors = [batch.is_filler, *batch.original_semantic, *view.images.decompose(), view.semantic, view.extras["n"]]
+    assert {tensor.device.type for tensor in tensors} == {"meta"}
+
+
+def test_what_a_map_makes_of_a_batch_moves_too():
+    def convert(batch):
+        return {"pair": Pair(batch.is_filler, [Targets(batch.is_filler)]), "keys": batch.keys, "batch": batch}
+
+    (result,) = numbered(1).batch(1).map(convert).loader(0, device="meta")
+    assert result["pair"].left.is_meta
+    assert result["pair"].right[0].values.is_meta
+    assert result["batch"].is_filler.is_meta
+    assert result["keys"] == ["0"]
+
+
+@pytest.fixture
+def fake_cuda(monkeypatch):
+    """Records CUDA calls. It shows their order and their streams, not that a GPU accepts them."""
+    calls, local = [], threading.local()
+
+    class Stream:
+        def __init__(self, device, name="side"):
+            self.name = name
+
+        def record_event(self):
+            calls.append(("event", self.name))
+            return len(calls)
+
+        def wait_event(self, event):
+            calls.append(("wait", self.name, calls[event - 1]))
+
+    @contextlib.contextmanager
+    def use(stream):
+        local.name = stream.name
+        yield
+        local.name = "user"
+
+    def to(tensor, device, non_blocking=False):
+        calls.append(("copy", getattr(local, "name", "user"), device, non_blocking, hasattr(tensor, "was_pinned")))
+        return tensor.clone()
+
+    def pin(tensor):
+        pinned = tensor.clone()
+        pinned.was_pinned = True
+        return pinned
+
+    fakes = {"Stream": Stream, "stream": use, "device": lambda device: contextlib.nullcontext()}
+    fakes |= {"device_count": lambda: 2, "current_device": lambda: 1, "current_stream": lambda d: Stream(d, "user")}
+    for name, fake in fakes.items():
+        monkeypatch.setattr(torch.cuda, name, fake)
+    monkeypatch.setattr(torch.Tensor, "to", to)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", pin)
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: calls.append(("claim", stream.name)))
+    return calls
+
+
+@pytest.mark.parametrize("executor", ["threads", "processes"])
+def test_cuda_copies_are_pinned_run_ahead_on_a_side_stream_and_leave_the_state_exact(fake_cuda, executor):
+    loader = numbered(6).batch(2).loader(2, executor=executor, device="cuda")
+    running = iter(loader)
+    assert next(running).keys == ["0", "1"]
+    running._run.copier.pause()
+    copy = ("copy", "side", torch.device("cuda", 1), True, True)
+    assert [call for call in fake_cuda if call[1] == "side"] == [copy, ("event", "side")] * 2
+    assert [call for call in fake_cuda if call[1] == "user"] == [("wait", "user", ("event", "side")), ("claim", "user")]
+    assert loader.state_dict()["position"] == 2
+    loader.close()
+    assert [batch.keys for batch in running] == [["2", "3"], ["4", "5"]]
+    loader.close()
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("streamseg")]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("executor", ["threads", "processes"])
+@pytest.mark.parametrize("late", [False, True])
+def test_a_gpu_gets_the_same_bytes(shapes, executor, late):
+    pipe = augmented(shapes).batch(4, normalize_on_device=late)
+    batches = list(pipe.loader(2, executor=executor, device="cuda"))
+    assert all(batch.images.device.type == "cuda" for batch in batches)
+    assert contents(batch.to("cpu") for batch in batches) == contents(pipe)
+    assert isinstance(pinned := pipe[0].pin_memory(), ss.Batch)
+    assert pinned.semantic.is_pinned()

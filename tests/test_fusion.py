@@ -1,0 +1,100 @@
+"""Any fused chain equals the same chain rendered after every step, and a plain NumPy version of it."""
+
+import numpy as np
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import noise, one
+
+import streamseg as ss
+
+sides = st.integers(1, 40)
+
+
+def step(name, **arguments):
+    return st.tuples(st.just(name), st.fixed_dictionaries(arguments))
+
+
+geometric = st.one_of(
+    step(
+        "resize", height=sides, width=sides, antialias=st.booleans(), label_rule=st.sampled_from(["center", "opencv"])
+    ),
+    step("random_resize", scale=st.just((0.5, 2.0))),
+    step("random_crop", height=sides, width=sides, max_class_ratio=st.sampled_from([0.3, 1.0])),
+    step("flip", direction=st.sampled_from(["horizontal", "vertical", "diagonal"])),
+    step("pad", height=sides, width=sides, fill=st.sampled_from([0, 9, (1, 2, 3)])),
+)
+chains = st.tuples(
+    st.lists(geometric | step("photometric_distortion", p=st.just(0.7)), max_size=6),
+    st.lists(step("normalize"), max_size=1),
+    st.lists(geometric, max_size=3),
+).map(lambda parts: [item for part in parts for item in part])
+
+
+def rendered(sample):
+    return sample.replace(image=sample.image, semantic=sample.semantic)
+
+
+def build(source, chain, between=None):
+    for name, arguments in chain:
+        source = getattr(source, name)(**arguments)
+        source = source.map(between) if between else source
+    return source
+
+
+@settings(max_examples=500)
+@given(sides, sides, chains, st.integers(0, 99), st.booleans())
+def test_fused_equals_step_by_step(height, width, chain, seed, channels_last):
+    source = one(image=noise(height, width, 3), semantic=noise(height, width, high=5)).seed(seed)
+    fused = build(source, chain).batch(1, stride=8, channels_last=channels_last)[0]
+    plain = build(source, chain, rendered).batch(1, stride=8)[0]
+    assert torch.equal(fused.semantic, plain.semantic)
+    assert torch.equal(fused.images.mask, plain.images.mask)
+    assert torch.equal(fused.images.mask, fused.semantic == 255)
+    assert fused.meta == plain.meta
+    # Only a tie can round the other way. Each later colour step may stretch that one level.
+    level = 1 / 57 if fused.meta[0].mean else 1
+    stretch = 4 ** sum(name == "photometric_distortion" for name, _ in chain)
+    difference = (fused.images.tensors.double() - plain.images.tensors.double()).abs()
+    assert difference.max() <= level * stretch + 1e-5
+    assert difference.mean() <= 0.2 * level
+
+
+moves = st.one_of(
+    step("random_crop", height=sides, width=sides),
+    step("flip", direction=st.sampled_from(["horizontal", "vertical"])),
+    step("pad", height=sides, width=sides, fill=st.just(255)),
+)
+
+
+@settings(max_examples=200)
+@given(sides, sides, st.lists(moves, max_size=6))
+def test_crops_flips_and_pads_put_each_pixel_where_the_matrix_says(height, width, chain):
+    y, x = np.indices((height, width), np.uint8)
+    sample = build(one(image=np.dstack([x, y, x]), semantic=x), chain)[0]
+    rows, columns = np.nonzero(sample.semantic != 255)
+    origins = np.stack([*sample.image[rows, columns, :2].T + 0.5, np.ones(len(rows))])
+    assert np.array_equal(np.array(sample.meta.matrix) @ origins, [columns + 0.5, rows + 0.5])
+    assert np.array_equal(sample.image[..., 2], sample.semantic)
+
+
+@given(sides, sides, chains)
+def test_looking_at_a_sample_changes_nothing(height, width, chain):
+    def look(sample):
+        assert sample.image.shape[:2] == sample.semantic.shape
+        return sample
+
+    source = one(image=noise(height, width, 3), semantic=noise(height, width, high=5))
+    assert np.array_equal(build(source, chain)[0].image, build(source, chain, look)[0].image)
+
+
+def test_two_resamplings_stay_two():
+    board = np.indices((16, 16)).sum(0) % 2 * 255
+    sample = one(image=board.astype(np.uint8), semantic=board // 255).resize(scale=0.5).resize(scale=2)[0]
+    assert np.ptp(sample.image) < 10
+    assert np.ptp(sample.semantic) == 0
+
+
+def test_only_the_window_is_rendered():
+    huge = ss.sources.samples([ss.Sample(image=noise(8, 8, 3), semantic=noise(8, 8))]).resize(scale=100_000)
+    assert huge.crop(top=5, left=5, height=4, width=4).batch(1)[0].images.tensors.shape == (1, 3, 4, 4)
