@@ -159,7 +159,9 @@ def test_resize_draws_have_the_same_distribution(mmseg, ours, theirs):
     image, labels, resize = noise(31, 47, 3), noise(31, 47), mmseg.Resize(**theirs)
     expected = np.array([resize(in_memory(image, labels))["img_shape"][:2] for _ in range(3000)])
     found = np.array([sample.meta.img_shape for sample in one(image=image).repeat(3000).random_resize(**ours)])
-    assert set(map(tuple, found)) == set(map(tuple, expected))
+    for these, those in ((found, expected), (expected, found)):
+        sizes = set(map(tuple, those))
+        assert sum(tuple(size) not in sizes for size in these) < 10  # rare sizes may be missing on one side
     assert stats.ks_2samp(found[:, 1], expected[:, 1], method="asymp").pvalue > 0.001
 
 

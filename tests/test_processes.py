@@ -187,7 +187,7 @@ def test_many_held_batches_need_few_files_and_nothing_in_dev_shm(shapes, spare_f
     assert contents(held) == expected
 
 
-@pytest.mark.parametrize("spare", [3, 9])
+@pytest.mark.parametrize("spare", [3, 8])
 def test_too_low_a_file_limit_says_what_is_needed(shapes, spare_files, spare):
     pipe = augmented(shapes).batch(1)
     pipe[0]

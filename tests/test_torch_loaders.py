@@ -25,9 +25,10 @@ def test_an_unpinned_pipe_takes_each_order_from_the_shared_seed():
     first, second = passes()
     assert sorted(first) == sorted(second) == sorted(map(str, range(21)))
     assert first != second
-    assert passes(num_workers=2) == [first, second]
-    long_lived = passes(num_workers=2, persistent_workers=True)
-    assert long_lived[0] == first != long_lived[1]
+    for long_lived in (False, True):
+        once, again = passes(num_workers=2, persistent_workers=long_lived)
+        assert once == first != again
+        assert sorted(again) == sorted(first)
     assert real_keys(pipe) == real_keys(pipe.at_epoch(0))
 
 

@@ -31,6 +31,9 @@ class Loader(Generic[T_co]):
     It is deliberately no DataLoader, so that trainers do not shard it a second time.
     """
 
+    batch_sampler = None
+    """Lightning reads this wherever it finds a `sampler`."""
+
     def __init__(self, program: Program, options: Options) -> None:
         self._program = program
         self._engine = Engine(program, options)

@@ -83,14 +83,18 @@ class Repeated(Order):
 
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
         rounds, within = np.divmod(positions, max(self.inner.finite_length, 1))
-        indices, occurrences = np.empty_like(positions), rounds * self.inner.rounds
+        if len(numbers := set(rounds.tolist())) <= 1:  # as in nearly every step
+            return self._locate_in_round(within, max(numbers, default=0), key)
+        indices, occurrences = np.empty_like(positions), np.empty_like(positions)
         by_round = np.argsort(rounds, kind="stable")
-        for group in np.split(by_round, np.flatnonzero(np.diff(rounds[by_round])) + 1) if len(positions) else ():
-            number = int(rounds[group[0]])
-            round_key = derive(key, "round", number, self.inner.rounds) if number else key
-            indices[group], inner_occurrences = self.inner.locate(within[group], round_key)
-            occurrences[group] += inner_occurrences
+        for group in np.split(by_round, np.flatnonzero(np.diff(rounds[by_round])) + 1):
+            indices[group], occurrences[group] = self._locate_in_round(within[group], int(rounds[group[0]]), key)
         return indices, occurrences
+
+    def _locate_in_round(self, positions: Array, number: int, key: int) -> tuple[Array, Array]:
+        round_key = derive(key, "round", number, self.inner.rounds) if number else key
+        indices, occurrences = self.inner.locate(positions, round_key)
+        return indices, occurrences + number * self.inner.rounds
 
 
 class Filtered(Order):

@@ -92,7 +92,8 @@ class Processes:
             self._receive(worker)
         result = self._early.pop(ticket)
         if isinstance(result, Raised):
-            raise result.error()
+            with self._explaining_limits():
+                raise result.error()
         return result
 
     def _receive(self, worker: _Worker) -> None:

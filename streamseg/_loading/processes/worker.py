@@ -1,5 +1,6 @@
 """What runs in a worker process."""
 
+import gc
 import os
 import pickle
 import queue
@@ -8,7 +9,8 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
@@ -23,12 +25,20 @@ STOP = b""
 _PARENT_CHECK_SECONDS = 0.25
 
 
-def as_socket(connection: Connection) -> socket.socket:
-    return socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
+@contextmanager
+def as_socket(connection: Connection) -> Iterator[socket.socket]:
+    """The connection's own descriptor, for passing others through it."""
+    channel = socket.socket(fileno=connection.fileno())
+    try:
+        channel.setblocking(True)  # whatever the user's default timeout
+        yield channel
+    finally:
+        channel.detach()
 
 
 def serve(connection: Connection, work: Work | None, parent: int | None) -> None:
     """Run jobs until told to stop. Without `work`, it is the first message."""
+    gc.freeze()  # else a collection would write to every inherited object, and so copy the parent's heap
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # not a trainer's handler, inherited through fork
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()

@@ -1,0 +1,68 @@
+"""The examples in the README, the docs and the notebooks run."""
+
+import re
+import shutil
+
+import pytest
+import torch
+from support import PROJECT
+
+from streamseg._inspection.generated import write_shapes
+
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    """A folder with the `data` that the examples name."""
+    folder = tmp_path_factory.mktemp("docs")
+    write_shapes(folder / "data/shapes", count=24)
+    for split in ("training", "validation"):
+        for ours, theirs in (("images", "images"), ("labels", "annotations")):
+            shutil.copytree(folder / "data/shapes" / ours, folder / "data/ADEChallengeData2016" / theirs / split)
+    return folder
+
+
+def run(page):
+    names = {"epochs": 1, "model": torch.nn.Conv2d(3, 150, 1), "criterion": torch.nn.CrossEntropyLoss(ignore_index=255)}
+    for code in examples(page):
+        exec(compile(code.replace('device="cuda"', 'device="cpu"'), str(page), "exec"), names)
+    return names
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.name)
+def test_examples_run(page, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    assert "ss" in run(page)
+
+
+@pytest.mark.parametrize("files", ["generated", "real"])
+def test_the_opening_example(files, request, tmp_path, monkeypatch):
+    (tmp_path / "data").mkdir()
+    if files == "real":
+        folder = request.getfixturevalue("data") / "ade20k"
+    else:
+        folder = request.getfixturevalue("workspace") / "data/ADEChallengeData2016"
+    (tmp_path / "data/ADEChallengeData2016").symlink_to(folder)
+    monkeypatch.chdir(tmp_path)
+    names = run(PAGES[0])
+    assert names["loss"].isfinite()
+    assert names["loader"].epoch == 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("path", sorted((PROJECT / "notebooks").glob("*.ipynb")), ids=lambda path: path.name)
+def test_notebooks_run_and_draw(path, tmp_path):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    notebook = nbformat.read(path, as_version=4)
+    nbclient.NotebookClient(notebook, timeout=200, resources={"metadata": {"path": tmp_path}}).execute()
+    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
