@@ -99,9 +99,7 @@ def listing(folder, count):
     )
     for start_method in ("fork", "spawn"):
         small, large = (worker_memory(part.shuffle().batch(250), start_method) for part in (tiny(folder), pipe))
-        print(
-            f"  private MB of each of 4 workers ({start_method}) through an epoch: {large}; with a small listing: {small}"
-        )
+        print(f"  {start_method}: private MB of each of 4 workers through an epoch {large}; on few files {small}")
 
 
 def tiny(folder):

@@ -2,7 +2,10 @@
 
 import argparse
 import itertools
+import multiprocessing
+import statistics
 import time
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import psutil
@@ -10,14 +13,48 @@ from timing import drain, machine, ratio, time_in_turns
 
 import streamseg as ss
 
+SAMPLES = 320
+
+
+def training_pipe(source):
+    return ss.recipes.ade20k_train(source.shuffle().repeat().take(SAMPLES)).batch(4, stride=32)
+
+
+def run_on_request(source, rank, connection):
+    loader = training_pipe(source).shard(rank, 2).loader(1)
+    while connection.recv():
+        connection.send(drain(loader))
+
+
+@contextmanager
+def two_programs(source):
+    """Two processes that share nothing, each with half the samples: the most that this machine allows."""
+    ends = [multiprocessing.Pipe() for _ in range(2)]
+    for rank, (_, theirs) in enumerate(ends):
+        multiprocessing.Process(target=run_on_request, args=(source, rank, theirs), daemon=True).start()
+
+    def run():
+        for ours, _ in ends:
+            ours.send(True)
+        return sum(ours.recv() for ours, _ in ends)
+
+    yield run
+    for ours, _ in ends:
+        ours.send(False)
+
 
 def scaling(source, rounds):
-    pipe = ss.recipes.ade20k_train(source.shuffle().repeat().take(320)).batch(4, stride=32)
+    with ExitStack() as stack:
+        passes = {"apart": stack.enter_context(two_programs(source))}
+        for executor, workers in itertools.product(("threads", "processes"), (1, 2)):
+            loader = stack.enter_context(training_pipe(source).loader(workers, executor=executor))
+            passes[executor, workers] = partial(drain, loader)
+        times = time_in_turns(passes, rounds, time.perf_counter)
     for executor in ("threads", "processes"):
-        with pipe.loader(1, executor=executor) as one, pipe.loader(2, executor=executor) as two:
-            times = time_in_turns({"one": partial(drain, one), "two": partial(drain, two)}, rounds, time.perf_counter)
-        best = ", ".join(f"{name} {1e3 / min(values):.0f}" for name, values in times.items())
-        print(f"{executor}: two workers are {ratio(times['one'], times['two'])} one; samples a second at best: {best}")
+        one, two = times[executor, 1], times[executor, 2]
+        speeds = " and ".join(f"{1e3 / statistics.median(values):.0f}" for values in (one, two))
+        print(f"{executor}: two workers are {ratio(one, two)} one, at {speeds} samples a second")
+    print(f"two separate programs are {ratio(times['threads', 1], times['apart'])} one thread")
 
 
 def memory(source):

@@ -13,7 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Numba's cache watches only a kernel's own file. Naming entries after all of them catches changed helpers too.
 _SOURCES_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 if hasattr(os, "register_at_fork"):
     # A child forked while another thread compiles would wait for this lock forever.
@@ -24,13 +24,18 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, nogil: bool = True) -> F:
     """Compile a function that Python calls. Its arithmetic is strict IEEE."""
     function.__qualname__ += f"_{_SOURCES_DIGEST:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
     try:
-        return cast(F, numba.njit(cache=True, fastmath=False, **_OPTIONS)(function))
+        return cast(F, numba.njit(cache=True, nogil=nogil, fastmath=False, **_OPTIONS)(function))
     except RuntimeError:  # no folder is writable, so each process compiles for itself
-        return cast(F, numba.njit(fastmath=False, **_OPTIONS)(function))
+        return cast(F, numba.njit(nogil=nogil, fastmath=False, **_OPTIONS)(function))
+
+
+def brief_kernel(function: F) -> F:
+    """A kernel of a few microseconds. It keeps the GIL, since getting that back can take longer."""
+    return kernel(function, nogil=False)
 
 
 def helper(function: F) -> F:

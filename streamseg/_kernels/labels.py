@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamseg._kernels.compiler import helper, kernel
+from streamseg._kernels.compiler import brief_kernel, helper, kernel
 from streamseg._kernels.memory import load_uint64
 from streamseg._typing import Array
 
@@ -34,7 +34,7 @@ def _trace_axis(program: Array, column: int, length: int) -> Array:
     return indices
 
 
-@kernel
+@brief_kernel
 def trace(program: Array, height: int, width: int) -> tuple[Array, Array]:
     """Follow each output row and column back to its source index, or to −1 in padding.
 
@@ -72,6 +72,19 @@ def gather(source: Array, rows: Array, columns: Array, fill: Array, out: Array) 
                 real[x] = values[np.uint64(picks[x])]
         for x in range(target.size):
             target[x] = line[x]
+
+
+@kernel
+def mark_outside(out: Array, top: int, left: int, bottom: int, right: int) -> None:
+    """Set `out`, (H, W) bool, to False in a box and to True around it."""
+    for y in range(out.shape[0]):
+        row = out[y]
+        start, stop = (left, right) if top <= y < bottom else (0, 0)
+        for x in range(row.size):
+            row[x] = True
+        inside = row[start:stop]
+        for x in range(inside.size):
+            inside[x] = False
 
 
 @kernel

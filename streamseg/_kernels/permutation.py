@@ -5,7 +5,7 @@ Stored loader state depends on these exact numbers: they must never change.
 
 import numpy as np
 
-from streamseg._kernels.compiler import helper, kernel
+from streamseg._kernels.compiler import brief_kernel, helper
 from streamseg._typing import Array
 
 _ROUNDS = 8
@@ -20,7 +20,7 @@ def _mix(value: np.uint64) -> np.uint64:
     return value ^ value >> np.uint64(31)
 
 
-@kernel
+@brief_kernel
 def permute(positions: Array, length: int, key: int) -> Array:
     """Where each of `positions`, int64 in 0..length − 1, goes. `key` is below 2**63.
 

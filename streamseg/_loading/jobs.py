@@ -46,6 +46,7 @@ class Failures(dict[int, DataError]):
 
 def read_item(reader: Callable[[Any], Sample], epoch_name: str, entry: Entry) -> Item:
     sample = call(reader, entry.record)
+    sample = _as_filler(sample) if entry.is_filler else sample  # for a map that turns it into something else
     return Item(sample, f"{epoch_name}\0{entry.occurrence}\0{sample.key}", entry.is_filler)
 
 
@@ -75,9 +76,7 @@ def _as_filler(sample: Sample) -> Sample:
 
 
 def run_chain(chain: Chain, item: Item) -> Item:
-    # Flagged first as well, for a map that turns the sample into something else.
-    value = _as_filler(item.value) if item.is_filler and isinstance(item.value, Sample) else item.value
-    return Item(chain.run(value, item.name), item.name, item.is_filler, item.end)
+    return item._replace(value=chain.run(item.value, item.name))
 
 
 def thread_budget(has_user_code: bool) -> AbstractContextManager[None]:
@@ -93,13 +92,18 @@ class JobRunner:
         openmp_libraries()  # the search takes the dynamic loader's lock, which must not be held across a fork
 
     def __call__(self, job: Job, allocate: Allocate) -> Any:
-        items, failures = [], Failures()
+        failures = Failures() if self._collects_errors else None
         with thread_budget(self._has_user_code):
-            for slot, entry in enumerate(job.entries):
-                try:
-                    items.append(run_chain(self._chain, read_item(self._reader, job.epoch_name, entry)))
-                except DataError as error:
-                    if not self._collects_errors:
-                        raise
-                    failures[slot] = error
-        return failures or self._finish(items, allocate)
+            items = [self._read(job, slot, failures) for slot in range(len(job.entries))]
+            values = self._chain.run_all([item.value for item in items], [item.name for item in items], failures)
+        done = [Item(value, item.name, item.is_filler) for value, item in zip(values, items, strict=True)]
+        return failures or self._finish(done, allocate)
+
+    def _read(self, job: Job, slot: int, failures: Failures | None) -> Item:
+        try:
+            return read_item(self._reader, job.epoch_name, job.entries[slot])
+        except DataError as error:
+            if failures is None:
+                raise
+            failures[slot] = error
+            return Item(None, "")

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamseg._kernels.labels import mark_outside
 from streamseg._rendering.moves import Mirror, Move, Window, trace
 from streamseg._typing import Array, Shape
 
@@ -55,10 +56,7 @@ class Geometry(NamedTuple):
 
     def write_padding(self, out: Array) -> None:
         """Set `out`, a boolean (H, W) at least as large as the canvas, to True on all but the real pixels."""
-        top, left, bottom, right = self.real
-        if (bottom - top, right - left) != out.shape:
-            out.fill(True)
-        out[top:bottom, left:right] = False
+        mark_outside(out, *self.real)
 
 
 def _moved_box(box: Box, move: Move) -> Box:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from typing import Any, ClassVar, Self
 
-from streamseg._errors import printable
+from streamseg._errors import DataError, printable
 from streamseg._steps.draws import Draws
 from streamseg._structures.sample import Sample
 
@@ -94,26 +94,38 @@ class Chain:
 
     def run(self, value: Any, name: str) -> Any:
         """`name` stands for this sample in this epoch."""
-        key = getattr(value, "_key", None)
+        return self.run_all([value], [name])[0]
+
+    def run_all(self, values: list[Any], names: list[str], failures: dict[int, DataError] | None = None) -> list[Any]:
+        """Run each step on all values before the next step, while its code is still in the CPU's cache.
+
+        With `failures`, a bad sample's error goes there, by its index, and the others go on.
+        """
+        results = list(values)
         for step, label in self._labelled:
-            try:
-                if step.is_users:
-                    value = step.run(value, name + label)
-                elif not isinstance(value, Sample):
-                    raise TypeError(f"{step.kind} takes an ss.Sample, but got a {type(value).__name__}")
-                elif value._views:
-                    value = _run_on_views(step, value, name + label)
-                else:
-                    value = step.run(value, name + label)
-            except Exception as error:
-                error.add_note(printable(f"in step {step}" + (f" on sample {key!r}" if key else "")))
-                raise
-        return value
+            for index, value in enumerate(results):
+                if failures and index in failures:
+                    continue
+                try:
+                    results[index] = _run_step(step, value, names[index] + label)
+                except Exception as error:
+                    key = getattr(values[index], "_key", None)
+                    error.add_note(printable(f"in step {step}" + (f" on sample {key!r}" if key else "")))
+                    if failures is None or not isinstance(error, DataError):
+                        raise
+                    failures[index] = error
+        return results
 
     def __str__(self) -> str:
         return ".".join(map(str, self.steps)) or "unchanged"
 
 
-def _run_on_views(step: Step, sample: Sample, name: str) -> Sample:
+def _run_step(step: Step, sample: Any, name: str) -> Any:
+    if step.is_users:
+        return step.run(sample, name)
+    if not isinstance(sample, Sample):
+        raise TypeError(f"{step.kind} takes an ss.Sample, but got a {type(sample).__name__}")
+    if not sample._views:
+        return step.run(sample, name)
     results = [step.run(view, f"{name}\0view{number}") for number, view in enumerate(sample._views)]
     return sample._with(_views=tuple(view for result in results for view in result._views or (result,)))

@@ -5,9 +5,9 @@ import os
 import signal
 import sys
 from pathlib import Path
+from pipes import make_pipes
 
 import torch.distributed as dist
-from pipes import make_pipes
 from support import sample_contents
 
 folder, scratch, kill_after = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
