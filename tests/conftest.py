@@ -1,7 +1,9 @@
 import os
 from pathlib import Path
 
-os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1", GLOO_SOCKET_IFNAME="lo")
+os.environ.update(
+    NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_OFFLINE="1", GLOO_SOCKET_IFNAME="lo"
+)
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 
 import pytest
@@ -47,3 +49,13 @@ def shapes(shapes_folder):
 def mmseg():
     """mmsegmentation 0.30's pipeline steps."""
     return pytest.importorskip("mmseg.datasets.pipelines", reason="needs scripts/install-mmsegmentation")
+
+
+@pytest.fixture(scope="session")
+def coco_val(data):
+    return data / "coco/val2017", data / "coco/annotations/instances_val2017.json"
+
+
+@pytest.fixture(scope="session")
+def coco_panoptic(data):
+    return data / "coco_panoptic/val2017", data / "coco_panoptic/annotations/panoptic_val2017.json"

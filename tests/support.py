@@ -1,6 +1,7 @@
 """Small helpers that many tests share."""
 
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -85,10 +86,12 @@ def environment(**extra):
     return {**os.environ, "PYTHONPATH": str(PROJECT / "tests"), "OMP_NUM_THREADS": "1", **extra}
 
 
-def python(*arguments, cwd=None, **variables):
+def python(*arguments, cwd=None, timeout=280, **variables):
     """Run Python to its end and return what it printed."""
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment(**variables), timeout=280)
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=environment(**variables), timeout=timeout
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -97,3 +100,24 @@ def torchrun(ranks):
     """Python's arguments to start a script on `ranks` processes over loopback."""
     rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     return ["-m", "torch.distributed.run", *rendezvous, f"--nproc-per-node={ranks}"]
+
+
+def coco_files(folder, *objects, height=100, width=100, categories=(1,), **options):
+    """A COCO source of one image, `a.png`. Each object's keys override those of a plain record."""
+    save(folder / "a.png", np.zeros((height, width), np.uint8))
+    plain = {"image_id": 5, "category_id": categories[0], "bbox": [1, 1, 8, 8]}
+    document = {
+        "images": [{"id": 5, "file_name": "a.png", "height": height, "width": width}],
+        "categories": [
+            {"id": n, "name": f"class {n}", "keypoints": ["nose", "left_eye", "right_eye"]} for n in categories
+        ],
+        "annotations": [plain | {"id": 10 + number} | record for number, record in enumerate(objects)],
+    }
+    (folder / "a.json").write_text(json.dumps(document))
+    return ss.sources.coco(folder, folder / "a.json", **options)
+
+
+def rectangle(left, top, width, height):
+    """A COCO record's box and polygon."""
+    ring = [left, top, left + width, top, left + width, top + height, left, top + height]
+    return {"bbox": [left, top, width, height], "segmentation": [ring]}

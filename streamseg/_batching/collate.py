@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from streamseg._batching.extras import collate_extras
+from streamseg._batching.instances import collate_instances
 from streamseg._batching.memory import Allocate
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Window
@@ -32,6 +33,8 @@ class Batching:
     dtype: torch.dtype | None = None
     channels_last: bool = False
     normalize_on_device: bool = False
+    height: int | None = None
+    width: int | None = None
 
     def collate(self, samples: Sequence[Sample], is_filler: Sequence[bool], allocate: Allocate) -> Batch:
         for sample in samples:
@@ -48,16 +51,29 @@ class Batching:
         if any(sample._views for sample in samples):
             fields["views"] = [self.collate(view, is_filler, allocate) for view in _views(samples)]
         elif geometries := _all_or_none(samples, "_geometry", "pixels"):
-            height, width = (max(geometry.shape[axis] for geometry in geometries) for axis in (0, 1))
-            canvas = height + -height % self.stride, width + -width % self.stride
+            canvas = self._canvas(samples, geometries)
             histories = [_padded(history, canvas) for history in histories]
             if images := _all_or_none(samples, "_image", "image"):
                 fields |= self._images(samples, images, geometries, canvas, allocate)
             if label_maps := _all_or_none(samples, "_semantic", "label map"):
                 fields["semantic"] = _semantic(samples, label_maps, canvas, allocate)
+        if "views" not in fields and (instances := _all_or_none(samples, "_instances", "instances")):
+            fields["instances"] = collate_instances(samples, instances, canvas, allocate)
         fields["extras"] = collate_extras(samples, canvas, allocate)
         originals = [sample._original_semantic for sample in samples if sample._original_semantic is not None]
         return Batch(fields, histories, originals if len(originals) == len(samples) else None, samples[0]._ignore_index)
+
+    def _canvas(self, samples: Sequence[Sample], geometries: list[Geometry]) -> Shape:
+        if self.height is None or self.width is None:
+            height, width = (max(geometry.shape[axis] for geometry in geometries) for axis in (0, 1))
+            return height + -height % self.stride, width + -width % self.stride
+        for sample, geometry in zip(samples, geometries, strict=True):
+            if geometry.shape[0] > self.height or geometry.shape[1] > self.width:
+                canvas = f"batch(height={self.height}, width={self.width})"
+                raise sample._error(
+                    f"its (height, width) {geometry.shape} does not fit {canvas}; resize or crop it first"
+                )
+        return self.height, self.width
 
     def _images(
         self,
@@ -97,6 +113,8 @@ def _before_normalizing(images: list[SmoothRaster], geometries: list[Geometry]) 
     """The 8-bit images, if normalising them later and zeroing what the mask marks gives the same values."""
     raw = []
     for image, geometry in zip(images, geometries, strict=True):
+        if geometry.real is None:
+            return None
         top, left, bottom, right = geometry.real
         unnormalized = image.unnormalized()
         if unnormalized is None or (bottom - top, right - left) != (image.rows.visible, image.columns.visible):

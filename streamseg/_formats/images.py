@@ -3,9 +3,11 @@
 from streamseg._errors import DataError
 from streamseg._formats import jpeg, png, tiff
 from streamseg._formats.picture import Picture
-from streamseg._formats.pillow import decode_with_pillow
+from streamseg._formats.pillow import decode_with_pillow, header_shape
 from streamseg._formats.storage import read_bytes
+from streamseg._typing import Shape
 
+DEFAULT_MAX_PIXELS = 500_000_000
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif"),
     *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".tga"),
@@ -14,6 +16,14 @@ IMAGE_SUFFIXES = (
 
 def read_picture(path: str, max_pixels: int) -> Picture:
     return decode_picture(read_bytes(path), path, max_pixels)
+
+
+def read_shape(path: str) -> Shape:
+    """The upright size, from the header where that can tell."""
+    if shape := header_shape(path):
+        return shape
+    height, width, _ = read_picture(path, DEFAULT_MAX_PIXELS).upright().pixels.shape
+    return height, width
 
 
 def decode_picture(data: bytes, path: str, max_pixels: int) -> Picture:

@@ -1,12 +1,14 @@
 """Every image format that has no fast path."""
 
 import io
+import os
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from streamseg._errors import DataError
-from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size, full_palette
+from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size, exif_orientation, full_palette
+from streamseg._typing import Shape
 
 # Named one by one, since some of Pillow's other plugins run programs on the file.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TIFF", "JPEG2000", "AVIF", "TGA")
@@ -25,6 +27,18 @@ def decode_with_pillow(data: bytes, path: str, max_pixels: int) -> Picture:
         raise DataError(path, f"expected an image, found a file that starts with {data[:16]!r}; replace it") from error
     except Exception as error:  # plugins raise many types on damaged files
         raise DataError(path, f"the image is damaged or cut short ({error}); replace the file") from error
+
+
+def header_shape(path: str) -> Shape | None:
+    """The upright size of an ordinary JPEG, PNG or BMP, without decoding it."""
+    try:
+        if not os.path.isfile(path):
+            return None
+        with Image.open(path, formats=("JPEG", "PNG", "BMP")) as image:
+            is_turned = exif_orientation(image.info.get("exif", b"")) >= 5
+            return (image.width, image.height) if is_turned else (image.height, image.width)
+    except Exception:  # a full decode will say what is wrong
+        return None
 
 
 def _to_picture(image: Image.Image) -> Picture:

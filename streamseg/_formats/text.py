@@ -15,8 +15,11 @@ _BYTE_ORDER_MARKS = (
 
 
 def read_text(path: str) -> str:
+    return decode_text(read_bytes(path), path)
+
+
+def decode_text(data: bytes, path: str) -> str:
     """UTF-8, or UTF-16 or UTF-32 with a byte-order mark. Other encodings are not guessed."""
-    data = read_bytes(path)
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
     try:
         text = data.decode(encoding)

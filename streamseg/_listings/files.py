@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError
-from streamseg._formats.images import read_picture
+from streamseg._formats.images import read_picture, read_shape
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.picture import Picture
 from streamseg._listings.listing import Listing
@@ -17,6 +17,7 @@ from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._structures.sample import DecodeOptions, Sample
+from streamseg._typing import Shape
 
 
 class Column:
@@ -34,7 +35,7 @@ class Column:
 
 class LabelFiles(NamedTuple):
     column: Column
-    coding: LabelCoding
+    coding: LabelCoding | None
     stems: dict[int, str]
     """The few names that differ from their key, in letter case or in Unicode form."""
 
@@ -59,6 +60,9 @@ class FileListing(Listing):
         label_path = None if labels is None else labels.column.path(index, labels.stems.get(index, key))
         return key, self._images.path(index, key), label_path
 
+    def shape(self, index: int) -> Shape:
+        return read_shape(self.record(index)[1])
+
     def _digest(self) -> str:
         return self._keys.digest()
 
@@ -69,29 +73,32 @@ def _listed(coding: LabelCoding | None, record: tuple[str, str, str | None]) -> 
     return Sample._of(_key=key, _path=path, _decoder=partial(_decode, label_path, coding), _ignore_index=ignore_index)
 
 
-def _decode(label_path: str | None, coding: LabelCoding | None, sample: Sample, options: DecodeOptions) -> Sample:
-    path = sample.path or sample.key
-    stored = read_picture(path, options.max_pixels)
+def with_image(sample: Sample, options: DecodeOptions) -> tuple[Sample, Picture]:
+    """The listed sample with its image, and that image as it is stored."""
+    stored = read_picture(sample.path or sample.key, options.max_pixels)
     pixels = (stored.upright() if options.apply_exif else stored).colors()
     image = SmoothRaster(pixels.astype(np.float32) if pixels.dtype == np.float16 else pixels)
-    decoded = sample._with(_decoder=None, _image=image, _geometry=Geometry.of(image.shape))
+    return sample._with(_decoder=None, _image=image, _geometry=Geometry.of(image.shape)), stored
+
+
+def _decode(label_path: str | None, coding: LabelCoding | None, sample: Sample, options: DecodeOptions) -> Sample:
+    decoded, stored = with_image(sample, options)
     if label_path is not None and coding is not None:
         label = read_picture(label_path, options.max_pixels)
         ids = coding.class_ids(label.upright() if options.apply_exif else label, label_path)
-        if ids.shape != image.shape:
-            raise DataError(label_path, _size_mismatch(ids.shape, image.shape, path, stored, options))
+        if ids.shape != (shape := decoded._canvas().shape):
+            raise DataError(
+                label_path,
+                f"the label is {ids.shape[0]}×{ids.shape[1]} (height × width), but its image {sample.path} is "
+                f"{shape[0]}×{shape[1]}; {exif_advice(ids.shape, shape, stored, options) or 'export them at one size'}",
+            )
         decoded = decoded._with(_semantic=NearestRaster(ids, coding.ignore_index), _original_semantic=ids)
     return decoded._with_common_shape() if sample._extras else decoded
 
 
-def _size_mismatch(
-    label: tuple[int, ...], image: tuple[int, int], path: str, stored: Picture, options: DecodeOptions
-) -> str:
-    fix = "export them again at one size"
-    if stored.orientation >= 5 and label == image[::-1]:
-        policy = "ignore" if options.apply_exif else "apply"
-        fix = f"the image has EXIF orientation {stored.orientation}, and they match with decode(exif={policy!r})"
-    return (
-        f"the label is {label[0]}×{label[1]} (height × width), but its image {path} is {image[0]}×{image[1]}; "
-        f"expected the same size; {fix}"
-    )
+def exif_advice(expected: tuple[int, ...], found: Shape, stored: Picture, options: DecodeOptions) -> str | None:
+    """The fix for sizes that differ by the image's EXIF turn."""
+    if stored.orientation < 5 or expected != found[::-1]:
+        return None
+    policy = "ignore" if options.apply_exif else "apply"
+    return f"the image has EXIF orientation {stored.orientation}, and they match with decode(exif={policy!r})"

@@ -84,7 +84,7 @@ class Folders(NamedTuple):
     label_suffixes: Sequence[str]
 
 
-def pair_files(folders: Folders, coding: LabelCoding, split: str | None, orphans: Orphans) -> FileListing:
+def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, orphans: Orphans) -> FileListing:
     """Pairs sorted by key, or in the order of the `split` file."""
     images, labels = _sides(folders)
     keys = sorted(images.endings) if split is None else _split_stems(split, images, labels)

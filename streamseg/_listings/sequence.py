@@ -3,9 +3,11 @@
 from collections import Counter
 from typing import Protocol
 
+from streamseg._formats.images import read_shape
 from streamseg._listings.listing import Listing
 from streamseg._listings.strings import Strings
 from streamseg._structures.sample import Sample
+from streamseg._typing import Shape
 
 
 class SampleSequence(Protocol):
@@ -34,6 +36,10 @@ class SequenceListing(Listing):
 
     def record(self, index: int) -> int:
         return index
+
+    def shape(self, index: int) -> Shape:
+        sample = self.sample(index)
+        return read_shape(sample.path) if sample._decoder and sample.path else sample._canvas().shape
 
     def _digest(self) -> str:
         return "unread" if self._keys is None else self._keys.digest()

@@ -9,6 +9,7 @@ from streamseg._batching.memory import Allocate
 from streamseg._errors import DataError
 from streamseg._loading.thread_budget import openmp_libraries, single_threaded
 from streamseg._steps.custom import call
+from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain
 from streamseg._structures.sample import Sample
 
@@ -36,7 +37,10 @@ class Entry(NamedTuple):
 
 
 class Job(NamedTuple):
+    """`end` is the position that follows the global step, and so names that step on every rank."""
+
     epoch_name: str
+    end: int
     entries: list[Entry]
 
 
@@ -68,7 +72,7 @@ class Finisher:
         if not self._after.steps:
             return batch
         with single_threaded():
-            return self._after.run(batch, "\0".join(item.name for item in items))
+            return self._after.run(batch, Occasion("\0".join(item.name for item in items)))
 
 
 def _as_filler(sample: Sample) -> Sample:
@@ -76,7 +80,7 @@ def _as_filler(sample: Sample) -> Sample:
 
 
 def run_chain(chain: Chain, item: Item) -> Item:
-    return item._replace(value=chain.run(item.value, item.name))
+    return item._replace(value=chain.run(item.value, Occasion(item.name)))
 
 
 def thread_budget(has_user_code: bool) -> AbstractContextManager[None]:
@@ -95,7 +99,8 @@ class JobRunner:
         failures = Failures() if self._collects_errors else None
         with thread_budget(self._has_user_code):
             items = [self._read(job, slot, failures) for slot in range(len(job.entries))]
-            values = self._chain.run_all([item.value for item in items], [item.name for item in items], failures)
+            occasions = [Occasion(item.name, f"{job.epoch_name}\0step{job.end}") for item in items]
+            values = self._chain.run_all([item.value for item in items], occasions, failures)
         done = [Item(value, item.name, item.is_filler) for value, item in zip(values, items, strict=True)]
         return failures or self._finish(done, allocate)
 

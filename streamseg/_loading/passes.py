@@ -56,7 +56,7 @@ def planned_pass(
     def jobs() -> Iterator[tuple[tuple[Share, list[int], Job], Job]]:
         for share in shares:
             indices, entries = source.entries(share.positions, name, share.real)
-            job = Job(name, entries)
+            job = Job(name, share.end, entries)
             yield (share, indices, job), job
 
     for (share, indices, job), result in map_in_order(executor, jobs()):

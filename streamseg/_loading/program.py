@@ -41,6 +41,10 @@ class Program:
         return _unpickle, (cloudpickle.dumps(self.__dict__),)
 
     @property
+    def is_stream(self) -> bool:
+        return not isinstance(self.source, Planned)
+
+    @property
     def size(self) -> int:
         """Samples in one step of one rank."""
         return 1 if self.batching is None else self.batching.size

@@ -5,7 +5,6 @@ from typing import Any
 
 from streamseg._loading.passes import Cursor
 from streamseg._loading.program import Program
-from streamseg._loading.streams import Planned
 
 VERSION = 1
 _MISMATCHES = {
@@ -19,7 +18,7 @@ _MISMATCHES = {
 def why_not_resumable(program: Program) -> str | None:
     if program.source.plan is None:
         return "this stream cannot resume: its position cannot be found again without reading it from the start"
-    if not isinstance(program.source, Planned) and program.place().world_size > 1:
+    if program.is_stream and program.place().world_size > 1:
         return "a stream on several ranks cannot resume: each is at another position; filter before decode()"
     return None
 

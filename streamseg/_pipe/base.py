@@ -7,7 +7,7 @@ from types import MethodType
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from streamseg._loading.program import Program
-from streamseg._steps.step import Step
+from streamseg._steps.step import Chain, Step
 
 P = ParamSpec("P")
 PipeT = TypeVar("PipeT", bound="PipeBase")
@@ -27,6 +27,8 @@ class PipeBase:
         self._require_unbatched(step.kind)
         if step.needs_pixels and not program.may_have_pixels:
             raise ValueError(f"{step.kind} needs pixels; put .decode() before it")
+        if program.is_stream and any(inner.draws_per_batch for inner in Chain((step,)).all_steps()):
+            raise ValueError(f"{step.kind} draws once for each step of the plan, and a stream has none")
         return self._derive(str(step), chain=program.chain.then(step), may_have_pixels=True)
 
     def _require_unbatched(self, method: str) -> None:

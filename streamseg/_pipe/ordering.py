@@ -9,9 +9,10 @@ from streamseg._arguments import function, integer, option
 from streamseg._errors import warn
 from streamseg._loading.streams import Head, Kept, Mapped, Planned, Rounds, Stream
 from streamseg._pipe.base import PipeBase
-from streamseg._plan.order import Filtered, Order, Repeated, Shuffled, Taken
+from streamseg._plan.order import Filtered, Grouped, Order, Repeated, Shuffled, Taken
 from streamseg._plan.ranks import Place, Sharding, Tail
 from streamseg._steps.custom import Map, call, function_name
+from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain
 
 
@@ -31,6 +32,23 @@ class OrderMethods(PipeBase):
         if source.plan is None:
             raise ValueError("this stream cannot be shuffled; shuffle its source, or before take and repeat")
         return self._derive("shuffle()", source=source.reordered(Shuffled(source.plan.order)))
+
+    def group_by_aspect(self, window: int = 1024) -> Self:
+        """Bring images of similar shape together, so that batches need less padding. Write it after `shuffle`.
+
+        Each run of `window` samples is sorted by width over height, whatever the ranks and the batch size.
+        Sizes come from the annotations, or else from the files' headers, which are read now.
+        """
+        self._require_unbatched("group_by_aspect")
+        window, source = integer("window", window, 1), self._program.source
+        if source.plan is None:
+            raise ValueError("this stream cannot be grouped; group its source")
+        order, ratios = source.plan.order, source.plan.listing.aspect_ratios
+        if isinstance(order, Repeated) and order.length is None:
+            order = Repeated(Grouped(order.inner, ratios, window), None)
+        else:
+            order = Grouped(order, ratios, window)
+        return self._derive(f"group_by_aspect(window={window})", source=source.reordered(order))
 
     def shard(self, rank: int | None = None, world_size: int | None = None, *, tail: Tail = "pad") -> Self:
         """Give each rank its share of every step. It applies last, wherever it is written.
@@ -81,7 +99,7 @@ class OrderMethods(PipeBase):
         program, written = self._program, f"filter({function_name(function('filter', fn))})"
         source = program.source
         if isinstance(source, Planned) and all(isinstance(step, Map) for step in program.chain.steps):
-            order = _filtered(source, source.order, lambda sample: call(fn, program.chain.run(sample, "")))
+            order = _filtered(source, source.order, lambda sample: call(fn, program.chain.run(sample, Occasion(""))))
             if order is not None:
                 return self._derive(written, source=source.reordered(order))
         return self._streamed(written, lambda stream: Kept(stream, fn))
@@ -99,6 +117,8 @@ class OrderMethods(PipeBase):
 
     def _streamed(self, written: str, stage: Callable[[Stream], Stream]) -> Self:
         chain = self._program.chain
+        if any(step.draws_per_batch for step in chain.all_steps()):
+            raise ValueError(f"{written} would regroup the samples that share a draw; filter before decode()")
         source = stage(Mapped(self._program.source, chain))
         return self._derive(written, source=source, chain=Chain(earlier=chain.earlier + chain.steps))
 

@@ -79,6 +79,11 @@ class Pipe(OrderMethods, PixelMethods, DataPipe[T_co]):
         return self._program.classes.palette
 
     @property
+    def category_ids(self) -> tuple[int, ...] | None:
+        """With `contiguous_ids=True`, the annotation file's own id for each class."""
+        return self._program.classes.category_ids
+
+    @property
     def ignore_index(self) -> int:
         """The source's label value for padding and for pixels without a class."""
         return self._program.classes.ignore_index
@@ -101,6 +106,8 @@ class Pipe(OrderMethods, PixelMethods, DataPipe[T_co]):
         *,
         stride: int = 1,
         drop_last: bool = False,
+        height: int | None = None,
+        width: int | None = None,
         dtype: torch.dtype | None = None,
         channels_last: bool = False,
         normalize_on_device: bool = False,
@@ -111,6 +118,7 @@ class Pipe(OrderMethods, PixelMethods, DataPipe[T_co]):
             size: Samples on each rank.
             stride: Round the height and the width up to a multiple of this.
             drop_last: Leave out the last step if it is not full on every rank.
+            height, width: A fixed canvas for every batch, as `torch.compile` likes. A larger sample is an error.
             dtype: float32, float16 or bfloat16 images. By default they keep their type: uint8 without `normalize`.
             channels_last: Lay images out as `torch.channels_last`. Their shape stays (B, C, H, W).
             normalize_on_device: Keep 8-bit images as uint8, a quarter of the bytes, until `batch.images` is
@@ -125,7 +133,10 @@ class Pipe(OrderMethods, PixelMethods, DataPipe[T_co]):
             option("dtype", dtype, (None, torch.float32, *HALF_TYPES)),
             flag("channels_last", channels_last),
             flag("normalize_on_device", normalize_on_device),
+            *(None if side is None else integer("height and width", side, 1) for side in (height, width)),
         )
+        if (height is None) != (width is None) or (height or 0) % stride or (width or 0) % stride:
+            raise ValueError(f"a fixed canvas takes both height and width, as multiples of stride={stride}")
         changed = [f"{name}={v}" for name, v in vars(batching).items() if v != getattr(Batching(size), name)]
         return cast("Pipe[Batch]", self._derive(f"batch({', '.join([str(size), *changed])})", batching=batching))
 

@@ -1,29 +1,38 @@
 """The methods that work on pixels. Each is documented on its step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from streamseg._arguments import function
+from streamseg._arguments import function, number, numbers
 from streamseg._loading.program import Program
-from streamseg._loading.streams import Fed
 from streamseg._pipe.base import PipeBase, StepMethod
 from streamseg._steps.color import AdjustColors, Normalize, PhotometricDistortion
-from streamseg._steps.crop import Crop, Pad, RandomCrop
-from streamseg._steps.custom import Views
+from streamseg._steps.crop import Crop, Pad, RandomCrop, RandomSizeCrop
+from streamseg._steps.custom import OneOf, Views
 from streamseg._steps.decode import Decode
 from streamseg._steps.flip import Flip, RandomFlip
-from streamseg._steps.resize import RandomResize, Resize
+from streamseg._steps.jitter import LargeScaleJitter
+from streamseg._steps.resize import BatchRandomResize, RandomResize, RandomShortSide, Resize
 from streamseg._steps.step import Chain
+from streamseg._steps.warp import Affine, RandomAffine, RandomRotate, Rotate
 
 
 class PixelMethods(PipeBase):
     decode = StepMethod(Decode)
     resize = StepMethod(Resize)
     random_resize = StepMethod(RandomResize)
+    random_short_side = StepMethod(RandomShortSide)
+    batch_random_resize = StepMethod(BatchRandomResize)
     crop = StepMethod(Crop)
     random_crop = StepMethod(RandomCrop)
+    random_size_crop = StepMethod(RandomSizeCrop)
+    large_scale_jitter = StepMethod(LargeScaleJitter)
     flip = StepMethod(Flip)
     random_flip = StepMethod(RandomFlip)
+    rotate = StepMethod(Rotate)
+    random_rotate = StepMethod(RandomRotate)
+    affine = StepMethod(Affine)
+    random_affine = StepMethod(RandomAffine)
     pad = StepMethod(Pad)
     adjust_colors = StepMethod(AdjustColors)
     photometric_distortion = StepMethod(PhotometricDistortion)
@@ -40,9 +49,19 @@ class PixelMethods(PipeBase):
             raise ValueError("views takes one function for each view, such as lambda view: view.flip()")
         return self._then(Views(tuple(self._lower("views", view) for view in views)))
 
+    def one_of(self, *branches: Callable[[Self], Any], weights: Sequence[float] | None = None) -> Self:
+        """Send each sample through one of `branches`, which are functions from a pipe to a pipe.
+
+        `lambda branch: branch` leaves it as it is. `weights` are the odds; by default they are equal.
+        """
+        odds = (1.0,) * len(branches) if weights is None else numbers("weights", weights)
+        if len(odds) != len(branches) or sum(number("weights", weight, 0) for weight in odds) == 0:
+            raise ValueError("one_of takes at least one function, and one weight for each, not all 0")
+        return self._then(OneOf(tuple(self._lower("one_of", branch) for branch in branches), odds))
+
     def _lower(self, method: str, sub_pipe: Callable[[Self], Any]) -> Chain:
         """The steps that `sub_pipe` adds."""
-        blank = Program(Fed((), False), (), self._program.classes, may_have_pixels=True)
+        blank = Program(self._program.source, (), self._program.classes, may_have_pixels=True)
         result = function(method, sub_pipe)(type(self)(blank))  # type: ignore[call-arg]
         if not isinstance(result, PipeBase):
             raise TypeError(f"{method} takes functions from a pipe to a pipe, but one returned {result!r:.60}")

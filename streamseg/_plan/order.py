@@ -83,18 +83,11 @@ class Repeated(Order):
 
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
         rounds, within = np.divmod(positions, max(self.inner.finite_length, 1))
-        if len(numbers := set(rounds.tolist())) <= 1:  # as in nearly every step
-            return self._locate_in_round(within, max(numbers, default=0), key)
         indices, occurrences = np.empty_like(positions), np.empty_like(positions)
-        by_round = np.argsort(rounds, kind="stable")
-        for group in np.split(by_round, np.flatnonzero(np.diff(rounds[by_round])) + 1):
-            indices[group], occurrences[group] = self._locate_in_round(within[group], int(rounds[group[0]]), key)
-        return indices, occurrences
-
-    def _locate_in_round(self, positions: Array, number: int, key: int) -> tuple[Array, Array]:
-        round_key = derive(key, "round", number, self.inner.rounds) if number else key
-        indices, occurrences = self.inner.locate(positions, round_key)
-        return indices, occurrences + number * self.inner.rounds
+        for number, group in _groups(rounds):
+            round_key = derive(key, "round", number, self.inner.rounds) if number else key
+            indices[group], occurrences[group] = self.inner.locate(within[group], round_key)
+        return indices, occurrences + rounds * self.inner.rounds
 
 
 class Filtered(Order):
@@ -116,3 +109,41 @@ class Filtered(Order):
         positions = np.flatnonzero(self._keep[self.inner.locate(np.arange(self.inner.finite_length), key)[0]])
         self._recent = (*self._recent[-1:], (key, positions))  # two, as a step can span two rounds
         return positions
+
+
+class Grouped(Order):
+    """A finite order, sorted by `values[index]` within fixed windows.
+
+    Every second window runs backwards, so that a step across two windows holds similar values too.
+    """
+
+    def __init__(self, inner: Order, values: Array, window: int) -> None:
+        digest = hashlib.sha256(values.astype("<f8").data).hexdigest()[:8]
+        self._extend(inner, f"group({window}, {digest})")
+        self._values, self._window = values, window
+        self._recent: tuple[tuple[int, int], Array] | None = None
+
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        windows, within = np.divmod(positions, self._window)
+        inner_positions = np.empty_like(positions)
+        for number, group in _groups(windows):
+            inner_positions[group] = self._sorted_window(number, key)[within[group]]
+        return self.inner.locate(inner_positions, key)
+
+    def _sorted_window(self, number: int, key: int) -> Array:
+        if (recent := self._recent) is None or recent[0] != (number, key):
+            positions = np.arange(number * self._window, min((number + 1) * self._window, self.finite_length))
+            values = self._values[self.inner.locate(positions, key)[0]]
+            recent = self._recent = (
+                (number, key),
+                positions[np.argsort(-values if number % 2 else values, kind="stable")],
+            )
+        return recent[1]
+
+
+def _groups(numbers: Array) -> list[tuple[int, Array | slice]]:
+    """Each different number, and where it stands."""
+    if len(different := set(numbers.tolist())) <= 1:  # as in nearly every step
+        return [(number, slice(None)) for number in different]
+    order = np.argsort(numbers, kind="stable")
+    return [(int(numbers[group[0]]), group) for group in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)]

@@ -30,10 +30,17 @@ class Axis(NamedTuple):
         return self.visible != self.length
 
     def resized(self, length: int) -> "Axis":
-        """For an axis that is neither resized nor padded yet. A symmetric filter lets a flip wait until after."""
+        """For an axis that is not resized yet; it loses any padding. The filter is symmetric, so a flip can wait."""
         lowest = self.first if self.step > 0 else self.first - self.visible + 1
         first = 0 if self.step > 0 else length - 1
         return Axis(self.start + lowest, self.visible, length, first, self.step, length, 0, length)
+
+    def trimmed(self) -> tuple[int, "Axis"]:
+        """Where the source pixels that it reads begin, and the same axis on those pixels alone."""
+        if self.is_resized or not self.visible:
+            return self.start, self._replace(start=0)
+        tight = self.resized(self.visible)
+        return tight.start, tight._replace(start=0, offset=self.offset, length=self.length)
 
     def windowed(self, begin: int, length: int) -> "Axis":
         start, size, scaled, first, step, visible, offset, _ = self

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._kernels.labels import mark_outside
-from streamseg._rendering.moves import Mirror, Move, Window, trace
+from streamseg._rendering.moves import Mirror, Move, Warp, Window, matrix_of, trace
 from streamseg._typing import Array, Shape
 
 
@@ -25,14 +25,14 @@ class Geometry(NamedTuple):
     """Attributes:
     original: The shape when the sample was decoded or built.
     shape: The canvas now, padding included.
-    real: The part of the canvas that is not padding.
+    real: The part of the canvas that is not padding; None after a Warp, when it is no box.
     moves: What led here.
     is_restorable: False once a user replaced the fields with ones of another size.
     """
 
     original: Shape
     shape: Shape
-    real: Box
+    real: Box | None
     moves: tuple[Move, ...] = ()
     is_restorable: bool = True
 
@@ -49,17 +49,26 @@ class Geometry(NamedTuple):
 
     def matrix(self) -> Array:
         """(3, 3) float64: takes the original's (x, y, 1) to the canvas."""
-        matrix = np.eye(3)
-        for move in self.moves:
-            matrix = np.array([*move.affine(), (0, 0, 1)]) @ matrix
-        return matrix
+        return matrix_of(self.moves)
+
+    def real_box(self) -> Box:
+        """The bounding box of the real pixels."""
+        if self.real is not None:
+            return self.real
+        is_real = trace(self.moves, self.shape)[0] >= 0
+        rows, columns = np.flatnonzero(is_real.any(1)).tolist(), np.flatnonzero(is_real.any(0)).tolist()
+        return Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1) if rows else _NOTHING
 
     def write_padding(self, out: Array) -> None:
         """Set `out`, a boolean (H, W) at least as large as the canvas, to True on all but the real pixels."""
-        mark_outside(out, *self.real)
+        mark_outside(out, *(self.real or _NOTHING))
+        if self.real is None:
+            out[: self.shape[0], : self.shape[1]] = trace(self.moves, self.shape)[0] < 0
 
 
-def _moved_box(box: Box, move: Move) -> Box:
+def _moved_box(box: Box | None, move: Move) -> Box | None:
+    if box is None or isinstance(move, Warp):
+        return None
     top, left, bottom, right = box
     height, width = move.after
     if box == _NOTHING:

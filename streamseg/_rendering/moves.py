@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from streamseg._kernels import labels
+from streamseg._kernels.warp import trace_back
 from streamseg._typing import Array, Shape
 
 LabelRule: TypeAlias = Literal["center", "opencv", "torch"]
@@ -67,10 +68,54 @@ class Mirror(NamedTuple):
         return (-1, 0, width) if self.horizontal else (1, 0, 0), (0, -1, height) if self.vertical else (0, 1, 0)
 
 
-Move: TypeAlias = Scale | Window | Mirror
+class Warp(NamedTuple):
+    """Any affine map. It is the one move that does not treat rows and columns apart."""
+
+    before: Shape
+    after: Shape
+    matrix: Affine
+
+    def affine(self) -> Affine:
+        return self.matrix
+
+    def inverse(self) -> Array:
+        """(2, 3) float64."""
+        (a, b, c), (d, e, f) = self.matrix
+        inverse: Array = np.array([(e, -b, b * f - e * c), (-d, a, d * c - a * f)]) / (a * e - b * d)
+        return inverse
+
+
+Move: TypeAlias = Scale | Window | Mirror | Warp
+
+
+def matrix_of(moves: tuple[Move, ...]) -> Array:
+    """(3, 3) float64: all of `moves` in one."""
+    matrix = np.eye(3)
+    for move in moves:
+        matrix = np.array([*move.affine(), (0, 0, 1)]) @ matrix
+    return matrix
 
 
 def trace(moves: tuple[Move, ...], shape: Shape) -> tuple[Array, Array]:
-    """The source index of each row and of each column after `moves`, which end at `shape`. Padding is −1."""
-    program = np.array([move.instruction() for move in moves], np.int64).reshape(-1, 7)
-    return labels.trace(program, *shape)
+    """The source row and column of each pixel after `moves`, which end at `shape`. Padding is −1.
+
+    They are (H,) and (W,), or both (H, W) if there is a Warp.
+    """
+    warps: list[Warp] = []
+    programs: list[list[tuple[int, ...]]] = [[]]
+    for move in moves:
+        if isinstance(move, Warp):
+            warps.append(move)
+            programs.append([])
+        else:
+            programs[-1].append(move.instruction())
+    rows, columns = _trace_axes(programs.pop(), shape)
+    if warps:
+        columns, rows = np.meshgrid(columns.astype(np.int32), rows.astype(np.int32))
+    for warp in reversed(warps):
+        trace_back(rows, columns, warp.inverse(), *_trace_axes(programs.pop(), warp.before))
+    return rows, columns
+
+
+def _trace_axes(program: list[tuple[int, ...]], shape: Shape) -> tuple[Array, Array]:
+    return labels.trace(np.array(program, np.int64).reshape(-1, 7), *shape)

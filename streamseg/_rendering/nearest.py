@@ -51,6 +51,13 @@ class NearestRaster:
     def render_into(self, out: Array) -> None:
         """Write all of `out`, (H, W) or (H, W, C), with `fill` past this map's size."""
         rows, columns = self._traced()
+        if rows.ndim == 2:
+            out[...] = self.fill
+            is_real = (rows >= 0).reshape(rows.shape + (1,) * (out.ndim - 2))
+            flat = self.source.reshape(-1, *self.source.shape[2:])
+            picked = flat.take(rows.astype(np.int64) * self.source.shape[1] + columns, axis=0, mode="clip")
+            np.copyto(out[: rows.shape[0], : rows.shape[1]], picked, casting="unsafe", where=is_real)
+            return
         if self.source.ndim == 2 and self.source.dtype != np.float16:
             gather(self.source, rows, columns, np.array([self.fill], self.source.dtype), out)
             return
@@ -62,8 +69,10 @@ class NearestRaster:
     def largest_class(self, top: int, left: int, height: int, width: int) -> tuple[int, int]:
         """Pixels of the commonest value, and of all values, in a window. `fill` counts for neither."""
         if self.source.dtype.kind == "u" and self.source.itemsize <= 2:
-            rows, columns = self._traced()
-            return largest_class(self.source, rows[top : top + height], columns[left : left + width], int(self.fill))
+            source, (rows, columns) = self.source, self._traced()
+            if rows.ndim == 2:
+                source, (rows, columns) = self.array(), trace((), self.shape)
+            return largest_class(source, rows[top : top + height], columns[left : left + width], int(self.fill))
         window = self.array()[top : top + height, left : left + width]
         counts = np.unique(window[window != self.fill], return_counts=True)[1]
         return int(counts.max(initial=0)), int(counts.sum())

@@ -1,26 +1,40 @@
 """An image with pending work: geometry that interpolates, colour changes and normalisation."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamseg._kernels.render import render
+from streamseg._kernels.warp import warp
 from streamseg._rendering.axis import Axis
-from streamseg._rendering.moves import Mirror, Move, Scale
+from streamseg._rendering.moves import Mirror, Move, Scale, Warp
 from streamseg._rendering.tones import HALF_BITS, ROUND, Normalization, Tones
 from streamseg._typing import Array, Shape
 
 _FLOAT32 = np.dtype(np.float32)
 
 
+class _PendingWarp(NamedTuple):
+    move: Warp
+    fill: tuple[float, ...]
+
+    def window(self, source: Array, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
+        """Warp only the pixels that the axes read. Returns them, and the axes into them."""
+        (top, rows), (left, columns) = rows.trimmed(), columns.trimmed()
+        out = np.empty((rows.size, columns.size, source.shape[2]), source.dtype)
+        warp(source, self.move.inverse(), top, left, np.array(self.fill, np.float64), source.dtype.kind != "f", out)
+        out.flags.writeable = False
+        return out, rows, columns
+
+
 class SmoothRaster:
     """An immutable (H, W, C) array, and the work that has not yet been done on it.
 
-    In order: a window of `source` is resampled, `tones` run, `normalization` runs, and padding gets `fill`.
+    In order: `source` is warped, a window of it is resampled, `tones` and `normalization` run, and padding gets `fill`.
     Work that does not fit this order, such as a second resize, first renders what is pending.
     """
 
-    __slots__ = ("_rendered", "antialias", "columns", "fill", "normalization", "rows", "source", "tones")
+    __slots__ = ("_rendered", "antialias", "columns", "fill", "normalization", "rows", "source", "tones", "warp")
 
     def __init__(self, source: Array) -> None:
         """`source` must be C-contiguous and must never change."""
@@ -29,6 +43,7 @@ class SmoothRaster:
         self.rows = Axis.whole(source.shape[0])
         self.columns = Axis.whole(source.shape[1])
         self.antialias = False
+        self.warp: _PendingWarp | None = None
         self.tones: Tones = ()
         self.normalization: Normalization | None = None
         self.fill: tuple[float, ...] = (0.0,) * source.shape[2]
@@ -41,6 +56,7 @@ class SmoothRaster:
         new = SmoothRaster.__new__(SmoothRaster)
         new.source, new.rows, new.columns, new.antialias = self.source, self.rows, self.columns, self.antialias
         new.tones, new.normalization, new.fill, new._rendered = self.tones, self.normalization, self.fill, None
+        new.warp = self.warp
         return new
 
     @property
@@ -70,6 +86,10 @@ class SmoothRaster:
             new = (SmoothRaster(self.array()) if is_busy else self)._copy()
             new.rows, new.columns = new.rows.resized(move.after[0]), new.columns.resized(move.after[1])
             new.antialias = move.antialias
+        elif isinstance(move, Warp):
+            new = SmoothRaster(self.array())._copy()
+            new.warp = _PendingWarp(move, fill)
+            new.rows, new.columns = Axis.whole(move.after[0]), Axis.whole(move.after[1])
         elif isinstance(move, Mirror):
             new = self._copy()
             new.rows = new.rows.mirrored() if move.vertical else new.rows
@@ -137,5 +157,7 @@ class SmoothRaster:
                 fill = tuple(bits.ravel().tolist())
         working_type = np.float32 if source.itemsize <= 2 or source.dtype == _FLOAT32 else np.float64
         program = np.array(tones, np.float32).reshape(-1, 4)
-        rows, columns = tuple(self.rows), tuple(self.columns)
-        render(source, rows, columns, self.antialias, program, np.array(fill, working_type), out, planar)
+        rows, columns = self.rows, self.columns
+        if self.warp is not None:
+            source, rows, columns = self.warp.window(source, rows, columns)
+        render(source, tuple(rows), tuple(columns), self.antialias, program, np.array(fill, working_type), out, planar)

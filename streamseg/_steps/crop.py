@@ -70,6 +70,27 @@ class RandomCrop(RandomStep):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RandomSizeCrop(RandomStep):
+    """Cut out a uniformly placed window whose sides are each uniform from `min_size` to `max_size`, as DETR does.
+
+    Both bounds are in pixels, and are lowered to the image's own side where that is shorter.
+    """
+
+    min_size: int
+    max_size: int
+
+    def __post_init__(self) -> None:
+        least = integer("min_size", self.min_size, 1)
+        self._set(min_size=least, max_size=integer("max_size", self.max_size, least))
+
+    def draw(self, sample: Sample, draws: Draws) -> Crop:
+        shape = sample._canvas().shape
+        height, width = (draws.integer(min(self.min_size, side), min(self.max_size, side)) for side in shape)
+        top, left = draws.integer(0, shape[0] - height), draws.integer(0, shape[1] - width)
+        return Crop.drawn(top=top, left=left, height=height, width=width)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Pad(FixedStep):
     """Extend the right and the bottom. It never crops. Labels get the ignore value, and a batch's mask marks it all.
 
@@ -92,14 +113,16 @@ class Pad(FixedStep):
         self._set(**{name: integer(name, value, 1) for name, value in given.items()}, _fill=numbers("fill", self.fill))
 
     def apply(self, sample: Sample) -> Sample:
-        before, divisor, fill = sample._canvas().shape, self.divisor or 1, self.__dict__["_fill"]
+        before, divisor, fill = sample._canvas().shape, self.divisor or 1, checked_fill(sample, self.__dict__["_fill"])
         height, width = max(before[0], self.height or 0), max(before[1], self.width or 0)
         after = height + -height % divisor, width + -width % divisor
-        image = sample._image
-        if (
-            image
-            and any(fill)
-            and not (len(fill) in (1, image.channels) and all(can_hold(image.dtype, v) for v in fill))
-        ):
-            raise sample._error(f"fill={self.fill} does not suit an image with {image.channels} × {image.dtype}")
-        return sample if after == before else sample._moved(Window(before, after, 0, 0), fill if any(fill) else (0,))
+        return sample if after == before else sample._moved(Window(before, after, 0, 0), fill)
+
+
+def checked_fill(sample: Sample, fill: tuple[float, ...]) -> tuple[float, ...]:
+    image = sample._image
+    if image is None or not any(fill):
+        return (0,)
+    if len(fill) not in (1, image.channels) or not all(can_hold(image.dtype, value) for value in fill):
+        raise sample._error(f"fill={fill} does not suit an image with {image.channels} channel(s) of {image.dtype}")
+    return fill

@@ -1,12 +1,14 @@
 """Steps made of users' functions and sub-pipes."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from streamseg._steps.draws import Draws
+from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.step import Chain, Step
 from streamseg._structures.sample import Sample
 
@@ -37,7 +39,7 @@ class Map(Step):
     needs_pixels = False
     is_users = True
 
-    def run(self, sample: Any, name: str) -> Any:
+    def run(self, sample: Any, occasion: Occasion) -> Any:
         return call_for_value(self.function, sample)
 
     def __str__(self) -> str:
@@ -52,8 +54,8 @@ class RandomMap(Step):
     is_users = True
     is_random = True
 
-    def run(self, sample: Any, name: str) -> Any:
-        return call_for_value(self.function, sample, Draws(name).generator())
+    def run(self, sample: Any, occasion: Occasion) -> Any:
+        return call_for_value(self.function, sample, Draws(occasion.sample).generator())
 
     def __str__(self) -> str:
         return f"random_map({function_name(self.function)})"
@@ -65,10 +67,10 @@ class Views(Step):
 
     is_random = True
 
-    def run(self, sample: Sample, name: str) -> Sample:
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
         views: list[Sample] = []
         for number, chain in enumerate(self.chains):
-            view = chain.run(sample, f"{name}\0view{number}")
+            view = chain.run(sample, occasion.under(f"\0view{number}"))
             if not isinstance(view, Sample):
                 raise TypeError(f"view {number} must end as an ss.Sample, but it is a {type(view).__name__}")
             views += view._views or (view,)
@@ -76,3 +78,20 @@ class Views(Step):
 
     def __str__(self) -> str:
         return f"views({', '.join(map(str, self.chains))})"
+
+
+@dataclass(frozen=True)
+class OneOf(Step):
+    chains: tuple[Chain, ...]
+    weights: tuple[float, ...]
+
+    is_random = True
+
+    def run(self, sample: Sample, occasion: Occasion) -> Any:
+        ends = list(accumulate(self.weights))
+        number = bisect_right(ends, Draws(occasion.sample).uniform(0, 1) * ends[-1], hi=len(ends) - 1)
+        return self.chains[number].run(sample, occasion.under(f"\0branch{number}"))
+
+    def __str__(self) -> str:
+        weights = f", weights={self.weights}" if len(set(self.weights)) > 1 else ""
+        return f"one_of({', '.join(map(str, self.chains))}{weights})"

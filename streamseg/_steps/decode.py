@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamseg._arguments import integer, option
+from streamseg._formats.images import DEFAULT_MAX_PIXELS
 from streamseg._steps.step import FixedStep
 from streamseg._structures.sample import DecodeOptions, Sample
 
@@ -22,7 +23,7 @@ class Decode(FixedStep):
     """
 
     exif: Literal["apply", "ignore"] = "apply"
-    max_pixels: int = 500_000_000
+    max_pixels: int = DEFAULT_MAX_PIXELS
 
     needs_pixels = False
 

@@ -2,6 +2,7 @@
 
 import struct
 from hashlib import blake2b
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,3 +38,13 @@ class Draws:
 
     def generator(self) -> np.random.Generator:
         return np.random.Generator(np.random.PCG64(self._word() << 64 | self._word()))
+
+
+class Occasion(NamedTuple):
+    """Names to draw from: one for this sample in this epoch, and one that its whole global batch shares."""
+
+    sample: str
+    batch: str = ""
+
+    def under(self, label: str) -> "Occasion":
+        return Occasion(self.sample + label, self.batch + label)

@@ -1,17 +1,18 @@
 """Resizing."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
 
 from streamseg._arguments import flag, integer, integer_interval, interval, option, positive
 from streamseg._rendering.moves import LABEL_RULES, LabelRule, Scale
-from streamseg._steps.draws import Draws
-from streamseg._steps.step import FixedStep, RandomStep
+from streamseg._steps.draws import Draws, Occasion
+from streamseg._steps.step import FixedStep, RandomStep, Step
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
 
+SizeRule = Literal["round", "detr"]
 _SIZES = ("short", "long", "height", "width")
 
 
@@ -27,6 +28,8 @@ class Resize(FixedStep):
         antialias: Average over all covered pixels when shrinking, as Pillow does. OpenCV does not.
         label_rule: Which pixel is nearest. "center" goes by pixel centres, and so stays aligned with the
             image. "opencv" (mmsegmentation) and "torch" (DETR) shift labels right and down.
+        size_rule: How bounds become a size. "round" rounds each side, as mmcv and PaddleDetection do. "detr"
+            rounds the short side and cuts the long one, which can then pass `long` by a pixel.
     """
 
     short: int | None = None
@@ -37,6 +40,7 @@ class Resize(FixedStep):
     min_size: int | None = None
     antialias: bool = True
     label_rule: LabelRule = "center"
+    size_rule: SizeRule = "round"
 
     def __post_init__(self) -> None:
         given = {name: getattr(self, name) for name in (*_SIZES, "min_size") if getattr(self, name) is not None}
@@ -51,6 +55,8 @@ class Resize(FixedStep):
             raise ValueError(f"short={self.short} must not exceed long={self.long}")
         if self.min_size and not self.short:
             raise ValueError("min_size needs short=")
+        if option("size_rule", self.size_rule, ("round", "detr")) == "detr" and (self.min_size or not self.short):
+            raise ValueError("size_rule='detr' needs short=, and no min_size")
         flag("antialias", self.antialias)
         option("label_rule", self.label_rule, LABEL_RULES)
 
@@ -59,6 +65,9 @@ class Resize(FixedStep):
             return self.height, self.width
         shortest, longest = min(shape), max(shape)
         short, long = self.short or math.inf, self.long or math.inf
+        if self.size_rule == "detr":
+            short = max(round(long * shortest / longest), 1) if longest / shortest * short > long else short
+            return int(short * shape[0] / shortest), int(short * shape[1] / shortest)
         if self.min_size:
             short = max(short, self.min_size)
             long = short * longest / shortest
@@ -127,3 +136,65 @@ class RandomResize(RandomStep):
             factor = draws.uniform(*self.scale)
             sizes = {name: max(int(size * factor), 1) for name, size in sizes.items()}
         return Resize.drawn(**self._twin_fields(sizes))
+
+
+@dataclass(frozen=True)
+class RandomShortSide(RandomStep):
+    """Resize the short side to one of `sizes`, or less if the long side would pass `long`. See `resize`."""
+
+    sizes: Sequence[int]
+    _: KW_ONLY
+    long: int | None = None
+    antialias: bool = True
+    label_rule: LabelRule = "center"
+    size_rule: SizeRule = "round"
+
+    def __post_init__(self) -> None:
+        rules: dict[str, Any] = {
+            "antialias": self.antialias,
+            "label_rule": self.label_rule,
+            "size_rule": self.size_rule,
+        }
+        self._set(sizes=_sizes(self.sizes))
+        self._set(_twins=[Resize(short=size, long=self.long, **rules) for size in self.sizes])
+
+    def draw(self, sample: Sample, draws: Draws) -> Resize:
+        twins: list[Resize] = self.__dict__["_twins"]
+        return twins[draws.integer(0, len(twins) - 1)]
+
+
+@dataclass(frozen=True)
+class BatchRandomResize(Step):
+    """Resize all samples of a step, on every rank, to one of `sizes`, as PaddleDetection's BatchRandomResize does.
+
+    Write it before `batch`. Under it, a sample's pixels depend on the global batch size.
+
+    Args:
+        sizes: Each is the side of a square, or the sizes of `resize`, such as `{"height": 480, "width": 640}`.
+        antialias, label_rule: As in `resize`.
+    """
+
+    sizes: Sequence[int | Mapping[str, int]]
+    _: KW_ONLY
+    antialias: bool = True
+    label_rule: LabelRule = "center"
+
+    is_random = True
+    draws_per_batch = True
+
+    def __post_init__(self) -> None:
+        self._set(sizes=_sizes(self.sizes))
+        named: list[Any] = [
+            size if isinstance(size, Mapping) else {"height": size, "width": size} for size in self.sizes
+        ]
+        self._set(_twins=[Resize(**size, antialias=self.antialias, label_rule=self.label_rule) for size in named])
+
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
+        twins: list[Resize] = self.__dict__["_twins"]
+        return twins[Draws(occasion.batch).integer(0, len(twins) - 1)].apply(sample)
+
+
+def _sizes(sizes: Any) -> tuple[Any, ...]:
+    if isinstance(sizes, str | Mapping) or not isinstance(sizes, Iterable) or not (listed := tuple(sizes)):
+        raise TypeError(f"sizes must be a list such as range(480, 801, 32), got {sizes!r}")
+    return listed

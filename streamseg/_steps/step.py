@@ -4,10 +4,11 @@ import dataclasses
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 from streamseg._errors import DataError, printable
-from streamseg._steps.draws import Draws
+from streamseg._steps.draws import Draws, Occasion
 from streamseg._structures.sample import Sample
 
 
@@ -20,6 +21,7 @@ class Step(ABC):
 
     kind: ClassVar[str]
     is_random: ClassVar[bool] = False
+    draws_per_batch: ClassVar[bool] = False
     needs_pixels: ClassVar[bool] = True
     is_users: ClassVar[bool] = False
     """A user's function: it gets whatever came before, with its views, and may return anything."""
@@ -28,8 +30,8 @@ class Step(ABC):
         cls.kind = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
 
     @abstractmethod
-    def run(self, sample: Sample, name: str) -> Any:
-        """`name` stands for this step on this sample in this epoch: all its randomness comes from it."""
+    def run(self, sample: Sample, occasion: Occasion) -> Any:
+        """`occasion` stands for this step on this sample in this epoch: all its randomness comes from it."""
 
     def __str__(self) -> str:
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
@@ -46,7 +48,7 @@ class FixedStep(Step):
     @abstractmethod
     def apply(self, sample: Sample) -> Sample: ...
 
-    def run(self, sample: Sample, name: str) -> Sample:
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
         return self.apply(sample)
 
     @classmethod
@@ -64,8 +66,8 @@ class RandomStep(Step):
     def draw(self, sample: Sample, draws: Draws) -> FixedStep | None:
         """The deterministic twin to apply to this sample, or None to leave it as it is."""
 
-    def run(self, sample: Sample, name: str) -> Sample:
-        twin = self.draw(sample, Draws(name))
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
+        twin = self.draw(sample, Draws(occasion.sample))
         return sample if twin is None else twin.apply(sample)
 
 
@@ -87,16 +89,23 @@ class Chain:
     def then(self, step: Step) -> "Chain":
         return Chain((*self.steps, step), self.earlier)
 
+    def all_steps(self) -> Iterator[Step]:
+        """Those of sub-pipes too."""
+        for step in self.steps:
+            yield step
+            for chain in getattr(step, "chains", ()):
+                yield from chain.all_steps()
+
     @property
     def has_user_code(self) -> bool:
-        inner = (chain for step in self.steps for chain in getattr(step, "chains", ()))
-        return any(step.is_users for step in self.steps) or any(chain.has_user_code for chain in inner)
+        return any(step.is_users for step in self.all_steps())
 
-    def run(self, value: Any, name: str) -> Any:
-        """`name` stands for this sample in this epoch."""
-        return self.run_all([value], [name])[0]
+    def run(self, value: Any, occasion: Occasion) -> Any:
+        return self.run_all([value], [occasion])[0]
 
-    def run_all(self, values: list[Any], names: list[str], failures: dict[int, DataError] | None = None) -> list[Any]:
+    def run_all(
+        self, values: list[Any], occasions: list[Occasion], failures: dict[int, DataError] | None = None
+    ) -> list[Any]:
         """Run each step on all values before the next step, while its code is still in the CPU's cache.
 
         With `failures`, a bad sample's error goes there, by its index, and the others go on.
@@ -107,7 +116,7 @@ class Chain:
                 if failures and index in failures:
                     continue
                 try:
-                    results[index] = _run_step(step, value, names[index] + label)
+                    results[index] = _run_step(step, value, occasions[index].under(label))
                 except Exception as error:
                     key = getattr(values[index], "_key", None)
                     error.add_note(printable(f"in step {step}" + (f" on sample {key!r}" if key else "")))
@@ -120,12 +129,12 @@ class Chain:
         return ".".join(map(str, self.steps)) or "unchanged"
 
 
-def _run_step(step: Step, sample: Any, name: str) -> Any:
+def _run_step(step: Step, sample: Any, occasion: Occasion) -> Any:
     if step.is_users:
-        return step.run(sample, name)
+        return step.run(sample, occasion)
     if not isinstance(sample, Sample):
         raise TypeError(f"{step.kind} takes an ss.Sample, but got a {type(sample).__name__}")
     if not sample._views:
-        return step.run(sample, name)
-    results = [step.run(view, f"{name}\0view{number}") for number, view in enumerate(sample._views)]
+        return step.run(sample, occasion)
+    results = [step.run(view, occasion.under(f"\0view{number}")) for number, view in enumerate(sample._views)]
     return sample._with(_views=tuple(view for result in results for view in result._views or (result,)))

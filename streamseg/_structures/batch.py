@@ -1,18 +1,23 @@
 """A step's samples as torch data."""
 
-from collections.abc import Callable
-from typing import Any, TypedDict, Unpack
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from streamseg._arguments import integer, option
+from streamseg._rendering.geometry import Box, Geometry
+from streamseg._structures import restore
+from streamseg._structures.instances import Instances
 from streamseg._structures.meta import History, Meta
 from streamseg._structures.nested_tensor import NestedTensor
-from streamseg._structures.restore import restore_dense
 from streamseg._structures.tree import map_tensors
 from streamseg._typing import Array
 
+BoxFrame = Literal["image", "batch"]
 _MADE_BY = {
     "images": "decode() makes them from image files, and ss.Sample(image=...) from arrays",
     "semantic": "decode() makes it for a source with label maps, such as ss.sources.segmentation",
@@ -20,6 +25,7 @@ _MADE_BY = {
         "decode() keeps it for a source with label maps; a map that replaces `semantic` must come before any "
         "resize, crop, flip or pad, and keep the size"
     ),
+    "instances": "decode() makes them for a source with objects, such as ss.sources.coco or ss.sources.yolo",
     "labels": "they come from Sample.label, which you can set with .map(lambda s: s.replace(label=...))",
     "views": "Pipe.views(...) makes them",
 }
@@ -28,6 +34,7 @@ _MADE_BY = {
 class BatchFields(TypedDict, total=False):
     images: NestedTensor
     semantic: Tensor
+    instances: list[Instances]
     labels: Tensor
     extras: dict[str, Any]
     views: list["Batch"]
@@ -67,6 +74,17 @@ class Batch:
         device = self.is_filler.device
         originals = self._originals
         return self._once("originals", lambda: [torch.from_numpy(a.astype(np.int64)).to(device) for a in originals])
+
+    @property
+    def instances(self) -> list[Instances]:
+        """Each sample's objects: `boxes` (N, 4) xyxy in the batch's pixels, `labels` (N,), `masks` (N, H, W), …"""
+        instances: list[Instances] = self._field("instances")
+        return instances
+
+    @property
+    def dropped(self) -> Counter[str]:
+        """What was left out of these samples by design, by cause: the sum of each `meta.dropped`."""
+        return sum((Counter(history.dropped) for history in self._histories), Counter())
 
     @property
     def labels(self) -> Tensor:
@@ -125,7 +143,7 @@ class Batch:
         return self._map_tensors(lambda tensor: tensor.pin_memory())
 
     def replace(self, **fields: Unpack[BatchFields]) -> "Batch":
-        """A copy with other `images`, `semantic`, `labels`, `extras` or `views`."""
+        """A copy with other `images`, `semantic`, `instances`, `labels`, `extras` or `views`."""
         if unknown := fields.keys() - BatchFields.__annotations__.keys():
             raise TypeError(f"Batch has no field {min(unknown)!r} to replace; keep your own fields in extras")
         if not isinstance(fields.get("images", NestedTensor(self.is_filler)), NestedTensor):
@@ -133,34 +151,107 @@ class Batch:
         kept = {name: v for name, v in self._fields.items() if name != "normalization" or "images" not in fields}
         return Batch({**kept, **fields}, self._histories, self._originals, self._ignore_index)
 
-    def restore_dense(
-        self, prediction: Tensor, *, fill: float | None = None, align_corners: bool = False
-    ) -> list[Tensor]:
-        """Map per-pixel predictions back to each original image, undoing padding, flips, crops and resizes.
+    def pad_instances(self, length: int | None = None) -> Instances:
+        """All samples' objects in one, with a first axis for the sample: `boxes` is (B, M, 4), and so on.
+
+        Rows past a sample's last object hold zeros, and are false in `is_valid`, (B, M).
 
         Args:
-            prediction: (B, K, h, w) or (B, h, w). It spans the whole padded batch, at any output stride.
-                Floats are interpolated bilinearly; integers take the nearest pixel.
+            length: M. By default, the most objects in a sample. A sample with more raises a ValueError.
+        """
+        counts = [len(instances) for instances in self.instances]
+        length = max(counts) if length is None else integer("length", length, 0)
+        if max(counts) > length:
+            raise ValueError(
+                f"{self.keys[counts.index(max(counts))]!r} has {max(counts)} objects, past length={length}"
+            )
+        first = self.instances[0]
+        padded = {name: v.new_zeros((len(self), length, *v.shape[1:])) for name, v in first._fields.items()}
+        for i, instances in enumerate(self.instances):
+            for name, values in instances._fields.items():
+                padded[name][i, : counts[i]] = values
+        padded["is_valid"] = torch.arange(length, device=first.labels.device) < first.labels.new_tensor(counts)[:, None]
+        return Instances._of(padded, None, first._mirror_order)
+
+    def restore_dense(
+        self, prediction: Tensor | Sequence[Tensor], *, fill: float | None = None, align_corners: bool = False
+    ) -> list[Tensor]:
+        """Map per-pixel predictions back to each original image, undoing all geometry.
+
+        Args:
+            prediction: For each sample (K, h, w) or (h, w), in one tensor or a list; K may be classes or
+                objects. It spans the whole padded batch, at any output stride. Floats are interpolated
+                bilinearly; integers and booleans take the nearest pixel.
             fill: For pixels that a crop left out: by default 0, or `ignore_index` for integers.
             align_corners: As in `torch.nn.functional.interpolate`.
 
         Returns:
             For each sample, (K, H, W) or (H, W) at its `meta.ori_shape`.
         """
-        if not isinstance(prediction, Tensor) or prediction.ndim not in (3, 4) or len(prediction) != len(self):
-            found = getattr(prediction, "shape", type(prediction).__name__)
-            raise ValueError(f"expected a tensor ({len(self)}, K, h, w) or ({len(self)}, h, w), got {found}")
-        if "views" in self._fields:
-            raise ValueError("each view has its own geometry; use batch.views[i].restore_dense")
-        if fill is None:
-            fill = 0 if prediction.is_floating_point() or prediction.dtype == torch.bool else self._ignore_index
         restored = []
-        for one, (key, _, geometry, _) in zip(prediction, self._histories, strict=True):
-            if geometry is None or not geometry.is_restorable:
-                raise ValueError(f"cannot restore {key!r}: it has no pixels, or a map replaced them with another size")
-            planes = restore_dense(one if one.ndim == 3 else one[None], geometry, fill, align_corners)
+        for one, geometry in self._with_geometry(prediction, "(K, h, w) or (h, w)", lambda shape: len(shape) in (2, 3)):
+            default = 0 if one.is_floating_point() or one.dtype == torch.bool else self._ignore_index
+            planes = one if one.ndim == 3 else one[None]
+            planes = restore.restore_dense(planes, geometry, default if fill is None else fill, align_corners)
             restored.append(planes if one.ndim == 3 else planes[0])
         return restored
+
+    def restore_boxes(
+        self,
+        boxes: Tensor | Sequence[Tensor],
+        *,
+        format: Literal["xyxy", "cxcywh"] = "xyxy",
+        relative_to: BoxFrame | None = None,
+        clip: bool = True,
+    ) -> list[Tensor]:
+        """Map boxes back to each original image. DETR's are `format="cxcywh", relative_to="image"`.
+
+        Args:
+            boxes: For each sample (N, 4), in one tensor or a list.
+            relative_to: None for the batch's pixels; or they are fractions of the unpadded "image", or of the
+                padded "batch".
+            clip: Keep them inside the original.
+
+        Returns:
+            For each sample, (N, 4) float32 xyxy in its original pixels.
+        """
+        option("format", format, ("xyxy", "cxcywh"))
+        option("relative_to", relative_to, (None, *get_args(BoxFrame)))
+        restored = []
+        for i, (one, geometry) in enumerate(self._with_geometry(boxes, "(N, 4)", lambda shape: shape[1:] == (4,))):
+            one = one.float()
+            if format == "cxcywh":
+                one = torch.cat([one[:, :2] - one[:, 2:] / 2, one[:, :2] + one[:, 2:] / 2], 1)
+            if relative_to is not None:
+                top, left, bottom, right = self._frame(i, relative_to)
+                one = one * one.new_tensor([right - left, bottom - top] * 2) + one.new_tensor([left, top] * 2)
+            restored.append(restore.restore_boxes(one, geometry, clip))
+        return restored
+
+    def restore_keypoints(self, keypoints: Tensor | Sequence[Tensor]) -> list[Tensor]:
+        """Map each sample's (N, K, 2 or 3) keypoints from the batch's pixels back, with left and right as they were."""
+        order = self.instances[0]._mirror_order if "instances" in self._fields else None
+        pairs = self._with_geometry(keypoints, "(N, K, 2 or 3)", lambda shape: len(shape) == 3 and shape[2] >= 2)
+        return [restore.restore_keypoints(one.float(), geometry, order) for one, geometry in pairs]
+
+    def _with_geometry(
+        self, predictions: Tensor | Sequence[Tensor], expected: str, fits: Callable[[tuple[int, ...]], bool]
+    ) -> list[tuple[Tensor, Geometry]]:
+        shapes = [tuple(one.shape) if isinstance(one, Tensor) else () for one in predictions]
+        if len(shapes) != len(self) or not all(map(fits, shapes)):
+            raise ValueError(f"expected a tensor {expected} for each of {len(self)} samples, got {shapes!r:.80}")
+        if "views" in self._fields:
+            raise ValueError("each view has its own geometry; restore with batch.views[i]")
+        pairs = []
+        for one, history in zip(predictions, self._histories, strict=True):
+            if history.geometry is None or not history.geometry.is_restorable:
+                raise ValueError(f"cannot restore {history.key!r}: it has no pixels, or a map changed their size")
+            pairs.append((one, history.geometry))
+        return pairs
+
+    def _frame(self, index: int, frame: BoxFrame) -> Box:
+        geometry = self._histories[index].geometry or Geometry.of((0, 0))
+        return geometry.real_box() if frame == "image" else Box(0, 0, *geometry.shape)
 
     def _field(self, name: str) -> Any:
         if name not in self._fields:

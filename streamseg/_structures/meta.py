@@ -1,7 +1,8 @@
 """What happened to a sample."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from streamseg._rendering.geometry import Geometry
@@ -27,6 +28,8 @@ class Meta:
         flip_direction: What all flips add up to, or None.
         matrix: Two rows that take (x, y, 1) in the original to (x, y) now. Pixel i spans i to i + 1.
         mean, std: What `normalize` used, or None.
+        image_id: For a source with objects, its id in the annotation file, or else its index.
+        dropped: How much of it was left out by design, by cause, such as {"crowds": 1}.
     """
 
     key: str
@@ -40,6 +43,8 @@ class Meta:
     matrix: Affine
     mean: tuple[float, ...] | None
     std: tuple[float, ...] | None
+    image_id: int | str | None
+    dropped: Mapping[str, int] = field(hash=False)
 
     @property
     def flip(self) -> bool:
@@ -54,13 +59,16 @@ class History(NamedTuple):
     path: str | None
     geometry: Geometry | None
     normalization: Normalization | None
+    image_id: int | str | None
+    category_ids: tuple[int, ...] | None
+    dropped: dict[str, int]
 
     def meta(self) -> Meta:
         geometry = self.geometry or Geometry.of((0, 0))
         (a, b, c), (d, e, f), _ = geometry.matrix().tolist()
         mirrors = [move for move in geometry.moves if isinstance(move, Mirror)]
         direction = _DIRECTIONS.get((sum(m.horizontal for m in mirrors) % 2, sum(m.vertical for m in mirrors) % 2))
-        top, left, bottom, right = geometry.real
+        top, left, bottom, right = geometry.real_box()
         mean, std = self.normalization or (None, None)
         return Meta(
             key=self.key,
@@ -74,4 +82,6 @@ class History(NamedTuple):
             matrix=((a, b, c), (d, e, f)),
             mean=mean,
             std=std,
+            image_id=self.image_id,
+            dropped=dict(self.dropped),
         )

@@ -1,22 +1,28 @@
 """Undoing a sample's geometry on a prediction."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from streamseg._rendering.coordinates import determinant
 from streamseg._rendering.geometry import Geometry
-from streamseg._rendering.moves import Mirror, Scale, Window
+from streamseg._rendering.moves import Mirror, Scale, Warp, Window, trace
 from streamseg._typing import Shape
 
 
 def restore_dense(prediction: Tensor, geometry: Geometry, fill: float, align_corners: bool) -> Tensor:
     """Take (K, h, w), which spans the whole canvas at any stride, to (K, H, W) of the original."""
+    if len(prediction) == 0:
+        return prediction.new_empty((0, *geometry.original))
     prediction = _resize(prediction, geometry.shape, align_corners)
     for move in reversed(geometry.moves):
         if isinstance(move, Scale):
             prediction = _resize(prediction, move.before, align_corners)
         elif isinstance(move, Mirror):
             prediction = prediction.flip([dim for dim, on in ((-2, move.vertical), (-1, move.horizontal)) if on])
+        elif isinstance(move, Warp):
+            prediction = _undo_warp(prediction, move, fill)
         else:
             prediction = _undo_window(prediction, move, fill)
     return prediction
@@ -42,3 +48,41 @@ def _undo_window(prediction: Tensor, move: Window, fill: float) -> Tensor:
     restored = prediction.new_full((len(prediction), height, width), fill)
     restored[:, y : y + inside.shape[1], x : x + inside.shape[2]] = inside
     return restored
+
+
+def _undo_warp(prediction: Tensor, move: Warp, fill: float) -> Tensor:
+    (a, b, c), (d, e, f) = move.inverse().tolist()
+    back = Warp(move.after, move.before, ((a, b, c), (d, e, f)))
+    rows, columns = (torch.from_numpy(indices).to(prediction.device) for indices in trace((back,), move.before))
+    if prediction.is_floating_point():
+        ys, xs = np.indices(move.before) + 0.5
+        points = np.dstack([xs, ys, np.ones_like(xs)]) @ np.array(move.matrix).T
+        grid = torch.from_numpy(2 * points / move.after[::-1] - 1).to(prediction.device, torch.float32)
+        sampled = functional.grid_sample(
+            prediction[None].float(), grid[None], "bilinear", "border", align_corners=False
+        )
+        restored = sampled[0].to(prediction.dtype)
+    else:
+        restored = prediction[:, rows, columns]
+    return restored.masked_fill(rows < 0, fill)
+
+
+def _to_original(points: Tensor, geometry: Geometry) -> Tensor:
+    """(..., 2) of x and y. Without a matrix product, which autocast or TF32 would round."""
+    (a, b, c), (d, e, f), _ = np.linalg.inv(geometry.matrix()).tolist()
+    x, y = points.unbind(-1)
+    return torch.stack([a * x + b * y + c, d * x + e * y + f], -1)
+
+
+def restore_boxes(boxes: Tensor, geometry: Geometry, clip: bool) -> Tensor:
+    """(N, 4) float32 xyxy, from the canvas to the original."""
+    corners = _to_original(boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]], geometry)
+    restored = torch.cat([corners.amin(1), corners.amax(1)], 1)
+    return restored.clamp(min=0).minimum(restored.new_tensor(geometry.original[::-1] * 2)) if clip else restored
+
+
+def restore_keypoints(keypoints: Tensor, geometry: Geometry, mirror_order: tuple[int, ...] | None) -> Tensor:
+    """(N, K, 2 or more) float32, from the canvas to the original. Columns after x and y stay as they are."""
+    if mirror_order is not None and determinant(geometry.matrix()) < 0:
+        keypoints = keypoints[:, np.argsort(mirror_order).tolist()]
+    return torch.cat([_to_original(keypoints[..., :2], geometry), keypoints[..., 2:]], -1)

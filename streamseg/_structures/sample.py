@@ -6,10 +6,12 @@ from numbers import Integral
 from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn, TypedDict, Unpack
 
+import numpy as np
 from PIL.Image import Image
 
 from streamseg._arguments import integer
 from streamseg._errors import DataError
+from streamseg._formats.images import DEFAULT_MAX_PIXELS
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Move
 from streamseg._rendering.nearest import NearestRaster
@@ -17,6 +19,7 @@ from streamseg._rendering.smooth import SmoothRaster
 from streamseg._rendering.tones import Normalization
 from streamseg._structures.arrays import as_image, as_label_map
 from streamseg._structures.dense import Dense
+from streamseg._structures.instances import Instances
 from streamseg._structures.meta import History, Meta
 from streamseg._typing import Array, PathLike, Shape
 
@@ -26,6 +29,7 @@ class DecodeOptions(NamedTuple):
     max_pixels: int
 
 
+DEFAULT_DECODING = DecodeOptions(apply_exif=True, max_pixels=DEFAULT_MAX_PIXELS)
 Decoder = Callable[["Sample", DecodeOptions], "Sample"]
 """Reads the files of a listed sample."""
 
@@ -35,6 +39,7 @@ class SampleFields(TypedDict, total=False):
     path: PathLike | None
     image: Array | None
     semantic: Array | None
+    instances: Instances | None
     label: int | None
     extras: Mapping[str, Any]
     views: Sequence["Sample"]
@@ -48,6 +53,7 @@ class Sample:
         path: The file that it came from.
         image: (H, W, C) or (H, W), RGB if it has three channels.
         semantic: (H, W) integer class ids.
+        instances: The objects in the image.
         label: The class of the whole sample.
         extras: Anything else, by name. Wrap per-pixel arrays in `Dense`.
         ignore_index: The value in `semantic` for pixels without a class, and for padding.
@@ -60,6 +66,11 @@ class Sample:
     _image: SmoothRaster | None = None
     _semantic: NearestRaster | None = None
     _original_semantic: Array | None = None
+    _instances: Instances | None = None
+    _listed_instances: Callable[[], Instances] | None = None
+    _image_id: int | str | None = None
+    _category_ids: tuple[int, ...] | None = None
+    _dropped: Mapping[str, int] = MappingProxyType({})
     _label: int | None = None
     _extras: Mapping[str, Any] = MappingProxyType({})
     _views: tuple["Sample", ...] = ()
@@ -75,12 +86,15 @@ class Sample:
         path: PathLike | None = None,
         image: Array | None = None,
         semantic: Array | None = None,
+        instances: Instances | None = None,
         label: int | None = None,
         extras: Mapping[str, Any] | None = None,
         ignore_index: int = 255,
     ) -> None:
         blank = Sample._of(_ignore_index=integer("ignore_index", ignore_index))
-        built = blank.replace(key=key, path=path, image=image, semantic=semantic, label=label, extras=extras or {})
+        built = blank.replace(
+            key=key, path=path, image=image, semantic=semantic, instances=instances, label=label, extras=extras or {}
+        )
         self.__dict__.update(built.__dict__)
 
     @property
@@ -104,6 +118,11 @@ class Sample:
         """(H, W) integer class ids, or None. Padding holds `ignore_index`."""
         self._require_decoded("semantic")
         return None if self._semantic is None else self._semantic.array()
+
+    @property
+    def instances(self) -> Instances | Any:
+        """The objects, or None. They can be read before `decode`, so a filter on them keeps the pipe's length."""
+        return self._instances if self._listed_instances is None else self._listed_instances()
 
     @property
     def label(self) -> int | None:
@@ -134,7 +153,7 @@ class Sample:
         return self._history().meta()
 
     def replace(self, **fields: Unpack[SampleFields]) -> "Sample":
-        """A copy with other `key`, `path`, `image`, `semantic`, `label`, `extras` or `views`.
+        """A copy with other `key`, `path`, `image`, `semantic`, `instances`, `label`, `extras` or `views`.
 
         Arrays of the same height and width keep the geometry and the padding. Another size must
         replace every spatial field, and predictions can then no longer be restored.
@@ -142,8 +161,8 @@ class Sample:
         if unknown := fields.keys() - SampleFields.__annotations__.keys():
             raise TypeError(f"Sample has no field {min(unknown)!r} to replace; keep your own fields in extras")
         new = self._with(**_plain_fields(fields))
-        if "image" in fields or "semantic" in fields:
-            self._require_decoded("image and semantic")
+        if fields.keys() & {"image", "semantic", "instances"}:
+            self._require_decoded("pixels or objects to replace")
             if self._views and "views" not in fields:
                 raise ValueError("the sample's views would keep their old pixels; replace views, or map before views()")
         if "image" in fields:
@@ -156,7 +175,13 @@ class Sample:
             is_original = self._geometry is None or (self._geometry.is_restorable and not self._geometry.moves)
             raster = None if ids is None else NearestRaster(ids, self._ignore_index)
             new = new._with(_semantic=raster, _original_semantic=ids if is_original else None)
-        return new._with_common_shape()
+        new = new._with_common_shape()
+        old_shape, shape = (sample._geometry and sample._geometry.shape for sample in (self, new))
+        if self._instances is not None and "instances" not in fields and old_shape and shape and shape != old_shape:
+            raise self._error(
+                f"its size changed from {old_shape} to {shape}, so replace its instances at the same time"
+            )
+        return new
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"a Sample is immutable; use sample.replace({name}=...)")
@@ -169,6 +194,8 @@ class Sample:
             parts.append(f"image={(*self._image.shape, self._image.channels)} {self._image.dtype}")
         if self._semantic is not None:
             parts.append(f"semantic={self._semantic.shape} {self._semantic.source.dtype}")
+        if self._instances is not None:
+            parts.append(f"instances={len(self._instances)}")
         others = {"label": self._label, "extras": list(self._extras) or None, "views": len(self._views) or None}
         parts += [f"{name}={value}" for name, value in others.items() if value is not None]
         return f"Sample({', '.join(parts)})"
@@ -190,7 +217,8 @@ class Sample:
         return DataError(self._path or self._key, problem)
 
     def _history(self) -> History:
-        return History(self._key, self._path, self._geometry, self._normalization)
+        ids = self._image_id, self._category_ids
+        return History(self._key, self._path, self._geometry, self._normalization, *ids, dict(self._dropped))
 
     def _require_decoded(self, wanted: str) -> None:
         if self._decoder is not None:
@@ -211,7 +239,8 @@ class Sample:
         return self._image
 
     def _with_common_shape(self) -> "Sample":
-        rasters = {"image": self._image, "semantic": self._semantic}
+        masks = None if self._instances is None else self._instances._masks
+        rasters = {"image": self._image, "semantic": self._semantic, "instances.masks": masks}
         rasters |= {f"extras[{name!r}]": v._raster for name, v in self._extras.items() if isinstance(v, Dense)}
         shapes: dict[str, Shape] = {name: raster.shape for name, raster in rasters.items() if raster is not None}
         if len(set(shapes.values())) > 1:
@@ -232,6 +261,10 @@ class Sample:
             state["_image"] = self._image.moved(move, fill * self._image.channels if len(fill) == 1 else fill)
         if self._semantic is not None:
             state["_semantic"] = self._semantic.moved(move)
+        if self._instances is not None:
+            state["_instances"] = instances = self._instances._moved(move)
+            if lost := len(self._instances) - len(instances):
+                state["_dropped"] = {**self._dropped, "cut_off": self._dropped.get("cut_off", 0) + lost}
         if self._extras:
             state["_extras"] = {name: _moved_extra(name, value, move) for name, value in self._extras.items()}
         return sample
@@ -251,7 +284,7 @@ class Sample:
 
 
 def _plain_fields(fields: SampleFields) -> dict[str, Any]:
-    """The fields that hold no pixels, checked, by their private names."""
+    """The fields that need no raster, checked, by their private names."""
     state: dict[str, Any] = {}
     if "key" in fields:
         if not isinstance(fields["key"], str):
@@ -259,6 +292,12 @@ def _plain_fields(fields: SampleFields) -> dict[str, Any]:
         state["_key"] = fields["key"]
     if "path" in fields:
         state["_path"] = None if fields["path"] is None else os.fspath(fields["path"])
+    if "instances" in fields:
+        instances = state["_instances"] = fields["instances"]
+        if instances is not None and not isinstance(getattr(instances, "_fields", {}).get("boxes"), np.ndarray):
+            raise TypeError(
+                f"instances must be ss.Instances(boxes, labels, ...) of NumPy arrays, got {instances!r:.60}"
+            )
     if "label" in fields:
         if not isinstance(fields["label"], Integral | None):
             raise TypeError(f"label must be an integer class, got {fields['label']!r:.60}; a label map is `semantic`")

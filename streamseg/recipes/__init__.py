@@ -3,6 +3,7 @@
 Each takes a source pipe, decoded or not, and returns an unbatched pipe. None shuffles or shards.
 """
 
+from streamseg.recipes._detection import detr_test, detr_train
 from streamseg.recipes._segmentation import (
     ade20k_test,
     ade20k_train,
@@ -12,4 +13,13 @@ from streamseg.recipes._segmentation import (
     voc_train,
 )
 
-__all__ = ["ade20k_test", "ade20k_train", "cityscapes_test", "cityscapes_train", "voc_test", "voc_train"]
+__all__ = [
+    "ade20k_test",
+    "ade20k_train",
+    "cityscapes_test",
+    "cityscapes_train",
+    "detr_test",
+    "detr_train",
+    "voc_test",
+    "voc_train",
+]

@@ -1,8 +1,24 @@
 """Where a pipe starts. A source lists its samples once and reads none of them."""
 
+from streamseg.sources._coco import coco, coco_panoptic
 from streamseg.sources._folders import files, images
 from streamseg.sources._memory import samples, stream
 from streamseg.sources._named import ade20k, cityscapes, voc
 from streamseg.sources._segmentation import segmentation
+from streamseg.sources._voc_detection import voc_detection
+from streamseg.sources._yolo import yolo
 
-__all__ = ["ade20k", "cityscapes", "files", "images", "samples", "segmentation", "stream", "voc"]
+__all__ = [
+    "ade20k",
+    "cityscapes",
+    "coco",
+    "coco_panoptic",
+    "files",
+    "images",
+    "samples",
+    "segmentation",
+    "stream",
+    "voc",
+    "voc_detection",
+    "yolo",
+]

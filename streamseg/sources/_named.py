@@ -27,7 +27,7 @@ def ade20k(root: PathLike, split: str = "training") -> Pipe[Sample]:
         split: "training" or "validation".
     """
     folder = find_root(root, "images", ("ADEChallengeData2016",))
-    split = _split(os.path.join(folder, "images"), split, {"train": "training", "val": "validation"})
+    split = find_split(os.path.join(folder, "images"), split, {"train": "training", "val": "validation"})
     images, labels = (existing_folder(os.path.join(folder, part, split)) for part in ("images", "annotations"))
     coding = LabelCoding(150, _IGNORE, reduce_zero_label=True)
     listing = pair_files(Folders(images, labels, [".jpg"], [".png"]), coding, None, "warn")
@@ -43,7 +43,7 @@ def cityscapes(root: PathLike, split: str = "train") -> Pipe[Sample]:
         split: "train", "val", "train_extra" (from `gtCoarse`), or "test" (images alone).
     """
     folder = find_root(root, "leftImg8bit", ("cityscapes",))
-    split = _split(os.path.join(folder, "leftImg8bit"), split, {"training": "train", "validation": "val"})
+    split = find_split(os.path.join(folder, "leftImg8bit"), split, {"training": "train", "validation": "val"})
     images, image_suffixes = os.path.join(folder, "leftImg8bit", split), ["_leftImg8bit.png"]
     call, classes = f"cityscapes({folder!r}, {split!r})", named_classes("cityscapes")
     if split == "test":  # its label files are placeholders
@@ -76,7 +76,7 @@ def voc(root: PathLike, split: str = "train") -> Pipe[Sample]:
     lists = existing_folder(
         os.path.join(folder, "ImageSets", "Segmentation"), "without lists, use sources.segmentation"
     )
-    split = _split(lists, split, {"training": "train", "validation": "val"}, ".txt")
+    split = find_split(lists, split, {"training": "train", "validation": "val"}, ".txt")
     images, names = os.path.join(folder, "JPEGImages"), os.path.join(lists, f"{split}.txt")
     call, classes = f"voc({folder!r}, {split!r})", named_classes("voc")
     if split == "test":
@@ -104,7 +104,7 @@ def find_root(root: PathLike, landmark: str, subfolders: Iterable[str]) -> str:
     raise DataError(folder, f"expected a folder named {landmark} in it, found {found}; give the data set's own folder")
 
 
-def _split(folder: str, split: str, aliases: dict[str, str], suffix: str = "") -> str:
+def find_split(folder: str, split: str, aliases: dict[str, str], suffix: str = "") -> str:
     if not isinstance(split, str):
         raise TypeError(f"split must be a name such as {next(iter(aliases.values()))!r}, got {split!r}")
     names = (name for name in os.listdir(folder) if name.endswith(suffix) and not name.startswith("."))

@@ -10,7 +10,7 @@ from streamseg._formats.labels import LabelCoding
 from streamseg._formats.storage import existing_folder
 from streamseg._listings.pairing import Folders, Orphans, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._structures.classes import Classes
+from streamseg._structures.classes import Classes, default_ignore_index
 from streamseg._structures.sample import Sample
 from streamseg._typing import Color, PathLike
 
@@ -106,7 +106,7 @@ def _classes(
         if names is not None and len(names) != count:
             raise ValueError(f"num_classes is {count}, but class_names has {len(names)} names")
     if ignore_index is None:
-        ignore_index = 255 if (count or 0) <= 255 else 65535 if (count or 0) <= 65535 else 2**31 - 1
+        ignore_index = default_ignore_index(count)
     if not -(2**31) <= integer("ignore_index", ignore_index) < 2**31:
         raise ValueError(f"ignore_index must fit in 32 bits, got {ignore_index}")
     color_of = {value: color for color, value in reversed(list((colors or {}).items()))}

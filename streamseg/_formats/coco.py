@@ -1,0 +1,215 @@
+"""A COCO JSON file, checked and read into flat arrays."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamseg._errors import DataError, warn
+from streamseg._formats import coco_records as records
+from streamseg._formats.annotations import Annotations, Outlines
+from streamseg._formats.coco_records import Id, plain_id
+from streamseg._formats.rle import compress_counts, parse_rle
+from streamseg._typing import Array
+
+_CHUNK = 4096
+_NO_BOX = [np.nan] * 4
+_LARGEST_SIDE = 2**16
+
+
+class CocoFile:
+    """Attributes:
+    images: Sorted by id, as pycocotools' users see them.
+    shapes: (N, 2) heights and widths; 0 where the file gives none.
+    categories: Sorted by id.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._document = records.read_document(path)
+        images = records.parse(path, "images", self._document.images, records.Image)
+        categories = records.parse(path, "categories", self._document.categories, records.Category)
+        if not images:
+            raise DataError(path, "expected at least one record in images, found none")
+        self._require_unique("images", [plain_id(image.id) for image in images])
+        self._require_unique("categories", [category.id for category in categories])
+        self.images = sorted(images, key=lambda image: (isinstance(name := plain_id(image.id), str), name))
+        self.shapes = np.array([(i.height, i.width) if i.height and i.width else (0, 0) for i in self.images], np.int64)
+        self.categories = sorted(categories, key=lambda category: category.id)
+        self._image_index = {plain_id(image.id): index for index, image in enumerate(self.images)}
+        self._category_index = {category.id: index for index, category in enumerate(self.categories)}
+
+    def keypoint_names(self) -> list[str]:
+        """The one skeleton of the file."""
+        skeletons = {tuple(category.keypoints) for category in self.categories if category.keypoints}
+        if len(skeletons) != 1:
+            raise DataError(
+                self.path, f"keypoints=True expects one list of keypoints in categories, found {len(skeletons)}"
+            )
+        return list(skeletons.pop())
+
+    def objects(self, masks: bool, keypoints: bool, checks_boxes: bool) -> Annotations:
+        """`labels` are indices into `categories`."""
+        raws, points = self._document.annotations, len(self.keypoint_names()) if keypoints else 0
+        chunks, outlines = [], []
+        with records.without_collection():
+            for first in range(0, max(len(raws), 1), _CHUNK):
+                parsed = records.parse(
+                    self.path, "annotations", raws[first : first + _CHUNK], records.Annotation, first
+                )
+                fields, shapes = self._chunk(parsed, first, points, checks_boxes)
+                chunks.append(fields)
+                outlines += [shapes] if masks else []
+        fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+        if (repaired := np.flatnonzero(fields.pop("is_repaired"))).size:
+            warn(
+                f"{self.path}: {repaired.size} of {len(raws)} boxes do not enclose their polygons, first in "
+                f"annotations[{repaired[0]}], and were taken from the polygons; boxes='stored' keeps them"
+            )
+        return Annotations(len(self.images), fields.pop("owners"), fields, Outlines.join(outlines) if masks else None)
+
+    def segments(self) -> tuple[list[str], Annotations]:
+        """A panoptic file's PNG name for each image, and its segments, which have no boxes yet."""
+        names: dict[int, str] = {}
+        rows: list[tuple[int, int, int, bool]] = []
+        for index, raw in enumerate(self._document.annotations):
+            (record,) = records.parse(self.path, "annotations", [raw], records.PanopticAnnotation, index)
+            owner = self._owner(record.image_id, index)
+            if owner in names or len({segment.id for segment in record.segments_info}) < len(record.segments_info):
+                raise self._error(index, "repeats an image or a segment id")
+            names[owner] = record.file_name
+            rows += [(owner, self._label(s.category_id, index), s.id, bool(s.iscrowd)) for s in record.segments_info]
+        if lacking := next((image for index, image in enumerate(self.images) if index not in names), None):
+            raise DataError(
+                self.path, f"image {lacking.id!r} has no record in annotations; add one, or remove the image"
+            )
+        owners, labels, ids, is_crowd = np.array(rows, np.int64).reshape(-1, 4).T.copy()
+        is_thing = np.array([bool(category.isthing) for category in self.categories], np.bool_)[labels]
+        fields = {"labels": labels, "ids": ids, "is_crowd": is_crowd > 0, "is_thing": is_thing}
+        return [names[index] for index in range(len(names))], Annotations(len(names), owners, fields, None)
+
+    def _chunk(
+        self, parsed: list[records.Annotation], first: int, points: int, checks_boxes: bool
+    ) -> tuple[dict[str, Array], Outlines]:
+        numbered = list(enumerate(parsed, first))
+        owners = np.array([self._owner(a.image_id, index) for index, a in numbered], np.int64)
+        outlines = Outlines.of([self._shape(a.segmentation, index, owners[index - first]) for index, a in numbered])
+        limits = self.shapes[owners][:, [1, 0, 1, 0]]
+        limits = np.where(limits > 0, limits, _LARGEST_SIDE)
+        extents = outlines.extents()
+        # Filling a polygon takes memory by its length, also outside the image.
+        is_far = ~((np.abs(extents) <= 10 * limits + 1000).all(1) | (np.diff(outlines.first_ring) == 0))
+        self._refuse(is_far, first, "has a polygon far outside its image")
+
+        self._refuse(
+            [len(a.bbox or _NO_BOX) != 4 for a in parsed], first, "has a bbox that is not [x, y, width, height]"
+        )
+        boxes = np.array([a.bbox or _NO_BOX for a in parsed], np.float64).reshape(-1, 4)
+        boxes[:, 2:] += boxes[:, :2]
+        for row in np.flatnonzero(np.isnan(boxes[:, 0])).tolist():
+            boxes[row] = self._box_of_shape(outlines.shape(row), extents[row], parsed[row].segmentation)
+        self._refuse(~np.isfinite(boxes).all(1), first, "has neither a finite bbox nor a segmentation")
+        is_repaired = _sticks_out(extents.clip(0, limits), boxes) & checks_boxes
+        boxes[is_repaired] = extents[is_repaired]
+
+        areas = np.array([np.nan if a.area is None else a.area for a in parsed], np.float64)
+        fields = {
+            "owners": owners,
+            "is_repaired": is_repaired,
+            "boxes": boxes.astype(np.float32),
+            "labels": np.array([self._label(a.category_id, index) for index, a in numbered], np.int64),
+            "is_crowd": np.array([bool(a.iscrowd) for a in parsed], np.bool_),
+            "areas": np.where(np.isfinite(areas), areas, (boxes[:, 2:] - boxes[:, :2]).prod(1)).astype(np.float32),
+            "ids": np.array([_number_or_minus_one(a.id) for a in parsed], np.int64),
+        }
+        if points:
+            rows = [a.keypoints or [0.0] * 3 * points for a in parsed]
+            self._refuse(
+                [len(row) != 3 * points for row in rows], first, f"does not have {points} keypoints of x, y, v"
+            )
+            fields["keypoints"] = np.array(rows, np.float32).reshape(-1, points, 3)
+            self._refuse(~np.isfinite(fields["keypoints"]).all((1, 2)), first, "has a keypoint that is not finite")
+        return fields, outlines
+
+    def _shape(self, segmentation: Any, index: int, owner: int) -> Sequence[Sequence[float]] | bytes:
+        if not isinstance(segmentation, records.Rle):
+            rings = segmentation or []
+            if all(isinstance(ring, list) for ring in rings):
+                return rings
+            if any(isinstance(ring, list) for ring in rings):
+                raise self._error(index, "mixes numbers and lists in its segmentation")
+            return [rings]  # one ring, saved without the outer list
+        size, counts = segmentation.size, segmentation.counts
+        if not self.shapes[owner].any():
+            self.shapes[owner] = size
+        if size != (stated := tuple(self.shapes[owner].tolist())):
+            raise self._error(index, f"has an RLE of (height, width) {size}, but its image is {stated}")
+        text = counts.encode() if isinstance(counts, str) else compress_counts(counts, size)
+        if parse_rle(text)[1] != size[0] * size[1] or not min(size):
+            raise self._error(index, f"has RLE counts that do not add up to {size[0]} × {size[1]} pixels")
+        return text
+
+    @staticmethod
+    def _box_of_shape(shape: list[Array] | bytes, extent: Array, segmentation: Any) -> Any:
+        if not isinstance(shape, bytes):
+            return extent
+        from pycocotools.mask import toBbox
+
+        x, y, width, height = toBbox({"size": list(segmentation.size), "counts": shape})
+        return x, y, x + width, y + height
+
+    def _owner(self, image_id: Id, index: int) -> int:
+        if (owner := self._image_index.get(plain_id(image_id))) is None:
+            raise self._error(index, "names an image that is not in images")
+        return owner
+
+    def _label(self, category_id: int, index: int) -> int:
+        if (label := self._category_index.get(category_id)) is None:
+            raise self._error(index, f"has category_id {category_id}, which is not in categories")
+        return label
+
+    def _refuse(self, is_bad: Any, first: int, problem: str) -> None:
+        if np.any(is_bad):
+            raise self._error(first + int(np.argmax(is_bad)), problem)
+
+    def _error(self, index: int, problem: str) -> DataError:
+        return records.record_error(self.path, "annotations", index, self._document.annotations[index], problem)
+
+    def _require_unique(self, section: str, ids: Sequence[Id]) -> None:
+        firsts: dict[Id, int] = {}
+        for index, name in enumerate(ids):
+            if firsts.setdefault(name, index) != index:
+                raw = getattr(self._document, section)[index]
+                raise records.record_error(
+                    self.path, section, index, raw, f"repeats the id of {section}[{firsts[name]}]"
+                )
+
+
+def _sticks_out(extents: Array, boxes: Array) -> Array:
+    """By more than rounding explains. A box may be larger than its polygon, as around hidden parts."""
+    beyond = np.concatenate([boxes[:, :2] - extents[:, :2], extents[:, 2:] - boxes[:, 2:]], axis=1)
+    sticks_out: Array = (beyond > 2 + 0.1 * np.tile(extents[:, 2:] - extents[:, :2], 2)).any(1)
+    return sticks_out
+
+
+def _number_or_minus_one(value: Id | None) -> int:
+    plain = None if value is None else plain_id(value)
+    return plain if isinstance(plain, int) and abs(plain) < 2**63 else -1
+
+
+def mirror_order(names: Sequence[str]) -> tuple[int, ...]:
+    """For each keypoint, the one that takes its place in a mirror: "left_eye" for "right_eye", "L_hip" for "R_hip"."""
+    partners = {"left": "right", "right": "left", "l": "r", "r": "l"}
+    lowered = [name.lower() for name in names]
+    side = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
+    mirrored = [side.sub(lambda found: partners[found[0]], name) for name in lowered]
+    # Also OpenPose's "LShoulder" and "RShoulder".
+    mirrored = [
+        partners[low[0]] + low[1:] if other == low and re.match(r"[LR][A-Z]", name) else other
+        for name, low, other in zip(names, lowered, mirrored, strict=True)
+    ]
+    pairs = zip(lowered, mirrored, strict=True)
+    return tuple(
+        lowered.index(other) if other != own and other in lowered else i for i, (own, other) in enumerate(pairs)
+    )

@@ -1,0 +1,124 @@
+"""The records of a COCO JSON file. Numbers may be saved as strings, and whole ones as floats."""
+
+import codecs
+import gc
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from streamseg._errors import DataError
+from streamseg._formats.storage import read_bytes
+from streamseg._formats.text import decode_text
+
+R = TypeVar("R")
+Id = int | str
+_Whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+_Side = Annotated[int, msgspec.Meta(ge=0, le=2**20)]
+
+
+class Document(Struct):
+    """Its records are parsed a few at a time, so that their numbers never all exist as Python objects."""
+
+    images: list[Raw]
+    categories: list[Raw] = []
+    annotations: list[Raw] = []
+
+
+class Image(Struct, gc=False):
+    id: Id
+    file_name: str
+    height: _Side | None = None
+    width: _Side | None = None
+
+
+class Category(Struct, gc=False):
+    id: Annotated[int, msgspec.Meta(ge=0, lt=2**31 - 1)]
+    name: str | int = ""
+    isthing: bool | int = True
+    keypoints: list[str] | None = None
+    color: Any = None
+
+
+class Rle(Struct, gc=False):
+    counts: str | list[Annotated[int, msgspec.Meta(ge=0, lt=2**32)]]
+    size: tuple[_Side, _Side]
+
+
+class Annotation(Struct, gc=False):
+    image_id: Id
+    category_id: _Whole
+    id: Id | None = None
+    bbox: list[float] | None = None
+    area: float | None = None
+    iscrowd: bool | int | None = False
+    segmentation: list[list[float] | float] | Rle | None = None
+    keypoints: list[float] | None = None
+
+
+class Segment(Struct, gc=False):
+    id: Annotated[int, msgspec.Meta(ge=1, lt=2**24)]
+    category_id: _Whole
+    iscrowd: bool | int | None = False
+
+
+class PanopticAnnotation(Struct, gc=False):
+    image_id: Id
+    file_name: str
+    segments_info: list[Segment]
+
+
+def read_document(path: str) -> Document:
+    data = read_bytes(path)
+    if not data.startswith(b"{") and (b"\0" in data[:4] or data.startswith(codecs.BOM_UTF8)):
+        data = decode_text(data, path).encode()
+    try:
+        try:
+            return msgspec.json.decode(data, type=Document)
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError:
+            # Python's own parser names the line. It also reads NaN, which then becomes null.
+            return msgspec.json.decode(msgspec.json.encode(json.loads(decode_text(data, path))), type=Document)
+    except msgspec.ValidationError as error:
+        raise DataError(path, f"expected COCO's images, categories and annotations: {error}") from error
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise DataError(path, f"the JSON is broken or cut short ({error}); export it again") from error
+
+
+def parse(path: str, section: str, raws: Sequence[Raw], kind: type[R], first: int = 0) -> list[R]:
+    """`raws` are the records of `section` from number `first` on."""
+    decode, records = msgspec.json.Decoder(kind, strict=False).decode, []
+    try:
+        for raw in raws:
+            records.append(decode(raw))
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise record_error(path, section, first + len(records), raws[len(records)], f"is malformed: {error}") from error
+    return records
+
+
+def record_error(path: str, section: str, index: int, raw: Raw, problem: str) -> DataError:
+    record = json.loads(bytes(raw).decode(errors="replace"))
+    ids = [f"{name} {record[name]!r:.40}" for name in ("id", "image_id") if isinstance(record, dict) and name in record]
+    named = f" ({', '.join(ids)})" if ids else ""
+    return DataError(path, f"{section}[{index}]{named} {problem}; correct or remove it")
+
+
+def plain_id(value: Id) -> Id:
+    """7 and "7" are the same id."""
+    return int(value) if isinstance(value, str) and value.isascii() and value.isdecimal() and len(value) < 19 else value
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Millions of short-lived lists would set off the cycle collector again and again, and none is in a cycle."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

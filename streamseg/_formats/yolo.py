@@ -1,0 +1,121 @@
+"""YOLO's data set YAML and label text."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import yaml
+
+from streamseg._errors import DataError
+from streamseg._formats.annotations import Annotations, Outlines
+from streamseg._formats.text import read_lines, read_text
+
+_LOWEST, _HIGHEST = -0.5, 1.5
+_CHUNK = 4096
+
+
+class Settings(NamedTuple):
+    """Attributes:
+    paths: The file's `path` and its splits, as they are written.
+    keypoint_shape: How many keypoints a line has, and how many numbers each.
+    """
+
+    paths: dict[str, Any]
+    names: dict[int, str] | None
+    keypoint_shape: tuple[int, int] | None = None
+    mirror_order: tuple[int, ...] | None = None
+
+
+def read_settings(path: str) -> Settings:
+    try:
+        # The base loader builds only strings, lists and dicts, so a class named "no" or "007" keeps its name.
+        document = yaml.load(read_text(path), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise DataError(path, f"the YAML is broken: {' '.join(str(error).split())}") from error
+    if not isinstance(document, dict):
+        raise DataError(path, "expected YAML with names and train, found something else")
+    document = {key.lower(): value for key, value in document.items()}
+    try:
+        listed = document.get("names") or [str(number) for number in range(min(_whole(document.get("nc", "0")), 10**6))]
+        pairs = listed.items() if isinstance(listed, dict) else ((str(i), name) for i, name in enumerate(listed))
+        names = {_whole(number): name for number, name in pairs}
+        if isinstance(listed, str) or not all(isinstance(name, str) for name in names.values()):
+            raise ValueError("names must list the classes")
+        if "nc" in document and _whole(document["nc"]) not in (len(names), max(names, default=0) + 1):
+            raise ValueError(f"nc is {document['nc']}, but names has {len(names)} classes")
+        count, numbers = map(_whole, document.get("kpt_shape", ("0", "3")))
+        order = tuple(map(_whole, document.get("flip_idx", ()))) or None
+        if numbers not in (2, 3) or (order and sorted(order) != list(range(count))):
+            raise ValueError("kpt_shape must be [keypoints, 2 or 3], and flip_idx must reorder them")
+    except (TypeError, ValueError) as error:
+        raise DataError(path, f"{error}; correct names, nc, kpt_shape or flip_idx") from error
+    return Settings(document, names or None, (count, numbers) if count else None, order)
+
+
+def _whole(text: str) -> int:
+    value = float(text)
+    if not (value.is_integer() and 0 <= value < 2**31 - 1):
+        raise ValueError(f"expected a whole number from 0, found {text!r}")
+    return int(value)
+
+
+def read_labels(paths: Sequence[str | None], settings: Settings, masks: bool) -> Annotations:
+    """One image for each of `paths`; None is an image without objects. Coordinates stay fractions of its size."""
+    owners: list[int] = []
+    chunks, outlines = [], []
+    for first in range(0, len(paths), _CHUNK):
+        lines = []
+        for owner, path in enumerate(paths[first : first + _CHUNK], first):
+            found = [] if path is None else _read_file(path, settings)
+            owners += [owner] * len(found)
+            lines += found
+        fields, shapes = _to_arrays(lines, settings.keypoint_shape)
+        chunks.append(fields)
+        outlines += [shapes] if masks else []
+    fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    return Annotations(len(paths), np.array(owners, np.int64), fields, Outlines.join(outlines) if masks else None)
+
+
+def _read_file(path: str, settings: Settings) -> list[list[float]]:
+    lines = []
+    for number, line in read_lines(path):
+        if not line.startswith("#"):
+            try:
+                lines.append(_parse_line(line, settings.names, settings.keypoint_shape))
+            except ValueError as error:
+                raise DataError(path, f"line {number} ({line[:60]!r}): {error}; correct or remove it") from error
+    return lines
+
+
+def _parse_line(line: str, classes: Collection[int] | None, keypoint_shape: tuple[int, int] | None) -> list[float]:
+    words = line.split()
+    try:
+        values = [float(word) for word in words]
+    except ValueError:
+        raise ValueError("expected numbers with decimal points, apart by spaces") from None
+    if _whole(words[0]) not in (classes or range(2**31)):
+        raise ValueError(f"class {words[0]} is not among the {len(classes or ())} names")
+    if keypoint_shape is not None and len(values) != 5 + math.prod(keypoint_shape):
+        raise ValueError(f"expected a class, a box and {keypoint_shape[0]} keypoints, found {len(values)} numbers")
+    if keypoint_shape is None and (len(values) < 5 or len(values) % 2 == 0):
+        raise ValueError(f"expected a class with a box or with x y pairs, found {len(values)} numbers")
+    fractions = values[1:5] if keypoint_shape else values[1:]
+    if not (math.isfinite(sum(values)) and min(fractions) >= _LOWEST and max(fractions) <= _HIGHEST):
+        raise ValueError("expected fractions of the image's size, from 0 to 1")
+    return values
+
+
+def _to_arrays(lines: list[list[float]], keypoint_shape: tuple[int, int] | None) -> tuple[dict[str, Any], Outlines]:
+    is_polygon = np.array([keypoint_shape is None and len(line) > 5 for line in lines], np.bool_)
+    outlines = Outlines.of([[line[1:]] if polygon else [] for line, polygon in zip(lines, is_polygon, strict=True)])
+    heads = np.array([line[:5] for line in lines], np.float64).reshape(-1, 5)
+    centres, halves = heads[:, 1:3], heads[:, 3:] / 2
+    boxes = np.where(is_polygon[:, None], outlines.extents(), np.hstack([centres - halves, centres + halves]))
+    fields = {"boxes": boxes, "labels": heads[:, 0].astype(np.int64)}
+    if keypoint_shape is not None:
+        points = np.array([line[5:] for line in lines], np.float32).reshape(-1, *keypoint_shape)
+        if keypoint_shape[1] == 2:
+            points = np.dstack([points, 2 * (points > 0).any(2)]).astype(np.float32)
+        fields["keypoints"] = points
+    return fields, outlines

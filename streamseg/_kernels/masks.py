@@ -1,0 +1,121 @@
+"""Instance masks as *runs*: (R, 2) int64 starts and stops in an image's pixels, counted down its columns."""
+
+import numpy as np
+
+from streamseg._kernels.compiler import brief_kernel, helper, kernel
+from streamseg._typing import Array
+
+_LONGEST_NUMBER_BITS = 50
+
+
+@brief_kernel
+def runs_of_rle(text: Array) -> tuple[Array, int]:
+    """The runs in COCO's compressed RLE, (N,) uint8, and the pixels that it spans: −1 if it is malformed.
+
+    Each length is five bits to a character, lowest first, and from the fourth on a difference from the
+    length two before. pycocotools can only decode it to a bitmap of the whole image.
+    """
+    runs = np.empty((text.size // 2 + 1, 2), np.int64)
+    count = position = value = shift = last = before_last = 0
+    for character in text:
+        code = np.int64(character) - 48
+        if not 0 <= code < 64 or shift > _LONGEST_NUMBER_BITS:
+            return runs[:0], -1
+        value |= (code & 31) << shift  # type: ignore[assignment]
+        shift += 5
+        if code & 32:
+            continue
+        length = (value - (1 << shift) if code & 16 else value) + (before_last if count > 2 else 0)
+        if not 0 <= length < 1 << 32:
+            return runs[:0], -1
+        if count % 2:
+            runs[count // 2, 0], runs[count // 2, 1] = position, position + length
+        position, before_last, last, count, value, shift = position + length, last, length, count + 1, 0, 0
+    return runs[: count // 2], -1 if shift else position
+
+
+@helper
+def _span(indices: Array) -> tuple[int, int]:
+    low, high = 1 << 62, 0
+    for index in indices:
+        if index >= 0:
+            low, high = min(low, index), max(high, index + 1)
+    return low, high
+
+
+@helper
+def _patch(runs: Array, height: int, rows: tuple[int, int], columns: tuple[int, int]) -> tuple[Array, int, int]:
+    """The mask within its own box and within the given ranges, with the patch's top and left."""
+    top, left, bottom, right = height, 1 << 62, 0, 0
+    for i in range(runs.shape[0]):
+        start, last = runs[i, 0], runs[i, 1] - 1
+        if last >= start:
+            first_x, last_x = start // height, last // height
+            left, right = min(left, first_x), max(right, last_x + 1)
+            top = min(top, start - first_x * height if first_x == last_x else 0)
+            bottom = max(bottom, last - last_x * height + 1 if first_x == last_x else height)
+    top, bottom, left, right = max(top, rows[0]), min(bottom, rows[1]), max(left, columns[0]), min(right, columns[1])
+    patch = np.zeros((max(bottom - top, 0), max(right - left, 0)), np.bool_)
+    for i in range(runs.shape[0] if patch.size else 0):
+        start, stop = runs[i, 0], runs[i, 1]
+        for x in range(max(start // height, left), min((stop - 1) // height + 1, right)):
+            for y in range(max(start - x * height, top), min(stop - x * height, bottom)):
+                patch[np.uint64(y - top), np.uint64(x - left)] = True
+    return patch, top, left
+
+
+@kernel
+def paint(runs: Array, height: int, rows: Array, columns: Array, out: Array) -> None:
+    """out[y, x] = mask[rows[y], columns[x]], and False at index −1 and beyond the indices' lengths."""
+    patch, top, left = _patch(runs, height, _span(rows), _span(columns))
+    start, stop = 0, 0
+    for x in range(columns.size):
+        if left <= columns[x] < left + patch.shape[1]:
+            start, stop = start if stop else x, x + 1
+    line = np.zeros(out.shape[1], np.bool_)
+    picks, inside = columns[start:stop], line[start:stop]
+    row_in_line = -1
+    for y in range(out.shape[0]):
+        row, target = rows[y] - top if y < rows.size else -1, out[y]
+        if not 0 <= row < patch.shape[0]:
+            for x in range(target.size):
+                target[x] = False
+            continue
+        if row != row_in_line:
+            row_in_line, values = row, patch[row]
+            for x in range(picks.size):
+                inside[x] = values[np.uint64(picks[x] - left)]
+        for x in range(target.size):
+            target[x] = line[x]
+
+
+@kernel
+def paint_mapped(runs: Array, height: int, ys: Array, xs: Array, out: Array) -> None:
+    """As `paint`, for a source row and column at each pixel: `ys` and `xs` are (H, W)."""
+    patch, top, left = _patch(runs, height, (0, height), (0, 1 << 62))
+    for y in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            out[y, x] = False
+        for x in range(ys.shape[1] if y < ys.shape[0] else 0):
+            row, column = ys[y, x] - top, xs[y, x] - left
+            if 0 <= row < patch.shape[0] and 0 <= column < patch.shape[1]:
+                out[y, x] = patch[row, column]
+
+
+@brief_kernel
+def is_visible(runs: Array, height: int, width: int, rows: Array, columns: Array) -> bool:
+    """Whether `paint` would set any pixel."""
+    shown_above, is_shown = np.zeros(height + 1, np.int64), np.zeros(width, np.bool_)
+    for row in rows:
+        shown_above[row + 1] = 1 if row >= 0 else 0
+    for y in range(height):
+        shown_above[y + 1] += shown_above[y]
+    for column in columns:
+        if column >= 0:
+            is_shown[column] = True
+    for i in range(runs.shape[0]):
+        start, stop = runs[i, 0], runs[i, 1]
+        for x in range(start // height, (stop - 1) // height + 1):
+            if is_shown[x] and shown_above[min(stop - x * height, height)] > shown_above[max(start - x * height, 0)]:
+                return True
+    return False

@@ -1,0 +1,88 @@
+"""Instance masks that stay compact until someone needs their pixels."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamseg._formats.rle import parse_rle, polygon_runs, value_runs
+from streamseg._kernels.masks import is_visible, paint, paint_mapped
+from streamseg._rendering.moves import Move, matrix_of, trace
+from streamseg._typing import Array, Shape
+
+
+class Outline:
+    """One mask: polygon rings, COCO's compressed RLE, or runs. It is filled on first use, at the source's size."""
+
+    __slots__ = ("_form",)
+
+    def __init__(self, form: list[Array] | bytes | Array) -> None:
+        self._form = form
+
+    def runs(self, shape: Shape) -> Array:
+        form = self._form
+        if not isinstance(form, np.ndarray):
+            form = self._form = parse_rle(form)[0] if isinstance(form, bytes) else polygon_runs(form, shape)
+        return form
+
+
+class Masks(NamedTuple):
+    """Masks on a canvas of shape `source`, and the moves not yet made on them. They move exactly as a label map."""
+
+    outlines: tuple[Outline, ...]
+    source: Shape
+    moves: tuple[Move, ...] = ()
+
+    @staticmethod
+    def of_bitmaps(bitmaps: Array) -> "Masks":
+        outlines = tuple(Outline(runs[values]) for runs, values in map(value_runs, bitmaps))
+        return Masks(outlines, (bitmaps.shape[1], bitmaps.shape[2]))
+
+    @property
+    def shape(self) -> Shape:
+        return self.moves[-1].after if self.moves else self.source
+
+    def moved(self, move: Move) -> "Masks":
+        return Masks(self.outlines, self.source, (*self.moves, move))
+
+    def picked(self, rows: Iterable[int]) -> "Masks":
+        return Masks(tuple(self.outlines[row] for row in rows), self.source, self.moves)
+
+    def render_into(self, out: Array) -> None:
+        """Write all of `out`, (N, H, W) bool, with False past the canvas."""
+        if self.outlines:
+            rows, columns = trace(self.moves, self.shape)
+            for outline, target in zip(self.outlines, out, strict=True):
+                (paint if rows.ndim == 1 else paint_mapped)(
+                    outline.runs(self.source), self.source[0], rows, columns, target
+                )
+
+    def are_emptied(self) -> list[bool]:
+        """For each mask, whether it had pixels and the moves leave it none."""
+        rows, columns = trace(self.moves, self.shape)
+
+        def is_shown(runs: Array) -> bool:
+            if rows.ndim == 1:
+                return is_visible(runs, *self.source, rows, columns)
+            scratch = np.empty(self.shape, np.bool_)
+            paint_mapped(runs, self.source[0], rows, columns, scratch)
+            return bool(scratch.any())
+
+        return [len(runs := outline.runs(self.source)) > 0 and not is_shown(runs) for outline in self.outlines]
+
+    def extents(self) -> Array:
+        """(N, 4) xyxy around each moved mask, had nothing been cut off. Infinite for an empty mask."""
+        matrix, height = matrix_of(self.moves)[:2], self.source[0]
+        extents = np.tile([-np.inf, -np.inf, np.inf, np.inf], (len(self.outlines), 1))
+        for outline, extent in zip(self.outlines, extents, strict=True):
+            if len(runs := outline.runs(self.source)):
+                (first_x, first_y), (last_x, last_y) = np.divmod(runs[:, 0], height), np.divmod(runs[:, 1] - 1, height)
+                wraps = last_x > first_x  # such a run touches the bottom and the top
+                xs = np.concatenate(
+                    [first_x, last_x, first_x[wraps], last_x[wraps] - 1, first_x[wraps] + 1, last_x[wraps]]
+                )
+                ys = np.concatenate([first_y, last_y, np.repeat([height - 1, 0], 2 * wraps.sum())])
+                centres = matrix @ np.stack([xs + 0.5, ys + 0.5, np.ones(len(xs))])
+                reach = np.abs(matrix[:, :2]).sum(1) / 2
+                extent[:] = *(centres.min(1) - reach), *(centres.max(1) + reach)
+        return extents

@@ -1,0 +1,92 @@
+"""COCO's results formats."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from streamseg._formats.rle import encode_masks
+from streamseg._structures.batch import Batch
+from streamseg._typing import Array, PathLike
+
+PerSample = Sequence[Tensor] | Tensor
+
+
+def to_coco_results(
+    batch: Batch,
+    *,
+    labels: PerSample,
+    scores: PerSample,
+    boxes: PerSample | None = None,
+    masks: PerSample | None = None,
+    keypoints: PerSample | None = None,
+) -> list[dict[str, Any]]:
+    """JSON-safe records for `COCO.loadRes`, with the file's own category ids. Fillers are left out.
+
+    Each argument has one entry for each sample, **in the original image's pixels**: see `Batch.restore_boxes`,
+    `restore_dense` and `restore_keypoints`.
+
+    Args:
+        labels, scores: (N,) each.
+        boxes: (N, 4) xyxy.
+        masks: (N, H, W) bool.
+        keypoints: (N, K, 3).
+    """
+    given = {"labels": labels, "scores": scores, "boxes": boxes, "masks": masks, "keypoints": keypoints}
+    results: list[dict[str, Any]] = []
+    for image_id, fields in _real_samples(batch, {name: value for name, value in given.items() if value is not None}):
+        columns = {"category_id": fields["labels"].tolist(), "score": fields["scores"].tolist()}
+        if boxes is not None:
+            corners = fields["boxes"].astype(np.float64)
+            columns["bbox"] = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).tolist()
+        if masks is not None:
+            columns["segmentation"] = encode_masks(fields["masks"])
+        if keypoints is not None:
+            columns["keypoints"] = [points.ravel().tolist() for points in fields["keypoints"]]
+        rows = zip(*columns.values(), strict=True)
+        results += [{"image_id": image_id, **dict(zip(columns, row, strict=True))} for row in rows]
+    return results
+
+
+def to_coco_panoptic(batch: Batch, folder: PathLike, *, labels: PerSample, masks: PerSample) -> list[dict[str, Any]]:
+    """Write each image's panoptic PNG into `folder`, and return the records for a results file's `annotations`.
+
+    `labels` and `masks` are as in `to_coco_results`. Where masks overlap, the earlier one wins.
+    """
+    os.makedirs(folder, exist_ok=True)
+    records = []
+    for image_id, fields in _real_samples(batch, {"labels": labels, "masks": masks}):
+        ids = np.zeros(fields["masks"].shape[1:], "<u4")
+        segments = []
+        for number, (mask, label) in enumerate(zip(fields["masks"], fields["labels"].tolist(), strict=True), 1):
+            if (own := mask & (ids == 0)).any():
+                ids[own] = number
+                segments.append({"id": number, "category_id": label, "area": int(own.sum())})
+        # An id that is text is spelled in hex, so that it can name no other folder.
+        name = f"{image_id:012}.png" if isinstance(image_id, int) else f"{image_id.encode().hex()}.png"
+        Image.fromarray(ids[..., None].view(np.uint8)[..., :3]).save(os.path.join(folder, name))
+        records.append({"image_id": image_id, "file_name": name, "segments_info": segments})
+    return records
+
+
+def _real_samples(batch: Batch, given: dict[str, PerSample]) -> Iterator[tuple[int | str, dict[str, Array]]]:
+    """Each image id with its checked arrays, in which `labels` are category ids."""
+    if wrong := [name for name, values in given.items() if len(values) != len(batch)]:
+        raise ValueError(f"{wrong[0]} must have one entry for each of the batch's {len(batch)} samples")
+    for i, (meta, is_filler) in enumerate(zip(batch.meta, batch.is_filler.tolist(), strict=True)):
+        if is_filler:
+            continue
+        tensors = {name: values[i] for name, values in given.items()}
+        fields = {name: (t.double() if t.is_floating_point() else t).numpy(force=True) for name, t in tensors.items()}
+        if len({len(values) for values in fields.values()}) > 1 or fields["labels"].dtype.kind == "f":
+            raise ValueError(f"{', '.join(fields)} must have one row for each object of {meta.key!r}, and whole labels")
+        if "masks" in fields and (fields["masks"].dtype != np.bool_ or fields["masks"].shape[1:] != meta.ori_shape):
+            raise ValueError(f"masks must be bool at the original size {meta.ori_shape}; use batch.restore_dense")
+        if (category_ids := batch._histories[i].category_ids) is not None:
+            if not ((fields["labels"] >= 0) & (fields["labels"] < len(category_ids))).all():
+                raise ValueError(f"labels must be below {len(category_ids)}, since the source has contiguous_ids=True")
+            fields["labels"] = np.array(category_ids)[fields["labels"]]
+        yield meta.key if meta.image_id is None else meta.image_id, fields

@@ -1,0 +1,46 @@
+"""DETR's targets."""
+
+import torch
+from torch import Tensor
+
+from streamseg._structures.batch import Batch, BoxFrame
+from streamseg._structures.nested_tensor import NestedTensor
+
+
+def to_detr(batch: Batch) -> tuple[NestedTensor, list[dict[str, Tensor]]]:
+    """What DETR's and DINO's loaders yield: the images, whose mask is true on padding, and a target for each.
+
+    A target has `boxes` as (cx, cy, w, h) over the **unpadded** size, `labels`, `image_id`, `area`, `iscrowd`,
+    `orig_size` and `size`; also unpadded `masks`, and `keypoints` in pixels, if the source reads them.
+    """
+    return batch.images, detr_targets(batch, "image")
+
+
+def image_numbers(batch: Batch) -> list[int]:
+    """Each sample's image id; −1 where that is no number."""
+    return [meta.image_id if isinstance(meta.image_id, int) else -1 for meta in batch.meta]
+
+
+def detr_targets(batch: Batch, frame: BoxFrame) -> list[dict[str, Tensor]]:
+    targets = []
+    for i, (instances, meta, number) in enumerate(zip(batch.instances, batch.meta, image_numbers(batch), strict=True)):
+        top, left, bottom, right = batch._frame(i, frame)
+        boxes, labels = instances.boxes, instances.labels
+        corner, size = boxes.new_tensor([left, top]), boxes.new_tensor([right - left, bottom - top])
+        sides = boxes[:, 2:] - boxes[:, :2]
+        target = {
+            "boxes": torch.cat([((boxes[:, :2] + boxes[:, 2:]) / 2 - corner) / size, sides / size], 1),
+            "labels": labels,
+            "image_id": labels.new_tensor([number]),
+            "area": getattr(instances, "areas", sides.prod(1)),
+            "iscrowd": getattr(instances, "is_crowd", torch.zeros_like(labels)).long(),
+            "orig_size": labels.new_tensor(meta.ori_shape),
+            "size": labels.new_tensor([bottom - top, right - left]),
+        }
+        if "masks" in instances.fields:
+            target["masks"] = instances.masks[:, top:bottom, left:right]
+        if "keypoints" in instances.fields:
+            points = instances.keypoints
+            target["keypoints"] = torch.cat([points[..., :2] - corner, points[..., 2:]], -1) * (points[..., 2:] > 0)
+        targets.append(target)
+    return targets

@@ -1,0 +1,59 @@
+"""PaddleDetection's batches."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from streamseg._arguments import flag, integer
+from streamseg._structures.batch import Batch
+from streamseg._typing import Array
+from streamseg.interop._detr import image_numbers
+
+# Our field: Paddle's key, its type, and whether it is a column.
+_TARGETS = {
+    "boxes": ("gt_bbox", np.float32, False),
+    "labels": ("gt_class", np.int32, True),
+    "is_crowd": ("is_crowd", np.int32, True),
+    "is_difficult": ("difficult", np.int32, True),
+    "masks": ("gt_segm", np.uint8, False),
+    "keypoints": ("gt_joints", np.float32, False),
+    "is_valid": ("pad_gt_mask", np.float32, True),
+}
+
+
+def to_paddle(batch: Batch, *, pad_gt: bool = False, minimum_gtnum: int = 0) -> Any:
+    """NumPy arrays under the keys of PadBatch and PadMaskBatch; for a batch of views, a list of such dicts.
+
+    `pad_mask` is **1 on real pixels**, `scale_factor` is (y, x), and `gt_bbox` is xyxy in pixels. As in Paddle,
+    `semantic` is float32 and padded with **0**. Paddle's models expect classes from 0: see `contiguous_ids`.
+
+    Args:
+        pad_gt: Stack the targets as PadGT does, with `pad_gt_mask`. Otherwise each is a list.
+        minimum_gtnum: With `pad_gt`, the fewest rows.
+    """
+    flag("pad_gt", pad_gt)
+    integer("minimum_gtnum", minimum_gtnum, 0)
+    if hasattr(batch, "views"):
+        return [to_paddle(view, pad_gt=pad_gt, minimum_gtnum=minimum_gtnum) for view in batch.views]
+    pixels, padding = batch.images.decompose()
+    result: dict[str, Any] = {
+        "image": _array(pixels.float(), np.float32),
+        "pad_mask": _array(~padding, np.float32),
+        "im_id": np.array(image_numbers(batch), np.int64)[:, None],
+        "im_shape": np.array([meta.img_shape for meta in batch.meta], np.float32),
+        "scale_factor": np.array([(meta.scale_y, meta.scale_x) for meta in batch.meta], np.float32),
+    }
+    if hasattr(batch, "semantic"):
+        result["semantic"] = _array(batch.semantic.masked_fill(padding, 0)[:, None], np.float32)
+    if hasattr(batch, "instances"):
+        groups = [batch.pad_instances(max(minimum_gtnum, *map(len, batch.instances)))] if pad_gt else batch.instances
+        for name in _TARGETS.keys() & set(groups[0].fields):
+            key, dtype, is_column = _TARGETS[name]
+            arrays = [_array(getattr(group, name), dtype)[(..., None) if is_column else ...] for group in groups]
+            result[key] = arrays[0] if pad_gt else arrays
+    return dict(sorted(result.items()))
+
+
+def _array(tensor: Tensor, dtype: Any) -> Array:
+    return tensor.numpy(force=True).astype(dtype, copy=False)

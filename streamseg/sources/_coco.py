@@ -1,0 +1,128 @@
+"""COCO's formats, from COCO itself or from a labelling tool."""
+
+import os
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from streamseg._arguments import flag, option
+from streamseg._errors import DataError, some_of
+from streamseg._formats.annotations import Annotations
+from streamseg._formats.coco import CocoFile, mirror_order
+from streamseg._formats.storage import existing_folder
+from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
+from streamseg._listings.files import FileListing
+from streamseg._listings.locating import FileFinder
+from streamseg._listings.strings import Strings
+from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._structures.classes import Classes, numbered_classes
+from streamseg._structures.sample import Sample
+from streamseg._typing import PathLike
+
+Crowd = Literal["drop", "keep"]
+
+
+def coco(
+    images: PathLike,
+    annotations: PathLike,
+    *,
+    masks: bool = False,
+    keypoints: bool = False,
+    crowd: Crowd = "drop",
+    contiguous_ids: bool = False,
+    boxes: Literal["checked", "stored"] = "checked",
+) -> Pipe[Sample]:
+    """Images with objects, sorted by image id. A sample's key is its file's path below `images`.
+
+    Instances have `boxes`, `labels`, `is_crowd`, `areas` and `ids`. Images without objects are kept.
+
+    Args:
+        images: The folder. Each `file_name` finds the one file there whose path ends most like it.
+        annotations: The JSON file.
+        masks: Read polygons and both forms of RLE.
+        keypoints: Read keypoints. Names with "left" and "right" swap in a flip.
+        crowd: "drop" leaves crowd regions out and counts them; "keep" flags them in `is_crowd`.
+        contiguous_ids: Number the categories from 0, in the order of their ids, which `pipe.category_ids`
+            gives back. Otherwise labels are the file's own ids.
+        boxes: "checked" replaces a box that does not enclose its polygon by the polygon's, with a warning.
+    """
+    option("boxes", boxes, ("checked", "stored"))
+    folder, file = _open(images, annotations, crowd, contiguous_ids)
+    objects = file.objects(flag("masks", masks), flag("keypoints", keypoints), boxes == "checked")
+    check_outlines(objects, file.path)
+    order = mirror_order(file.keypoint_names()) if keypoints else None
+    return _pipe("coco", folder, file, objects, crowd, contiguous_ids, order, None)
+
+
+def coco_panoptic(
+    images: PathLike,
+    annotations: PathLike,
+    segments: PathLike | None = None,
+    *,
+    crowd: Crowd = "drop",
+    contiguous_ids: bool = False,
+) -> Pipe[Sample]:
+    """Images whose pixels are split into segments, of things and of stuff.
+
+    Each segment is an instance with a mask and `is_thing`. `semantic` holds every segment's class, crowds
+    included, and ignores void. `extras["segment_ids"]` is the map of the instances' `ids`, with 0 for void.
+
+    Args:
+        segments: The folder of PNGs. By default it is named like `annotations`, without ".json".
+        images, annotations, crowd, contiguous_ids: As in `coco`.
+    """
+    folder, file = _open(images, annotations, crowd, contiguous_ids)
+    names, objects = file.segments()
+    pngs = existing_folder(segments or os.path.splitext(file.path)[0], "give the folder of panoptic PNGs as segments=")
+    paths = Strings(os.path.join(pngs, name) for name in _find_all(pngs, names, file))
+    return _pipe("coco_panoptic", folder, file, objects, crowd, contiguous_ids, None, paths)
+
+
+def _open(images: PathLike, annotations: PathLike, crowd: Crowd, contiguous_ids: bool) -> tuple[str, CocoFile]:
+    option("crowd", crowd, ("drop", "keep"))
+    flag("contiguous_ids", contiguous_ids)
+    return existing_folder(images), CocoFile(os.path.abspath(os.path.expanduser(annotations)))
+
+
+def _pipe(
+    name: str,
+    folder: str,
+    file: CocoFile,
+    objects: Annotations,
+    crowd: Crowd,
+    contiguous_ids: bool,
+    order: tuple[int, ...] | None,
+    panoptic_paths: Strings | None,
+) -> Pipe[Sample]:
+    classes = _classes(file, contiguous_ids)
+    if not contiguous_ids:
+        objects.fields["labels"] = np.array([c.id for c in file.categories], np.int64)[objects.fields["labels"]]
+    files = FileListing.of_names(folder, _find_all(folder, [image.file_name for image in file.images], file))
+    reading = Reading(file.path, classes, {"is_crowd": "crowds"} if crowd == "drop" else {}, mirror_order=order)
+    listing = AnnotatedListing(
+        files, objects, reading, file.shapes, [image.id for image in file.images], panoptic_paths
+    )
+    return listed_pipe(listing, f"{name}({folder!r}, {file.path!r})", classes)
+
+
+def _classes(file: CocoFile, contiguous_ids: bool) -> Classes:
+    names = {index if contiguous_ids else c.id: str(c.name) for index, c in enumerate(file.categories)}
+    classes = numbered_classes(names)
+    return classes._replace(category_ids=tuple(c.id for c in file.categories)) if contiguous_ids else classes
+
+
+def _find_all(folder: str, written: Sequence[str], file: CocoFile) -> list[str]:
+    """The file for each of `file.images`."""
+    finder = FileFinder(folder)
+    found = [finder.find(name) for name in written]
+    if missing := [
+        f"{name!r} (image {i.id!r})" for i, name, at in zip(file.images, written, found, strict=True) if not at
+    ]:
+        problem = f"{len(missing)} of its {len(found)} files are not in {folder}: {some_of(missing)}"
+        raise DataError(file.path, f"{problem}; check the folder, or remove their records")
+    owners: dict[str, int | str] = {}
+    for image, name in zip(file.images, filter(None, found), strict=True):
+        if owners.setdefault(name, image.id) != image.id:
+            raise DataError(file.path, f"images {owners[name]!r} and {image.id!r} both name the file {name}; keep one")
+    return list(owners)

@@ -1,0 +1,139 @@
+"""Data sets in YOLO's layout."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamseg._arguments import flag
+from streamseg._errors import DataError, some_of, warn
+from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.storage import existing_folder, walk
+from streamseg._formats.text import read_lines
+from streamseg._formats.yolo import Settings, read_labels, read_settings
+from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
+from streamseg._listings.files import FileListing
+from streamseg._listings.pairing import fold
+from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._structures.classes import numbered_classes
+from streamseg._structures.sample import Sample
+from streamseg._typing import PathLike
+
+_SPLIT_NAMES = ({"train", "training"}, {"val", "valid", "validation"})
+_NOT_LABELS = ("classes.txt", "labels.txt")
+
+
+def yolo(path: PathLike, split: str = "train", *, masks: bool = False) -> Pipe[Sample]:
+    """Images with a text file of boxes or polygons each. An image without one has no objects.
+
+    A label file has its image's path with `labels` for the last `images`, or lies beside it.
+    A YAML with `kpt_shape` also gives keypoints. A sample's key is its path below the images' common folder.
+
+    Args:
+        path: The data set's YAML, or its folder. Without a YAML, the folder holds `images/<split>`,
+            `<split>/images` or just `images`, and perhaps a `classes.txt`.
+        split: "train", "val" or "test".
+        masks: Fill the polygons. Otherwise they only give boxes.
+    """
+    flag("masks", masks)
+    if not isinstance(split, str):
+        raise TypeError(f"split must be a name such as 'train', got {split!r}")
+    splits = [split, *sorted(name for names in _SPLIT_NAMES if split in names for name in names)]
+    path = os.path.abspath(os.path.expanduser(path))
+    if (config := _find_yaml(path)) is None:
+        settings, places = _without_yaml(path, splits)
+    else:
+        settings = read_settings(config)
+        places = _split_places(config, settings, splits)
+    paths = sorted({image for place in places for image in _images(place)})
+    if not paths:
+        raise DataError(places[0], "expected image files, found none")
+    root = os.path.commonpath([os.path.dirname(image) for image in paths])
+    objects = read_labels(_label_files(paths, places), settings, masks)
+    check_outlines(objects, path)
+    classes = numbered_classes(settings.names or {})
+    reading = Reading(path, classes, {}, is_relative=True, mirror_order=settings.mirror_order)
+    files = FileListing.of_names(root, [image[len(root) :].lstrip(os.sep).replace(os.sep, "/") for image in paths])
+    listing = AnnotatedListing(files, objects, reading, np.zeros((len(paths), 2), np.int32))
+    return listed_pipe(listing, f"yolo({path!r}, {split!r})", classes)
+
+
+def _find_yaml(path: str) -> str | None:
+    if os.path.isfile(path):
+        return path
+    names = os.listdir(existing_folder(path))
+    found = sorted(name for name in names if name.lower().endswith((".yaml", ".yml")) and not name.startswith("."))
+    if len(found) > 1:
+        raise DataError(path, f"expected one YAML file, found {some_of(found)}; give the one that you mean")
+    return os.path.join(path, found[0]) if found else None
+
+
+def _without_yaml(folder: str, splits: list[str]) -> tuple[Settings, list[str]]:
+    places = [os.path.join(folder, *parts) for split in splits for parts in (("images", split), (split, "images"))]
+    images = os.path.join(folder, "images")
+    if not any(os.path.isdir(os.path.join(images, name)) for names in _SPLIT_NAMES for name in names):
+        places += [images] if "train" in splits else []  # else validation would read the training images
+    if (place := next(filter(os.path.isdir, places), None)) is None:
+        raise DataError(folder, f"expected a YAML file, images/{splits[0]} or {splits[0]}/images, found none of them")
+    lists = (os.path.join(at, "classes.txt") for at in (folder, os.path.join(folder, "labels"), _label_folder(place)))
+    listed = next(filter(os.path.isfile, lists), None)
+    names = None if listed is None else dict(enumerate(line for _, line in read_lines(listed)))
+    return Settings({}, names), [place]
+
+
+def _split_places(config: str, settings: Settings, splits: list[str]) -> list[str]:
+    """The folders and list files of a split."""
+    written = next(filter(None, map(settings.paths.get, splits)), None)
+    entries = [written] if isinstance(written, str) else written
+    base = settings.paths.get("path", "")
+    if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in (base, *entries)):
+        raise DataError(config, f"expected a folder, a list file or several under {splits[0]!r}, found {written!r:.60}")
+    home, places = os.path.dirname(config), []
+    for entry in (entry.replace("\\", "/") for entry in entries):
+        # `path` often names its author's machine, and Roboflow writes "../train/images" for "train/images".
+        tries = [os.path.join(home, base.replace("\\", "/"), entry), os.path.join(home, entry.removeprefix("../"))]
+        if (place := next(filter(os.path.exists, tries), None)) is None:
+            raise DataError(config, f"{splits[0]} names {os.path.normpath(tries[0])}, which does not exist; correct it")
+        places.append(os.path.normpath(place))
+    return places
+
+
+def _images(place: str) -> Iterator[str]:
+    if os.path.isdir(place):
+        yield from (os.path.join(place, *n.split("/")) for n in walk(place) if n.lower().endswith(IMAGE_SUFFIXES))
+        return
+    for number, line in read_lines(place):
+        image = os.path.normpath(os.path.join(os.path.dirname(place), line.replace("\\", "/")))
+        if not os.path.isfile(image):
+            raise DataError(place, f"line {number} names {image}, which does not exist; correct or remove it")
+        yield image
+
+
+def _label_folder(folder: str) -> str:
+    parts = folder.split(os.sep)
+    for at in reversed(range(len(parts))):
+        if parts[at].lower() == "images":
+            names = (os.sep.join([*parts[:at], name, *parts[at + 1 :]]) for name in ("labels", "Labels"))
+            return next(filter(os.path.isdir, names), folder)
+    return folder
+
+
+def _label_files(images: list[str], places: list[str]) -> list[str | None]:
+    texts: dict[str, dict[str, str]] = {}
+    for folder in {os.path.dirname(image) for image in images}:
+        labels = _label_folder(folder)
+        names = (name for name in os.listdir(labels) if name.lower().endswith(".txt") and not name.startswith("."))
+        texts[folder] = {name[:-4]: os.path.join(labels, name) for name in names if name not in _NOT_LABELS}
+    folded = {folder: {fold(stem): path for stem, path in paths.items()} for folder, paths in texts.items()}
+    stems = ((os.path.dirname(image), os.path.splitext(os.path.basename(image))[0]) for image in images)
+    found = [texts[folder].get(stem) or folded[folder].get(fold(stem)) for folder, stem in stems]
+    owners: dict[str, str] = {}
+    for image, label in zip(images, found, strict=True):
+        if label is not None and owners.setdefault(label, image) != image:
+            raise DataError(label, f"it could belong to both {owners[label]} and {image}; rename or remove one")
+    if not owners:
+        raise DataError(places[0], "no image has a label file; expected .txt files in the matching `labels` folder")
+    unused = sorted(path for paths in texts.values() for path in paths.values() if path not in owners)
+    if unused and all(map(os.path.isdir, places)):
+        warn(f"{len(unused)} label file(s) have no image of the same name and are left out: {some_of(unused)}")
+    return found
