@@ -1,4 +1,4 @@
-"""DETR's training recipe beside torchvision v2, the padding that grouping saves, and opening a large annotation file."""
+"""DETR's training recipe beside torchvision v2, the padding that grouping saves, and opening a large JSON file."""
 
 import argparse
 import contextlib

@@ -1,6 +1,6 @@
 """Score the pretrained DETR on COCO files, through streamseg and through its own processor; then fine-tune a step.
 
-python examples/detr.py IMAGES ANNOTATIONS    (needs transformers and timm, and downloads facebook/detr-resnet-50)
+python examples/detr.py IMAGES ANNOTATIONS [COUNT]    (needs transformers and timm, and downloads the model)
 """
 
 import sys
@@ -42,6 +42,7 @@ def with_its_processor(model, source):
 
 def box_map(truth, results):
     evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
+    evaluation.params.imgIds = sorted({result["image_id"] for result in results})
     evaluation.evaluate()
     evaluation.accumulate()
     evaluation.summarize()
@@ -59,8 +60,8 @@ def fine_tune_one_step(model, source):
     return loss.item()
 
 
-def main(images, annotations):
-    source, truth = ss.sources.coco(images, annotations), COCO(annotations)
+def main(images, annotations, count=sys.maxsize):
+    source, truth = ss.sources.coco(images, annotations).take(int(count)), COCO(annotations)
     model = DetrForObjectDetection.from_pretrained(MODEL).to("cuda" if torch.cuda.is_available() else "cpu").eval()
     with torch.no_grad():
         ours, theirs = (box_map(truth, predict(model, source)) for predict in (with_streamseg, with_its_processor))

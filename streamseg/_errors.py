@@ -1,6 +1,7 @@
 """The error and the warning for bad data."""
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from inspect import currentframe
@@ -16,7 +17,10 @@ class DataError(ValueError):
         problem: What was found, what was expected, and the fix.
     """
 
-    def __init__(self, path: str | os.PathLike[str], problem: str) -> None:
+    def __init__(self, path: str | os.PathLike[str], problem: str = "") -> None:
+        # torch's DataLoader raises a worker's error again with its whole traceback as the only argument.
+        if not problem and (printed := re.findall(r"^[\w.]*DataError: (.*?): (.*)$", os.fspath(path), re.MULTILINE)):
+            path, problem = printed[-1]
         self.path = os.fspath(path)
         self.problem = problem
         super().__init__(self.path, problem)

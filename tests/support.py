@@ -86,12 +86,10 @@ def environment(**extra):
     return {**os.environ, "PYTHONPATH": str(PROJECT / "tests"), "OMP_NUM_THREADS": "1", **extra}
 
 
-def python(*arguments, cwd=None, timeout=280, **variables):
+def python(*arguments, cwd=None, **variables):
     """Run Python to its end and return what it printed."""
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(
-        command, capture_output=True, text=True, cwd=cwd, env=environment(**variables), timeout=timeout
-    )
+    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment(**variables), timeout=280)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

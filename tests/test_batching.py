@@ -160,3 +160,8 @@ def test_views_draw_apart_and_share_what_came_before():
     assert all(np.array_equal(view.image, pipe[0].image) for view in same[0].views)
     for apart in (same.random_crop(height=5, width=5), pipe.views(*[lambda v: v.random_crop(height=5, width=5)] * 2)):
         assert len({view.meta.matrix for view in apart[0].views}) == 2
+
+
+def test_restored_ids_are_widened_to_hold_the_ignore_value():
+    batch = one(semantic=noise(1, 2), ignore_index=-100).crop(top=0, left=0, height=1, width=1).batch(1)[0]
+    assert batch.restore_dense(torch.ones(1, 1, 1, dtype=torch.uint8))[0].tolist() == [[1, -100]]

@@ -39,7 +39,8 @@ def test_real_files_equal_pycocotools(data, images, annotations):
     pipe = ss.sources.coco(data / images, data / annotations, masks=masks, crowd="keep", boxes="stored").decode()
     assert [sample.meta.image_id for sample in pipe] == sorted(truth.imgs)
     for sample in pipe:
-        records, found = truth.imgToAnns[sample.meta.image_id], sample.instances
+        records, found = [r for r in truth.imgToAnns[sample.meta.image_id] if r["bbox"][2]], sample.instances
+        records = [record for record in records if record["bbox"][1] < sample.meta.ori_shape[0]]
         boxes = np.array([record["bbox"] for record in records]).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]
         assert truth.imgs[sample.meta.image_id]["file_name"].endswith(sample.key.split("/")[-1])
@@ -52,12 +53,19 @@ def test_real_files_equal_pycocotools(data, images, annotations):
 
 def test_the_wrong_boxes_of_a_real_export_are_taken_from_its_polygons(data):
     folder = data / "exports/cvat_cars"
-    with pytest.warns(ss.DataWarning, match="29 of 29 boxes do not enclose their polygons"):
+    with pytest.warns(ss.DataWarning, match="15 of 29 boxes do not enclose their polygons.*29 were taken"):
         pipe = ss.sources.coco(folder / "images", folder / "annotations/instances_default.json", masks=True)
     for sample in pipe:
         for box, mask in zip(sample.instances.boxes, sample.instances.masks, strict=True):
             ys, xs = np.nonzero(mask)
             assert np.abs(box - [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]).max() < 4
+
+
+def test_one_wrong_box_does_not_cost_the_others_their_hidden_parts(tmp_path):
+    amodal, wrong = (rectangle(10, 10, 20, 20) | {"bbox": box} for box in ([0, 0, 50, 50], [20, 20, 20, 20]))
+    with pytest.warns(ss.DataWarning, match=r"annotations\[0\], so 1 were"):
+        boxes = coco_files(tmp_path, wrong, *[amodal] * 9)[0].instances.boxes
+    assert boxes[:2].tolist() == [[10, 10, 30, 30], [0, 0, 50, 50]]
 
 
 def test_an_image_without_objects_keeps_shapes_and_types(tmp_path):

@@ -117,3 +117,24 @@ def test_lightning_resumes_exactly_from_every_step_and_validates_on_everything(f
     assert [len(set(keys)) for keys in whole.validated] == [12, 23, 23, 23]
     for step in range(1, 12):
         assert fit(checkpoint=tmp_path / f"step={step}.ckpt").trained == whole.trained[step:], step
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:lightning", "ignore::FutureWarning")
+def test_lightning_resumes_an_endless_pipe_when_it_is_given_a_length(shapes, tmp_path):
+    lightning = pytest.importorskip("lightning")
+    seen = []
+
+    class Recording(runpy.run_path(str(EXAMPLES / "train_lightning.py"))["Segmenter"]):
+        def training_step(self, batch):
+            seen.append(batch.keys)
+            return super().training_step(batch)
+
+    def fit(checkpoint):
+        saver = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1)
+        options = {"logger": False, "enable_progress_bar": False, "accelerator": "cpu", "callbacks": saver}
+        loader = shapes.shuffle().repeat().decode().resize(short=8).normalize().batch(2).loader(1)
+        lightning.Trainer(max_steps=6, limit_train_batches=6, **options).fit(Recording(4), loader, ckpt_path=checkpoint)
+
+    fit(None)
+    fit(tmp_path / "step=2.ckpt")
+    assert seen[6:] == seen[2:6]

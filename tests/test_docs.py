@@ -1,11 +1,12 @@
 """The examples in the README, the docs and the notebooks run."""
 
+import json
 import re
 import shutil
 
 import pytest
 import torch
-from support import PROJECT
+from support import PROJECT, rectangle
 
 from streamseg._inspection.generated import write_shapes
 
@@ -24,7 +25,16 @@ def workspace(tmp_path_factory):
     for split in ("training", "validation"):
         for ours, theirs in (("images", "images"), ("labels", "annotations")):
             shutil.copytree(folder / "data/shapes" / ours, folder / "data/ADEChallengeData2016" / theirs / split)
+    write_coco(folder / "data/shapes", folder / "data/coco")
     return folder
+
+
+def write_coco(shapes, folder):
+    shutil.copytree(shapes / "images", folder / "images")
+    images = [{"id": number, "file_name": f"{number:04}.jpg"} for number in range(6)]
+    objects = [rectangle(20, 30, 60, 50) | {"image_id": number, "category_id": 1} for number in range(6)]
+    document = {"images": images, "annotations": objects, "categories": [{"id": 1, "name": "box"}]}
+    (folder / "instances.json").write_text(json.dumps(document))
 
 
 def run(page):

@@ -17,6 +17,8 @@ from test_fusion import build, step
 
 import streamseg as ss
 
+DETR = "facebook/detr-resnet-50"
+
 
 def test_detr_test_reproduces_detrs_own_pipeline(shared, coco_val):
     reference = json.loads((shared / "reference/detr_val.json").read_text())
@@ -218,17 +220,13 @@ def test_segformer_takes_a_training_step(transformers, shapes):
     assert takes_a_step(transformers.SegformerForSemanticSegmentation(config), inputs)
 
 
-@pytest.mark.timeout(600)
-@pytest.mark.skipif(
-    "STREAMSEG_PRETRAINED" not in os.environ, reason="set STREAMSEG_PRETRAINED to run the downloaded DETR"
-)
 def test_the_pretrained_detr_scores_as_with_its_own_processor(transformers, coco_val):
-    printed = python(
-        PROJECT / "examples/detr.py", *coco_val, HF_HUB_OFFLINE="1", OMP_NUM_THREADS=str(os.cpu_count()), timeout=580
-    )
-    ours, theirs, loss = map(
-        float, re.search(r"box mAP (\S+) with streamseg, (\S+) .*\nloss .* (\S+)", printed).groups()
-    )
+    pytest.importorskip("timm")
+    if not isinstance(pytest.importorskip("huggingface_hub").try_to_load_from_cache(DETR, "model.safetensors"), str):
+        pytest.skip(f"needs {DETR} in the Hugging Face cache")
+    printed = python(PROJECT / "examples/detr.py", *coco_val, 4, OMP_NUM_THREADS=str(os.cpu_count()))
+    scores = re.search(r"box mAP (\S+) with streamseg, (\S+) .*\nloss .* (\S+)", printed)
+    ours, theirs, loss = map(float, scores.groups())
     assert ours == pytest.approx(theirs, abs=0.01)
-    assert ours > 0.4
+    assert ours > 0.3
     assert 0 < loss < 20

@@ -157,3 +157,35 @@ def test_real_colour_coded_masks(data):
         for sample in ss.sources.segmentation(tile / "images", tile / "masks", palette=colors).decode():
             painted = Image.open(tile / "masks" / f"{sample.key}.png").convert("RGB")
             assert np.array_equal(np.array(colors)[sample.semantic], painted)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.webp"])
+def test_a_lossy_label_is_refused_even_in_range_unless_every_value_is_mapped(tmp_path, name):
+    mask = np.tril(np.full((20, 20), 15, np.uint8))
+    with pytest.raises(ss.DataError, match="lossless"):
+        labelled(tmp_path, mask, name, num_classes=100)[0]
+    threshold = {value: int(value > 127) for value in range(256)}
+    assert np.array_equal(labelled(tmp_path / "b", mask * 17, "a.jpg", label_map=threshold)[0].semantic, mask > 0)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_a_mask_in_the_alpha_channel_is_refused(tmp_path, name):
+    with pytest.raises(ss.DataError, match="alpha"):
+        labelled(tmp_path, row((0, 0, 0, 0), (0, 0, 0, 255)), name)[0]
+
+
+def test_palettes_that_differ_by_file_are_noticed(tmp_path):
+    first, second = Image.fromarray(row(0, 1)), Image.fromarray(row(0, 1))
+    first.putpalette([*RED, *GREEN])
+    second.putpalette([*GREEN, *BLUE])
+    save(tmp_path / "images/b.png", row(0, 0))
+    save(tmp_path / "labels/b.png", second)
+    with pytest.warns(ss.DataWarning, match=r"\(0, 255, 0\) is value 1 in .*a\.png but 0 in .*palette="):
+        labelled(tmp_path, first)
+
+
+def test_reducing_never_ignores_a_real_class(tmp_path):
+    with pytest.raises(ValueError, match="real class"):
+        labelled(tmp_path, row(0), reduce_zero_label=True, ignore_index=0)
+    sample = labelled(tmp_path, row(0, 1, 255), reduce_zero_label=True, ignore_index=-100)[0]
+    assert sample.semantic.tolist() == [[-100, 0, -100]]

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 import threading
 
 import numpy as np
@@ -272,3 +273,20 @@ def test_several_ranks_without_shard_warn_and_torchruns_variables_are_found_late
     assert ids(sharded) == [1, 4]
     with pytest.warns(ss.DataWarning, match=r"3 ranks.*shard\(\)"):
         assert len(ids(numbered(6))) == 6
+
+
+def test_a_loader_pickles_with_its_position():
+    loader = numbered(5).repeat().map(lambda sample: sample.key).loader(1)
+    next(iter(loader))
+    assert next(iter(pickle.loads(pickle.dumps(loader)))) == "1"
+
+
+def test_the_callers_autocast_does_not_reach_a_map():
+    pipe = numbered(1).map(lambda sample: (torch.ones(2, 2) @ torch.ones(2, 2)).dtype)
+    with torch.autocast("cpu"):
+        assert [*pipe.loader(0), *pipe.loader(1)] == [torch.float32] * 2
+
+
+def test_an_epoch_that_is_all_dropped_warns():
+    with pytest.warns(ss.DataWarning, match="epoch is empty"):
+        assert list(numbered(3).batch(4, drop_last=True)) == []

@@ -40,6 +40,7 @@ def test_neighbouring_seeds_and_epochs_share_no_order():
     assert len(orders) == 16
 
 
+@pytest.mark.filterwarnings("ignore:an epoch is empty")
 @settings(max_examples=200)
 @given(st.integers(1, 40), st.integers(1, 6), st.integers(1, 7), st.sampled_from(["pad", "drop"]), st.booleans())
 def test_ranks_take_equal_steps_and_together_make_the_global_batches(count, size, world, tail, drop_last):

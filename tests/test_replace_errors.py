@@ -71,3 +71,9 @@ def test_other_errors_are_not_hidden():
 def test_a_stream_leaves_bad_samples_out(damaged):
     loader = damaged.filter(lambda sample: True).replace_errors(limit=2).batch(4).loader(2)
     assert (len(real_keys(loader)), len(loader.errors)) == (6, 2)
+
+
+def test_a_stream_covers_its_filter_and_does_not_spin_on_bad_samples():
+    assert ids(numbered(4).decode().filter(failing(1)).replace_errors(limit=1)) == [0, 2, 3]
+    with pytest.raises(ss.DataError, match="it is bad"):
+        next(iter(numbered(2).decode().map(failing(0, 1)).filter(bool).repeat().replace_errors(limit=9)))

@@ -211,3 +211,10 @@ def test_recipes_on_real_files(data, name, split, crop):
     batch = test(pipe.decode()).batch(1)[0]
     assert min(batch.meta[0].img_shape) == (1024 if name == "cityscapes" else 512)
     assert np.array_equal(batch.original_semantic[0], pipe.decode()[0].semantic)
+
+
+def test_a_split_line_that_names_another_folders_file_is_refused(tmp_path):
+    write(tmp_path, "images/a.png", "labels/a.png", "val/images/a.png")
+    (tmp_path / "val.txt").write_text(str(tmp_path / "val/images/a.png"))
+    with pytest.raises(ss.DataError, match="which is not in"):
+        source(tmp_path, split=tmp_path / "val.txt")

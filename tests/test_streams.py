@@ -55,7 +55,8 @@ def test_several_ranks_need_an_endless_stream_or_a_count():
     with pytest.raises(ValueError, match="same number of steps"):
         list(multiples(30).shard(0, 2))
     assert ids(itertools.islice(multiples(7).repeat().shard(1, 2), 3)) == [3, 0, 6]
-    ranks = [list(multiples(14).take(7).shard(rank, 2).batch(3)) for rank in range(2)]
+    with pytest.warns(ss.DataWarning, match="2 samples short"):
+        ranks = [list(multiples(14).take(7).shard(rank, 2).batch(3)) for rank in range(2)]
     assert [[len(batch) for batch in batches] for batches in ranks] == [[3, 1], [3, 1]]
     assert sorted(map(int, real_keys(ranks[0] + ranks[1]))) == [0, 3, 6, 9, 12]
 
@@ -88,3 +89,9 @@ def test_an_error_upstream_comes_after_what_was_before_it():
     with pytest.raises(ZeroDivisionError):
         seen.extend(ss.sources.stream(1 // (3 - n) for n in range(9)).map(str).loader(3))
     assert seen == ["0", "0", "1"]
+
+
+def test_a_streams_last_batch_moves_to_the_next_epoch():
+    loader = multiples(12).shuffle().batch(2).loader(1)
+    assert len(list(itertools.islice(loader, 2))) == 2
+    assert loader.epoch == 1

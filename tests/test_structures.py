@@ -111,3 +111,15 @@ def test_nested_tensor_auto_mask_and_moves():
     assert ss.NestedTensor(torch.rand(3, 4, 5), None).to("cpu").mask is None
     with pytest.raises(ValueError, match="3 or 4"):
         ss.NestedTensor(torch.rand(4, 5), "auto")
+
+
+def test_padding_stays_ignored_when_a_map_recodes_the_label():
+    pipe = one(semantic=np.array([[0, 7]])).pad(width=3).map(lambda s: s.replace(semantic=s.semantic > 0))
+    assert pipe[0].semantic.tolist() == [[0, 1, 255]]
+
+
+def test_a_field_that_the_views_would_lack_is_refused():
+    sample = one(image=noise(2, 2)).views(lambda view: view)[0]
+    for fields in ({"image": noise(2, 2)}, {"extras": {"depth": ss.Dense(noise(2, 2))}}):
+        with pytest.raises(ValueError, match="before views"):
+            sample.replace(**fields)

@@ -60,3 +60,21 @@ def test_a_node_is_a_source_and_a_stream_is_a_node():
     pipe = ss.sources.stream(node).batch(2).map(lambda batch: batch.labels.tolist())
     assert list(pipe) == list(pipe.loader(2)) == [[0, 1], [2, 3], [4]]
     assert list(nodes.Loader(nodes.Prefetcher(pipe.to_node(1), 2))) == [[0, 1], [2, 3], [4]]
+
+
+def test_a_dataloader_inside_a_stream_and_a_pipe_inside_a_map():
+    inner = numbered(8).batch(2)
+    assert real_keys(ss.sources.stream(DataLoader(inner, batch_size=None, num_workers=2))) == real_keys(inner)
+    assert list(DataLoader(numbered(2).map(lambda s: len(list(inner))), batch_size=None, num_workers=2)) == [4, 4]
+
+
+def test_ranks_that_share_no_seed_are_warned():
+    with pytest.warns(ss.DataWarning, match="share no seed"):
+        list(DataLoader(numbered(8).shuffle().shard(0, 2), batch_size=None))
+
+
+def test_a_data_error_keeps_its_path_under_dataloader(tmp_path):
+    (tmp_path / "a.png").touch()
+    with pytest.raises(ss.DataError, match="empty file") as caught:
+        list(DataLoader(ss.sources.images(tmp_path).decode(), batch_size=None, num_workers=1))
+    assert caught.value.path == str(tmp_path / "a.png")

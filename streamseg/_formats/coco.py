@@ -10,11 +10,12 @@ from streamseg._errors import DataError, warn
 from streamseg._formats import coco_records as records
 from streamseg._formats.annotations import Annotations, Outlines
 from streamseg._formats.coco_records import Id, plain_id
-from streamseg._formats.rle import compress_counts, parse_rle
+from streamseg._formats.rle import compress_counts, parse_rle, rle_box
 from streamseg._typing import Array
 
 _CHUNK = 4096
 _NO_BOX = [np.nan] * 4
+_MANY_WRONG = 0.2
 _LARGEST_SIDE = 2**16
 
 
@@ -58,14 +59,20 @@ class CocoFile:
                 parsed = records.parse(
                     self.path, "annotations", raws[first : first + _CHUNK], records.Annotation, first
                 )
-                fields, shapes = self._chunk(parsed, first, points, checks_boxes)
+                fields, shapes = self._chunk(parsed, first, points)
                 chunks.append(fields)
                 outlines += [shapes] if masks else []
         fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-        if (repaired := np.flatnonzero(fields.pop("is_repaired"))).size:
+        is_wrong, extents = fields.pop("is_wrong"), fields.pop("extents")
+        if checks_boxes and is_wrong.any():
+            has_polygon = np.isfinite(extents[:, 0])
+            # Where many fail, the tool that wrote them is at fault, and those that pass do so by luck.
+            is_replaced = has_polygon if is_wrong.sum() > _MANY_WRONG * has_polygon.sum() else is_wrong
+            fields["boxes"][is_replaced] = extents[is_replaced]
             warn(
-                f"{self.path}: {repaired.size} of {len(raws)} boxes do not enclose their polygons, first in "
-                f"annotations[{repaired[0]}], and were taken from the polygons; boxes='stored' keeps them"
+                f"{self.path}: {is_wrong.sum()} of {len(raws)} boxes do not enclose their polygons, first in "
+                f"annotations[{is_wrong.argmax()}], so {is_replaced.sum()} were taken from the polygons; "
+                "boxes='stored' keeps them"
             )
         return Annotations(len(self.images), fields.pop("owners"), fields, Outlines.join(outlines) if masks else None)
 
@@ -89,9 +96,7 @@ class CocoFile:
         fields = {"labels": labels, "ids": ids, "is_crowd": is_crowd > 0, "is_thing": is_thing}
         return [names[index] for index in range(len(names))], Annotations(len(names), owners, fields, None)
 
-    def _chunk(
-        self, parsed: list[records.Annotation], first: int, points: int, checks_boxes: bool
-    ) -> tuple[dict[str, Array], Outlines]:
+    def _chunk(self, parsed: list[records.Annotation], first: int, points: int) -> tuple[dict[str, Array], Outlines]:
         numbered = list(enumerate(parsed, first))
         owners = np.array([self._owner(a.image_id, index) for index, a in numbered], np.int64)
         outlines = Outlines.of([self._shape(a.segmentation, index, owners[index - first]) for index, a in numbered])
@@ -110,13 +115,12 @@ class CocoFile:
         for row in np.flatnonzero(np.isnan(boxes[:, 0])).tolist():
             boxes[row] = self._box_of_shape(outlines.shape(row), extents[row], parsed[row].segmentation)
         self._refuse(~np.isfinite(boxes).all(1), first, "has neither a finite bbox nor a segmentation")
-        is_repaired = _sticks_out(extents.clip(0, limits), boxes) & checks_boxes
-        boxes[is_repaired] = extents[is_repaired]
 
         areas = np.array([np.nan if a.area is None else a.area for a in parsed], np.float64)
         fields = {
             "owners": owners,
-            "is_repaired": is_repaired,
+            "is_wrong": _sticks_out(extents.clip(0, limits), boxes),
+            "extents": extents.astype(np.float32),
             "boxes": boxes.astype(np.float32),
             "labels": np.array([self._label(a.category_id, index) for index, a in numbered], np.int64),
             "is_crowd": np.array([bool(a.iscrowd) for a in parsed], np.bool_),
@@ -154,10 +158,7 @@ class CocoFile:
     def _box_of_shape(shape: list[Array] | bytes, extent: Array, segmentation: Any) -> Any:
         if not isinstance(shape, bytes):
             return extent
-        from pycocotools.mask import toBbox
-
-        x, y, width, height = toBbox({"size": list(segmentation.size), "counts": shape})
-        return x, y, x + width, y + height
+        return rle_box(shape, segmentation.size)
 
     def _owner(self, image_id: Id, index: int) -> int:
         if (owner := self._image_index.get(plain_id(image_id))) is None:

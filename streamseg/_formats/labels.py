@@ -38,23 +38,34 @@ class LabelCoding:
 
     def class_ids(self, picture: Picture, path: str) -> Array:
         """(H, W) ids, as uint8, uint16 or int32: the first that holds every id this coding can give."""
+        if picture.is_lossy and not self._label_map.keys() >= set(range(1, 255)):
+            raise DataError(
+                path,
+                "expected a lossless label, found JPEG or the like, which changes values; export the labels as PNG, "
+                "or give a label_map that says what each value from 0 to 255 means",
+            )
+        if picture.alpha is not None and np.ptp(picture.alpha) and (picture.pixels == picture.pixels[0, 0]).all():
+            raise DataError(path, "it is one colour, and its mask is in the alpha channel; save that channel as grey")
         stored = _plain_values(picture, path) if self._colors is None else _color_values(picture, self._colors, path)
         if stored.dtype in (np.uint8, np.uint16):
             table, dtype = self._table(stored.itemsize)
             ids = np.empty(stored.shape, dtype)
             if not remap(_read_only(stored.reshape(-1)), table, ids.reshape(-1)):
-                raise self._out_of_range(stored, picture, path)
+                raise self._out_of_range(stored, path)
             return ids
         wide_ids, is_valid = self._convert(stored)
         if not is_valid.all():
-            raise self._out_of_range(stored, picture, path)
+            raise self._out_of_range(stored, path)
         return wide_ids.astype(self._dtype(np.iinfo(np.int32).max))
 
     def _convert(self, stored: Array) -> tuple[Array, Array]:
         """Each stored value's id, and whether it is allowed."""
         reduced = stored.astype(np.int64)
         if self._reduce_zero_label:
-            reduced = np.where((reduced == 0) | (reduced == self.ignore_index), self.ignore_index, reduced - 1)
+            # A file cannot hold a negative ignore value, so there it is the usual 255, unless that is a class.
+            is_usual = self.ignore_index < 0 and (self.num_classes or 0) < 255
+            is_ignored = (reduced == 0) | (reduced == (255 if is_usual else self.ignore_index))
+            reduced = np.where(is_ignored, self.ignore_index, reduced - 1)
         ids = reduced.copy()
         for old, new in self._label_map.items():
             ids[reduced == old] = new
@@ -76,7 +87,7 @@ class LabelCoding:
             self._tables[itemsize] = np.where(is_valid, ids & 0xFFFFFFFF, -1), self._dtype(size - 1)
         return self._tables[itemsize]
 
-    def _out_of_range(self, stored: Array, picture: Picture, path: str) -> DataError:
+    def _out_of_range(self, stored: Array, path: str) -> DataError:
         values, counts = np.unique(stored, return_counts=True)
         is_bad = ~self._convert(values)[1]
         found = some_of([f"{v} ({_pixels(n)})" for v, n in zip(values[is_bad], counts[is_bad], strict=True)])
@@ -86,8 +97,6 @@ class LabelCoding:
             expected, fix = f"values {self._stored_values[0]} to {self._stored_values[-1]}", "replace the file"
         elif self._reduce_zero_label or self._label_map:
             expected += " after reduce_zero_label and label_map"
-        if picture.is_lossy:
-            fix = "JPEG compression changes label values, so export the labels as PNG"
         return DataError(path, f"the label holds the value {found}; expected {expected}; {fix}")
 
 
@@ -125,8 +134,6 @@ def _color_values(picture: Picture, known: Mapping[int, int], path: str) -> Arra
     if unknown:
         found = [f"{(c >> 16, c >> 8 & 255, c & 255)} ({_pixels(int((packed == c).sum()))})" for c in unknown[:3]]
         fix = "add the colour to palette=, or leave palette= out if the file holds class ids"
-        if picture.is_lossy:
-            fix = "JPEG compression changes colours, so export the labels as PNG"
         raise DataError(path, f"{len(unknown)} of its colours are not in the palette: {', '.join(found)}; {fix}")
     values = np.array([known[color] for color in colors.tolist()])
     if values.min() >= 0 and values.max() <= 255:

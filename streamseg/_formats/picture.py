@@ -19,12 +19,14 @@ class Picture(NamedTuple):
         palette: (256, 3) uint8 RGB, or None.
         orientation: The EXIF orientation, 1 to 8. It has not been applied.
         is_lossy: Whether the compression changes values.
+        alpha: (H, W), only to tell whether it holds the picture. It is never turned.
     """
 
     pixels: Array
     palette: Array | None = None
     orientation: int = 1
     is_lossy: bool = False
+    alpha: Array | None = None
 
     def upright(self) -> "Picture":
         """The picture as a viewer shows it."""

@@ -20,7 +20,8 @@ def decode_with_pillow(data: bytes, path: str, max_pixels: int) -> Picture:
     try:
         with Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
             check_size(path, image.height, image.width, max_pixels)
-            return _to_picture(image)
+            is_lossy = image.format in ("JPEG", "MPO", "AVIF") or (image.format == "WEBP" and b"VP8L" not in data)
+            return _to_picture(image)._replace(is_lossy=is_lossy)
     except DataError:
         raise
     except UnidentifiedImageError as error:
@@ -57,5 +58,5 @@ def _to_picture(image: Image.Image) -> Picture:
         np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("=")),
         palette,
         orientation if isinstance(orientation, int) else 1,
-        is_lossy=image.format in ("JPEG", "MPO"),
+        alpha=np.asarray(image.getchannel("A")) if "A" in image.getbands() else None,
     )

@@ -8,11 +8,13 @@ from isal import igzip_lib, isal_zlib
 from streamseg._errors import DataError
 from streamseg._formats.picture import Picture, check_size, exif_orientation, full_palette
 from streamseg._formats.pillow import decode_with_pillow
+from streamseg._formats.storage import read_bytes
 from streamseg._kernels.png import unfilter
 from streamseg._typing import Array
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PALETTE_TYPE = 3
+_COLOR_TYPE_AT = 25
 _CHANNELS = {0: 1, 2: 3, _PALETTE_TYPE: 1, 4: 2, 6: 4}
 _CHUNK_HEAD, _HEADER = struct.Struct(">I4s"), struct.Struct(">IIBBBBB")
 _NEEDED_CHUNKS = frozenset({b"IHDR", b"PLTE", b"IDAT", b"eXIf"})
@@ -28,18 +30,30 @@ def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
     if color_type not in _CHANNELS or (is_indexed and (depth > 8 or b"PLTE" not in chunks)):
         raise _damaged(path, f"colour type {color_type} at {depth} bits is unknown or lacks its palette")
     channels = _CHANNELS[color_type]
+    alpha = None
     if depth in (8, 16) and not interlaced:
         pixels = _unpack(compressed, height, width, channels * depth // 8, path)
         pixels = (pixels.view(">u2").astype(np.uint16) if depth == 16 else pixels).reshape(height, width, channels)
     elif depth == 16:
         pixels = _decode_deep_interlaced(data, path)
     else:
-        pixels = decode_with_pillow(data, path, max_pixels).pixels
+        pixels, _, _, _, alpha = decode_with_pillow(data, path, max_pixels)
     return Picture(
         np.ascontiguousarray(pixels[..., : 3 if channels >= 3 else 1]),
         full_palette(chunks[b"PLTE"]) if is_indexed else None,
         exif_orientation(chunks[b"eXIf"]) if b"eXIf" in chunks else 1,
+        alpha=pixels[..., -1] if pixels.shape[2] in (2, 4) else alpha,
     )
+
+
+def stored_palette(path: str) -> bytes | None:
+    """The RGB triples of a palette PNG. None for any other file, also for a bad one."""
+    try:
+        data = read_bytes(path)
+        is_indexed = data.startswith(SIGNATURE) and data[_COLOR_TYPE_AT : _COLOR_TYPE_AT + 1] == bytes([_PALETTE_TYPE])
+        return _read_chunks(data, path)[0].get(b"PLTE") if is_indexed else None
+    except DataError:
+        return None
 
 
 def _damaged(path: str, cause: str) -> DataError:

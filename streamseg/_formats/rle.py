@@ -21,6 +21,12 @@ def compress_counts(counts: list[int], shape: Shape) -> bytes:
     return text
 
 
+def rle_box(text: bytes, shape: Shape) -> tuple[float, float, float, float]:
+    """xyxy."""
+    left, top, width, height = coco_mask.toBbox({"size": list(shape), "counts": text})
+    return left, top, left + width, top + height
+
+
 def polygon_runs(rings: Sequence[Array], shape: Shape) -> Array:
     """The union of `rings`, each x0, y0, x1, y1, … in pixels, exactly as COCO's own tools fill them."""
     if not rings:

@@ -23,26 +23,28 @@ class FileFinder:
             groups[fold(name.rpartition("/")[2])].append(name)
         return groups
 
+    @cached_property
+    def _subfolders(self) -> set[str]:
+        return {part for name in self._names for part in fold(name).split("/")[:-1]}
+
     def find(self, written: str) -> str | None:
         """The relative path of the one file whose path ends most like `written`."""
         if written in self._names:
             return written
         for form in (written, unquote(written)):
             parts = [part for part in fold(form.strip()).replace("\\", "/").split("/") if part not in ("", ".", "..")]
-            # One path must be an ending of the other: "day/1.jpg" is not "night/1.jpg".
-            fits = [n for n in self._by_base_name.get(parts[-1] if parts else "", ()) if _overlap(parts, n) is not None]
-            best = max((_overlap(parts, name) or 0 for name in fits), default=0)
-            fits = [name for name in fits if _overlap(parts, name) == best]
+            overlaps = {name: self._overlap(parts, name) for name in self._by_base_name.get("".join(parts[-1:]), ())}
+            fits = [name for name, overlap in overlaps.items() if overlap and overlap == max(overlaps.values())]
             if len(fits) > 1:
-                raise DataError(
-                    self.folder, f"{written!r} could be any of {some_of(fits)}; give the folder that it means"
-                )
+                raise DataError(self.folder, f"{written!r} could be any of {some_of(fits)}; give the folder it means")
             if fits:
                 return fits[0]
         return None
 
-
-def _overlap(parts: list[str], name: str) -> int | None:
-    own = fold(name).split("/")
-    shared = min(len(parts), len(own))
-    return shared if parts[-shared:] == own[-shared:] else None
+    def _overlap(self, parts: list[str], name: str) -> int:
+        """How many parts of the paths agree from the end; 0 where "night/1.jpg" meets "day/1.jpg" and both exist."""
+        pairs = list(zip(reversed(parts), reversed(fold(name).split("/")), strict=False))
+        for shared, (written, own) in enumerate(pairs):
+            if written != own:
+                return 0 if shared == 1 and written in self._subfolders else shared
+        return len(pairs)

@@ -152,6 +152,8 @@ def _split_stems(split: str, images: Side, labels: Side | None) -> list[str]:
         stem = next(filter(None, (images.find(name) for name in _readings(line, images))), None)
         if stem is None and line.startswith("#"):
             continue
+        if stem and os.path.isabs(line) and os.path.isfile(line) and not os.path.samefile(line, images.path(stem)):
+            raise DataError(split, f"line {number} names {line}, which is not in {images.folder}; check the folders")
         for side, found in ((images, stem), (labels, stem and labels and labels.find(stem))):
             if side is not None and found is None:
                 raise DataError(
@@ -182,8 +184,8 @@ def _report_orphans(unlabelled: list[str], unused: list[str], images: int, orpha
     if len(unlabelled) == images:
         raise DataError(
             unlabelled[0],
-            f"no image has a label of the same name (the labels are named like {unused[0]}); "
-            "give what the names end in as image_suffix= and label_suffix=",
+            f"no image has a label at the same path below its folder (one label is {unused[0]}); give folders "
+            "that are laid out alike, and what the names end in as image_suffix= and label_suffix=",
         )
     for paths, kind, lacks in ((unlabelled, "image", "label"), (unused, "label", "image")):
         problem = f"{len(paths)} {kind} file(s) have no {lacks} of the same name"

@@ -76,7 +76,10 @@ class Engine:
         place = program.place(found)
         if isinstance(source, Planned):
             executor = self._executor(source)
-            shares = program.schedule(place).shares(cursor.position, first, every)
+            schedule = program.schedule(place)
+            if schedule.count() == 0 and schedule.length:
+                warn(f"an epoch is empty: its {schedule.length} samples are all dropped as an incomplete step")
+            shares = schedule.shares(cursor.position, first, every)
             deliveries = planned_pass(source, epoch_name(program, cursor.epoch), shares, executor, self.errors)
         else:
             executor = Threads(call_job, self._memory, options.workers, options.prefetch)

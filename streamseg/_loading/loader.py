@@ -35,7 +35,7 @@ class Loader(Generic[T_co]):
     """Lightning reads this wherever it finds a `sampler`."""
 
     def __init__(self, program: Program, options: Options) -> None:
-        self._program = program
+        self._program, self._options = program, options
         self._engine = Engine(program, options)
         self._cursor = Cursor(program.epoch or 0, 0)
         self._is_loaded = False
@@ -50,6 +50,14 @@ class Loader(Generic[T_co]):
     def __len__(self) -> int:
         """Steps in a whole epoch, the same on every rank. An endless pipe or a stream raises TypeError."""
         return self._program.length()
+
+    def __getstate__(self) -> tuple[Program, Options, Cursor, bool]:
+        """For trainers that spawn their ranks. Workers and the list of bad samples stay behind."""
+        return self._program, self._options, self._cursor, self._is_loaded
+
+    def __setstate__(self, pickled: tuple[Program, Options, Cursor, bool]) -> None:
+        Loader.__init__(self, *pickled[:2])
+        self._cursor, self._is_loaded = pickled[2:]
 
     def __bool__(self) -> bool:
         return True

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamseg._errors import warn
 from streamseg._loading.error_log import ErrorLog
 from streamseg._loading.executors import Executor, map_in_order
 from streamseg._loading.jobs import Failures, Finisher, Item, Job, JobRunner
@@ -90,9 +91,23 @@ def stream_pass(
     items = Mapped(program.source, program.chain).open(reading)
     steps = _in_groups(items if quota is None else _exactly(items, quota), program.size, program.drop_last)
     finish = Finisher(program.batching, program.after, renders=threads.depth > 0)
-    jobs = ((step[-1].end, partial(finish, step)) for step in islice(steps, route.first, None, route.every))
-    for end, result in map_in_order(threads, jobs):
-        yield Delivery(result, end, False)
+    own = islice(steps, route.first, None, route.every)
+    marked = ((step, False) for step in own) if program.source.is_endless else _marking_the_last(own)
+    jobs = (((step[-1].end, is_last), partial(finish, step)) for step, is_last in marked)
+    for (end, is_last), result in map_in_order(threads, jobs):
+        yield Delivery(result, end, is_last)
+
+
+def _marking_the_last(steps: Iterator[list[Item]]) -> Iterator[tuple[list[Item], bool]]:
+    step = next(steps, None)
+    while step is not None:
+        try:
+            following = next(steps, None)
+        except Exception:
+            yield step, False  # the error comes at its own turn
+            raise
+        yield step, following is None
+        step = following
 
 
 def _quota(program: Program, place: Place) -> int | None:
@@ -110,8 +125,12 @@ def _quota(program: Program, place: Place) -> int | None:
 def _exactly(items: Iterator[Item], count: int) -> Iterator[Item]:
     """`count` items. If they run out, the last comes again as a filler, so that no other rank waits forever."""
     item = None
-    for _ in range(count):
-        item = next(items, None) or (item and item._replace(is_filler=True))
+    for number in range(count):
+        if (fresh := next(items, None)) is None and item and not item.is_filler and number < count - 1:
+            warn(
+                f"this rank's stream ended {count - number} samples short of its share; other ranks may leave some out"
+            )
+        item = fresh or (item and item._replace(is_filler=True))
         if item is None:
             raise ValueError("this rank's share of the stream is empty, so it cannot keep step; use fewer ranks")
         yield item

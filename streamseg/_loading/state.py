@@ -26,7 +26,7 @@ def why_not_resumable(program: Program) -> str | None:
 def save(program: Program, cursor: Cursor) -> dict[str, Any]:
     plan = program.source.plan
     if (reason := why_not_resumable(program)) or plan is None:
-        raise TypeError(reason)
+        raise TypeError(f"{reason}; to checkpoint without its position, give your trainer the pipe itself")
     return {
         "version": VERSION,
         "samples": len(plan.listing),

@@ -1,5 +1,6 @@
 """Sources of items in order. A pipe whose source is more than a plan is a stream: its length is unknown."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
@@ -23,8 +24,21 @@ from streamseg._steps.custom import call
 from streamseg._steps.step import Chain
 from streamseg._structures.sample import Sample
 
-feeding: ContextVar[bool] = ContextVar("feeding", default=False)
-"""True while a user's iterable is being read. A pipe inside it must not split itself among DataLoader workers."""
+_MOST_FAILURES_IN_A_ROW = 1000
+_nested_in: ContextVar[int | None] = ContextVar("nested_in", default=None)
+
+
+def nested(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Do a pipe's work. Another pipe that user code iterates in it must not split itself among DataLoader workers."""
+    token = _nested_in.set(os.getpid())  # a DataLoader that it forks is not inside this call
+    try:
+        return function(*arguments)
+    finally:
+        _nested_in.reset(token)
+
+
+def is_nested() -> bool:
+    return _nested_in.get() == os.getpid()
 
 
 class Reading(NamedTuple):
@@ -39,11 +53,16 @@ class Reading(NamedTuple):
     def run(self, jobs: Iterable[tuple[Any, Callable[[], Item]]], has_user_code: bool) -> Iterator[Item]:
         """Run (sample's identity, job) pairs in threads. Under `replace_errors`, bad samples are left out."""
         guarded = ((sample, partial(self._attempt, job, has_user_code)) for sample, job in jobs)
+        failures = 0
         for sample, result in map_in_order(self.threads, guarded):
-            if isinstance(result, DataError):
-                self.errors.add(sample, result)
-            else:
+            if not isinstance(result, DataError):
+                failures = 0
                 yield result
+                continue
+            self.errors.add(sample, result)
+            if (failures := failures + 1) > max(_MOST_FAILURES_IN_A_ROW, self.errors.limit or 0):
+                result.add_note(f"{failures} samples in a row were bad")
+                raise result
 
     def _attempt(self, job: Callable[[], Item], has_user_code: bool, _allocate: object) -> Item | DataError:
         try:
@@ -130,8 +149,8 @@ class Fed(Stream):
             yield Item(value, f"{reading.epoch_name}\0{position}", False, position + 1)
 
     def _values(self) -> Iterator[Any]:
-        end, iterator = object(), _while_feeding(self._iterator)
-        while (value := _while_feeding(next, iterator, end)) is not end:
+        end, iterator = object(), nested(self._iterator)
+        while (value := nested(next, iterator, end)) is not end:
             yield value
         if self._is_endless:
             raise RuntimeError("the stream was declared endless, but it ended; drop endless=True, or add repeat()")
@@ -145,14 +164,6 @@ class Fed(Stream):
                 raise RuntimeError("an iterator can be read only once; give stream() the function that makes it")
             self._is_used = True
         return iter(source if isinstance(source, Iterable) else source())
-
-
-def _while_feeding(function: Callable[..., Any], *arguments: Any) -> Any:
-    token = feeding.set(True)
-    try:
-        return function(*arguments)
-    finally:
-        feeding.reset(token)
 
 
 @dataclass(frozen=True)
@@ -195,7 +206,14 @@ class Kept(_PerItem):
     def open(self, reading: Reading) -> Iterator[Item]:
         plan, dropped = self.plan, 0
         for item in self.upstream.open(reading):
-            if call(self.predicate, item.value):
+            try:
+                is_kept = call(self.predicate, item.value)
+            except DataError as error:
+                if reading.errors.limit is None:
+                    raise
+                reading.errors.add(getattr(item.value, "_key", item.name), error)
+                is_kept = False
+            if is_kept:
                 dropped = 0
                 yield item
             elif plan and plan.is_endless and (dropped := dropped + 1) > max(2 * len(plan.listing), 1000):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -29,14 +29,15 @@ def single_threaded() -> Iterator[None]:
     """Keep torch calls in this thread from starting a team of their own.
 
     `torch.set_num_threads` would change the setting for later threads too; OpenMP's own is per thread.
-    A sum's rounding depends on the team's size, so this also holds for a loader without workers.
+    A loader without workers must compute as a worker would, so it gets the same limit, and no autocast.
     """
     torch.get_num_threads()  # torch sets a thread's count on first use, which would undo ours
     before = [(library, library.get_num_threads()) for library in openmp_libraries()]
     for library, _ in before:
         library.set_num_threads(1)
     try:
-        yield
+        with torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext():
+            yield
     finally:
         for library, count in before:
             library.set_num_threads(count)

@@ -10,7 +10,7 @@ from streamseg._loading.engine import Engine, Options
 from streamseg._loading.loader import Loader
 from streamseg._loading.passes import Cursor
 from streamseg._loading.program import Program
-from streamseg._loading.streams import feeding
+from streamseg._loading.streams import is_nested, nested
 from streamseg._plan.ranks import Place
 
 if TYPE_CHECKING:  # IterDataPipe's __getattr__ would make every misspelt method pass
@@ -46,7 +46,7 @@ class _OwnIterator:
 
     def __iter__(self) -> Iterator[Any]:
         program, iteration = self._program, self._iteration
-        worker = None if feeding.get() else get_worker_info()
+        worker = None if is_nested() else get_worker_info()
         if worker is None and iteration.place is None:
             if iteration.loader is None:
                 iteration.loader = Loader(program, Options())
@@ -54,8 +54,13 @@ class _OwnIterator:
         place, seed = iteration.place, iteration.shared_seed
         if worker is None:
             iteration.place = None  # DataLoader sets it before each pass; a later plain loop is no part of that
-        if seed is None and program.epoch is None and (program.source.plan and program.source.plan.order.shuffles):
-            warn("this DataLoader cannot reach the pipe, so every pass is epoch 0; give it the pipe itself")
+        if program.epoch is None and program.source.plan and program.source.plan.order.shuffles:
+            if seed is None:
+                warn("this DataLoader cannot reach the pipe, so every pass is epoch 0; give it the pipe itself")
+            elif place == Place() and program.place().world_size > 1:
+                warn(
+                    "without a process group, ranks' DataLoaders share no seed and may overlap; use at_epoch or loader"
+                )
         epoch = (seed or 0) if program.epoch is None else program.epoch
         return _dataloader_pass(
             program, epoch, place, _Worker(worker.id, worker.num_workers) if worker else _Worker(0, 1)
@@ -65,7 +70,7 @@ class _OwnIterator:
 def _dataloader_pass(program: Program, epoch: int, place: Place | None, worker: _Worker) -> Iterator[Any]:
     found = place if place and place.world_size > 1 else None
     run = Engine(program, Options()).start(Cursor(epoch, 0), found, worker.id, worker.num_workers)
-    return (delivery.value for delivery in run.deliveries)
+    return (delivery.value for delivery in iter(lambda: nested(next, run.deliveries, None), None))
 
 
 class DataPipe(_OwnIterator, IterDataPipe[T_co]):

@@ -105,7 +105,7 @@ class OrderMethods(PipeBase):
         return self._streamed(written, lambda stream: Kept(stream, fn))
 
     def replace_errors(self, limit: int) -> Self:
-        """Go on past samples that raise `DataError`, anywhere before `batch`.
+        """Go on past samples that raise `DataError`, before `batch`. A filter on the listing raises at once.
 
         Another sample of the epoch stands in, flagged in `is_filler`; a stream just leaves the bad one
         out. Each gives a warning and is listed in `Loader.errors`.

@@ -191,6 +191,9 @@ class Batch:
         restored = []
         for one, geometry in self._with_geometry(prediction, "(K, h, w) or (h, w)", lambda shape: len(shape) in (2, 3)):
             default = 0 if one.is_floating_point() or one.dtype == torch.bool else self._ignore_index
+            if not one.is_floating_point() and one.dtype != torch.bool and fill is None:
+                limits = torch.iinfo(one.dtype)
+                one = one if limits.min <= default <= limits.max else one.long()
             planes = one if one.ndim == 3 else one[None]
             planes = restore.restore_dense(planes, geometry, default if fill is None else fill, align_corners)
             restored.append(planes if one.ndim == 3 else planes[0])

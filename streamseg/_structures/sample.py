@@ -161,9 +161,12 @@ class Sample:
         if unknown := fields.keys() - SampleFields.__annotations__.keys():
             raise TypeError(f"Sample has no field {min(unknown)!r} to replace; keep your own fields in extras")
         new = self._with(**_plain_fields(fields))
-        if fields.keys() & {"image", "semantic", "instances"}:
+        is_spatial = bool(fields.keys() & {"image", "semantic", "instances"})
+        if is_spatial:
             self._require_decoded("pixels or objects to replace")
-            if self._views and "views" not in fields:
+        if self._views and "views" not in fields:
+            has_new_dense = any(isinstance(v, Dense) and v is not self._extras.get(n) for n, v in new._extras.items())
+            if is_spatial or has_new_dense:
                 raise ValueError("the sample's views would keep their old pixels; replace views, or map before views()")
         if "image" in fields:
             image = None if fields["image"] is None else SmoothRaster(as_image("image", fields["image"]))
@@ -171,6 +174,7 @@ class Sample:
             new = new._with(_image=image, _normalization=self._normalization if is_float else None)
         if "semantic" in fields:
             ids = None if fields["semantic"] is None else as_label_map(fields["semantic"], self._ignore_index)
+            ids = None if ids is None else self._with_ignored_padding(ids)
             # The label at the original size is stale, unless this is it.
             is_original = self._geometry is None or (self._geometry.is_restorable and not self._geometry.moves)
             raster = None if ids is None else NearestRaster(ids, self._ignore_index)
@@ -237,6 +241,14 @@ class Sample:
             self._require_decoded("image")
             raise ValueError(f"sample {self._key!r} has no image for this step to work on")
         return self._image
+
+    def _with_ignored_padding(self, ids: Array) -> Array:
+        geometry = self._geometry
+        if geometry is None or geometry.shape != ids.shape or geometry.real == (0, 0, *ids.shape):
+            return ids
+        is_padding = np.empty(ids.shape, np.bool_)
+        geometry.write_padding(is_padding)
+        return np.where(is_padding, ids.dtype.type(self._ignore_index), ids)
 
     def _with_common_shape(self) -> "Sample":
         masks = None if self._instances is None else self._instances._masks

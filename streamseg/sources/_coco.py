@@ -45,7 +45,8 @@ def coco(
         crowd: "drop" leaves crowd regions out and counts them; "keep" flags them in `is_crowd`.
         contiguous_ids: Number the categories from 0, in the order of their ids, which `pipe.category_ids`
             gives back. Otherwise labels are the file's own ids.
-        boxes: "checked" replaces a box that does not enclose its polygon by the polygon's, with a warning.
+        boxes: "checked" replaces a box that does not enclose its polygon by the polygon's, with a warning;
+            if over a fifth fail so, it replaces all.
     """
     option("boxes", boxes, ("checked", "stored"))
     folder, file = _open(images, annotations, crowd, contiguous_ids)

@@ -5,14 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 from streamseg._arguments import flag, integer, option
+from streamseg._errors import warn
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.labels import LabelCoding
+from streamseg._formats.png import stored_palette
 from streamseg._formats.storage import existing_folder
+from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, Orphans, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.classes import Classes, default_ignore_index
 from streamseg._structures.sample import Sample
 from streamseg._typing import Color, PathLike
+
+_PALETTES_COMPARED = 16
 
 
 def segmentation(
@@ -37,7 +42,7 @@ def segmentation(
     Args:
         images, labels: Folders, searched at any depth. They may be the same if the suffixes differ.
         num_classes: Any other id than 0..num_classes − 1 and `ignore_index` raises a DataError. The default
-            comes from `class_names` or `palette`; without either, ids are not checked.
+            comes from `class_names`, or from a `palette` whose values are not recoded; else ids are not checked.
         reduce_zero_label: Ignore value 0, and lower all others but `ignore_index` by one.
         label_map: Values to replace, all at once. `{255: 1}` reads masks that were saved as 0 and 255.
         palette: For colour-coded labels: each value's (r, g, b) in order, or a mapping from colour to value.
@@ -60,11 +65,32 @@ def segmentation(
     for old, new in mapping.items():
         if new != classes.ignore_index and not 0 <= new < (classes.number or 2**31):
             raise ValueError(f"label_map sends {old} to {new}, which is neither a class nor {classes.ignore_index}")
+    if reduce_zero_label and 0 <= classes.ignore_index < (classes.number or 1):
+        raise ValueError(f"after reduce_zero_label, ignore_index={ignore_index} would be a real class; leave it out")
     coding = LabelCoding(classes.number, classes.ignore_index, reduce_zero_label, mapping, colors)
     suffixes = _suffixes("image_suffix", image_suffix), _suffixes("label_suffix", label_suffix)
     folders = Folders(existing_folder(images), existing_folder(labels), *suffixes)
     listing = pair_files(folders, coding, None if split is None else os.path.expanduser(split), orphans)
+    if colors is None:
+        _warn_of_differing_palettes(listing)
     return listed_pipe(listing, f"segmentation({folders.images!r}, {folders.labels!r})", classes)
+
+
+def _warn_of_differing_palettes(listing: FileListing) -> None:
+    """An optimiser gives each colour-coded PNG a palette of its own, whose indices are no class ids."""
+    firsts: dict[bytes, tuple[int, str]] = {}
+    for number in range(0, len(listing), max(len(listing) // _PALETTES_COMPARED, 1)):
+        path = str(listing.record(number)[2])
+        triples = stored_palette(path) or b""
+        colors = [triples[at : at + 3] for at in range(0, len(triples), 3)]
+        for index, color in enumerate(colors):
+            first, other = firsts.setdefault(color, (index, path)) if colors.count(color) == 1 else (index, path)
+            if first != index:
+                warn(
+                    f"the colour {tuple(color)} is value {first} in {other} but {index} in {path}; "
+                    "if the colours are the classes, give them as palette="
+                )
+                return
 
 
 def _suffixes(name: str, given: str | Sequence[str] | None) -> Sequence[str]:
