@@ -14,6 +14,7 @@ from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Window
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
+from streamseg._rendering.tones import factors_of
 from streamseg._structures.batch import Batch
 from streamseg._structures.meta import History
 from streamseg._structures.nested_tensor import NestedTensor
@@ -93,7 +94,7 @@ class Batching:
         fields: dict[str, Any] = {}
         dtype = self.dtype
         if self.normalize_on_device and (raw := _before_normalizing(images, geometries)):
-            factors = np.stack([image.normalization.factors() for image in images if image.normalization])
+            factors = np.stack([factors_of(image.normalization) for image in images if image.normalization])
             fields["normalization"] = torch.from_numpy(factors), dtype or torch.float32
             images, native, dtype = raw, raw[0].dtype, None
 

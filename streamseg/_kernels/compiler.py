@@ -1,4 +1,8 @@
-"""How kernels are compiled: for this CPU, without the GIL, cached on disk."""
+"""How kernels are compiled: for this CPU, without the GIL, cached on disk.
+
+Multiplications and additions never fuse. The compiler would fuse them differently in each copy of a loop,
+and a pixel's last bit would then depend on the output's type or on an array's address.
+"""
 
 import os
 import zlib
@@ -43,11 +47,6 @@ def helper(function: F) -> F:
     return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=False, **_OPTIONS)(function))
 
 
-def pixel_helper(function: F) -> F:
-    """Like `helper`, but a multiplication and an addition may fuse."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath={"contract"}, **_OPTIONS)(function))
-
-
 def finite_helper(function: F) -> F:
-    """Like `pixel_helper`, for values that are never NaN, so that min and max are one instruction."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath={"contract", "nnan", "nsz"}, **_OPTIONS)(function))
+    """Like `helper`, for values that are never NaN, so that min and max are one instruction."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath={"nnan", "nsz"}, **_OPTIONS)(function))

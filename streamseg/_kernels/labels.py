@@ -80,11 +80,9 @@ def mark_outside(out: Array, top: int, left: int, bottom: int, right: int) -> No
     for y in range(out.shape[0]):
         row = out[y]
         start, stop = (left, right) if top <= y < bottom else (0, 0)
-        for x in range(row.size):
-            row[x] = True
-        inside = row[start:stop]
-        for x in range(inside.size):
-            inside[x] = False
+        for span, value in ((row[:start], True), (row[start:stop], False), (row[stop:], True)):
+            for x in range(span.size):
+                span[x] = value
 
 
 @kernel

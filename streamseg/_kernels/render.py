@@ -22,26 +22,29 @@ def _fill(out: Array, planar: bool, y: int, start: int, stop: int, color: Array)
 
 
 @helper
-def _store(out: Array, planar: bool, y: int, left: int, line: Array) -> None:
+def _store(out: Array, planar: bool, y: int, left: int, line: Array, factors: Array) -> None:
     channels, count = line.shape
     if planar:
         for channel in range(channels):
             span, values = out[channel, y, left:], line[channel]
+            mean, gain = factors[0, channel], factors[1, channel]
             for x in range(count):
-                span[x] = values[x]
+                span[x] = (values[x] - mean) * gain
         return
     pixels = out[y, left:]
     if channels == 3 and pixels.shape[1] == 3:  # a constant stride vectorises
         red, green, blue = line[0], line[1], line[2]
         span = pixels.reshape(pixels.size)
+        mean_r, mean_g, mean_b = factors[0, 0], factors[0, 1], factors[0, 2]
+        gain_r, gain_g, gain_b = factors[1, 0], factors[1, 1], factors[1, 2]
         for x in range(count):
-            span[3 * x] = red[x]
-            span[3 * x + 1] = green[x]
-            span[3 * x + 2] = blue[x]
+            span[3 * x] = (red[x] - mean_r) * gain_r
+            span[3 * x + 1] = (green[x] - mean_g) * gain_g
+            span[3 * x + 2] = (blue[x] - mean_b) * gain_b
     else:
         for channel in range(channels):
             for x in range(count):
-                pixels[x, channel] = line[channel, x]
+                pixels[x, channel] = (line[channel, x] - factors[0, channel]) * factors[1, channel]
 
 
 @kernel
@@ -50,7 +53,9 @@ def render(
     rows: tuple[int, ...],
     columns: tuple[int, ...],
     antialias: bool,
+    rounds: bool,
     tones: Array,
+    factors: Array,
     fill: Array,
     out: Array,
     planar: bool,
@@ -61,7 +66,9 @@ def render(
         source: (H, W, C), C-contiguous.
         rows, columns: The fields of a `_rendering.axis.Axis`.
         antialias: Whether the filter widens when shrinking.
+        rounds: Whether resampled values are rounded to whole ones.
         tones: A program of `_kernels.tones`.
+        factors: (2, C) float32: each value is stored as (value − factors[0]) × factors[1].
         fill: (C,), the colour of the image's own padding. Its float type is the one computed in.
         out: (C, H', W') if `planar`, else (H', W', C), C-contiguous. Beyond the image's size it gets zeros.
     """
@@ -78,7 +85,7 @@ def render(
 
     # Word loads run past a row's end, so the last rows take the plain path.
     rgb_rows = source.shape[0] - (2 if source.shape[1] == 1 else 1) if channels == 3 and source.itemsize == 1 else 0
-    words = np.empty((2, count), np.uint32)
+    words = np.empty(count, np.uint64)
     ring = np.empty((y_taps, channels, count), fill.dtype)
     flat_ring = ring.reshape((y_taps, channels * count))
     row_in_slot = np.empty(y_taps, np.int64)
@@ -101,9 +108,9 @@ def render(
                         resample_rgb_row(source, row, x_starts, x_weights, words, ring[slot])
                     else:
                         resample_row(source, row, x_starts, x_weights, ring[slot])
-            blend_lines(flat_ring, first, y_weights, y - top, flat_line)
+            blend_lines(flat_ring, first, y_weights, y - top, rounds, flat_line)
             run_tones(tones, line, flat_line)
-            _store(out, planar, y, left, line)
+            _store(out, planar, y, left, line, factors)
             if count < width:
                 _fill(out, planar, y, origin, left, fill)
                 _fill(out, planar, y, left + count, width, fill)

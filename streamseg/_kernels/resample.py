@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamseg._kernels.compiler import helper, pixel_helper
-from streamseg._kernels.memory import load_uint32
+from streamseg._kernels.compiler import helper
+from streamseg._kernels.memory import load_uint64
 from streamseg._typing import Array
 
 
@@ -35,42 +35,40 @@ def fill_taps(axis: tuple[int, ...], antialias: bool, starts: Array, weights: Ar
         starts[i] = start + low
 
 
-@pixel_helper
-def _add_rgb_taps(left: Array, right: Array, left_weight: Array, right_weight: Array, line: Array, add: bool) -> None:
+@helper
+def _add_rgb_taps(halves: Array, left_weight: Array, right_weight: Array, line: Array, add: bool) -> None:
     red, green, blue = line[0], line[1], line[2]
-    for x in range(left.size):
-        a, b, wa, wb = left[x], right[x], left_weight[x], right_weight[x]
-        r = wa * np.float32(np.int32(a & 255)) + wb * np.float32(np.int32(b & 255))
-        g = wa * np.float32(np.int32(a >> 8 & 255)) + wb * np.float32(np.int32(b >> 8 & 255))
-        u = wa * np.float32(np.int32(a >> 16 & 255)) + wb * np.float32(np.int32(b >> 16 & 255))
+    for x in range(red.size):
+        low, high, wa, wb = halves[2 * x], halves[2 * x + 1], left_weight[x], right_weight[x]
+        r = wa * np.float32(np.int32(low & 255)) + wb * np.float32(np.int32(low >> 24))
+        g = wa * np.float32(np.int32(low >> 8 & 255)) + wb * np.float32(np.int32(high & 255))
+        b = wa * np.float32(np.int32(low >> 16 & 255)) + wb * np.float32(np.int32(high >> 8 & 255))
         if add:
             red[x] += r
             green[x] += g
-            blue[x] += u
+            blue[x] += b
         else:
             red[x] = r
             green[x] = g
-            blue[x] = u
+            blue[x] = b
 
 
-@pixel_helper
+@helper
 def resample_rgb_row(source: Array, row: int, starts: Array, weights: Array, words: Array, line: Array) -> None:
-    """Resample a row of (H, W, 3) uint8 into `line`. Reads up to four bytes past the row's end.
+    """Resample a row of (H, W, 3) uint8 into `line`. Reads up to five bytes past the row's end.
 
-    Pixels are first fetched as whole words into `words`, (2, N) uint32, because a loop that both
-    gathers and computes does not vectorise. `weights` has an even number of taps.
+    Pairs of pixels are first fetched into `words`, (N,) uint64, because a loop that both gathers and
+    computes does not vectorise. `weights` has an even number of taps.
     """
-    left, right = words[0], words[1]
+    halves = words.view(np.uint32)
     for k in range(0, weights.shape[0], 2):
         base = 3 * (row * source.shape[1] + k)
         for x in range(starts.size):
-            at = base + 3 * starts[x]
-            left[x] = load_uint32(source, at)
-            right[x] = load_uint32(source, at + 3)
-        _add_rgb_taps(left, right, weights[k], weights[k + 1], line, k > 0)
+            words[x] = load_uint64(source, base + 3 * starts[x])
+        _add_rgb_taps(halves, weights[k], weights[k + 1], line, k > 0)
 
 
-@pixel_helper
+@helper
 def resample_row(source: Array, row: int, starts: Array, weights: Array, line: Array) -> None:
     """Resample a row of (H, W, C), of any type, into `line`."""
     pixels = source[row]
@@ -84,14 +82,15 @@ def resample_row(source: Array, row: int, starts: Array, weights: Array, line: A
             out[x] = total
 
 
-@pixel_helper
-def blend_lines(ring: Array, first: int, weights: Array, y: int, out: Array) -> None:
+@helper
+def blend_lines(ring: Array, first: int, weights: Array, y: int, rounds: bool, out: Array) -> None:
     """Mix source rows `first`, `first` + 1, … into `out`. Row r lies flat in `ring[r % taps]`."""
     taps = ring.shape[0]
     if taps == 2 and weights[0, y] != 0 and weights[1, y] != 0:
         a, b, wa, wb = ring[first % 2], ring[(first + 1) % 2], weights[0, y], weights[1, y]
         for x in range(out.size):
-            out[x] = wa * a[x] + wb * b[x]
+            value = wa * a[x] + wb * b[x]
+            out[x] = np.rint(value) if rounds else value
         return
     for x in range(out.size):
         out[x] = 0
@@ -100,3 +99,5 @@ def blend_lines(ring: Array, first: int, weights: Array, y: int, out: Array) -> 
         if wa != 0:
             for x in range(out.size):
                 out[x] += wa * a[x]
+    for x in range(out.size if rounds else 0):
+        out[x] = np.rint(out[x])

@@ -74,7 +74,7 @@ def _saturation_hue(line: Array, factor: np.float32, shift: np.float32) -> None:
 
 
 @helper
-def round_values(values: Array) -> None:
+def _round(values: Array) -> None:
     for x in range(values.size):
         values[x] = np.rint(values[x])
 
@@ -118,7 +118,7 @@ def run_tones(program: Array, line: Array, flat: Array) -> None:
         elif operation == SATURATION_HUE:
             _saturation_hue(line, a, b)
         elif operation == ROUND:
-            round_values(flat)
+            _round(flat)
         elif operation == STANDARDIZE:
             _standardize(line[int(program[i, 3])], a, b)
         elif operation == FLOAT16_BITS:

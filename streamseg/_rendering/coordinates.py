@@ -5,14 +5,6 @@ import numpy as np
 from streamseg._typing import Array, Shape
 
 
-def move_boxes(boxes: Array, matrix: Array) -> Array:
-    """(N, 4) float64 xyxy around the moved corners of (N, 4) xyxy."""
-    linear = matrix[:2, :2].T
-    centres = (boxes[:, :2] + boxes[:, 2:].astype(np.float64)) / 2 @ linear + matrix[:2, 2]
-    halves = (boxes[:, 2:].astype(np.float64) - boxes[:, :2]) / 2 @ np.abs(linear)
-    return np.concatenate([centres - halves, centres + halves], axis=1)
-
-
 def clip_boxes(boxes: Array, shape: Shape) -> Array:
     clipped: Array = np.minimum(np.maximum(boxes, 0), (shape[1], shape[0], shape[1], shape[0]))
     return clipped

@@ -8,7 +8,7 @@ from streamseg._kernels.render import render
 from streamseg._kernels.warp import warp
 from streamseg._rendering.axis import Axis
 from streamseg._rendering.moves import Mirror, Move, Scale, Warp
-from streamseg._rendering.tones import HALF_BITS, ROUND, Normalization, Tones
+from streamseg._rendering.tones import HALF_BITS, ROUND, Normalization, Tones, factors_of
 from streamseg._typing import Array, Shape
 
 _FLOAT32 = np.dtype(np.float32)
@@ -145,12 +145,9 @@ class SmoothRaster:
         With `half` ("float16" or "bfloat16"), `out` is uint16 and receives that type's bits.
         """
         source, tones, fill = self.source, self.tones, self.fill
-        if self._is_resized and source.dtype.kind != "f":
-            tones = ROUND + tones
-        if self.normalization is not None:
-            tones += self.normalization.tones()
+        last = self.normalization  # folded into the store, unless the values' bits are taken first
         if half is not None:
-            tones += HALF_BITS[half]
+            tones, last = tones + (last.tones() if last else ()) + HALF_BITS[half], None
             if any(fill):
                 bits = np.empty((1, 1, self.channels), np.uint16)
                 self._fill_pixel().render_into(bits, planar=False, half=half)
@@ -160,4 +157,6 @@ class SmoothRaster:
         rows, columns = self.rows, self.columns
         if self.warp is not None:
             source, rows, columns = self.warp.window(source, rows, columns)
-        render(source, tuple(rows), tuple(columns), self.antialias, program, np.array(fill, working_type), out, planar)
+        factors = factors_of(last or Normalization((0.0,) * len(fill), (1.0,) * len(fill)))
+        rounds, color = self._is_resized and source.dtype.kind != "f", np.array(fill, working_type)
+        render(source, tuple(rows), tuple(columns), self.antialias, rounds, program, factors, color, out, planar)

@@ -1,10 +1,12 @@
 """Pointwise changes, written as programs for `_kernels.tones`."""
 
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamseg._kernels import tones as operations
+from streamseg._typing import Array
 
 Tones: TypeAlias = tuple[tuple[float, float, float, float], ...]
 
@@ -33,6 +35,8 @@ class Normalization(NamedTuple):
         pairs = enumerate(zip(self.mean, self.std, strict=True))
         return tuple((operations.STANDARDIZE, mean, 1 / std, channel) for channel, (mean, std) in pairs)
 
-    def factors(self) -> np.ndarray[tuple[int, ...], np.dtype[np.float32]]:
-        """(2, C): the means and the reciprocal deviations, rounded as the kernel rounds them."""
-        return np.array([self.mean, [1 / std for std in self.std]], np.float32)
+
+@lru_cache(maxsize=64)
+def factors_of(normalization: Normalization) -> Array:
+    """(2, C) float32: the means and the reciprocal deviations."""
+    return np.array([normalization.mean, [1 / std for std in normalization.std]], np.float32)

@@ -6,11 +6,13 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
+from streamseg._kernels.boxes import move_boxes
 from streamseg._rendering import coordinates
 from streamseg._rendering.masks import Masks
 from streamseg._rendering.moves import Move, Warp, Window
 from streamseg._typing import Array
 
+_NO_BOUNDS = np.empty((0, 4))
 _MADE_BY = {"masks": "give the source masks=True", "keypoints": "give the source keypoints=True"}
 
 
@@ -141,16 +143,11 @@ class Instances:
         """Without the objects that the move cuts off: those whose box, or whose mask, is left empty."""
         matrix, fields = np.array(move.affine(), np.float64), dict(self._fields)
         masks = None if self._masks is None else self._masks.moved(move)
-        boxes = coordinates.move_boxes(fields["boxes"], matrix)
-        if masks is not None and isinstance(move, Warp):  # a turned box's corners hold far more than the object
-            extents = masks.extents()
-            boxes = np.hstack([np.maximum(boxes[:, :2], extents[:, :2]), np.minimum(boxes[:, 2:], extents[:, 2:])])
-        whole, can_cut = boxes, isinstance(move, Window | Warp)
-        boxes = coordinates.clip_boxes(boxes, move.after) if can_cut else boxes
-        fields["boxes"] = boxes.astype(np.float32)
-        share = (
-            coordinates.box_areas(boxes) / np.maximum(coordinates.box_areas(whole), 1e-30) if can_cut else np.ones(1)
-        )
+        # A turned box's corners hold far more than the object.
+        bounds = masks.extents() if masks is not None and isinstance(move, Warp) else _NO_BOUNDS
+        can_cut = isinstance(move, Window | Warp)
+        height, width = map(float, move.after) if can_cut else (np.inf, np.inf)
+        fields["boxes"], share = move_boxes(fields["boxes"], matrix, bounds, height, width)
         if "areas" in fields:
             fields["areas"] = (fields["areas"] * abs(coordinates.determinant(matrix)) * share).astype(np.float32)
         if "keypoints" in fields:
@@ -160,7 +157,7 @@ class Instances:
         moved = Instances._of(fields, masks, self._mirror_order)
         if not can_cut:
             return moved
-        is_kept = coordinates.box_areas(fields["boxes"]) > 0
+        is_kept = share > 0
         if masks is not None and (cut := np.flatnonzero(is_kept & (share < 1))).size:
             is_kept[cut] = np.logical_not(masks.picked(cut.tolist()).are_emptied())
         return moved if is_kept.all() else moved[is_kept]
@@ -171,7 +168,7 @@ def _checked(name: str, value: Any) -> Array:
     if array.dtype.kind not in "buif" or array.ndim == 0:
         raise TypeError(f"{name} must be an array of numbers with a row for each object, got {value!r:.60}")
     if name == "boxes":
-        array = (array if array.size else array.reshape(0, 4)).astype(np.float32)
+        array = (array if array.size else array.reshape(0, 4)).astype(np.float32, order="C")
         if array.ndim != 2 or array.shape[1] != 4:
             raise ValueError(f"boxes must have shape (N, 4), got {array.shape}")
         if not (np.isfinite(array).all() and (array[:, 2:] >= array[:, :2]).all()):
