@@ -1,17 +1,21 @@
-"""A fast, reproducible DataPipes loader for segmentation and detection."""
+"""A fast, reproducible DataPipes loader for segmentation, detection and LiDAR."""
 
 from importlib.metadata import version as _version
 
 from streamseg import interop, recipes, sources
+from streamseg._batching.voxelization import Voxelization
 from streamseg._errors import DataError, DataWarning
+from streamseg._inspection.objects import build_object_store
 from streamseg._loading.loader import Loader
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.batch import Batch
 from streamseg._structures.dense import Dense
-from streamseg._structures.instances import Instances
+from streamseg._structures.instances import Instances, Instances3d
 from streamseg._structures.meta import Meta
 from streamseg._structures.nested_tensor import NestedTensor
+from streamseg._structures.points import Points
 from streamseg._structures.sample import Sample
+from streamseg._structures.voxels import Voxels
 
 __version__ = _version("streamseg")
 __all__ = [
@@ -20,11 +24,16 @@ __all__ = [
     "DataWarning",
     "Dense",
     "Instances",
+    "Instances3d",
     "Loader",
     "Meta",
     "NestedTensor",
     "Pipe",
+    "Points",
     "Sample",
+    "Voxelization",
+    "Voxels",
+    "build_object_store",
     "interop",
     "recipes",
     "sources",

@@ -1,5 +1,6 @@
 """Rendering samples straight into a batch's memory."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from streamseg._batching.clouds import collate_clouds
 from streamseg._batching.extras import collate_extras
 from streamseg._batching.instances import collate_instances
 from streamseg._batching.memory import Allocate
@@ -60,6 +62,11 @@ class Batching:
                 fields["semantic"] = _semantic(samples, label_maps, canvas, allocate)
         if "views" not in fields and (instances := _all_or_none(samples, "_instances", "instances")):
             fields["instances"] = collate_instances(samples, instances, canvas, allocate)
+        if "views" not in fields and (clouds := _all_or_none(samples, "_cloud", "points")):
+            cloud_fields, dropped = collate_clouds(samples, clouds, allocate)
+            fields |= cloud_fields
+            for history, counts in zip(histories, dropped, strict=True):
+                history.dropped.update(Counter(history.dropped) + Counter(counts))
         fields["extras"] = collate_extras(samples, canvas, allocate)
         originals = [sample._original_semantic for sample in samples if sample._original_semantic is not None]
         return Batch(fields, histories, originals if len(originals) == len(samples) else None, samples[0]._ignore_index)

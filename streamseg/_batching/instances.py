@@ -24,5 +24,5 @@ def collate_instances(
             masks = allocate((len(instances), *canvas), np.bool_)
             instances._masks.render_into(masks)
             fields["masks"] = torch.from_numpy(masks)
-        collated.append(Instances._of(fields, None, instances._mirror_order))
+        collated.append(instances._of(fields, None, instances._mirror_order))
     return collated

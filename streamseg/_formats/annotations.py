@@ -21,11 +21,6 @@ class Ragged(NamedTuple):
     def of(values: Array, lengths: Any) -> "Ragged":
         return Ragged(values, offsets_of(lengths))
 
-    @staticmethod
-    def join(parts: Sequence["Ragged"]) -> "Ragged":
-        lengths = np.concatenate([np.diff(part.offsets) for part in parts])
-        return Ragged.of(np.concatenate([part.values for part in parts]), lengths)
-
     def item(self, index: int) -> Array:
         return self.values[self.offsets.item(index) : self.offsets.item(index + 1)]
 
@@ -64,15 +59,6 @@ class Outlines(NamedTuple):
             (np.array([len(rings) for rings in polygons], np.int64) - counts).astype(np.int32),
         )
 
-    @staticmethod
-    def join(parts: Sequence["Outlines"]) -> "Outlines":
-        return Outlines(
-            Ragged.join([part.rings for part in parts]),
-            offsets_of(np.concatenate([np.diff(part.first_ring) for part in parts])),
-            Ragged.join([part.rles for part in parts]),
-            np.concatenate([part.bad_rings for part in parts]),
-        )
-
     def shape(self, index: int) -> list[Array] | bytes:
         rings = range(self.first_ring.item(index), self.first_ring.item(index + 1))
         return [self.rings.item(ring) for ring in rings] or self.rles.item(index).tobytes() or []
@@ -92,6 +78,29 @@ class Outlines(NamedTuple):
                 extents[has_rings, axis] = np.minimum.reduceat(self.rings.values[axis::2], starts)
                 extents[has_rings, axis + 2] = np.maximum.reduceat(self.rings.values[axis::2], starts)
         return extents
+
+
+class OutlinesBuilder:
+    """Joins Outlines. Its buffers grow in place: parts that were kept until the end would stay in the heap."""
+
+    def __init__(self) -> None:
+        self._numbers, self._rles = bytearray(), bytearray()
+        self._lengths: list[tuple[Array, ...]] = []
+
+    def add(self, part: Outlines) -> None:
+        self._numbers += part.rings.values.data
+        self._rles += part.rles.values.data
+        self._lengths.append((*map(np.diff, (part.rings.offsets, part.first_ring, part.rles.offsets)), part.bad_rings))
+
+    def build(self) -> Outlines | None:
+        """None if nothing was added."""
+        if not self._lengths:
+            return None
+        ring_lengths, ring_counts, rle_lengths, bad_rings = map(np.concatenate, zip(*self._lengths, strict=True))
+        rings = Ragged.of(np.frombuffer(self._numbers, np.float64), ring_lengths)
+        return Outlines(
+            rings, offsets_of(ring_counts), Ragged.of(np.frombuffer(self._rles, np.uint8), rle_lengths), bad_rings
+        )
 
 
 class Objects(NamedTuple):

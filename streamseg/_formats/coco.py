@@ -8,7 +8,7 @@ import numpy as np
 
 from streamseg._errors import DataError, warn
 from streamseg._formats import coco_records as records
-from streamseg._formats.annotations import Annotations, Outlines
+from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder
 from streamseg._formats.coco_records import Id, plain_id
 from streamseg._formats.rle import compress_counts, parse_rle, rle_box
 from streamseg._typing import Array
@@ -53,7 +53,7 @@ class CocoFile:
     def objects(self, masks: bool, keypoints: bool, checks_boxes: bool) -> Annotations:
         """`labels` are indices into `categories`."""
         raws, points = self._document.annotations, len(self.keypoint_names()) if keypoints else 0
-        chunks, outlines = [], []
+        chunks, outlines = [], OutlinesBuilder()
         with records.without_collection():
             for first in range(0, max(len(raws), 1), _CHUNK):
                 parsed = records.parse(
@@ -61,7 +61,8 @@ class CocoFile:
                 )
                 fields, shapes = self._chunk(parsed, first, points)
                 chunks.append(fields)
-                outlines += [shapes] if masks else []
+                if masks:
+                    outlines.add(shapes)
         fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         is_wrong, extents = fields.pop("is_wrong"), fields.pop("extents")
         if checks_boxes and is_wrong.any():
@@ -74,7 +75,7 @@ class CocoFile:
                 f"annotations[{is_wrong.argmax()}], so {is_replaced.sum()} were taken from the polygons; "
                 "boxes='stored' keeps them"
             )
-        return Annotations(len(self.images), fields.pop("owners"), fields, Outlines.join(outlines) if masks else None)
+        return Annotations(len(self.images), fields.pop("owners"), fields, outlines.build())
 
     def segments(self) -> tuple[list[str], Annotations]:
         """A panoptic file's PNG name for each image, and its segments, which have no boxes yet."""

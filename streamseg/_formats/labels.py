@@ -1,6 +1,6 @@
 """From the values or colours in a label file to class ids."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class LabelCoding:
         reduce_zero_label: bool = False,
         label_map: Mapping[int, int] | None = None,
         colors: Mapping[Color, int] | None = None,
-        stored_values: range | None = None,
+        stored_values: Sequence[int] | None = None,
     ) -> None:
         self.num_classes = num_classes
         self.ignore_index = ignore_index
@@ -36,7 +36,7 @@ class LabelCoding:
         self._stored_values = stored_values
         self._tables: dict[int, tuple[Array, np.dtype[np.integer]]] = {}
 
-    def class_ids(self, picture: Picture, path: str) -> Array:
+    def class_ids(self, picture: Picture, path: str, unit: str = "pixel") -> Array:
         """(H, W) ids, as uint8, uint16 or int32: the first that holds every id this coding can give."""
         if picture.is_lossy and not self._label_map.keys() >= set(range(1, 255)):
             raise DataError(
@@ -51,11 +51,11 @@ class LabelCoding:
             table, dtype = self._table(stored.itemsize)
             ids = np.empty(stored.shape, dtype)
             if not remap(_read_only(stored.reshape(-1)), table, ids.reshape(-1)):
-                raise self._out_of_range(stored, path)
+                raise self._out_of_range(stored, path, unit)
             return ids
         wide_ids, is_valid = self._convert(stored)
         if not is_valid.all():
-            raise self._out_of_range(stored, path)
+            raise self._out_of_range(stored, path, unit)
         return wide_ids.astype(self._dtype(np.iinfo(np.int32).max))
 
     def _convert(self, stored: Array) -> tuple[Array, Array]:
@@ -87,14 +87,14 @@ class LabelCoding:
             self._tables[itemsize] = np.where(is_valid, ids & 0xFFFFFFFF, -1), self._dtype(size - 1)
         return self._tables[itemsize]
 
-    def _out_of_range(self, stored: Array, path: str) -> DataError:
+    def _out_of_range(self, stored: Array, path: str, unit: str) -> DataError:
         values, counts = np.unique(stored, return_counts=True)
         is_bad = ~self._convert(values)[1]
-        found = some_of([f"{v} ({_pixels(n)})" for v, n in zip(values[is_bad], counts[is_bad], strict=True)])
+        found = some_of([f"{v} ({_counted(n, unit)})" for v, n in zip(values[is_bad], counts[is_bad], strict=True)])
         expected = f"class ids 0 to {(self.num_classes or 2**31) - 1} or the ignore value {self.ignore_index}"
         fix = "raise num_classes, or send the value to a class or to the ignore value with label_map"
         if self._stored_values is not None:
-            expected, fix = f"values {self._stored_values[0]} to {self._stored_values[-1]}", "replace the file"
+            expected, fix = f"the data set's own ids, up to {self._stored_values[-1]}", "replace the file"
         elif self._reduce_zero_label or self._label_map:
             expected += " after reduce_zero_label and label_map"
         return DataError(path, f"the label holds the value {found}; expected {expected}; {fix}")
@@ -105,8 +105,8 @@ def _read_only(array: Array) -> Array:
     return array
 
 
-def _pixels(count: int) -> str:
-    return f"{count} pixel{'' if count == 1 else 's'}"
+def _counted(count: int, unit: str) -> str:
+    return f"{count} {unit}{'' if count == 1 else 's'}"
 
 
 def _plain_values(picture: Picture, path: str) -> Array:
@@ -132,7 +132,9 @@ def _color_values(picture: Picture, known: Mapping[int, int], path: str) -> Arra
     colors, color_of_run = np.unique(packed[starts], return_inverse=True)
     unknown = [color for color in colors.tolist() if color not in known]
     if unknown:
-        found = [f"{(c >> 16, c >> 8 & 255, c & 255)} ({_pixels(int((packed == c).sum()))})" for c in unknown[:3]]
+        found = [
+            f"{(c >> 16, c >> 8 & 255, c & 255)} ({_counted(int((packed == c).sum()), 'pixel')})" for c in unknown[:3]
+        ]
         fix = "add the colour to palette=, or leave palette= out if the file holds class ids"
         raise DataError(path, f"{len(unknown)} of its colours are not in the palette: {', '.join(found)}; {fix}")
     values = np.array([known[color] for color in colors.tolist()])

@@ -8,7 +8,7 @@ import numpy as np
 import yaml
 
 from streamseg._errors import DataError
-from streamseg._formats.annotations import Annotations, Outlines
+from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder
 from streamseg._formats.text import read_lines, read_text
 
 _LOWEST, _HIGHEST = -0.5, 1.5
@@ -63,7 +63,7 @@ def _whole(text: str) -> int:
 def read_labels(paths: Sequence[str | None], settings: Settings, masks: bool) -> Annotations:
     """One image for each of `paths`; None is an image without objects. Coordinates stay fractions of its size."""
     owners: list[int] = []
-    chunks, outlines = [], []
+    chunks, outlines = [], OutlinesBuilder()
     for first in range(0, len(paths), _CHUNK):
         lines = []
         for owner, path in enumerate(paths[first : first + _CHUNK], first):
@@ -72,9 +72,10 @@ def read_labels(paths: Sequence[str | None], settings: Settings, masks: bool) ->
             lines += found
         fields, shapes = _to_arrays(lines, settings.keypoint_shape)
         chunks.append(fields)
-        outlines += [shapes] if masks else []
+        if masks:
+            outlines.add(shapes)
     fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-    return Annotations(len(paths), np.array(owners, np.int64), fields, Outlines.join(outlines) if masks else None)
+    return Annotations(len(paths), np.array(owners, np.int64), fields, outlines.build())
 
 
 def _read_file(path: str, settings: Settings) -> list[list[float]]:

@@ -1,1 +1,1 @@
-"""Pictures of samples and batches."""
+"""Tools that look through a whole pipe: pictures, layouts, and the object store."""

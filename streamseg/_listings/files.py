@@ -45,7 +45,15 @@ class FileListing(Listing):
         self._keys = keys
         self._images = images
         self._labels = labels
-        self.reader: Callable[[tuple[str, str, str | None]], Sample] = partial(_listed, labels and labels.coding)
+        self.reader: Callable[[tuple[str, str, str | None]], Sample] = partial(
+            _listed, _decode, labels and labels.coding
+        )
+
+    def decoded_by(self, decode: Callable[..., Sample], coding: LabelCoding | None) -> "FileListing":
+        """The same files, which are no images. `decode` takes the arguments of `_decode`."""
+        listing = FileListing(self._keys, self._images, self._labels)
+        listing.reader = partial(_listed, decode, coding)
+        return listing
 
     @staticmethod
     def of_names(folder: str, names: list[str]) -> "FileListing":
@@ -67,10 +75,10 @@ class FileListing(Listing):
         return self._keys.digest()
 
 
-def _listed(coding: LabelCoding | None, record: tuple[str, str, str | None]) -> Sample:
+def _listed(decode: Callable[..., Sample], coding: LabelCoding | None, record: tuple[str, str, str | None]) -> Sample:
     key, path, label_path = record
     ignore_index = 255 if coding is None else coding.ignore_index
-    return Sample._of(_key=key, _path=path, _decoder=partial(_decode, label_path, coding), _ignore_index=ignore_index)
+    return Sample._of(_key=key, _path=path, _decoder=partial(decode, label_path, coding), _ignore_index=ignore_index)
 
 
 def with_image(sample: Sample, options: DecodeOptions) -> tuple[Sample, Picture]:

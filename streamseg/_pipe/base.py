@@ -26,7 +26,7 @@ class PipeBase:
             return self._derive(str(step), after=program.after.then(step))
         self._require_unbatched(step.kind)
         if step.needs_pixels and not program.may_have_pixels:
-            raise ValueError(f"{step.kind} needs pixels; put .decode() before it")
+            raise ValueError(f"{step.kind} needs decoded samples; put .decode() before it")
         if program.is_stream and any(inner.draws_per_batch for inner in Chain((step,)).all_steps()):
             raise ValueError(f"{step.kind} draws once for each step of the plan, and a stream has none")
         return self._derive(str(step), chain=program.chain.then(step), may_have_pixels=True)

@@ -20,6 +20,7 @@ from streamseg._loading.thread_budget import default_workers
 from streamseg._pipe.datapipe import DataPipe
 from streamseg._pipe.ordering import OrderMethods
 from streamseg._pipe.pixels import PixelMethods
+from streamseg._pipe.points import PointMethods
 from streamseg._plan.order import Listed
 from streamseg._steps.custom import Map, RandomMap, call_for_value
 from streamseg._structures.batch import Batch
@@ -31,7 +32,7 @@ T_co = TypeVar("T_co", covariant=True)
 U = TypeVar("U")
 
 
-class Pipe(OrderMethods, PixelMethods, DataPipe[T_co]):
+class Pipe(OrderMethods, PixelMethods, PointMethods, DataPipe[T_co]):
     """A chain of steps over a source; `streamseg.sources` makes one.
 
     Each method returns a new pipe and leaves this one usable. Iterating it runs it in the caller's
@@ -80,7 +81,7 @@ class Pipe(OrderMethods, PixelMethods, DataPipe[T_co]):
 
     @property
     def category_ids(self) -> tuple[int, ...] | None:
-        """With `contiguous_ids=True`, the annotation file's own id for each class."""
+        """The files' own id for each class, where the source has renumbered them."""
         return self._program.classes.category_ids
 
     @property

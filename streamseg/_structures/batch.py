@@ -11,6 +11,7 @@ from torch import Tensor
 from streamseg._arguments import integer, option
 from streamseg._rendering.geometry import Box, Geometry
 from streamseg._structures import restore
+from streamseg._structures.batch_points import PointFields, with_fill
 from streamseg._structures.instances import Instances
 from streamseg._structures.meta import History, Meta
 from streamseg._structures.nested_tensor import NestedTensor
@@ -26,6 +27,10 @@ _MADE_BY = {
         "resize, crop, flip or pad, and keep the size"
     ),
     "instances": "decode() makes them for a source with objects, such as ss.sources.coco or ss.sources.yolo",
+    "points": "decode() makes them for a source of clouds, such as ss.sources.point_clouds",
+    "voxels": "Pipe.voxelize(...) makes them",
+    "instances3d": "decode() makes them for ss.sources.kitti, and ss.Sample(instances3d=...) from arrays",
+    "lidar_to_image": "decode() makes it for ss.sources.kitti, and ss.Sample(lidar_to_image=...) from a matrix",
     "labels": "they come from Sample.label, which you can set with .map(lambda s: s.replace(label=...))",
     "views": "Pipe.views(...) makes them",
 }
@@ -40,7 +45,7 @@ class BatchFields(TypedDict, total=False):
     views: list["Batch"]
 
 
-class Batch:
+class Batch(PointFields):
     """What `Pipe.batch` yields. Reading a field that it lacks raises an AttributeError that says what makes it."""
 
     def __init__(
@@ -190,12 +195,8 @@ class Batch:
         """
         restored = []
         for one, geometry in self._with_geometry(prediction, "(K, h, w) or (h, w)", lambda shape: len(shape) in (2, 3)):
-            default = 0 if one.is_floating_point() or one.dtype == torch.bool else self._ignore_index
-            if not one.is_floating_point() and one.dtype != torch.bool and fill is None:
-                limits = torch.iinfo(one.dtype)
-                one = one if limits.min <= default <= limits.max else one.long()
-            planes = one if one.ndim == 3 else one[None]
-            planes = restore.restore_dense(planes, geometry, default if fill is None else fill, align_corners)
+            planes, value = with_fill(one if one.ndim == 3 else one[None], fill, self._ignore_index)
+            planes = restore.restore_dense(planes, geometry, value, align_corners)
             restored.append(planes if one.ndim == 3 else planes[0])
         return restored
 
@@ -282,4 +283,9 @@ class Batch:
         self._fields = fields | {"images": NestedTensor(values.masked_fill_(mask[:, None], 0).to(dtype), mask)}
 
     def _map_tensors(self, convert: Callable[[Any], Any], also: str | None = None) -> "Batch":
-        return Batch(map_tensors(self._fields, convert, also), self._histories, self._originals, self._ignore_index)
+        done: dict[int, Any] = {}  # the voxels refer to the points, which must not be copied twice
+
+        def once(value: Any) -> Any:
+            return done[id(value)] if id(value) in done else done.setdefault(id(value), convert(value))
+
+        return Batch(map_tensors(self._fields, once, also), self._histories, self._originals, self._ignore_index)

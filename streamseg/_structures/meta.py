@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Affine, Mirror
 from streamseg._rendering.tones import Normalization
+from streamseg._structures.cloud import Frame
 from streamseg._typing import Shape
 
 FlipDirection = Literal["horizontal", "vertical", "diagonal"]
@@ -30,6 +31,7 @@ class Meta:
         mean, std: What `normalize` used, or None.
         image_id: For a source with objects, its id in the annotation file, or else its index.
         dropped: How much of it was left out by design, by cause, such as {"crowds": 1}.
+        origin: For a point cloud, the (x, y, z) that was subtracted from the file's coordinates.
     """
 
     key: str
@@ -45,6 +47,7 @@ class Meta:
     std: tuple[float, ...] | None
     image_id: int | str | None
     dropped: Mapping[str, int] = field(hash=False)
+    origin: tuple[float, float, float] | None
 
     @property
     def flip(self) -> bool:
@@ -62,6 +65,7 @@ class History(NamedTuple):
     image_id: int | str | None
     category_ids: tuple[int, ...] | None
     dropped: dict[str, int]
+    frame: Frame | None
 
     def meta(self) -> Meta:
         geometry = self.geometry or Geometry.of((0, 0))
@@ -84,4 +88,5 @@ class History(NamedTuple):
             std=std,
             image_id=self.image_id,
             dropped=dict(self.dropped),
+            origin=self.frame and self.frame.origin,
         )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from types import MappingProxyType
-from typing import Any, NamedTuple, NoReturn, TypedDict, Unpack
+from typing import Any, NamedTuple, NoReturn, Self, TypedDict, Unpack
 
 import numpy as np
 from PIL.Image import Image
@@ -19,8 +19,9 @@ from streamseg._rendering.smooth import SmoothRaster
 from streamseg._rendering.tones import Normalization
 from streamseg._structures.arrays import as_image, as_label_map
 from streamseg._structures.dense import Dense
-from streamseg._structures.instances import Instances
+from streamseg._structures.instances import Instances, Instances3d
 from streamseg._structures.meta import History, Meta
+from streamseg._structures.sample_points import CLOUD_FIELDS, CloudFields
 from streamseg._typing import Array, PathLike, Shape
 
 
@@ -40,12 +41,16 @@ class SampleFields(TypedDict, total=False):
     image: Array | None
     semantic: Array | None
     instances: Instances | None
+    points: Array | None
+    point_labels: Array | None
+    instances3d: Instances3d | None
+    lidar_to_image: Array | None
     label: int | None
     extras: Mapping[str, Any]
     views: Sequence["Sample"]
 
 
-class Sample:
+class Sample(CloudFields):
     """One example. It is immutable, and its arrays are read-only: make a changed copy with `replace`.
 
     Args:
@@ -54,6 +59,9 @@ class Sample:
         image: (H, W, C) or (H, W), RGB if it has three channels.
         semantic: (H, W) integer class ids.
         instances: The objects in the image.
+        points: (N, F), beginning with x, y, z. Rows that are not finite are dropped and counted.
+        point_labels, instances3d: (N,) classes, and the objects in the cloud.
+        lidar_to_image: (3, 4), from a point to the image's pixels.
         label: The class of the whole sample.
         extras: Anything else, by name. Wrap per-pixel arrays in `Dense`.
         ignore_index: The value in `semantic` for pixels without a class, and for padding.
@@ -87,6 +95,10 @@ class Sample:
         image: Array | None = None,
         semantic: Array | None = None,
         instances: Instances | None = None,
+        points: Array | None = None,
+        point_labels: Array | None = None,
+        instances3d: Instances3d | None = None,
+        lidar_to_image: Array | None = None,
         label: int | None = None,
         extras: Mapping[str, Any] | None = None,
         ignore_index: int = 255,
@@ -94,6 +106,9 @@ class Sample:
         blank = Sample._of(_ignore_index=integer("ignore_index", ignore_index))
         built = blank.replace(
             key=key, path=path, image=image, semantic=semantic, instances=instances, label=label, extras=extras or {}
+        )
+        built = built.replace(
+            points=points, point_labels=point_labels, instances3d=instances3d, lidar_to_image=lidar_to_image
         )
         self.__dict__.update(built.__dict__)
 
@@ -153,15 +168,16 @@ class Sample:
         return self._history().meta()
 
     def replace(self, **fields: Unpack[SampleFields]) -> "Sample":
-        """A copy with other `key`, `path`, `image`, `semantic`, `instances`, `label`, `extras` or `views`.
+        """A copy with other values for any of the constructor's fields, or for `views`.
 
         Arrays of the same height and width keep the geometry and the padding. Another size must
-        replace every spatial field, and predictions can then no longer be restored.
+        replace every spatial field, and predictions can then no longer be restored. Likewise, as many
+        points are taken to be the same ones in the same order; `select_points` chooses among them.
         """
         if unknown := fields.keys() - SampleFields.__annotations__.keys():
             raise TypeError(f"Sample has no field {min(unknown)!r} to replace; keep your own fields in extras")
         new = self._with(**_plain_fields(fields))
-        is_spatial = bool(fields.keys() & {"image", "semantic", "instances"})
+        is_spatial = bool(fields.keys() & {"image", "semantic", "instances", *CLOUD_FIELDS})
         if is_spatial:
             self._require_decoded("pixels or objects to replace")
         if self._views and "views" not in fields:
@@ -185,7 +201,7 @@ class Sample:
             raise self._error(
                 f"its size changed from {old_shape} to {shape}, so replace its instances at the same time"
             )
-        return new
+        return new._with_cloud_fields(fields) if fields.keys() & CLOUD_FIELDS else new
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"a Sample is immutable; use sample.replace({name}=...)")
@@ -200,6 +216,8 @@ class Sample:
             parts.append(f"semantic={self._semantic.shape} {self._semantic.source.dtype}")
         if self._instances is not None:
             parts.append(f"instances={len(self._instances)}")
+        if self._cloud is not None:
+            parts.append(f"points={self._cloud.points.shape}")
         others = {"label": self._label, "extras": list(self._extras) or None, "views": len(self._views) or None}
         parts += [f"{name}={value}" for name, value in others.items() if value is not None]
         return f"Sample({', '.join(parts)})"
@@ -212,8 +230,8 @@ class Sample:
         sample.__dict__.update(state)
         return sample
 
-    def _with(self, **state: Any) -> "Sample":
-        sample = object.__new__(Sample)
+    def _with(self, **state: Any) -> Self:
+        sample = object.__new__(type(self))
         sample.__dict__.update(self.__dict__, **state)
         return sample
 
@@ -222,7 +240,15 @@ class Sample:
 
     def _history(self) -> History:
         ids = self._image_id, self._category_ids
-        return History(self._key, self._path, self._geometry, self._normalization, *ids, dict(self._dropped))
+        return History(
+            self._key,
+            self._path,
+            self._geometry,
+            self._normalization,
+            *ids,
+            dict(self._dropped),
+            self._cloud and self._cloud.frame,
+        )
 
     def _require_decoded(self, wanted: str) -> None:
         if self._decoder is not None:

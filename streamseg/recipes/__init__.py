@@ -4,6 +4,14 @@ Each takes a source pipe, decoded or not, and returns an unbatched pipe. None sh
 """
 
 from streamseg.recipes._detection import detr_test, detr_train
+from streamseg.recipes._lidar import (
+    centerpoint_test,
+    centerpoint_train,
+    pointpillars_test,
+    pointpillars_train,
+    second_test,
+    second_train,
+)
 from streamseg.recipes._segmentation import (
     ade20k_test,
     ade20k_train,
@@ -16,10 +24,16 @@ from streamseg.recipes._segmentation import (
 __all__ = [
     "ade20k_test",
     "ade20k_train",
+    "centerpoint_test",
+    "centerpoint_train",
     "cityscapes_test",
     "cityscapes_train",
     "detr_test",
     "detr_train",
+    "pointpillars_test",
+    "pointpillars_train",
+    "second_test",
+    "second_train",
     "voc_test",
     "voc_train",
 ]

@@ -2,8 +2,10 @@
 
 from streamseg.sources._coco import coco, coco_panoptic
 from streamseg.sources._folders import files, images
+from streamseg.sources._kitti import kitti, semantic_kitti
 from streamseg.sources._memory import samples, stream
 from streamseg.sources._named import ade20k, cityscapes, voc
+from streamseg.sources._point_clouds import point_clouds
 from streamseg.sources._segmentation import segmentation
 from streamseg.sources._voc_detection import voc_detection
 from streamseg.sources._yolo import yolo
@@ -15,8 +17,11 @@ __all__ = [
     "coco_panoptic",
     "files",
     "images",
+    "kitti",
+    "point_clouds",
     "samples",
     "segmentation",
+    "semantic_kitti",
     "stream",
     "voc",
     "voc_detection",

@@ -25,14 +25,14 @@ def files(root: PathLike, pattern: str = "*") -> Pipe[Sample]:
     parts = pattern.removeprefix("./").split("/") if "/" in pattern else ["**", pattern]
     globs = [None if part == "**" else re.compile(translate(part), re.IGNORECASE) for part in parts]
     names = sorted(name for name in walk(folder) if _matches(name.split("/"), globs))
-    return listed_pipe(_listing(folder, names, f"files that match {pattern!r}"), f"files({folder!r}, {pattern!r})")
+    return listed_pipe(listing_of(folder, names, f"files that match {pattern!r}"), f"files({folder!r}, {pattern!r})")
 
 
 def images(root: PathLike) -> Pipe[Sample]:
     """One sample for each image file below `root`, sorted by key: its relative path."""
     folder = existing_folder(root)
     names = sorted(name for name in walk(folder) if name.lower().endswith(IMAGE_SUFFIXES))
-    return listed_pipe(_listing(folder, names, "image files"), f"images({folder!r})")
+    return listed_pipe(listing_of(folder, names, "image files"), f"images({folder!r})")
 
 
 def _matches(parts: list[str], globs: list[re.Pattern[str] | None]) -> bool:
@@ -43,7 +43,7 @@ def _matches(parts: list[str], globs: list[re.Pattern[str] | None]) -> bool:
     return bool(parts and globs[0].match(parts[0])) and _matches(parts[1:], globs[1:])
 
 
-def _listing(folder: str, names: list[str], wanted: str) -> FileListing:
+def listing_of(folder: str, names: list[str], wanted: str) -> FileListing:
     if not names:
         others = sorted(walk(folder))
         raise DataError(folder, f"expected {wanted}, found {f'only {some_of(others)}' if others else 'no files'}")

@@ -57,14 +57,9 @@ def segmentation(
     """
     option("orphans", orphans, get_args(Orphans))
     colors = None if palette is None else _color_table(palette)
-    if label_map is not None and not isinstance(label_map, Mapping):
-        raise TypeError(f"label_map must map stored values to class ids, got {label_map!r:.60}")
-    mapping = {integer("label_map", old): integer("label_map", new) for old, new in (label_map or {}).items()}
-    is_recoded = flag("reduce_zero_label", reduce_zero_label) or bool(mapping)
-    classes = _classes(num_classes, class_names, None if is_recoded else colors, ignore_index)
-    for old, new in mapping.items():
-        if new != classes.ignore_index and not 0 <= new < (classes.number or 2**31):
-            raise ValueError(f"label_map sends {old} to {new}, which is neither a class nor {classes.ignore_index}")
+    is_recoded = flag("reduce_zero_label", reduce_zero_label) or bool(label_map)
+    classes = checked_classes(num_classes, class_names, None if is_recoded else colors, ignore_index)
+    mapping = checked_label_map(label_map, classes)
     if reduce_zero_label and 0 <= classes.ignore_index < (classes.number or 1):
         raise ValueError(f"after reduce_zero_label, ignore_index={ignore_index} would be a real class; leave it out")
     coding = LabelCoding(classes.number, classes.ignore_index, reduce_zero_label, mapping, colors)
@@ -115,7 +110,17 @@ def _color_table(palette: Any) -> dict[Color, int]:
     return table
 
 
-def _classes(
+def checked_label_map(label_map: Mapping[int, int] | None, classes: Classes) -> dict[int, int]:
+    if label_map is not None and not isinstance(label_map, Mapping):
+        raise TypeError(f"label_map must map stored values to class ids, got {label_map!r:.60}")
+    mapping = {integer("label_map", old): integer("label_map", new) for old, new in (label_map or {}).items()}
+    for old, new in mapping.items():
+        if new != classes.ignore_index and not 0 <= new < (classes.number or 2**31):
+            raise ValueError(f"label_map sends {old} to {new}, which is neither a class nor {classes.ignore_index}")
+    return mapping
+
+
+def checked_classes(
     count: int | None, names: Sequence[str] | None, colors: Mapping[Color, int] | None, ignore_index: int | None
 ) -> Classes:
     if names is not None and (isinstance(names, str) or not all(isinstance(name, str) for name in names)):

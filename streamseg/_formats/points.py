@@ -1,0 +1,116 @@
+"""From any point file to float32 columns about an origin."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamseg._errors import DataError, some_of, warn
+from streamseg._formats.named_points import read_las, read_pcd, read_ply
+from streamseg._formats.raw_points import read_binary, read_npy, read_table_text
+from streamseg._formats.storage import read_bytes
+from streamseg._typing import Array
+
+POINT_SUFFIXES = (".pcd.bin", ".bin", ".npy", ".txt", ".csv", ".xyz", ".pts", ".pcd", ".ply", ".las", ".laz")
+XYZ = ("x", "y", "z")
+MILLIMETRE_RANGE = 16384
+"""Below this, float32 is within half a millimetre of a coordinate in metres."""
+Origin = tuple[float, float, float]
+
+
+class PointOptions(NamedTuple):
+    columns: tuple[str, ...] | None = None
+    label_column: str | None = None
+    origin: Origin | None = None
+
+
+class PointTable(NamedTuple):
+    points: Array
+    columns: tuple[str, ...]
+    origin: Origin
+    labels: Array | None
+
+
+def default_columns(width: int) -> tuple[str, ...]:
+    return (*XYZ, "intensity") if width == 4 else (*XYZ, *(f"column_{number}" for number in range(3, width)))
+
+
+def read_points(path: str, options: PointOptions) -> PointTable:
+    data = read_bytes(path)
+    if not data:
+        raise DataError(path, "expected points, found an empty file; replace it")
+    try:
+        named, chosen = _read_columns(data, path, options)
+    except (DataError, ImportError):
+        raise
+    except Exception as error:  # the formats' libraries raise many types
+        raise DataError(path, f"the point file is damaged or cut short ({error!r:.200}); replace it") from error
+    named = {name.lower(): values for name, values in named.items()}
+    names = (*XYZ, *(name for name in chosen or named if name not in (*XYZ, options.label_column)))
+    if missing := [name for name in (*names, options.label_column) if name and np.ndim(named.get(name, 0)) != 1]:
+        raise DataError(path, f"expected the column {some_of(missing)}, found {some_of(list(named), 30)}; see columns=")
+    origin = options.origin or _origin([named[axis] for axis in XYZ], path)
+    points = np.empty((len(named["x"]), len(names)), np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for number, name in enumerate(names):
+            points[:, number] = (
+                named[name] - np.float64(origin[number]) if number < 3 and origin[number] else named[name]
+            )
+    return PointTable(points, names, origin, named[options.label_column] if options.label_column else None)
+
+
+def _read_columns(data: bytes, path: str, options: PointOptions) -> tuple[dict[str, Array], Sequence[str] | None]:
+    """The file's columns, and those to use if not all."""
+    name, chosen = path.lower(), options.columns
+    header: Sequence[str] | None = None
+    if data.startswith(b"LASF"):
+        chosen = chosen or (*XYZ, "intensity")
+        return read_las(data, path, {*chosen, options.label_column or ""}), chosen
+    if name.endswith((".las", ".laz")):
+        raise DataError(path, f"expected a LAS header, found {data[:8]!r}; replace the file")
+    if name.endswith((".pcd", ".ply")):
+        return (read_pcd if name.endswith(".pcd") else read_ply)(data, path), chosen
+    if name.endswith(".bin"):
+        header = chosen or (*XYZ, "intensity", *["ring"] * name.endswith(".pcd.bin"))
+        table = read_binary(data, path, len(header))
+    elif name.endswith(".npy"):
+        table = read_npy(data, path)
+        if table.dtype.names:
+            return {column: table[column] for column in table.dtype.names}, chosen
+    else:
+        table, header = read_table_text(data, path)
+    if table.ndim != 2 or table.shape[1] < 3 or table.dtype.kind not in "uif":
+        raise DataError(path, f"expected numbers of shape (N, 3 or more), found {table.shape} {table.dtype}")
+    header = header or chosen or default_columns(table.shape[1])
+    if len(header) != table.shape[1]:
+        raise DataError(path, f"it has {table.shape[1]} columns, but {len(header)} are named: {', '.join(header)}")
+    return dict(zip(header, table.T, strict=True)), chosen
+
+
+def _origin(axes: list[Array], path: str) -> Origin:
+    """Zero, or for survey coordinates the cloud's centre in whole units."""
+    if all(np.abs(values).max(initial=0) < MILLIMETRE_RANGE for values in axes):  # false for NaN too
+        return 0.0, 0.0, 0.0
+    finite = [values[np.isfinite(values)].astype(np.float64) for values in axes]
+    if not all(values.size for values in finite) or all(np.abs(values).max() < MILLIMETRE_RANGE for values in finite):
+        return 0.0, 0.0, 0.0
+    if max(np.ptp(values) for values in finite) > 2 * MILLIMETRE_RANGE:
+        warn(
+            f"{path} spans over {2 * MILLIMETRE_RANGE} units, so float32 keeps less than a thousandth; cut it in tiles"
+        )
+    x, y, z = (float(np.rint((values.min() + values.max()) / 2)) for values in finite)
+    return x, y, z
+
+
+def read_point_labels(path: str) -> tuple[Array, Array | None]:
+    """(N,) classes, and instance numbers if it is a SemanticKITTI .label, which packs both in 32 bits."""
+    data = read_bytes(path)
+    if path.lower().endswith(".npy"):
+        labels = read_npy(data, path)
+        if labels.shape[1:] not in ((), (1,)) or labels.ndim == 0 or labels.dtype.kind not in "buif":
+            raise DataError(path, f"expected one number for each point, found {labels.shape} {labels.dtype}")
+        return labels.reshape(-1), None
+    if len(data) % 4:
+        raise DataError(path, f"expected 32-bit labels, found {len(data)} bytes; is the file cut short?")
+    halves = np.frombuffer(data, "<u2").reshape(-1, 2)
+    return halves[:, 0], halves[:, 1].astype(np.int32)

@@ -1,0 +1,79 @@
+"""Decoding samples that are a point file, alone or with labels, boxes and a camera."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from streamseg._errors import DataError
+from streamseg._formats import kitti
+from streamseg._formats.images import read_shape
+from streamseg._formats.labels import LabelCoding
+from streamseg._formats.picture import Picture
+from streamseg._formats.points import PointOptions, read_point_labels, read_points
+from streamseg._listings.files import with_image
+from streamseg._rendering.coordinates import box_areas, clip_boxes
+from streamseg._structures.cloud import Camera, Cloud
+from streamseg._structures.instances import Instances, Instances3d
+from streamseg._structures.sample import DecodeOptions, Sample
+from streamseg._typing import Array
+
+
+def decode_cloud(
+    reading: PointOptions, label_path: str | None, coding: LabelCoding | None, sample: Sample, options: DecodeOptions
+) -> Sample:
+    path = sample.path or sample.key
+    points, columns, origin, labels = read_points(path, reading)
+    per_point: dict[str, Array] = {}
+    if label_path is not None:
+        labels, instance_ids = read_point_labels(label_path)
+        if len(labels) != len(points):
+            raise DataError(
+                label_path, f"it has {len(labels)} labels, but {path} has {len(points)} points; replace one"
+            )
+        per_point |= {} if instance_ids is None else {"instance_ids": instance_ids}
+    if labels is not None and coding is not None:
+        as_row = Picture(np.ascontiguousarray(labels).reshape(1, -1, 1))
+        per_point["labels"] = coding.class_ids(as_row, label_path or path, "point")[0].astype(np.int64)
+    return sample._with(_decoder=None)._with_finite_cloud(Cloud.of(points, per_point, columns, origin))
+
+
+class KittiReading(NamedTuple):
+    """`folder` holds `calib`, `image_2` and perhaps `label_2`."""
+
+    folder: str
+    class_names: tuple[str, ...]
+    has_labels: bool
+    reads_image: bool
+
+
+def decode_kitti(
+    reading: KittiReading, _label: object, _coding: object, sample: Sample, options: DecodeOptions
+) -> Sample:
+    def beside(kind: str, suffix: str) -> str:
+        return os.path.join(reading.folder, kind, sample.key + suffix)
+
+    sample = decode_cloud(PointOptions(origin=(0.0, 0.0, 0.0)), None, None, sample, options)
+    lidar_to_camera, projection = kitti.read_calibration(beside("calib", ".txt"))
+    image_path = next(filter(os.path.exists, (beside("image_2", suffix) for suffix in (".png", ".jpg"))), None)
+    if reading.reads_image:
+        sample = with_image(sample._with(_path=image_path or beside("image_2", ".png")), options)[0]._with(
+            _path=sample.path
+        )
+    shape = sample._geometry.shape if sample._geometry else None if image_path is None else read_shape(image_path)
+    cloud = sample._movable_cloud()
+    frame = cloud.frame._replace(camera=Camera(lidar_to_camera, projection, shape), class_names=reading.class_names)
+    if not reading.has_labels:
+        return sample._with_cloud(cloud._replace(frame=frame))
+
+    objects, names = kitti.read_objects(beside("label_2", ".txt")), [name.lower() for name in reading.class_names]
+    labels = np.array([names.index(name.lower()) if name.lower() in names else -1 for name in objects.names], np.int64)
+    boxes, values, is_wanted = objects.lidar_boxes(lidar_to_camera), objects.values, labels >= 0
+    details = {"truncation": values[:, 0].astype(np.float32), "occlusion": values[:, 1].astype(np.int64)}
+    instances = Instances3d(boxes, labels, difficulty=objects.difficulty(), **details)[is_wanted]
+    if reading.reads_image and shape is not None:
+        flat = clip_boxes(values[is_wanted, 3:7], shape)
+        rows = np.flatnonzero(box_areas(flat) > 0)
+        sample = sample._with(_instances=Instances(flat[rows], instances.labels[rows]))
+    cloud = cloud._replace(frame=frame, instances=instances, obstacles=boxes[~is_wanted].astype(np.float32))
+    return sample._with_cloud(cloud, other_classes=int((~is_wanted).sum()))

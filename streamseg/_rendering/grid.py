@@ -1,0 +1,66 @@
+"""A voxel grid, and voxelizing arrays on it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamseg._arguments import integer, numbers, positive
+from streamseg._kernels.voxels import AXIS_BITS, assign, point_cells
+from streamseg._typing import Array
+
+_MOST_CELLS = 1 << AXIS_BITS
+
+
+def checked_range(point_cloud_range: Any) -> tuple[float, ...]:
+    bounds = numbers("point_cloud_range", point_cloud_range)
+    if len(bounds) != 6 or not all(low < high for low, high in zip(bounds[:3], bounds[3:], strict=True)):
+        raise ValueError(f"point_cloud_range must be (x_min, y_min, z_min, x_max, y_max, z_max), got {bounds}")
+    return bounds
+
+
+def checked_cap(name: str, value: object) -> int:
+    if integer(name, value, -1) == 0:
+        raise ValueError(f"{name} must be above 0, or −1 for dynamic voxelization")
+    return integer(name, value)
+
+
+class Grid(NamedTuple):
+    """Everything is in x, y, z order. With either cap at −1 it is dynamic, and neither cap holds."""
+
+    low: tuple[float, ...]
+    size: tuple[float, ...]
+    cells: tuple[int, ...]
+    max_points: int
+    max_voxels: int
+
+    @staticmethod
+    def of(voxel_size: Sequence[float], point_cloud_range: Sequence[float], max_points: int, max_voxels: int) -> "Grid":
+        size = tuple(positive("voxel_size", side) for side in numbers("voxel_size", voxel_size))
+        if len(size) != 3:
+            raise ValueError(f"voxel_size must be (x, y, z), got {voxel_size!r}")
+        bounds = checked_range(point_cloud_range)
+        low, high = np.array(bounds, np.float32).reshape(2, 3)
+        # In float32, with halves rounded up, as mmcv's kernels count them.
+        cells = np.floor(((high - low) / np.array(size, np.float32)).astype(np.float64) + 0.5)
+        if not ((cells >= 1) & (cells <= _MOST_CELLS)).all():
+            raise ValueError(f"the grid must have 1 to {_MOST_CELLS:,} cells on each axis, got {cells.tolist()}")
+        caps = checked_cap("max_num_points", max_points), checked_cap("max_voxels", max_voxels)
+        return Grid(bounds[:3], size, tuple(map(int, cells)), *caps)
+
+    @property
+    def is_dynamic(self) -> bool:
+        return -1 in (self.max_points, self.max_voxels)
+
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        return np.array(self.low, np.float32), np.array(self.size, np.float32), np.array(self.cells, np.int64)
+
+    def cells_of(self, points: Array) -> Array:
+        """(N, 3) int32 z, y, x; −1 outside."""
+        cells = np.empty((len(points), 3), np.int32)
+        point_cells(points, *self._arrays(), cells)
+        return cells
+
+    def assign(self, points: Array, voxel_of: Array) -> tuple[Array, int, int]:
+        """See `_kernels.voxels.assign`."""
+        return assign(points, *self._arrays(), len(points) if self.is_dynamic else self.max_voxels, voxel_of)

@@ -1,0 +1,123 @@
+"""Steps on single objects in a cloud. A camera image does not show what they do."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamseg._arguments import integer, interval
+from streamseg._formats.object_store import ObjectStore
+from streamseg._kernels.points import box_of_points, collides, transform_points
+from streamseg._rendering.boxes3d import footprints, shift_by, transform_boxes, turn_about_z
+from streamseg._steps.draws import Draws, Occasion
+from streamseg._steps.point_moves import per_axis
+from streamseg._steps.step import Step
+from streamseg._structures.cloud import Cloud
+from streamseg._structures.instances import Instances3d
+from streamseg._structures.sample import Sample
+from streamseg._typing import Array
+
+
+def _cloud_with_boxes(sample: Sample) -> tuple[Cloud, Instances3d]:
+    cloud = sample._movable_cloud()
+    if cloud.instances is None:
+        raise ValueError(f"sample {sample.key!r} has no instances3d for this step to work on")
+    return cloud, cloud.instances
+
+
+@dataclass(frozen=True, eq=False)
+class PasteObjects(Step):
+    """`wanted` holds, for each class: its label, how many a scene should have, and its rows in the store."""
+
+    path: str
+    store: ObjectStore
+    wanted: tuple[tuple[int, int, Array], ...]
+
+    is_random = True
+
+    def __str__(self) -> str:
+        return f"paste_objects({self.path!r})"
+
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
+        (cloud, instances), store = _cloud_with_boxes(sample), self.store
+        stored, own = (
+            (tuple(store.columns.tolist()), store.boxes.shape[1]),
+            (cloud.frame.columns, instances.boxes.shape[1]),
+        )
+        if stored != own:
+            raise ValueError(f"{self.path} has columns and box widths {stored}, but {sample.key!r} has {own}")
+        rng, taken = Draws(occasion.sample).generator(), np.vstack([footprints(instances.boxes), cloud.obstacles])
+        rows, labels = [], []
+        for label, count, pool in self.wanted:
+            drawn = rng.choice(
+                pool, min(max(count - int((instances.labels == label).sum()), 0), len(pool)), replace=False
+            )
+            for row, box in zip(
+                drawn, footprints(transform_boxes(store.boxes[drawn], cloud.frame.matrix)), strict=True
+            ):
+                if not collides(box, taken):
+                    taken = np.vstack([taken, box])
+                    rows.append(row)
+                    labels.append(label)
+        if not rows:
+            return sample
+        boxes = transform_boxes(store.boxes[rows], cloud.frame.matrix)
+        kept = cloud.selected(np.flatnonzero(box_of_points(cloud.points, footprints(boxes)) < 0))
+        new = {"boxes": boxes, "labels": np.array(labels), "difficulty": store.difficulty[rows]}
+        fields = {
+            name: np.concatenate(
+                [old, new.get(name, np.zeros((len(rows), *old.shape[1:]), old.dtype))], dtype=old.dtype
+            )
+            for name, old in instances._fields.items()
+        }
+        pasted = self._with_points(kept, rows, sample.ignore_index)._replace(instances=instances.replace(**fields))
+        return sample._with_cloud(pasted, under_pasted=len(cloud.points) - len(kept.points))
+
+    def _with_points(self, cloud: Cloud, rows: list[int], ignore_index: int) -> Cloud:
+        store, frame = self.store, cloud.frame
+        picks = np.concatenate([np.arange(store.offsets[row], store.offsets[row + 1]) for row in rows])
+        labels = np.where(store.point_labels[picks] < 0, ignore_index, store.point_labels[picks])
+        added = {"labels": labels, "instance_ids": np.zeros(len(picks), np.int32)}
+        indices = None if frame.indices is None else np.concatenate([np.full(len(picks), -1, np.int32), frame.indices])
+        return cloud._replace(
+            points=np.vstack([transform_points(store.points[picks], frame.matrix), cloud.points]),
+            per_point={name: np.concatenate([added[name], values]) for name, values in cloud.per_point.items()},
+            frame=frame._replace(indices=indices),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerturbObjects(Step):
+    """Shift and turn each box with its points, as SECOND does. A box stays if every try would hit another.
+
+    Args:
+        std: The deviation of the normal shift: one number or (x, y, z).
+        radians: (lowest, highest) turn about the box's own centre.
+    """
+
+    std: float | Sequence[float] = (1.0, 1.0, 0.5)
+    radians: tuple[float, float] = (-math.pi / 4, math.pi / 4)
+    tries: int = 100
+
+    is_random = True
+
+    def __post_init__(self) -> None:
+        self._set(std=per_axis("std", self.std, 0), radians=interval("radians", self.radians, -math.pi, math.pi))
+        integer("tries", self.tries, 1)
+
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
+        (cloud, instances), rng = _cloud_with_boxes(sample), Draws(occasion.sample).generator()
+        boxes, points = instances.boxes.copy(), cloud.points.copy()
+        owners = box_of_points(cloud.points, footprints(boxes))
+        for row in range(len(boxes)):
+            others, centre = np.vstack([footprints(np.delete(boxes, row, 0)), cloud.obstacles]), boxes[row, :3].copy()
+            for _ in range(self.tries):
+                shift, turn = rng.normal(0, self.std, 3), rng.uniform(*self.radians)
+                matrix = shift_by(centre + shift) @ turn_about_z(turn) @ shift_by(-centre)
+                moved = transform_boxes(boxes[row : row + 1], matrix)
+                if not collides(footprints(moved)[0], others):
+                    own = np.flatnonzero(owners == row)
+                    boxes[row], points[own] = moved[0], transform_points(points[own], matrix)
+                    break
+        return sample._with_cloud(cloud._replace(points=points, instances=instances.replace(boxes=boxes)))

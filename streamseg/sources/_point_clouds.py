@@ -1,0 +1,74 @@
+"""Any folder of point files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from streamseg._arguments import integer, numbers
+from streamseg._formats.labels import LabelCoding
+from streamseg._formats.points import POINT_SUFFIXES, XYZ, PointOptions, default_columns
+from streamseg._formats.storage import existing_folder, walk
+from streamseg._listings.clouds import decode_cloud
+from streamseg._listings.files import FileListing
+from streamseg._listings.pairing import Folders, pair_files
+from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._structures.sample import Sample
+from streamseg._typing import PathLike
+from streamseg.sources._folders import listing_of
+from streamseg.sources._segmentation import checked_classes, checked_label_map
+
+
+def point_clouds(
+    path: PathLike,
+    *,
+    columns: Sequence[str] | int | None = None,
+    labels: PathLike | None = None,
+    label_column: str | None = None,
+    num_classes: int | None = None,
+    label_map: Mapping[int, int] | None = None,
+    ignore_index: int | None = None,
+    origin: Sequence[float] | None = None,
+) -> Pipe[Sample]:
+    """One sample for a point file, or for each below a folder: .bin, .pcd.bin, .npy, text, PCD, PLY, LAS or LAZ.
+
+    `points` is (N, F) float32 and begins with x, y, z. Points that are not finite are dropped and counted.
+
+    Args:
+        columns: For a file that does not name its columns, all their names, or their number. By default .bin
+            has x, y, z and intensity, and .pcd.bin also ring. For a file that does, those to use, in any
+            letter case. By default that is all, with packed colours as red, green and blue; for LAS, intensity.
+        labels: A folder with a .npy or SemanticKITTI .label file of the same name for each cloud.
+        label_column: Instead, the column that holds each point's class, such as "classification".
+        num_classes, label_map, ignore_index: As in `segmentation`.
+        origin: (x, y, z) to subtract, in float64. By default, a cloud whose coordinates float32 cannot hold to
+            a thousandth gets its own centre. Either way it is kept in `meta.origin`.
+    """
+    if labels is not None and label_column is not None:
+        raise ValueError("give labels= or label_column=, not both")
+    if origin is not None and len(numbers("origin", origin)) != 3:
+        raise ValueError(f"origin must be (x, y, z), got {origin!r}")
+    shift = None if origin is None else (float(origin[0]), float(origin[1]), float(origin[2]))
+    reading = PointOptions(_column_names(columns), label_column and label_column.lower(), shift)
+    classes = checked_classes(num_classes, None, None, ignore_index)
+    coding = LabelCoding(classes.number, classes.ignore_index, label_map=checked_label_map(label_map, classes))
+    path = os.path.abspath(os.path.expanduser(path))
+    if labels is not None:
+        folders = Folders(existing_folder(path), existing_folder(labels), POINT_SUFFIXES, [".npy", ".label"])
+        listing = pair_files(folders, coding, None, "warn")
+    elif os.path.isfile(path):
+        listing = FileListing.of_names(os.path.dirname(path), [os.path.basename(path)])
+    else:
+        names = sorted(name for name in walk(existing_folder(path)) if name.lower().endswith(POINT_SUFFIXES))
+        listing = listing_of(path, names, "point files")
+    return listed_pipe(listing.decoded_by(partial(decode_cloud, reading), coding), f"point_clouds({path!r})", classes)
+
+
+def _column_names(columns: Sequence[str] | int | None) -> tuple[str, ...] | None:
+    if columns is None or isinstance(columns, int):
+        return None if columns is None else default_columns(integer("columns", columns, 3))
+    if isinstance(columns, str) or not all(isinstance(name, str) for name in columns):
+        raise TypeError(f"columns must be names such as ['x', 'y', 'z', 'intensity'], or a number, got {columns!r}")
+    names = tuple(name.lower() for name in columns)
+    if not set(XYZ) <= set(names) or len(set(names)) < len(names):
+        raise ValueError(f"columns must name x, y and z, and none twice, got {columns!r}")
+    return names

@@ -1,0 +1,187 @@
+"""Point formats against their own libraries, and on damaged files."""
+
+import io
+import struct
+
+import numpy as np
+import pytest
+
+import streamseg as ss
+
+ROWS = np.array([[1.5, -2, 3, 0.25], [4, 5, 6.5, 1]], np.float32)
+
+
+def load(path, content=None, **options):
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return ss.sources.point_clouds(path, **options).decode()[0]
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def assert_holds(sample, columns):
+    """Coordinates to half a millimetre, and the rest as float32."""
+    table = np.column_stack([np.asarray(columns[name], np.float64) for name in sample.columns])
+    table = table[np.isfinite(table).all(1)]
+    assert np.abs(sample.points[:, :3] + np.array(sample.meta.origin) - table[:, :3]).max() < 5e-4
+    assert np.array_equal(sample.points[:, 3:], table[:, 3:].astype(np.float32))
+    assert len(table) + sample.meta.dropped.get("not_finite", 0) == len(columns["x"])
+
+
+def test_real_pcd_files(data):
+    pypcd4 = pytest.importorskip("pypcd4")
+    for sample in ss.sources.point_clouds(data / "pcd").decode():
+        table = pypcd4.PointCloud.from_path(sample.path).pc_data
+        columns = {name.lower(): table[name] for name in table.dtype.names}
+        for packed in {"rgb", "rgba"} & columns.keys():
+            colors = pypcd4.PointCloud.decode_rgb(columns[packed].copy().view(np.float32))
+            columns |= dict(zip(("red", "green", "blue"), colors.T, strict=True))
+            assert "red" in sample.columns
+        assert_holds(sample, columns)
+
+
+def test_real_ply_files(data):
+    plyfile, _ = pytest.importorskip("plyfile"), pytest.importorskip("trimesh")
+    for sample in ss.sources.point_clouds(data / "ply").decode():
+        table = plyfile.PlyData.read(sample.path)["vertex"].data
+        assert sample.columns == table.dtype.names
+        assert_holds(sample, table)
+
+
+def test_real_las_files_keep_their_millimetres(data):
+    laspy = pytest.importorskip("laspy")
+    for sample in ss.sources.point_clouds(data / "las", label_column="Classification").decode():
+        table = laspy.read(sample.path)
+        assert_holds(sample, table)
+        assert np.array_equal(sample.point_labels, table.classification)
+    shared_frame = load(data / "las/simple.laz", origin=(636000, 849000, 0), columns=["red", "x", "y", "z"])
+    assert (shared_frame.meta.origin, shared_frame.columns) == ((636000, 849000, 0), ("x", "y", "z", "red"))
+    assert_holds(shared_frame, laspy.read(data / "las/simple.las"))
+
+
+@pytest.mark.parametrize(("folder", "width"), [("kitti/training/velodyne", 4), ("nuscenes", 5), ("scannet", 6)])
+def test_real_binary_files_load_at_their_own_width_and_no_other(data, tmp_path, folder, width):
+    for sample in ss.sources.point_clouds(data / folder, columns=6 if width == 6 else None).decode():
+        assert np.array_equal(sample.points, np.fromfile(sample.path, np.float32).reshape(-1, width))
+        for points in (sample.points[:16800], np.random.default_rng(0).permutation(sample.points)[:16800]):
+            assert len(load(tmp_path / "a.bin", points.tobytes(), columns=width).points) == 16800
+            for wrong in {4, 5, 6} - {width}:  # the size divides, so only the values tell
+                with pytest.raises(ss.DataError, match=f"repeat like {width} columns"):
+                    load(tmp_path / "a.bin", columns=wrong)
+
+
+def test_real_npy_files_with_labels(data):
+    folder = data / "semantickitti_npy"
+    sample = ss.sources.point_clouds(folder / "points", labels=folder / "labels").decode()[0]
+    assert np.array_equal(sample.points, np.load(folder / "points/000750.npy").astype(np.float32))
+    assert np.array_equal(sample.point_labels, np.load(folder / "labels/000750.npy").ravel())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5 -2 3 .25\n4 5 6.5 1",
+        '\ufeffMy scan\r\n"X","Y","Z","Intensity"\r\n1.5,-2,3,0.25\r\n,,,\r\n4, 5, 6.5, 1\r\n',
+        "//intensity;z;y;x\n.25;3;-2;1.5\n1;6.5;5;4\n",
+        "2\n1.5\t-2\t3\t2.5e-1\n# more\n4\t5\t6.5\t1\n",
+    ],
+)
+def test_text_as_people_save_it(tmp_path, text):
+    sample = load(tmp_path / "a.txt", text)
+    assert (sample.points.tolist(), sample.columns) == (ROWS.tolist(), ("x", "y", "z", "intensity"))
+
+
+def test_survey_coordinates_never_meet_float32_without_an_origin(tmp_path):
+    survey = np.array([[500_000.001, 4_000_000.002, 10], [500_100.003, 4_000_050.004, 12]])
+    sample = load(tmp_path / "a.npy", npy(survey))
+    assert np.abs(sample.points + np.array(sample.meta.origin) - survey).max() < 1e-5
+    with pytest.raises(ValueError, match="origin"):
+        ss.Sample(points=survey)
+
+
+PCD = "VERSION 0.7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH {0}\nHEIGHT 1\nPOINTS {0}\nDATA {1}\n"
+PLY = "ply\nformat {1} 1.0\nelement vertex {0}\nproperty float x\nproperty float y\nproperty float z\nend_header\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.bin", b"", "empty"),
+        ("a.bin", bytes(18), "cut short"),
+        ("a.pcd.bin", ROWS.tobytes(), r"expected 5 columns.*\[4, 8\]"),
+        ("a.bin", np.random.default_rng(0).random((50, 4)).tobytes(), "float64"),
+        ("a.npy", npy(ROWS)[:-4], "cut short"),
+        ("a.npy", npy(ROWS).replace(b"(2, 4), }         ", b"(99999999999, 4),}"), "cut short"),
+        ("a.npy", npy(np.array([{}])), "never loaded"),
+        ("a.npy", npy(ROWS[0]), "shape"),
+        ("a.txt", "1 2 3\n1 2\n", "line 2"),
+        ("a.txt", "1,5 2,5 3,5\n", "decimal points"),
+        ("a.txt", "1,5;2;3\n1;2;3\n", "decimal points"),
+        ("a.pts", "3\n1 2 3\n", "promises 3"),
+        ("a.pcd", PCD.format(10**12, "binary").encode() + bytes(24), "promises"),
+        ("a.pcd", PCD.format(3, "binary").encode() + bytes(24), "cut short"),
+        ("a.pcd", PCD.format(3, "ascii") + "1.0 2.0 3.0\n4 5 6\n", "cut short"),
+        (
+            "a.pcd",
+            PCD.format(3, "binary_compressed").encode() + struct.pack("<II", 4, 2**32 - 1) + bytes(4),
+            "promises",
+        ),
+        ("a.ply", PLY.format(10**12, "binary_little_endian").encode() + bytes(24), "promises"),
+        ("a.ply", PLY.format(3, "binary_little_endian").encode() + bytes(24), "cut short"),
+        ("a.ply", PLY.format(3, "ascii") + "1 2 3\n4 5 6\n", "cut short"),
+        ("a.ply", PLY.format(2, "ascii") + "1 2 3\n4 5", "cut short|column"),
+        ("a.las", b"LASF" + bytes(50), "damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 12 else "",
+)
+def test_a_bad_file_is_named(tmp_path, name, content, message):
+    with pytest.raises(ss.DataError, match=message) as caught:
+        load(tmp_path / name, content)
+    assert caught.value.path == str(tmp_path / name)
+
+
+def test_every_real_file_cut_in_half_is_refused(data, tmp_path):
+    for path in (path for folder in ("pcd", "ply", "las") for path in (data / folder).iterdir()):
+        if path.name != "bunny.ply":  # its points are whole before its faces begin
+            with pytest.raises(ss.DataError, match=path.name):
+                load(tmp_path / path.name, path.read_bytes()[: path.stat().st_size // 2])
+
+
+@pytest.mark.parametrize("name", ["simple.las", "simple.laz"])
+def test_a_las_header_that_lies_is_refused(data, tmp_path, name):
+    whole = (data / "las" / name).read_bytes()
+    with pytest.raises(ss.DataError, match="cut short"):
+        load(tmp_path / name, whole[:107] + struct.pack("<I", 4 * 10**9) + whole[111:])
+
+
+def semantic_kitti(folder, labels, **options):
+    for kind, suffix, array in (("velodyne", "bin", ROWS), ("labels", "label", np.array(labels, "<u4"))):
+        (folder / f"sequences/08/{kind}").mkdir(parents=True, exist_ok=True)
+        array.tofile(folder / f"sequences/08/{kind}/000000.{suffix}")
+    return ss.sources.semantic_kitti(folder, "val", **options).decode()
+
+
+def test_semantic_kitti_labels(tmp_path):
+    raw, mapped = (semantic_kitti(tmp_path, [65791, 40], learning_map=on) for on in (False, True))
+    assert (raw[0].point_labels.tolist(), raw[0].point_instance_ids.tolist(), raw.ignore_index) == (
+        [255, 40],
+        [1, 0],
+        0,
+    )
+    assert [mapped.class_names[label] for label in mapped[0].point_labels] == ["motorcyclist", "road"]
+    assert mapped.category_ids == (0, 10, 11, 15, 18, 20, 30, 31, 32, 40, 44, 48, 49, 50, 51, 70, 71, 72, 80, 81)
+    for labels, message in (([40], "1 labels, but .* 2 points"), ([40, 2], r"value 2 \(1 point\)")):
+        with pytest.raises(ss.DataError, match=rf"000000\.label.*{message}"):
+            semantic_kitti(tmp_path, labels)[0]
+
+
+def test_real_semantic_kitti(data):
+    pipe = ss.sources.semantic_kitti(data / "semantickitti", "val").decode()
+    stored = np.fromfile(data / "semantickitti/sequences/08/labels/000000.label", np.uint32)
+    is_unmerged = np.isin(stored & 0xFFFF, pipe.category_ids)
+    assert is_unmerged.mean() > 0.9
+    assert np.array_equal(np.array(pipe.category_ids)[pipe[0].point_labels][is_unmerged], stored[is_unmerged] & 0xFFFF)
+    assert np.array_equal(pipe[0].point_instance_ids, stored >> 16)
