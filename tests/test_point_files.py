@@ -44,7 +44,7 @@ def test_real_pcd_files(data):
 
 
 def test_real_ply_files(data):
-    plyfile, _ = pytest.importorskip("plyfile"), pytest.importorskip("trimesh")
+    plyfile = pytest.importorskip("plyfile")
     for sample in ss.sources.point_clouds(data / "ply").decode():
         table = plyfile.PlyData.read(sample.path)["vertex"].data
         assert sample.columns == table.dtype.names
@@ -145,7 +145,7 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
 
 def test_every_real_file_cut_in_half_is_refused(data, tmp_path):
     for path in (path for folder in ("pcd", "ply", "las") for path in (data / folder).iterdir()):
-        if path.name != "bunny.ply":  # its points are whole before its faces begin
+        if path.name not in ("bunny.ply", "platonic_shelf_big_endian.ply"):  # their points end before their faces
             with pytest.raises(ss.DataError, match=path.name):
                 load(tmp_path / path.name, path.read_bytes()[: path.stat().st_size // 2])
 

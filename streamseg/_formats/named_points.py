@@ -1,4 +1,4 @@
-"""Point files that name their columns, through their own libraries: PCD, PLY, LAS and LAZ.
+"""Point files that name their columns, through their own libraries: PCD, LAS and LAZ.
 
 Each header's size is checked against the file first, since the libraries would allocate whatever it says.
 """
@@ -26,7 +26,7 @@ def _library(name: str, extra: str) -> Any:
         raise ImportError(f"reading {extra.upper()} files needs the extra: pip install 'streamseg[{extra}]'") from error
 
 
-def _require_points(path: str, promised: int, found: int) -> None:
+def require_points(path: str, promised: int, found: int) -> None:
     if found != promised:
         raise DataError(path, f"its header promises {promised} points, which the file does not hold; is it cut short?")
 
@@ -40,9 +40,9 @@ def read_pcd(data: bytes, path: str) -> dict[str, Array]:
     is_packed = header[2] == b"binary_compressed"
     unpacked = struct.unpack_from("<I", data, header.end() + 4)[0] if is_packed and body >= 8 else body
     if unpacked > body * _LZF_BEST_RATIO or 3 * count > unpacked:
-        _require_points(path, count, -1)
+        require_points(path, count, -1)
     table = np.atleast_1d(library.PointCloud.from_fileobj(io.BytesIO(data)).pc_data)
-    _require_points(path, count, len(table))
+    require_points(path, count, len(table))
     columns: dict[str, Array] = {}
     for name in table.dtype.names or ():
         if name in ("rgb", "rgba") and table[name].itemsize == 4:
@@ -55,32 +55,13 @@ def read_pcd(data: bytes, path: str) -> dict[str, Array]:
     return columns
 
 
-def read_ply(data: bytes, path: str) -> dict[str, Array]:
-    library = _library("trimesh.exchange.ply", "ply")
-    header = data[:_HEADER_BYTES].partition(b"end_header")[0]
-    counts = {name: int(count) for name, count in re.findall(rb"(?m)^element\s+(\w+)\s+(\d+)", header)}
-    if b"vertex" not in counts:
-        raise DataError(path, "expected a PLY header with a vertex element; replace the file")
-    if sum(counts.values()) > len(data):
-        _require_points(path, counts[b"vertex"], -1)
-    if counts[b"vertex"] == 0:
-        return {axis: np.empty(0, np.float32) for axis in "xyz"}
-    loaded = library.load_ply(io.BytesIO(data), fix_texture=False, skip_materials=True)
-    table = loaded["metadata"]["_ply_raw"]["vertex"]["data"]
-    columns = {name: np.asarray(table[name]) for name in (table if isinstance(table, dict) else table.dtype.names)}
-    columns = {name: values.ravel() for name, values in columns.items() if values.size == len(values)}
-    for values in columns.values():
-        _require_points(path, counts[b"vertex"], len(values) if values.dtype.kind in "buif" else -1)
-    return columns
-
-
 def read_las(data: bytes, path: str, wanted: set[str]) -> dict[str, Array]:
     """x, y and z are scaled to float64. Of the many other dimensions, only the `wanted` ones are filled."""
     with _library("laspy", "las").open(io.BytesIO(data), read_evlrs=False) as reader:
         header = reader.header
         room = (len(data) - header.offset_to_point_data) // header.point_format.size
         if not header.are_points_compressed and room < header.point_count:
-            _require_points(path, header.point_count, room)
+            require_points(path, header.point_count, room)
         names = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]
         parts: dict[str, list[Array]] = {name: [np.empty(0)] for name in ("x", "y", "z", *names)}
         for chunk in reader.chunk_iterator(_LAZ_CHUNK_POINTS):  # so memory follows the data, not the header
@@ -88,5 +69,5 @@ def read_las(data: bytes, path: str, wanted: set[str]) -> dict[str, Array]:
                 if name in ("x", "y", "z") or name.lower() in wanted:
                     values.append(np.array(chunk[name]))
     columns = {name: np.concatenate(values[1:] or values) for name, values in parts.items()}
-    _require_points(path, header.point_count, len(columns["x"]))
+    require_points(path, header.point_count, len(columns["x"]))
     return columns

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError, some_of, warn
-from streamseg._formats.named_points import read_las, read_pcd, read_ply
+from streamseg._formats.named_points import read_las, read_pcd
+from streamseg._formats.ply import read_ply
 from streamseg._formats.raw_points import read_binary, read_npy, read_table_text
 from streamseg._formats.storage import read_bytes
 from streamseg._typing import Array

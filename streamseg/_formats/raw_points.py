@@ -45,10 +45,9 @@ def _likely_width(values: Array, width: int) -> int | None:
     both = np.stack([squashed, np.abs(squashed)])
     means, spread = both.mean(1), both.var((1, 2)).sum()
     contrast = {w: means.reshape(2, -1, w).mean(1).var(1).sum() for w in {*_WIDTHS, width}}
-    best = max(contrast.values())
-    if best <= 0.05 * spread or contrast[width] >= best / 4:
-        return None
-    return min(w for w, value in contrast.items() if value > 0.9 * best)
+    # A multiple of the true width can gain from a scanner's own period, so it must gain more.
+    rivals = {w: c for w, c in contrast.items() if c > max(0.05 * spread, contrast[width] * (1.3 if w % width else 4))}
+    return min((w for w, value in rivals.items() if value > 0.9 * max(rivals.values())), default=None)
 
 
 def read_npy(data: bytes, path: str) -> Array:
