@@ -4,9 +4,10 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 import torch
-from support import PROJECT, rectangle
+from support import PROJECT, noise, rectangle
 
 from streamseg._inspection.generated import write_shapes
 
@@ -26,6 +27,9 @@ def workspace(tmp_path_factory):
         for ours, theirs in (("images", "images"), ("labels", "annotations")):
             shutil.copytree(folder / "data/shapes" / ours, folder / "data/ADEChallengeData2016" / theirs / split)
     write_coco(folder / "data/shapes", folder / "data/coco")
+    for kind, array in (("points", noise(500, 4, high=8, dtype=np.float32) - 4), ("labels", noise(500, high=3))):
+        (folder / "data/clouds" / kind).mkdir(parents=True)
+        np.save(folder / "data/clouds" / kind / "a.npy", array)
     return folder
 
 

@@ -19,6 +19,7 @@ from streamseg._plan.ranks import Place
 from streamseg._plan.schedule import Share
 
 _MOST_STAND_INS = 200
+_SAMPLES_PLANNED_AT_ONCE = 128
 
 
 class Cursor(NamedTuple):
@@ -55,10 +56,14 @@ def planned_pass(
     source: Planned, name: str, shares: Iterator[Share], executor: Executor, errors: ErrorLog
 ) -> Generator[Delivery, None, None]:
     def jobs() -> Iterator[tuple[tuple[Share, list[int], Job], Job]]:
-        for share in shares:
-            indices, entries = source.entries(share.positions, name, share.real)
-            job = Job(name, share.end, entries)
-            yield (share, indices, job), job
+        for block in _growing_blocks(shares):
+            positions = np.concatenate([share.positions for share in block])
+            fillers = [slot >= share.real for share in block for slot in range(len(share.positions))]
+            (indices, entries), start = source.entries(positions, name, fillers), 0
+            for share in block:
+                own = slice(start, start := start + len(share.positions))
+                job = Job(name, share.end, entries[own])
+                yield (share, indices[own], job), job
 
     for (share, indices, job), result in map_in_order(executor, jobs()):
         attempts = [0] * len(indices)
@@ -70,10 +75,18 @@ def planned_pass(
                     error.add_note(f"{_MOST_STAND_INS} stand-ins in a row were bad too")
                     raise error
                 position = _stand_in(source, name, int(share.positions[slot]), attempts[slot])
-                (indices[slot],), (job.entries[slot],) = source.entries(np.array([position]), name, 0)
+                (indices[slot],), (job.entries[slot],) = source.entries(np.array([position]), name, [True])
             result = executor.submit(job)()
         yield Delivery(result, share.end, share.is_last)
         del result  # so that its memory can be used again while the next one is awaited
+
+
+def _growing_blocks(shares: Iterator[Share]) -> Iterator[list[Share]]:
+    """Steps are planned several at a time, which holds the GIL for less. The first comes alone, for a quick start."""
+    count = 1
+    while block := list(islice(shares, count)):
+        yield block
+        count = max(min(2 * count, _SAMPLES_PLANNED_AT_ONCE // len(block[0].positions)), 1)
 
 
 def _stand_in(source: Planned, name: str, position: int, attempt: int) -> int:

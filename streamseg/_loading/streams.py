@@ -113,11 +113,10 @@ class Planned(Stream):
     def reordered(self, order: Order) -> "Planned":
         return Planned(self.listing, order)
 
-    def entries(self, positions: Any, epoch_name: str, real: int) -> tuple[list[int], list[Entry]]:
-        """The listing indices and the entries at `positions`, of which the first `real` are not fillers."""
+    def entries(self, positions: Any, epoch_name: str, fillers: list[bool]) -> tuple[list[int], list[Entry]]:
+        """The listing indices and the entries at `positions`."""
         indices, occurrences = (array.tolist() for array in self.order.locate(positions, derive(epoch_name)))
-        pairs = enumerate(zip(indices, occurrences, strict=True))
-        return indices, [Entry(self.listing.record(index), occurrence, i >= real) for i, (index, occurrence) in pairs]
+        return indices, list(map(Entry, map(self.listing.record, indices), occurrences, fillers))
 
     def open(self, reading: Reading) -> Iterator[Item]:
         def read(entry: Entry, position: int) -> Item:
@@ -126,7 +125,7 @@ class Planned(Stream):
         def jobs() -> Iterator[tuple[int, Callable[[], Item]]]:
             first, every = reading.start + reading.place.rank, reading.place.world_size
             for position in count(first, every) if self.is_endless else range(first, self.order.finite_length, every):
-                (index,), (entry,) = self.entries(np.array([position]), reading.epoch_name, 1)
+                (index,), (entry,) = self.entries(np.array([position]), reading.epoch_name, [False])
                 yield index, partial(read, entry, position)
 
         return reading.run(jobs(), getattr(self.listing.reader, "has_user_code", False))
