@@ -86,7 +86,7 @@ def assign(
             key = np.int64(rows[i, 2]) << 2 * AXIS_BITS | np.int64(rows[i, 1]) << AXIS_BITS | rows[i, 0]
             keys[kept], inside[kept], target[i] = key, i, -1
             kept += np.uint64(key >= 0)
-        outside += target.size - np.int64(kept)
+        outside += target.size - np.int64(kept)  # type: ignore[assignment]
         for j in range(kept):
             key = keys[j]
             if is_dense:
@@ -146,7 +146,7 @@ def scatter(points: Array, voxel_of: Array, keys: Array, features: Array, coords
             targets[stored], origins[stored] = (own * room + place) * width, (first + placed[j]) * width
             prefetch(flat, targets[stored])
             stored += np.uint64(place < room)
-        turned_away += np.int64(kept - stored) if room else 0
+        turned_away += np.int64(kept - stored) if room else 0  # type: ignore[assignment]
         for j in range(stored):
             to, origin = targets[j], origins[j]
             if width == 4:  # a constant width is unrolled
