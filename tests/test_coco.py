@@ -163,22 +163,17 @@ def test_keypoints_swap_sides_in_a_flip_and_come_back(tmp_path):
     assert batch.restore_keypoints([batch.instances[0].keypoints])[0][0, :2].flatten().tolist() == points[:6]
 
 
-def test_left_and_right_in_keypoint_names():
-    names = [
-        "nose",
-        "LeftEye",
-        "RightEye",
-        "l_hip",
-        "r_hip",
-        "LKnee",
-        "RKnee",
-        "ear.L",
-        "ear.R",
-        "left_only",
-        "lip",
-        "rip",
-    ]
-    assert mirror_order(names) == (0, 2, 1, 4, 3, 6, 5, 8, 7, 9, 10, 11)
+@pytest.mark.parametrize(
+    "pair", ["LeftEye RightEye", "l_hip r_hip", "LKnee RKnee", "eyeL eyeR", "lwri rwri", "FL_paw FR_paw"]
+)
+def test_left_and_right_in_keypoint_names(pair):
+    assert mirror_order(["nose", *pair.split(), "left_only", "tail"]) == (0, 2, 1, 3, 4)
+
+
+def test_the_box_of_an_rle_is_checked_too(tmp_path):
+    record = {"segmentation": {"size": [100, 100], "counts": [5050, 10, 4940]}, "bbox": [0, 0, 0, 0]}
+    with pytest.warns(ss.DataWarning, match="do not enclose"):
+        assert coco_files(tmp_path, record)[0].instances.boxes.tolist() == [[50, 50, 51, 60]]
 
 
 @pytest.mark.parametrize(
@@ -255,7 +250,7 @@ def test_a_name_never_finds_its_namesake_in_another_folder(tmp_path):
         save(tmp_path / name, noise(2, 2))
 
     def find(name):
-        (tmp_path / "a.json").write_text(json.dumps({"images": [{"id": "x", "file_name": name}]}))
+        (tmp_path / "a.json").write_text(json.dumps({"images": [{"id": "x", "file_name": name}], "annotations": []}))
         return ss.sources.coco(tmp_path, tmp_path / "a.json")[0].key
 
     assert (find("D:\\set\\night\\1.png"), find("2.png")) == ("night/1.png", "day/2.png")

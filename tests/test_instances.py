@@ -263,3 +263,11 @@ def test_every_executor_gives_the_same_objects(tmp_path):
         torch.testing.assert_close(everything(pipe.batch(2).loader(2, executor=executor)), expected, rtol=0, atol=0)
     for ours, plain in zip(pipe.loader(1, executor="processes"), pipe, strict=True):
         assert np.array_equal(ours.instances.masks, plain.instances.masks)
+
+
+def test_a_turned_box_leaves_out_what_an_earlier_crop_removed():
+    band = np.abs(np.subtract(*np.indices((100, 100)))) < 3
+    band[:, 0] = band[-1] = True
+    pipe = one(image=noise(100, 100), instances=ss.Instances([[0, 0, 100, 100]], [0], masks=[band]))
+    found = pipe.crop(top=20, left=20, height=50, width=50).rotate(45, expand=True)[0].instances
+    assert found.boxes[0] == pytest.approx(box_of(found.masks[0]), abs=1.5)

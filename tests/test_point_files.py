@@ -68,7 +68,7 @@ def test_real_binary_files_load_at_their_own_width_and_no_other(data, tmp_path, 
         assert np.array_equal(sample.points, np.fromfile(sample.path, np.float32).reshape(-1, width))
         for points in (sample.points[:16800], np.random.default_rng(0).permutation(sample.points)[:16800]):
             assert len(load(tmp_path / "a.bin", points.tobytes(), columns=width).points) == 16800
-            for wrong in {4, 5, 6} - {width}:  # the size divides, so only the values tell
+            for wrong in {4, 5, 6, 7} - {width}:  # the size divides, so only the values tell
                 with pytest.raises(ss.DataError, match=f"repeat like {width} columns"):
                     load(tmp_path / "a.bin", columns=wrong)
 
@@ -86,6 +86,7 @@ def test_real_npy_files_with_labels(data):
         "1.5 -2 3 .25\n4 5 6.5 1",
         '\ufeffMy scan\r\n"X","Y","Z","Intensity"\r\n1.5,-2,3,0.25\r\n,,,\r\n4, 5, 6.5, 1\r\n',
         "//intensity;z;y;x\n.25;3;-2;1.5\n1;6.5;5;4\n",
+        "intensity,name,X (m),Y [m],Z,\n-,-,m,m,m,\n# scan 1\n.25,a,1.5,-2,3,\n1,b,4,5,6.5,\n",
         "2\n1.5\t-2\t3\t2.5e-1\n# more\n4\t5\t6.5\t1\n",
     ],
 )
@@ -98,6 +99,9 @@ def test_survey_coordinates_never_meet_float32_without_an_origin(tmp_path):
     survey = np.array([[500_000.001, 4_000_000.002, 10], [500_100.003, 4_000_050.004, 12]])
     sample = load(tmp_path / "a.npy", npy(survey))
     assert np.abs(sample.points + np.array(sample.meta.origin) - survey).max() < 1e-5
+    for name, header in (("a.ply", PLY), ("a.pcd", PCD)):
+        sample = load(tmp_path / name, header.format(2, "ascii") + "".join(f"{x} {y} {z}\n" for x, y, z in survey))
+        assert np.abs(sample.points + np.array(sample.meta.origin) - survey).max() < 1e-5
     with pytest.raises(ValueError, match="origin"):
         ss.Sample(points=survey)
 
@@ -120,6 +124,13 @@ PLY = "ply\nformat {1} 1.0\nelement vertex {0}\nproperty float x\nproperty float
         ("a.txt", "1 2 3\n1 2\n", "line 2"),
         ("a.txt", "1,5 2,5 3,5\n", "decimal points"),
         ("a.txt", "1,5;2;3\n1;2;3\n", "decimal points"),
+        ("a.csv", "i,x,y,z\n,1,2,3\n5,4,5,6\n", "line 2"),
+        ("a.csv", "id,P0,P1,P2\n1,4,5,6\n", "columns="),
+        ("a.csv", "x,y,z,X\n1,4,5,6\n", "3 are named"),
+        ("a.npy", npy(np.zeros((3, 1000))), "transpose"),
+        ("a.ply", PLY.format(1, "binary_little_endian").encode() + bytes(24), "promises"),
+        ("a.ply", PLY.format(1, "ascii") + "1 2 3\n4 5 6\n", "promises"),
+        ("a.pcd", PCD.format(2, "binary").replace("POINTS 2", "POINTS 1").encode() + bytes(24), "promises"),
         ("a.pts", "3\n1 2 3\n", "promises 3"),
         ("a.pcd", PCD.format(10**12, "binary").encode() + bytes(24), "promises"),
         ("a.pcd", PCD.format(3, "binary").encode() + bytes(24), "cut short"),
@@ -150,11 +161,12 @@ def test_every_real_file_cut_in_half_is_refused(data, tmp_path):
                 load(tmp_path / path.name, path.read_bytes()[: path.stat().st_size // 2])
 
 
+@pytest.mark.parametrize("count", [0, 4 * 10**9])
 @pytest.mark.parametrize("name", ["simple.las", "simple.laz"])
-def test_a_las_header_that_lies_is_refused(data, tmp_path, name):
+def test_a_las_header_that_lies_is_refused(data, tmp_path, name, count):
     whole = (data / "las" / name).read_bytes()
     with pytest.raises(ss.DataError, match="cut short"):
-        load(tmp_path / name, whole[:107] + struct.pack("<I", 4 * 10**9) + whole[111:])
+        load(tmp_path / name, whole[:107] + struct.pack("<I", count) + whole[111:])
 
 
 def semantic_kitti(folder, labels, **options):
@@ -185,3 +197,26 @@ def test_real_semantic_kitti(data):
     assert is_unmerged.mean() > 0.9
     assert np.array_equal(np.array(pipe.category_ids)[pipe[0].point_labels][is_unmerged], stored[is_unmerged] & 0xFFFF)
     assert np.array_equal(pipe[0].point_instance_ids, stored >> 16)
+
+
+def test_a_dropped_point_needs_no_valid_label_and_a_readme_is_no_cloud(tmp_path):
+    (tmp_path / "README.txt").write_text("Scans")
+    (tmp_path / "a.csv").write_text("x,y,z,l\n1,2,3,1\nnan,nan,nan,nan")
+    (sample,) = ss.sources.point_clouds(tmp_path, label_column="l").decode()
+    assert (sample.point_labels.tolist(), sample.meta.dropped) == ([1], {"not_finite": 1})
+
+
+def test_nine_columns_are_not_read_as_four(tmp_path):
+    points = np.random.default_rng(0).normal(size=(400, 9)) * [9, 9, 1, 1, 1, 1, 0.1, 0.1, 0.1] + [
+        0,
+        0,
+        0,
+        99,
+        99,
+        99,
+        0,
+        0,
+        0,
+    ]
+    with pytest.raises(ss.DataError, match="like 9 columns"):
+        load(tmp_path / "a.bin", points.astype(np.float32).tobytes())

@@ -131,7 +131,8 @@ def test_perturbed_objects_keep_their_points_and_stay_apart():
         boxes = sample.instances3d.boxes
         assert not any(overlap(a, b) for i, a in enumerate(boxes) for b in boxes[:i])
         assert not np.isclose(boxes[:, 6], scene()["instances3d"].boxes[:, 6]).any()
-        assert all(inside(sample.points[sample.point_labels == label], box).all() for label, box in enumerate(boxes, 1))
+        for label, box in enumerate(boxes, 1):
+            assert np.array_equal(inside(sample.points, box), sample.point_labels == label)
 
 
 def test_clouds_batch_concatenated_or_padded():

@@ -100,7 +100,7 @@ def test_pose_lines_are_keypoints_and_not_polygons(tmp_path):
         (
             "images/v",
             "labels/v",
-            {"d.yml": "path: C:\\gone\nval: [v.txt]\nnc: 1", "v.txt": "./images/v/a.jpg\nimages\\v\\b.jpg"},
+            {"d.yml": "path: C:\\gone\nval: [v.txt]\nnc: 1", "v.txt": "data/images/v/a.jpg\nimages\\v\\b.jpg"},
             "val",
         ),
         ("images/val", "labels/val", {}, "valid"),
@@ -181,3 +181,18 @@ def test_voc_parts_and_difficult_objects(tmp_path, text):
 def test_a_bad_xml_is_named(tmp_path, text, message):
     with pytest.raises(ss.DataError, match=message):
         voc(tmp_path, text)
+
+
+def test_a_test_split_is_never_read_as_training_and_needs_no_labels(tmp_path):
+    save(tmp_path / "images/test/a.jpg", noise(4, 4, 3))
+    assert len(ss.sources.yolo(tmp_path, "test")) == 1
+    write(tmp_path / "labels/test/a.txt", "0 .5 .5 .5 .5")
+    with pytest.raises(ss.DataError, match="images/train"):
+        ss.sources.yolo(tmp_path, "train")
+
+
+def test_keypoints_in_pixels_are_refused_and_a_missing_flip_order_is_reported(tmp_path):
+    with pytest.raises(ss.DataError, match="fractions"):
+        yolo(tmp_path, "0 .5 .5 .5 .5 30 30 2", "kpt_shape: [1, 3]")
+    with pytest.warns(ss.DataWarning, match="flip_idx"):
+        yolo(tmp_path, "0 .5 .5 .5 .5 .3 .3 2", "kpt_shape: [1, 3]")

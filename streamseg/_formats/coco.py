@@ -33,6 +33,9 @@ class CocoFile:
         categories = records.parse(path, "categories", self._document.categories, records.Category)
         if not images:
             raise DataError(path, "expected at least one record in images, found none")
+        if self._document.annotations is None:
+            warn(f"{path} has no `annotations`, so no image has objects; give it an empty list if that is right")
+        self._annotations = self._document.annotations or []
         self._require_unique("images", [plain_id(image.id) for image in images])
         self._require_unique("categories", [category.id for category in categories])
         self.images = sorted(images, key=lambda image: (isinstance(name := plain_id(image.id), str), name))
@@ -52,7 +55,7 @@ class CocoFile:
 
     def objects(self, masks: bool, keypoints: bool, checks_boxes: bool) -> Annotations:
         """`labels` are indices into `categories`."""
-        raws, points = self._document.annotations, len(self.keypoint_names()) if keypoints else 0
+        raws, points = self._annotations, len(self.keypoint_names()) if keypoints else 0
         chunks, outlines = [], OutlinesBuilder()
         with records.without_collection():
             for first in range(0, max(len(raws), 1), _CHUNK):
@@ -81,7 +84,7 @@ class CocoFile:
         """A panoptic file's PNG name for each image, and its segments, which have no boxes yet."""
         names: dict[int, str] = {}
         rows: list[tuple[int, int, int, bool]] = []
-        for index, raw in enumerate(self._document.annotations):
+        for index, raw in enumerate(self._annotations):
             (record,) = records.parse(self.path, "annotations", [raw], records.PanopticAnnotation, index)
             owner = self._owner(record.image_id, index)
             if owner in names or len({segment.id for segment in record.segments_info}) < len(record.segments_info):
@@ -104,6 +107,9 @@ class CocoFile:
         limits = self.shapes[owners][:, [1, 0, 1, 0]]
         limits = np.where(limits > 0, limits, _LARGEST_SIDE)
         extents = outlines.extents()
+        for row in np.flatnonzero(np.diff(outlines.rles.offsets)).tolist():
+            box = rle_box(outlines.rles.item(row).tobytes(), tuple(self.shapes[owners[row]].tolist()))
+            extents[row] = box if box[2] > box[0] else np.nan
         # Filling a polygon takes memory by its length, also outside the image.
         is_far = ~((np.abs(extents) <= 10 * limits + 1000).all(1) | (np.diff(outlines.first_ring) == 0))
         self._refuse(is_far, first, "has a polygon far outside its image")
@@ -113,8 +119,8 @@ class CocoFile:
         )
         boxes = np.array([a.bbox or _NO_BOX for a in parsed], np.float64).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]
-        for row in np.flatnonzero(np.isnan(boxes[:, 0])).tolist():
-            boxes[row] = self._box_of_shape(outlines.shape(row), extents[row], parsed[row].segmentation)
+        is_missing = np.array([not a.bbox for a in parsed], np.bool_)
+        boxes[is_missing] = extents[is_missing]
         self._refuse(~np.isfinite(boxes).all(1), first, "has neither a finite bbox nor a segmentation")
 
         areas = np.array([np.nan if a.area is None else a.area for a in parsed], np.float64)
@@ -155,12 +161,6 @@ class CocoFile:
             raise self._error(index, f"has RLE counts that do not add up to {size[0]} × {size[1]} pixels")
         return text
 
-    @staticmethod
-    def _box_of_shape(shape: list[Array] | bytes, extent: Array, segmentation: Any) -> Any:
-        if not isinstance(shape, bytes):
-            return extent
-        return rle_box(shape, segmentation.size)
-
     def _owner(self, image_id: Id, index: int) -> int:
         if (owner := self._image_index.get(plain_id(image_id))) is None:
             raise self._error(index, "names an image that is not in images")
@@ -176,7 +176,7 @@ class CocoFile:
             raise self._error(first + int(np.argmax(is_bad)), problem)
 
     def _error(self, index: int, problem: str) -> DataError:
-        return records.record_error(self.path, "annotations", index, self._document.annotations[index], problem)
+        return records.record_error(self.path, "annotations", index, self._annotations[index], problem)
 
     def _require_unique(self, section: str, ids: Sequence[Id]) -> None:
         firsts: dict[Id, int] = {}
@@ -201,17 +201,15 @@ def _number_or_minus_one(value: Id | None) -> int:
 
 
 def mirror_order(names: Sequence[str]) -> tuple[int, ...]:
-    """For each keypoint, the one that takes its place in a mirror: "left_eye" for "right_eye", "L_hip" for "R_hip"."""
-    partners = {"left": "right", "right": "left", "l": "r", "r": "l"}
+    """For each keypoint, the one that takes its place in a mirror.
+
+    Partners differ only in "left" and "right", or in one "l" and "r" at a word's start or end.
+    """
     lowered = [name.lower() for name in names]
-    side = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
-    mirrored = [side.sub(lambda found: partners[found[0]], name) for name in lowered]
-    # Also OpenPose's "LShoulder" and "RShoulder".
-    mirrored = [
-        partners[low[0]] + low[1:] if other == low and re.match(r"[LR][A-Z]", name) else other
-        for name, low, other in zip(names, lowered, mirrored, strict=True)
-    ]
-    pairs = zip(lowered, mirrored, strict=True)
-    return tuple(
-        lowered.index(other) if other != own and other in lowered else i for i, (own, other) in enumerate(pairs)
-    )
+    order = list(range(len(names)))
+    for own, name in enumerate(names):
+        for found in re.finditer(r"(?i:left)|(?<![a-zA-Z])[lL]|[lL](?![a-zA-Z])", name):
+            partner = (name[: found.start()] + ("right" if len(found[0]) > 1 else "r") + name[found.end() :]).lower()
+            if partner in lowered and order[own] == own and order[other := lowered.index(partner)] == other:
+                order[own], order[other] = other, own
+    return tuple(order)

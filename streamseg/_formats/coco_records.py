@@ -25,7 +25,7 @@ class Document(Struct):
 
     images: list[Raw]
     categories: list[Raw] = []
-    annotations: list[Raw] = []
+    annotations: list[Raw] | None = None
 
 
 class Image(Struct, gc=False):

@@ -28,7 +28,9 @@ def _library(name: str, extra: str) -> Any:
 
 def require_points(path: str, promised: int, found: int) -> None:
     if found != promised:
-        raise DataError(path, f"its header promises {promised} points, which the file does not hold; is it cut short?")
+        raise DataError(
+            path, f"its header promises {promised} points, but the file holds more or fewer; is it cut short?"
+        )
 
 
 def read_pcd(data: bytes, path: str) -> dict[str, Array]:
@@ -41,6 +43,11 @@ def read_pcd(data: bytes, path: str) -> dict[str, Array]:
     unpacked = struct.unpack_from("<I", data, header.end() + 4)[0] if is_packed and body >= 8 else body
     if unpacked > body * _LZF_BEST_RATIO or 3 * count > unpacked:
         require_points(path, count, -1)
+    sides = re.findall(rb"(?m)^(?:WIDTH|HEIGHT)\s+(\d+)", header[0])
+    require_points(path, count, int(sides[0]) * int(sides[1]) if len(sides) == 2 else count)
+    if header[2] == b"ascii" and re.search(rb"(?mi)^FIELDS\s+x\s+y\s+z\s", header[0]):
+        # Text may hold more digits than its declared type.
+        data = re.sub(rb"(?m)^SIZE\s+4\s+4\s+4", b"SIZE 8 8 8", data, count=1)
     table = np.atleast_1d(library.PointCloud.from_fileobj(io.BytesIO(data)).pc_data)
     require_points(path, count, len(table))
     columns: dict[str, Array] = {}
@@ -60,7 +67,12 @@ def read_las(data: bytes, path: str, wanted: set[str]) -> dict[str, Array]:
     with _library("laspy", "las").open(io.BytesIO(data), read_evlrs=False) as reader:
         header = reader.header
         room = (len(data) - header.offset_to_point_data) // header.point_format.size
-        if not header.are_points_compressed and room < header.point_count:
+        # From version 1.3 on, other records may follow the points.
+        has_tail = header.are_points_compressed or header.version.minor >= 3
+        is_short = room < header.point_count and not header.are_points_compressed
+        if is_short or (
+            room > header.point_count and (not has_tail or (header.point_count == 0 and not header.number_of_evlrs))
+        ):
             require_points(path, header.point_count, room)
         names = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]
         parts: dict[str, list[Array]] = {name: [np.empty(0)] for name in ("x", "y", "z", *names)}

@@ -31,15 +31,20 @@ def read_ply(data: bytes, path: str) -> dict[str, Array]:
     if index is None or any(length_type for _, _, length_type in elements[index].properties):
         raise DataError(path, "expected a vertex element of plain numbers; export the points again")
     before, (_, count, properties) = elements[:index], elements[index]
-    dtype = np.dtype([(name, order + code) for name, code, _ in properties])
+    # Text may hold more digits than its declared type.
+    dtype = np.dtype(
+        [(name, "f8" if not order and name in ("x", "y", "z") else order + code) for name, code, _ in properties]
+    )
+    is_last = not any(element.rows for element in elements[index + 1 :])
     if order:
         for element in before:
             at = _skip(data, at, element, order)
-        require_points(path, count, min(count, max(len(data) - at, 0) // dtype.itemsize))
+        room = max(len(data) - at, 0) // dtype.itemsize
+        require_points(path, count, room if is_last else min(count, room))
         table = np.frombuffer(data, dtype, count, min(at, len(data)))
     else:
         first = sum(element.rows for element in before)
-        lines = [line for line in data[at:].splitlines() if line.strip()][first : first + count]
+        lines = [line for line in data[at:].splitlines() if line.strip()][first : None if is_last else first + count]
         require_points(path, count, len(lines))
         table = np.loadtxt(lines, dtype, ndmin=1) if lines else np.empty(0, dtype)
     return {name: table[name] for name, _, _ in properties}

@@ -8,11 +8,13 @@ import numpy as np
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.named_points import read_las, read_pcd
 from streamseg._formats.ply import read_ply
-from streamseg._formats.raw_points import read_binary, read_npy, read_table_text
+from streamseg._formats.raw_points import read_binary, read_npy
 from streamseg._formats.storage import read_bytes
+from streamseg._formats.text_points import read_table_text
 from streamseg._typing import Array
 
 POINT_SUFFIXES = (".pcd.bin", ".bin", ".npy", ".txt", ".csv", ".xyz", ".pts", ".pcd", ".ply", ".las", ".laz")
+_MOST_UNNAMED_COLUMNS = 64
 XYZ = ("x", "y", "z")
 MILLIMETRE_RANGE = 16384
 """Below this, float32 is within half a millimetre of a coordinate in metres."""
@@ -79,12 +81,16 @@ def _read_columns(data: bytes, path: str, options: PointOptions) -> tuple[dict[s
         if table.dtype.names:
             return {column: table[column] for column in table.dtype.names}, chosen
     else:
-        table, header = read_table_text(data, path)
+        table, header = read_table_text(data, path, chosen is not None)
     if table.ndim != 2 or table.shape[1] < 3 or table.dtype.kind not in "uif":
         raise DataError(path, f"expected numbers of shape (N, 3 or more), found {table.shape} {table.dtype}")
+    if not (header or chosen) and len(table) <= _MOST_UNNAMED_COLUMNS < table.shape[1]:
+        raise DataError(
+            path, f"expected a row for each point, found shape {table.shape}; transpose it, or give columns="
+        )
     header = header or chosen or default_columns(table.shape[1])
-    if len(header) != table.shape[1]:
-        raise DataError(path, f"it has {table.shape[1]} columns, but {len(header)} are named: {', '.join(header)}")
+    if not len(header) == len(set(header)) == table.shape[1]:
+        raise DataError(path, f"it has {table.shape[1]} columns, but {len(set(header))} are named: {', '.join(header)}")
     return dict(zip(header, table.T, strict=True)), chosen
 
 
@@ -114,4 +120,6 @@ def read_point_labels(path: str) -> tuple[Array, Array | None]:
     if len(data) % 4:
         raise DataError(path, f"expected 32-bit labels, found {len(data)} bytes; is the file cut short?")
     halves = np.frombuffer(data, "<u2").reshape(-1, 2)
+    if (not data.strip(b"-0123456789 \r\n") and b"\n" in data) or (halves == 0xFFFF).all(1).any():
+        raise DataError(path, "expected SemanticKITTI's unsigned 32-bit labels, found text or −1; save them as .npy")
     return halves[:, 0], halves[:, 1].astype(np.int32)

@@ -101,7 +101,12 @@ def _parse_line(line: str, classes: Collection[int] | None, keypoint_shape: tupl
         raise ValueError(f"expected a class, a box and {keypoint_shape[0]} keypoints, found {len(values)} numbers")
     if keypoint_shape is None and (len(values) < 5 or len(values) % 2 == 0):
         raise ValueError(f"expected a class with a box or with x y pairs, found {len(values)} numbers")
-    fractions = values[1:5] if keypoint_shape else values[1:]
+    fractions = values[1:]
+    if keypoint_shape is not None:
+        fractions = values[1:5] + values[5 :: keypoint_shape[1]] + values[6 :: keypoint_shape[1]]
+    fractions = fractions[:4] + [
+        0.0 if keypoint_shape and value == -1 else value for value in fractions[4:]
+    ]  # unlabelled
     if not (math.isfinite(sum(values)) and min(fractions) >= _LOWEST and max(fractions) <= _HIGHEST):
         raise ValueError("expected fractions of the image's size, from 0 to 1")
     return values

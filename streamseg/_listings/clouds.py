@@ -33,6 +33,8 @@ def decode_cloud(
             )
         per_point |= {} if instance_ids is None else {"instance_ids": instance_ids}
     if labels is not None and coding is not None:
+        if labels.dtype.kind == "f":  # a point that is dropped needs no valid label
+            labels = np.where(np.isfinite(points).all(1), labels, coding.ignore_index)
         as_row = Picture(np.ascontiguousarray(labels).reshape(1, -1, 1))
         per_point["labels"] = coding.class_ids(as_row, label_path or path, "point")[0].astype(np.int64)
     return sample._with(_decoder=None)._with_finite_cloud(Cloud.of(points, per_point, columns, origin))
@@ -70,10 +72,12 @@ def decode_kitti(
     labels = np.array([names.index(name.lower()) if name.lower() in names else -1 for name in objects.names], np.int64)
     boxes, values, is_wanted = objects.lidar_boxes(lidar_to_camera), objects.values, labels >= 0
     details = {"truncation": values[:, 0].astype(np.float32), "occlusion": values[:, 1].astype(np.int64)}
-    instances = Instances3d(boxes, labels, difficulty=objects.difficulty(), **details)[is_wanted]
+    instances = Instances3d(boxes, labels, difficulty=objects.difficulty(), ids=np.arange(len(labels)), **details)[
+        is_wanted
+    ]
     if reading.reads_image and shape is not None:
         flat = clip_boxes(values[is_wanted, 3:7], shape)
         rows = np.flatnonzero(box_areas(flat) > 0)
-        sample = sample._with(_instances=Instances(flat[rows], instances.labels[rows]))
+        sample = sample._with(_instances=Instances(flat[rows], instances.labels[rows], ids=instances.ids[rows]))
     cloud = cloud._replace(frame=frame, instances=instances, obstacles=boxes[~is_wanted].astype(np.float32))
     return sample._with_cloud(cloud, other_classes=int((~is_wanted).sum()))

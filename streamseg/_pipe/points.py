@@ -35,11 +35,11 @@ class PointMethods(PipeBase):
     def paste_objects(self, store: PathLike, counts: Mapping[str, int]) -> Self:
         """Paste stored objects where they were in their own scenes, unless they would hit a box seen from above.
 
-        The scene's points inside a pasted box are removed. Pasted boxes get zeros in fields that the store lacks.
+        The scene's points inside a pasted box are removed. Pasted boxes get `ids` −1, and zeros in other fields.
 
         Args:
             store: A file from `ss.build_object_store`. It is read now.
-            counts: For each class name, how many such objects a scene should have. The shortfall is drawn.
+            counts: For each class name, in any letter case, how many a scene should have. The shortfall is drawn.
         """
         if not isinstance(counts, Mapping):
             raise TypeError(f"counts must map class names to numbers, such as {{'Car': 15}}, got {counts!r}")
@@ -48,13 +48,18 @@ class PointMethods(PipeBase):
         wanted = []
         for name, count in counts.items():
             # Without class names, a store names its objects after their labels.
-            known = names or [*map(str, range(int(name) + 1))] if names or str(name).isdecimal() else ()
-            if str(name) not in known:
+            name = str(name).lower()
+            known = (
+                [own.lower() for own in names]
+                if names
+                else [*map(str, range(int(name) + 1 if name.isdecimal() else 0))]
+            )
+            if name not in known:
                 raise ValueError(
                     f"counts names {name!r}, but the source's classes are {some_of(known, 9) or 'numbers'}"
                 )
             wanted.append(
-                (known.index(str(name)), integer("counts", count, 0), np.flatnonzero(objects.names == str(name)))
+                (known.index(name), integer("counts", count, 0), np.flatnonzero(np.char.lower(objects.names) == name))
             )
         if not any(len(rows) for _, _, rows in wanted):
             raise ValueError(

@@ -71,17 +71,25 @@ class Masks(NamedTuple):
         return [len(runs := outline.runs(self.source)) > 0 and not is_shown(runs) for outline in self.outlines]
 
     def extents(self) -> Array:
-        """(N, 4) xyxy around each moved mask, had nothing been cut off. Infinite for an empty mask."""
+        """(N, 4) xyxy around each moved mask, had the last move cut nothing off. Infinite for an empty mask."""
         matrix, height = matrix_of(self.moves)[:2], self.source[0]
         extents = np.tile([-np.inf, -np.inf, np.inf, np.inf], (len(self.outlines), 1))
+        seen = [
+            indices[indices >= 0]
+            for indices in trace(self.moves[:-1], self.moves[-1].before if self.moves else self.source)
+        ]
+        if not all(indices.size for indices in seen):
+            return extents
+        (top, bottom), (left, right) = ((indices.min(), indices.max()) for indices in seen)
         for outline, extent in zip(self.outlines, extents, strict=True):
-            if len(runs := outline.runs(self.source)):
-                (first_x, first_y), (last_x, last_y) = np.divmod(runs[:, 0], height), np.divmod(runs[:, 1] - 1, height)
-                wraps = last_x > first_x  # such a run touches the bottom and the top
-                xs = np.concatenate(
-                    [first_x, last_x, first_x[wraps], last_x[wraps] - 1, first_x[wraps] + 1, last_x[wraps]]
-                )
-                ys = np.concatenate([first_y, last_y, np.repeat([height - 1, 0], 2 * wraps.sum())])
+            # Each run is cut into its columns, and those to what earlier moves have left of the source.
+            starts, stops = outline.runs(self.source).T
+            spans = (stops - 1) // height - starts // height + 1
+            xs = np.repeat(starts // height - spans.cumsum() + spans, spans) + np.arange(spans.sum())
+            firsts = np.maximum(np.repeat(starts, spans) - xs * height, top)
+            lasts = np.minimum(np.repeat(stops, spans) - 1 - xs * height, bottom)
+            if (is_left := (firsts <= lasts) & (xs >= left) & (xs <= right)).any():
+                xs, ys = np.tile(xs[is_left], 2), np.concatenate([firsts[is_left], lasts[is_left]])
                 centres = matrix @ np.stack([xs + 0.5, ys + 0.5, np.ones(len(xs))])
                 reach = np.abs(matrix[:, :2]).sum(1) / 2
                 extent[:] = *(centres.min(1) - reach), *(centres.max(1) + reach)

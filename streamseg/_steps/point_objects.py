@@ -64,7 +64,12 @@ class PasteObjects(Step):
             return sample
         boxes = transform_boxes(store.boxes[rows], cloud.frame.matrix)
         kept = cloud.selected(np.flatnonzero(box_of_points(cloud.points, footprints(boxes)) < 0))
-        new = {"boxes": boxes, "labels": np.array(labels), "difficulty": store.difficulty[rows]}
+        new = {
+            "boxes": boxes,
+            "labels": np.array(labels),
+            "difficulty": store.difficulty[rows],
+            "ids": np.full(len(rows), -1),
+        }
         fields = {
             name: np.concatenate(
                 [old, new.get(name, np.zeros((len(rows), *old.shape[1:]), old.dtype))], dtype=old.dtype
@@ -90,6 +95,8 @@ class PasteObjects(Step):
 @dataclass(frozen=True, kw_only=True)
 class PerturbObjects(Step):
     """Shift and turn each box with its points, as SECOND does. A box stays if every try would hit another.
+
+    The scene's points at a box's new place are removed.
 
     Args:
         std: The deviation of the normal shift: one number or (x, y, z).
@@ -120,4 +127,6 @@ class PerturbObjects(Step):
                     own = np.flatnonzero(owners == row)
                     boxes[row], points[own] = moved[0], transform_points(points[own], matrix)
                     break
-        return sample._with_cloud(cloud._replace(points=points, instances=instances.replace(boxes=boxes)))
+        is_buried = (owners < 0) & (box_of_points(cloud.points, footprints(boxes)) >= 0)
+        moved_cloud = cloud._replace(points=points, instances=instances.replace(boxes=boxes))
+        return sample._with_cloud(moved_cloud.selected(np.flatnonzero(~is_buried)), under_pasted=int(is_buried.sum()))

@@ -13,6 +13,7 @@ from streamseg._structures.batch import Batch
 from streamseg._typing import Array, PathLike
 
 PerSample = Sequence[Tensor] | Tensor
+_SHAPES = {"labels": (1, None), "scores": (1, None), "boxes": (2, 4), "masks": (3, None), "keypoints": (3, 3)}
 
 
 def to_coco_results(
@@ -81,6 +82,9 @@ def _real_samples(batch: Batch, given: dict[str, PerSample]) -> Iterator[tuple[i
             continue
         tensors = {name: values[i] for name, values in given.items()}
         fields = {name: (t.double() if t.is_floating_point() else t).numpy(force=True) for name, t in tensors.items()}
+        for name, (dimensions, last) in _SHAPES.items():
+            if name in fields and (fields[name].ndim != dimensions or last not in (None, fields[name].shape[-1])):
+                raise ValueError(f"{name} has the wrong shape for one sample, {fields[name].shape}; see the docstring")
         if len({len(values) for values in fields.values()}) > 1 or fields["labels"].dtype.kind == "f":
             raise ValueError(f"{', '.join(fields)} must have one row for each object of {meta.key!r}, and whole labels")
         if "masks" in fields and (fields["masks"].dtype != np.bool_ or fields["masks"].shape[1:] != meta.ori_shape):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from streamseg._formats.coco_records import plain_id
 from streamseg._structures.batch import Batch, BoxFrame
 from streamseg._structures.nested_tensor import NestedTensor
 
@@ -12,13 +13,15 @@ def to_detr(batch: Batch) -> tuple[NestedTensor, list[dict[str, Tensor]]]:
 
     A target has `boxes` as (cx, cy, w, h) over the **unpadded** size, `labels`, `image_id`, `area`, `iscrowd`,
     `orig_size` and `size`; also unpadded `masks`, and `keypoints` in pixels, if the source reads them.
+    An image id that is no number becomes −1; `to_coco_results` keeps it.
     """
     return batch.images, detr_targets(batch, "image")
 
 
 def image_numbers(batch: Batch) -> list[int]:
     """Each sample's image id; −1 where that is no number."""
-    return [meta.image_id if isinstance(meta.image_id, int) else -1 for meta in batch.meta]
+    ids = [-1 if meta.image_id is None else plain_id(meta.image_id) for meta in batch.meta]
+    return [number if isinstance(number, int) else -1 for number in ids]
 
 
 def detr_targets(batch: Batch, frame: BoxFrame) -> list[dict[str, Tensor]]:

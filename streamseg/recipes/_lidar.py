@@ -58,7 +58,7 @@ def centerpoint_test(pipe: Pipe[Sample]) -> Pipe[Sample]:
 
 
 def _pasted(pipe: Pipe[Sample], store: PathLike | None, counts: dict[str, int]) -> Pipe[Sample]:
-    own = {name: count for name, count in counts.items() if name in (pipe.class_names or counts)}
+    own = {name: count for name, count in counts.items() if name.lower() in map(str.lower, pipe.class_names or counts)}
     return pipe if store is None else pipe.paste_objects(store, own)
 
 

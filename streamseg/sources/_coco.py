@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 
 from streamseg._arguments import flag, option
-from streamseg._errors import DataError, some_of
+from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.annotations import Annotations
-from streamseg._formats.coco import CocoFile, mirror_order
+from streamseg._formats.coco import CocoFile
+from streamseg._formats.coco import mirror_order as order_by_names
 from streamseg._formats.storage import existing_folder
 from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
 from streamseg._listings.files import FileListing
@@ -29,6 +30,7 @@ def coco(
     *,
     masks: bool = False,
     keypoints: bool = False,
+    mirror_order: Sequence[int] | None = None,
     crowd: Crowd = "drop",
     contiguous_ids: bool = False,
     boxes: Literal["checked", "stored"] = "checked",
@@ -41,7 +43,8 @@ def coco(
         images: The folder. Each `file_name` finds the one file there whose path ends most like it.
         annotations: The JSON file.
         masks: Read polygons and both forms of RLE.
-        keypoints: Read keypoints. Names with "left" and "right" swap in a flip.
+        keypoints: Read keypoints. Those named for left and right swap in a flip.
+        mirror_order: Instead, for each keypoint the one that takes its place in a flip.
         crowd: "drop" leaves crowd regions out and counts them; "keep" flags them in `is_crowd`.
         contiguous_ids: Number the categories from 0, in the order of their ids, which `pipe.category_ids`
             gives back. Otherwise labels are the file's own ids.
@@ -52,7 +55,7 @@ def coco(
     folder, file = _open(images, annotations, crowd, contiguous_ids)
     objects = file.objects(flag("masks", masks), flag("keypoints", keypoints), boxes == "checked")
     check_outlines(objects, file.path)
-    order = mirror_order(file.keypoint_names()) if keypoints else None
+    order = _checked_order(file, mirror_order) if keypoints else None
     return _pipe("coco", folder, file, objects, crowd, contiguous_ids, order, None)
 
 
@@ -78,6 +81,16 @@ def coco_panoptic(
     pngs = existing_folder(segments or os.path.splitext(file.path)[0], "give the folder of panoptic PNGs as segments=")
     paths = Strings(os.path.join(pngs, name) for name in _find_all(pngs, names, file))
     return _pipe("coco_panoptic", folder, file, objects, crowd, contiguous_ids, None, paths)
+
+
+def _checked_order(file: CocoFile, given: Sequence[int] | None) -> tuple[int, ...]:
+    names = file.keypoint_names()
+    order = order_by_names(names) if given is None else tuple(given)
+    if sorted(order) != list(range(len(names))):
+        raise ValueError(f"mirror_order must reorder the {len(names)} keypoints, got {given!r}")
+    if given is None and len(order) > 1 and list(order) == sorted(order):
+        warn(f"{file.path}: no keypoints are named left and right, so a flip will swap none; give mirror_order=")
+    return order
 
 
 def _open(images: PathLike, annotations: PathLike, crowd: Crowd, contiguous_ids: bool) -> tuple[str, CocoFile]:

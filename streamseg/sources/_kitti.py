@@ -96,7 +96,7 @@ def semantic_kitti(root: PathLike, split: str | Sequence[int] = "train", *, lear
     numbers = (
         _SEQUENCES.get({"valid": "val", "validation": "val"}.get(split, split)) if isinstance(split, str) else split
     )
-    if not numbers:
+    if not numbers or isinstance(numbers, int):
         raise ValueError(f"split must be one of {', '.join(_SEQUENCES)}, or sequence numbers, got {split!r}")
     wanted = [f"{int(number):02}" for number in numbers]
     present = [name for name in dict.fromkeys(wanted) if os.path.isdir(os.path.join(folder, name, "velodyne"))]

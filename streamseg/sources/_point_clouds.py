@@ -59,6 +59,7 @@ def point_clouds(
         listing = FileListing.of_names(os.path.dirname(path), [os.path.basename(path)])
     else:
         names = sorted(name for name in walk(existing_folder(path)) if name.lower().endswith(POINT_SUFFIXES))
+        names = [name for name in names if not os.path.basename(name).lower().startswith(("readme", "licen"))]
         listing = listing_of(path, names, "point files")
     return listed_pipe(listing.decoded_by(partial(decode_cloud, reading), coding), f"point_clouds({path!r})", classes)
 

@@ -19,7 +19,7 @@ from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 
-_SPLIT_NAMES = ({"train", "training"}, {"val", "valid", "validation"})
+_SPLIT_NAMES = ({"train", "training"}, {"val", "valid", "validation"}, {"test", "testing"})
 _NOT_LABELS = ("classes.txt", "labels.txt")
 
 
@@ -49,8 +49,10 @@ def yolo(path: PathLike, split: str = "train", *, masks: bool = False) -> Pipe[S
     if not paths:
         raise DataError(places[0], "expected image files, found none")
     root = os.path.commonpath([os.path.dirname(image) for image in paths])
-    objects = read_labels(_label_files(paths, places), settings, masks)
+    objects = read_labels(_label_files(paths, places, "test" in splits), settings, masks)
     check_outlines(objects, path)
+    if settings.keypoint_shape and not settings.mirror_order:
+        warn(f"{config} has no flip_idx, so a flip will not swap left and right keypoints; add one")
     classes = numbered_classes(settings.names or {})
     reading = Reading(path, classes, {}, is_relative=True, mirror_order=settings.mirror_order)
     files = FileListing.of_names(root, [image[len(root) :].lstrip(os.sep).replace(os.sep, "/") for image in paths])
@@ -91,7 +93,7 @@ def _split_places(config: str, settings: Settings, splits: list[str]) -> list[st
     home, places = os.path.dirname(config), []
     for entry in (entry.replace("\\", "/") for entry in entries):
         # `path` often names its author's machine, and Roboflow writes "../train/images" for "train/images".
-        tries = [os.path.join(home, base.replace("\\", "/"), entry), os.path.join(home, entry.removeprefix("../"))]
+        tries = [os.path.join(home, base.replace("\\", "/"), entry), *_endings(home, entry)]
         if (place := next(filter(os.path.exists, tries), None)) is None:
             raise DataError(config, f"{splits[0]} names {os.path.normpath(tries[0])}, which does not exist; correct it")
         places.append(os.path.normpath(place))
@@ -103,10 +105,21 @@ def _images(place: str) -> Iterator[str]:
         yield from (os.path.join(place, *n.split("/")) for n in walk(place) if n.lower().endswith(IMAGE_SUFFIXES))
         return
     for number, line in read_lines(place):
-        image = os.path.normpath(os.path.join(os.path.dirname(place), line.replace("\\", "/")))
-        if not os.path.isfile(image):
-            raise DataError(place, f"line {number} names {image}, which does not exist; correct or remove it")
-        yield image
+        home, written = os.path.dirname(place), line.replace("\\", "/")
+        if (
+            image := next(filter(os.path.isfile, (os.path.join(home, written), *_endings(home, written))), None)
+        ) is None:
+            raise DataError(place, f"line {number} names {line}, which does not exist; correct or remove it")
+        yield os.path.normpath(image)
+
+
+def _endings(home: str, written: str) -> list[str]:
+    """A path from another machine, below `home`, without ever more of its first folders.
+
+    Two parts always stay, or "val/images" could turn into the `images` of another split.
+    """
+    parts = [part for part in written.split("/") if part not in ("", ".", "..")]
+    return [os.path.join(home, *parts[first:]) for first in range(max(len(parts) - 1, 1))] if parts else []
 
 
 def _label_folder(folder: str) -> str:
@@ -118,7 +131,7 @@ def _label_folder(folder: str) -> str:
     return folder
 
 
-def _label_files(images: list[str], places: list[str]) -> list[str | None]:
+def _label_files(images: list[str], places: list[str], may_lack_all: bool) -> list[str | None]:
     texts: dict[str, dict[str, str]] = {}
     for folder in {os.path.dirname(image) for image in images}:
         labels = _label_folder(folder)
@@ -131,7 +144,7 @@ def _label_files(images: list[str], places: list[str]) -> list[str | None]:
     for image, label in zip(images, found, strict=True):
         if label is not None and owners.setdefault(label, image) != image:
             raise DataError(label, f"it could belong to both {owners[label]} and {image}; rename or remove one")
-    if not owners:
+    if not owners and not may_lack_all:
         raise DataError(places[0], "no image has a label file; expected .txt files in the matching `labels` folder")
     unused = sorted(path for paths in texts.values() for path in paths.values() if path not in owners)
     if unused and all(map(os.path.isdir, places)):
