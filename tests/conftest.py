@@ -18,6 +18,14 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One of these files watches /dev/shm and the others write to it, so they never run side by side."""
+    for item in items:
+        if item.path.stem in ("test_processes", "test_torch_loaders", "test_distributed", "test_docs"):
+            item.add_marker(pytest.mark.xdist_group("shared_memory"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder with real data and reference results."""

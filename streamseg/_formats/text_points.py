@@ -49,12 +49,12 @@ def _parse(path: str, rows: list[tuple[int, str]], separator: str | None, used: 
     table = np.empty((len(rows), len(used)))
     for values, (number, line) in zip(table, rows, strict=True):
         fields = line.split(separator)
-        if len(fields) == width and any(_is_number(fields[column]) for column in unused):
+        is_whole = len(fields) == width and len(used) >= 3 and all(_is_number(fields[column]) for column in used)
+        if is_whole and any(_is_number(fields[column].replace(",", ".")) for column in unused):
             number, line = rows[0]  # the column does hold numbers, so the first row is at fault
-        elif len(fields) == width and len(used) >= 3 and all(_is_number(fields[column]) for column in used):
-            if not any(re.fullmatch(r"\W*\d+,\d+\W*", fields[column]) for column in unused):
-                values[:] = [float(fields[column].strip('" ')) for column in used]
-                continue
+        elif is_whole:
+            values[:] = [float(fields[column].strip('" ')) for column in used]
+            continue
         raise DataError(
             path, f"line {number} ({line[:60]!r}) is no full row of numbers with decimal points; correct it"
         )
