@@ -18,6 +18,12 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    # In pyproject.toml, this would import streamseg before NUMBA_BOUNDSCHECK is set. Checked kernels would then be
+    # cached under the fast ones' names.
+    config.addinivalue_line("filterwarnings", "error::streamseg.DataWarning")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """One of these files watches /dev/shm and the others write to it, so they never run side by side."""

@@ -1,5 +1,7 @@
 """Any fused chain equals the same chain rendered after every step, and a plain NumPy version of it."""
 
+import os
+
 import numpy as np
 import torch
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from support import noise, one
 
 import streamseg as ss
+from streamseg._kernels.render import render
 
 sides = st.integers(1, 40)
 
@@ -98,3 +101,7 @@ def test_two_resamplings_stay_two():
 def test_only_the_window_is_rendered():
     huge = ss.sources.samples([ss.Sample(image=noise(8, 8, 3), semantic=noise(8, 8))]).resize(scale=100_000)
     assert huge.crop(top=5, left=5, height=4, width=4).batch(1)[0].images.tensors.shape == (1, 3, 4, 4)
+
+
+def test_kernels_with_bounds_checks_are_cached_apart_from_the_fast_ones():
+    assert render.py_func.__qualname__.endswith("_checked") == (os.environ["NUMBA_BOUNDSCHECK"] == "1")
