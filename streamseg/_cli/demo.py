@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn import functional
 
 from streamseg import sources
-from streamseg._errors import printable
+from streamseg._errors import DataError, printable
 from streamseg._inspection.generated import CLASS_NAMES, write_shapes
 from streamseg._inspection.layouts import recognise
 from streamseg._inspection.picture import batch_picture
@@ -23,6 +23,7 @@ from streamseg._pipe.pipe import Pipe
 from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
 
+_WITH_LABEL_MAPS = ("ade20k", "cityscapes", "voc", "segmentation", "coco_panoptic")
 _SIDE = 128
 _BATCH_SIZE = 8
 _SAMPLES_TO_COUNT_CLASSES = 200
@@ -45,7 +46,13 @@ def run(arguments: argparse.Namespace, console: Console) -> None:
         raise ValueError(f"--seconds must be above 0, got {arguments.seconds}")
     options = {name: v for name in ("num_classes", "label_suffix") if (v := getattr(arguments, name)) is not None}
     if arguments.path is not None:
-        _demonstrate(recognise(arguments.path, arguments.labels, **options), arguments, console)
+        layout = recognise(arguments.path, arguments.labels, **options)
+        if layout.source not in _WITH_LABEL_MAPS:
+            raise DataError(
+                arguments.path,
+                f"the demo needs label maps, but this is {layout.code}; give the image folder, and theirs as --labels",
+            )
+        _demonstrate(layout.pipe, arguments, console)
         return
     if options or arguments.labels:
         raise ValueError("--labels, --label-suffix and --num-classes describe your own files; give their path too")

@@ -33,6 +33,11 @@ def read_binary(data: bytes, path: str, width: int) -> Array:
     return table
 
 
+def evident_width(data: bytes, assumed: int) -> int | None:
+    """The width of a raw file whose values rule out the `assumed` one."""
+    return _likely_width(np.frombuffer(data, "<f4", len(data) // 4), assumed)
+
+
 def _likely_width(values: Array, width: int) -> int | None:
     """Another width, if columns differ clearly at that one and hardly at `width`, where they would be mixed."""
     sample = values[:_SAMPLED_VALUES]
