@@ -67,6 +67,7 @@ class Batching:
             fields |= cloud_fields
             for history, counts in zip(histories, dropped, strict=True):
                 history.dropped.update(Counter(history.dropped) + Counter(counts))
+        fields |= _pretext(samples, canvas)
         fields["extras"] = collate_extras(samples, canvas, allocate)
         originals = [sample._original_semantic for sample in samples if sample._original_semantic is not None]
         return Batch(fields, histories, originals if len(originals) == len(samples) else None, samples[0]._ignore_index)
@@ -138,6 +139,30 @@ def _semantic(samples: Sequence[Sample], maps: list[NearestRaster], canvas: Shap
             raise samples[i]._error(f"its ignore_index is {labels.fill}, but {maps[0].fill} in its batch; use one")
         labels.render_into(out[i])
     return torch.from_numpy(out)
+
+
+def _pretext(samples: Sequence[Sample], canvas: Shape | None) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    if None not in (indices := [sample._index for sample in samples]):
+        fields["indices"] = torch.from_numpy(np.array(indices, np.int64))
+    if masks := _all_or_none(samples, "_patch_mask", "patch mask"):
+        if padded := next((s for s in samples if canvas and s._canvas().shape != canvas), None):
+            raise padded._error(f"padding it to {canvas} would shift it against its patch mask; give samples one size")
+        fields["patch_mask"] = _stacked(samples, masks, "patch_mask")
+    if names := dict.fromkeys(name for sample in samples for name in sample._pseudo_labels):
+        fields["pseudo_labels"] = {
+            name: _stacked(samples, [s._pseudo_labels.get(name) for s in samples], f"pseudo_labels[{name!r}]")
+            for name in names
+        }
+    return fields
+
+
+def _stacked(samples: Sequence[Sample], arrays: list[Any], name: str) -> torch.Tensor:
+    shapes = ["missing" if array is None else f"of shape {array.shape}" for array in arrays]
+    for sample, shape in zip(samples, shapes, strict=True):
+        if shape != shapes[0]:
+            raise sample._error(f"its {name} is {shape}, but {shapes[0]} in {samples[0].key!r} of the same batch")
+    return torch.from_numpy(np.stack(arrays))
 
 
 def _all_or_none(samples: Sequence[Sample], attribute: str, name: str) -> list[Any]:

@@ -24,6 +24,9 @@ from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
 
 _WITH_LABEL_MAPS = ("ade20k", "cityscapes", "voc", "segmentation", "coco_panoptic")
+
+SUMMARY = "train a tiny network for a few seconds, and draw a batch"
+
 _SIDE = 128
 _BATCH_SIZE = 8
 _SAMPLES_TO_COUNT_CLASSES = 200

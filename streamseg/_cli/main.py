@@ -1,13 +1,15 @@
 """Arguments, messages and exit status."""
 
 import argparse
+import pkgutil
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 
 from rich.console import Console
 
-from streamseg._cli import demo
+from streamseg import _cli
 from streamseg._errors import printable
 
 
@@ -15,8 +17,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="streamseg", description="A fast, reproducible loader for segmentation.")
     parser.add_argument("--version", action="version", version=f"streamseg {version('streamseg')}")
     commands = parser.add_subparsers(dest="command", required=True)
-    summary = "train a tiny network for a few seconds, and draw a batch"
-    demo.add_arguments(commands.add_parser("demo", help=summary, description=summary))
+    for found in pkgutil.iter_modules(_cli.__path__):
+        module = import_module(f"{_cli.__name__}.{found.name}")
+        if summary := getattr(module, "SUMMARY", None):
+            command = commands.add_parser(found.name, help=summary, description=summary)
+            command.set_defaults(run=module.run)
+            module.add_arguments(command)
     arguments = parser.parse_args(argv)
     # Without markup, a file name such as "[red]" stays text.
     out, err = (
@@ -25,10 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: err.print(printable(f"warning: {message}"))
-            demo.run(arguments, out)
+            return int(arguments.run(arguments, out) or 0)
     except (ValueError, OSError) as error:
         err.print(printable(f"error: {error}"))
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0

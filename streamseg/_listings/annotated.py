@@ -10,8 +10,10 @@ import numpy as np
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.annotations import Annotations, Objects
 from streamseg._formats.images import read_picture, read_shape
+from streamseg._formats.options import DEFAULT_DECODING, DecodeOptions
 from streamseg._formats.rle import value_runs
-from streamseg._listings.files import FileListing, exif_advice, with_image
+from streamseg._listings.decoding import exif_advice, with_image
+from streamseg._listings.files import FileListing
 from streamseg._listings.listing import Listing
 from streamseg._listings.strings import Strings
 from streamseg._rendering.coordinates import box_areas, clip_boxes
@@ -20,7 +22,7 @@ from streamseg._rendering.nearest import NearestRaster
 from streamseg._structures.classes import Classes
 from streamseg._structures.dense import Dense
 from streamseg._structures.instances import Instances
-from streamseg._structures.sample import DEFAULT_DECODING, DecodeOptions, Sample
+from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
 

@@ -9,13 +9,14 @@ from streamseg._errors import DataError
 from streamseg._formats import kitti
 from streamseg._formats.images import read_shape
 from streamseg._formats.labels import LabelCoding
+from streamseg._formats.options import DecodeOptions
 from streamseg._formats.picture import Picture
 from streamseg._formats.points import PointOptions, read_point_labels, read_points
-from streamseg._listings.files import with_image
+from streamseg._listings.decoding import with_image
 from streamseg._rendering.coordinates import box_areas, clip_boxes
 from streamseg._structures.cloud import Camera, Cloud
 from streamseg._structures.instances import Instances, Instances3d
-from streamseg._structures.sample import DecodeOptions, Sample
+from streamseg._structures.sample import Sample
 from streamseg._typing import Array
 
 

@@ -62,4 +62,4 @@ class Listing(ABC):
         return self._digest()
 
     def sample(self, index: int) -> Sample:
-        return self.reader(self.record(index))
+        return self.reader(self.record(index))._with(_index=index)

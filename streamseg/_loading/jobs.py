@@ -32,6 +32,7 @@ class Entry(NamedTuple):
     """A sample that is yet to be read."""
 
     record: Any
+    listed_at: int
     occurrence: int
     is_filler: bool
 
@@ -49,7 +50,7 @@ class Failures(dict[int, DataError]):
 
 
 def read_item(reader: Callable[[Any], Sample], epoch_name: str, entry: Entry) -> Item:
-    sample = call(reader, entry.record)
+    sample = call(reader, entry.record)._with(_index=entry.listed_at)
     sample = _as_filler(sample) if entry.is_filler else sample  # for a map that turns it into something else
     return Item(sample, f"{epoch_name}\0{entry.occurrence}\0{sample.key}", entry.is_filler)
 

@@ -116,7 +116,7 @@ class Planned(Stream):
     def entries(self, positions: Any, epoch_name: str, fillers: list[bool]) -> tuple[list[int], list[Entry]]:
         """The listing indices and the entries at `positions`."""
         indices, occurrences = (array.tolist() for array in self.order.locate(positions, derive(epoch_name)))
-        return indices, list(map(Entry, map(self.listing.record, indices), occurrences, fillers))
+        return indices, list(map(Entry, map(self.listing.record, indices), indices, occurrences, fillers))
 
     def open(self, reading: Reading) -> Iterator[Item]:
         def read(entry: Entry, position: int) -> Item:
@@ -143,8 +143,10 @@ class Fed(Stream):
 
     def open(self, reading: Reading) -> Iterator[Item]:
         for position, value in islice(enumerate(self._values()), reading.place.rank, None, reading.place.world_size):
-            if isinstance(value, Sample) and not value.key:
-                value = value._with(_key=str(position))
+            if isinstance(value, Sample):
+                value = value._with(
+                    _key=value.key or str(position), _index=position if value.index is None else value.index
+                )
             yield Item(value, f"{reading.epoch_name}\0{position}", False, position + 1)
 
     def _values(self) -> Iterator[Any]:

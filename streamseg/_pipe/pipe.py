@@ -21,6 +21,7 @@ from streamseg._pipe.datapipe import DataPipe
 from streamseg._pipe.ordering import OrderMethods
 from streamseg._pipe.pixels import PixelMethods
 from streamseg._pipe.points import PointMethods
+from streamseg._pipe.storing import StoringMethods
 from streamseg._plan.order import Listed
 from streamseg._steps.custom import Map, RandomMap, call_for_value
 from streamseg._structures.batch import Batch
@@ -32,7 +33,7 @@ T_co = TypeVar("T_co", covariant=True)
 U = TypeVar("U")
 
 
-class Pipe(OrderMethods, PixelMethods, PointMethods, DataPipe[T_co]):
+class Pipe(OrderMethods, PixelMethods, PointMethods, StoringMethods, DataPipe[T_co]):
     """A chain of steps over a source; `streamseg.sources` makes one.
 
     Each method returns a new pipe and leaves this one usable. Iterating it runs it in the caller's

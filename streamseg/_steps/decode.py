@@ -5,8 +5,9 @@ from typing import Literal
 
 from streamseg._arguments import integer, option
 from streamseg._formats.images import DEFAULT_MAX_PIXELS
+from streamseg._formats.options import DecodeOptions
 from streamseg._steps.step import FixedStep
-from streamseg._structures.sample import DecodeOptions, Sample
+from streamseg._structures.sample import Sample
 
 
 @dataclass(frozen=True, kw_only=True)

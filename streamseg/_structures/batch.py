@@ -15,6 +15,7 @@ from streamseg._structures.batch_points import PointFields, with_fill
 from streamseg._structures.instances import Instances
 from streamseg._structures.meta import History, Meta
 from streamseg._structures.nested_tensor import NestedTensor
+from streamseg._structures.pretext import BatchPretext
 from streamseg._structures.tree import map_tensors
 from streamseg._typing import Array
 
@@ -31,7 +32,10 @@ _MADE_BY = {
     "voxels": "Pipe.voxelize(...) makes them",
     "instances3d": "decode() makes them for ss.sources.kitti, and ss.Sample(instances3d=...) from arrays",
     "lidar_to_image": "decode() makes it for ss.sources.kitti, and ss.Sample(lidar_to_image=...) from a matrix",
-    "labels": "they come from Sample.label, which you can set with .map(lambda s: s.replace(label=...))",
+    "labels": "ss.sources.classification gives them, or .map(lambda s: s.replace(label=...))",
+    "indices": "a source gives them, but a map has built new samples; use sample.replace(...), or give index=",
+    "patch_mask": "random_patch_mask and random_block_mask make it",
+    "pseudo_labels": "rotation_views and patch_views make them, or sample.replace(pseudo_labels={...})",
     "views": "Pipe.views(...) makes them",
 }
 
@@ -45,7 +49,7 @@ class BatchFields(TypedDict, total=False):
     views: list["Batch"]
 
 
-class Batch(PointFields):
+class Batch(PointFields, BatchPretext):
     """What `Pipe.batch` yields. Reading a field that it lacks raises an AttributeError that says what makes it."""
 
     def __init__(
@@ -199,6 +203,31 @@ class Batch(PointFields):
             planes = restore.restore_dense(planes, geometry, value, align_corners)
             restored.append(planes if one.ndim == 3 else planes[0])
         return restored
+
+    def warp_dense(self, prediction: Tensor, onto: "Batch", *, fill: float | None = None) -> tuple[Tensor, Tensor]:
+        """Move a prediction on this view to the pixels of another view of the same samples. Gradients flow through.
+
+        Args:
+            prediction: (B, K, h, w) or (B, h, w). It spans this whole padded batch, at any output stride.
+                Floats are interpolated bilinearly; integers and booleans take the nearest pixel.
+            fill: For pixels that are not valid: by default 0, or `ignore_index` for integers.
+
+        Returns:
+            (B, K, H, W) or (B, H, W) at the size of `onto`; and (B, H, W) bool, true where both views show real pixels.
+        """
+        if not isinstance(onto, Batch) or onto.keys != self.keys:
+            raise ValueError("onto must be another view of the same samples, such as batch.views[1]")
+        warped, valid = [], []
+        sources, targets = (
+            view._with_geometry(prediction, "(K, h, w) or (h, w)", lambda shape: len(shape) in (2, 3))
+            for view in (self, onto)
+        )
+        for (one, source), (_, target) in zip(sources, targets, strict=True):
+            planes, value = with_fill(one if one.ndim == 3 else one[None], fill, self._ignore_index)
+            planes, is_valid = restore.warp_dense(planes, source, target, value)
+            warped.append(planes if one.ndim == 3 else planes[0])
+            valid.append(is_valid)
+        return torch.stack(warped), torch.stack(valid)
 
     def restore_boxes(
         self,

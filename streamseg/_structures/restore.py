@@ -1,4 +1,4 @@
-"""Undoing a sample's geometry on a prediction."""
+"""Taking a prediction from a sample's geometry to the original's, or to another view's."""
 
 import numpy as np
 import torch
@@ -9,6 +9,9 @@ from streamseg._rendering.coordinates import determinant
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Mirror, Scale, Warp, Window, trace
 from streamseg._typing import Shape
+
+_TIE = 1e-3
+"""A centre on the border of two pixels takes the later one, as labels do, whichever way float32 rounds."""
 
 
 def restore_dense(prediction: Tensor, geometry: Geometry, fill: float, align_corners: bool) -> Tensor:
@@ -58,13 +61,45 @@ def _undo_warp(prediction: Tensor, move: Warp, fill: float) -> Tensor:
         ys, xs = np.indices(move.before) + 0.5
         points = np.dstack([xs, ys, np.ones_like(xs)]) @ np.array(move.matrix).T
         grid = torch.from_numpy(2 * points / move.after[::-1] - 1).to(prediction.device, torch.float32)
-        sampled = functional.grid_sample(
-            prediction[None].float(), grid[None], "bilinear", "border", align_corners=False
-        )
-        restored = sampled[0].to(prediction.dtype)
+        restored = _sampled(prediction, grid)
     else:
         restored = prediction[:, rows, columns]
     return restored.masked_fill(rows < 0, fill)
+
+
+def warp_dense(prediction: Tensor, source: Geometry, target: Geometry, fill: float) -> tuple[Tensor, Tensor]:
+    """Take (K, h, w), which spans the canvas of `source`, to (K, H, W) of `target`, and say where that is valid."""
+    (a, b, c), (d, e, f), _ = (source.matrix() @ np.linalg.inv(target.matrix())).tolist()
+    ys, xs = (torch.arange(side, device=prediction.device, dtype=torch.float32) + 0.5 for side in target.shape)
+    us, vs = a * xs + b * ys[:, None] + c, d * xs + e * ys[:, None] + f
+    height, width = source.shape
+
+    def nearest(planes: Tensor) -> Tensor:
+        rows, columns = (
+            ((at + _TIE) * (size / side)).long().clamp(0, size - 1)
+            for at, size, side in ((vs, planes.shape[-2], height), (us, planes.shape[-1], width))
+        )
+        return planes[..., rows, columns]
+
+    is_inside = (us >= -_TIE) & (us < width - _TIE) & (vs >= -_TIE) & (vs < height - _TIE)
+    is_valid = is_inside & ~nearest(_padding(source).to(us.device)) & ~_padding(target).to(us.device)
+    if prediction.is_floating_point():
+        warped = _sampled(prediction, torch.stack([2 * us / width - 1, 2 * vs / height - 1], -1))
+    else:
+        warped = nearest(prediction)
+    return warped.masked_fill(~is_valid, fill), is_valid
+
+
+def _padding(geometry: Geometry) -> Tensor:
+    is_padding = np.empty(geometry.shape, np.bool_)
+    geometry.write_padding(is_padding)
+    return torch.from_numpy(is_padding)
+
+
+def _sampled(prediction: Tensor, grid: Tensor) -> Tensor:
+    """`grid` is (H, W, 2) float32 of x and y, from −1 to 1 across the prediction."""
+    sampled = functional.grid_sample(prediction[None].float(), grid[None], "bilinear", "border", align_corners=False)
+    return sampled[0].to(prediction.dtype)
 
 
 def _to_original(points: Tensor, geometry: Geometry) -> Tensor:

@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from types import MappingProxyType
-from typing import Any, NamedTuple, NoReturn, Self, TypedDict, Unpack
+from typing import Any, NoReturn, Self, TypedDict, Unpack
 
 import numpy as np
 from PIL.Image import Image
 
 from streamseg._arguments import integer
 from streamseg._errors import DataError
-from streamseg._formats.images import DEFAULT_MAX_PIXELS
+from streamseg._formats.options import DecodeOptions
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Move
 from streamseg._rendering.nearest import NearestRaster
@@ -21,16 +21,10 @@ from streamseg._structures.arrays import as_image, as_label_map
 from streamseg._structures.dense import Dense
 from streamseg._structures.instances import Instances, Instances3d
 from streamseg._structures.meta import History, Meta
+from streamseg._structures.pretext import SamplePretext, moved_patch_mask, pretext_state
 from streamseg._structures.sample_points import CLOUD_FIELDS, CloudFields
 from streamseg._typing import Array, PathLike, Shape
 
-
-class DecodeOptions(NamedTuple):
-    apply_exif: bool
-    max_pixels: int
-
-
-DEFAULT_DECODING = DecodeOptions(apply_exif=True, max_pixels=DEFAULT_MAX_PIXELS)
 Decoder = Callable[["Sample", DecodeOptions], "Sample"]
 """Reads the files of a listed sample."""
 
@@ -46,11 +40,14 @@ class SampleFields(TypedDict, total=False):
     instances3d: Instances3d | None
     lidar_to_image: Array | None
     label: int | None
+    index: int | None
+    patch_mask: Array | None
+    pseudo_labels: Mapping[str, Any]
     extras: Mapping[str, Any]
     views: Sequence["Sample"]
 
 
-class Sample(CloudFields):
+class Sample(CloudFields, SamplePretext):
     """One example. It is immutable, and its arrays are read-only: make a changed copy with `replace`.
 
     Args:
@@ -63,6 +60,9 @@ class Sample(CloudFields):
         point_labels, instances3d: (N,) classes, and the objects in the cloud.
         lidar_to_image: (3, 4), from a point to the image's pixels.
         label: The class of the whole sample.
+        index: Its place in its data set. An indexed source sets this.
+        patch_mask: (rows, columns) booleans, true on hidden patches.
+        pseudo_labels: Numbers or arrays by name: the targets of pretext tasks.
         extras: Anything else, by name. Wrap per-pixel arrays in `Dense`.
         ignore_index: The value in `semantic` for pixels without a class, and for padding.
     """
@@ -100,6 +100,9 @@ class Sample(CloudFields):
         instances3d: Instances3d | None = None,
         lidar_to_image: Array | None = None,
         label: int | None = None,
+        index: int | None = None,
+        patch_mask: Array | None = None,
+        pseudo_labels: Mapping[str, Any] | None = None,
         extras: Mapping[str, Any] | None = None,
         ignore_index: int = 255,
     ) -> None:
@@ -109,6 +112,9 @@ class Sample(CloudFields):
         )
         built = built.replace(
             points=points, point_labels=point_labels, instances3d=instances3d, lidar_to_image=lidar_to_image
+        )
+        built = built.replace(
+            index=index, patch_mask=patch_mask, pseudo_labels={} if pseudo_labels is None else pseudo_labels
         )
         self.__dict__.update(built.__dict__)
 
@@ -176,7 +182,7 @@ class Sample(CloudFields):
         """
         if unknown := fields.keys() - SampleFields.__annotations__.keys():
             raise TypeError(f"Sample has no field {min(unknown)!r} to replace; keep your own fields in extras")
-        new = self._with(**_plain_fields(fields))
+        new = self._with(**_plain_fields(fields), **pretext_state(fields))
         is_spatial = bool(fields.keys() & {"image", "semantic", "instances", *CLOUD_FIELDS})
         if is_spatial:
             self._require_decoded("pixels or objects to replace")
@@ -303,6 +309,8 @@ class Sample(CloudFields):
             state["_instances"] = instances = self._instances._moved(move)
             if lost := len(self._instances) - len(instances):
                 state["_dropped"] = {**self._dropped, "cut_off": self._dropped.get("cut_off", 0) + lost}
+        if self._patch_mask is not None:
+            state["_patch_mask"] = moved_patch_mask(self._patch_mask, move)
         if self._extras:
             state["_extras"] = {name: _moved_extra(name, value, move) for name, value in self._extras.items()}
         return sample

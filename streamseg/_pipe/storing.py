@@ -1,0 +1,7 @@
+"""The methods that keep samples on disk."""
+
+from streamseg._pipe.base import PipeBase
+
+
+class StoringMethods(PipeBase):
+    pass
