@@ -53,6 +53,7 @@ def render(
     rows: tuple[int, ...],
     columns: tuple[int, ...],
     antialias: bool,
+    cubic: bool,
     rounds: bool,
     tones: Array,
     factors: Array,
@@ -66,6 +67,7 @@ def render(
         source: (H, W, C), C-contiguous.
         rows, columns: The fields of a `_rendering.axis.Axis`.
         antialias: Whether the filter widens when shrinking.
+        cubic: Whether it is bicubic and not bilinear.
         rounds: Whether resampled values are rounded to whole ones.
         tones: A program of `_kernels.tones`.
         factors: (2, C) float32: each value is stored as (value − factors[0]) × factors[1].
@@ -77,11 +79,11 @@ def render(
     count, left, width = columns[5], columns[6], columns[7]
     out_height, out_width = (out.shape[1], out.shape[2]) if planar else (out.shape[0], out.shape[1])
 
-    y_taps, x_taps = tap_count(rows[1], rows[2], antialias), tap_count(columns[1], columns[2], antialias)
+    y_taps, x_taps = tap_count(rows[1], rows[2], antialias, cubic), tap_count(columns[1], columns[2], antialias, cubic)
     y_starts, y_weights = np.empty(visible_rows, np.int64), np.empty((y_taps, visible_rows), fill.dtype)
     x_starts, x_weights = np.empty(count, np.int64), np.zeros((x_taps + x_taps % 2, count), fill.dtype)
-    fill_taps(rows, antialias, y_starts, y_weights)
-    fill_taps(columns, antialias, x_starts, x_weights[:x_taps])
+    fill_taps(rows, antialias, cubic, y_starts, y_weights)
+    fill_taps(columns, antialias, cubic, x_starts, x_weights[:x_taps])
 
     # Word loads run past a row's end, so the last rows take the plain path.
     rgb_rows = source.shape[0] - (2 if source.shape[1] == 1 else 1) if channels == 3 and source.itemsize == 1 else 0

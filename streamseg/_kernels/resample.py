@@ -8,30 +8,41 @@ from streamseg._typing import Array
 
 
 @helper
-def tap_count(size: int, scaled: int, antialias: bool) -> int:
-    """How many source pixels can weigh on one output pixel when `size` pixels become `scaled`."""
-    if size == scaled:
-        return 1
-    if antialias and size > scaled:
-        return min((2 * size + scaled - 1) // scaled, size)
-    return min(2, size)
+def _weight(distance: float, cubic: bool) -> float:
+    """The triangle filter, or Keys' cubic with a = −0.5, as Pillow has them."""
+    if not cubic:
+        return max(1 - distance, 0.0)
+    if distance < 1:
+        return (1.5 * distance - 2.5) * distance * distance + 1
+    return -0.5 * (((distance - 5) * distance + 8) * distance - 4) if distance < 2 else 0.0
 
 
 @helper
-def fill_taps(axis: tuple[int, ...], antialias: bool, starts: Array, weights: Array) -> None:
-    """Write each visible pixel's first source index, (N,), and its triangle-filter weights, (taps, N)."""
+def tap_count(size: int, scaled: int, antialias: bool, cubic: bool) -> int:
+    """How many source pixels can weigh on one output pixel when `size` pixels become `scaled`."""
+    if size == scaled:
+        return 1
+    span = 4 if cubic else 2
+    return min((span * size + scaled - 1) // scaled if antialias and size > scaled else span, size)
+
+
+@helper
+def fill_taps(axis: tuple[int, ...], antialias: bool, cubic: bool, starts: Array, weights: Array) -> None:
+    """Write each visible pixel's first source index, (N,), and its filter weights, (taps, N)."""
     start, size, scaled, first, step = axis[0], axis[1], axis[2], axis[3], axis[4]
     taps = weights.shape[0]
     ratio = size / scaled
-    reach = ratio if antialias and size > scaled else 1.0
+    stretch = ratio if antialias and size > scaled else 1.0
+    cubic = cubic and size != scaled
+    reach = 2 * stretch if cubic else stretch
     for i in range(starts.size):
-        centre = min(max((first + step * i + 0.5) * ratio - 0.5, 0.0), size - 1.0)
+        centre = (first + step * i + 0.5) * ratio - 0.5
         low = min(max(int(np.floor(centre - reach)) + 1, 0), size - taps)
         total = 0.0
         for k in range(taps):
-            total += max(reach - abs(low + k - centre), 0.0)
+            total += _weight(abs(low + k - centre) / stretch, cubic)
         for k in range(taps):
-            weights[k, i] = max(reach - abs(low + k - centre), 0.0) / total
+            weights[k, i] = _weight(abs(low + k - centre) / stretch, cubic) / total
         starts[i] = start + low
 
 

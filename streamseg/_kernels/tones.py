@@ -15,6 +15,17 @@ STANDARDIZE = 3
 FLOAT16_BITS = 4
 """Replace each value by the integer that holds its float16 bits, since Numba has no half types."""
 BFLOAT16_BITS = 5
+CLIP = 6
+"""(lowest, highest)."""
+GREY = 7
+"""The weights of red, green and blue."""
+GREY_BLEND = 8
+"""(factor,): scale each channel's distance from the pixel's luma, and clip to 0..255."""
+SOLARIZE = 9
+"""(threshold,)."""
+
+LUMA = (0.2989, 0.587, 0.114)
+_LUMA_RED, _LUMA_GREEN, _LUMA_BLUE = (np.float32(weight) for weight in LUMA)
 
 _0, _1, _2, _4, _6, _255, _TINY = (np.float32(value) for value in (0, 1, 2, 4, 6, 255, 1e-6))
 
@@ -73,6 +84,36 @@ def _saturation_hue(line: Array, factor: np.float32, shift: np.float32) -> None:
         blue[x] = value - chroma * _dimming(hue + _1)
 
 
+@finite_helper
+def _clip(values: Array, lowest: np.float32, highest: np.float32) -> None:
+    for x in range(values.size):
+        values[x] = _least(_most(values[x], lowest), highest)
+
+
+@helper
+def _grey(line: Array, red_weight: float, green_weight: float, blue_weight: float) -> None:
+    red, green, blue = line[0], line[1], line[2]
+    for x in range(red.size):
+        red[x] = green[x] = blue[x] = red[x] * red_weight + green[x] * green_weight + blue[x] * blue_weight
+
+
+@finite_helper
+def _grey_blend(line: Array, factor: np.float32) -> None:
+    red, green, blue = line[0], line[1], line[2]
+    for x in range(red.size):
+        r, g, b = red[x], green[x], blue[x]
+        rest = (r * _LUMA_RED + g * _LUMA_GREEN + b * _LUMA_BLUE) * (_1 - factor)
+        red[x] = _least(_most(r * factor + rest, _0), _255)
+        green[x] = _least(_most(g * factor + rest, _0), _255)
+        blue[x] = _least(_most(b * factor + rest, _0), _255)
+
+
+@helper
+def _solarize(values: Array, threshold: float) -> None:
+    for x in range(values.size):
+        values[x] = _255 - values[x] if values[x] >= threshold else values[x]
+
+
 @helper
 def _round(values: Array) -> None:
     for x in range(values.size):
@@ -121,6 +162,14 @@ def run_tones(program: Array, line: Array, flat: Array) -> None:
             _round(flat)
         elif operation == STANDARDIZE:
             _standardize(line[int(program[i, 3])], a, b)
+        elif operation == CLIP:
+            _clip(flat, a, b)
+        elif operation == GREY:
+            _grey(line, a, b, program[i, 3])
+        elif operation == GREY_BLEND:
+            _grey_blend(line, a)
+        elif operation == SOLARIZE:
+            _solarize(flat, a)
         elif operation == FLOAT16_BITS:
             _float16_bits(flat)
         else:

@@ -6,12 +6,16 @@ from typing import Any, Self
 from streamseg._arguments import function, number, numbers
 from streamseg._loading.program import Program
 from streamseg._pipe.base import PipeBase, StepMethod
+from streamseg._steps import color_jitter as colors
+from streamseg._steps.area_crop import RandomAreaCrop, RandomResizedCrop
 from streamseg._steps.color import AdjustColors, Normalize, PhotometricDistortion
-from streamseg._steps.crop import Crop, Pad, RandomCrop, RandomSizeCrop
+from streamseg._steps.crop import CenterCrop, Crop, Pad, RandomCrop, RandomSizeCrop
 from streamseg._steps.custom import OneOf, Views
 from streamseg._steps.decode import Decode
 from streamseg._steps.flip import Flip, RandomFlip
 from streamseg._steps.jitter import LargeScaleJitter
+from streamseg._steps.patch_masks import RandomBlockMask, RandomPatchMask
+from streamseg._steps.pretext import PatchViews, RotationViews
 from streamseg._steps.resize import BatchRandomResize, RandomResize, RandomShortSide, Resize
 from streamseg._steps.step import Chain
 from streamseg._steps.warp import Affine, RandomAffine, RandomRotate, Rotate
@@ -24,8 +28,11 @@ class PixelMethods(PipeBase):
     random_short_side = StepMethod(RandomShortSide)
     batch_random_resize = StepMethod(BatchRandomResize)
     crop = StepMethod(Crop)
+    center_crop = StepMethod(CenterCrop)
     random_crop = StepMethod(RandomCrop)
     random_size_crop = StepMethod(RandomSizeCrop)
+    random_area_crop = StepMethod(RandomAreaCrop)
+    random_resized_crop = StepMethod(RandomResizedCrop)
     large_scale_jitter = StepMethod(LargeScaleJitter)
     flip = StepMethod(Flip)
     random_flip = StepMethod(RandomFlip)
@@ -36,7 +43,19 @@ class PixelMethods(PipeBase):
     pad = StepMethod(Pad)
     adjust_colors = StepMethod(AdjustColors)
     photometric_distortion = StepMethod(PhotometricDistortion)
+    enhance_colors = StepMethod(colors.EnhanceColors)
+    color_jitter = StepMethod(colors.ColorJitter)
+    grayscale = StepMethod(colors.Grayscale)
+    random_grayscale = StepMethod(colors.RandomGrayscale)
+    gaussian_blur = StepMethod(colors.GaussianBlur)
+    random_gaussian_blur = StepMethod(colors.RandomGaussianBlur)
+    solarize = StepMethod(colors.Solarize)
+    random_solarize = StepMethod(colors.RandomSolarize)
     normalize = StepMethod(Normalize)
+    random_patch_mask = StepMethod(RandomPatchMask)
+    random_block_mask = StepMethod(RandomBlockMask)
+    rotation_views = StepMethod(RotationViews)
+    patch_views = StepMethod(PatchViews)
 
     def views(self, *views: Callable[[Self], Any]) -> Self:
         """Make several versions of each sample, which is read once.

@@ -59,6 +59,12 @@ class Geometry(NamedTuple):
         rows, columns = np.flatnonzero(is_real.any(1)).tolist(), np.flatnonzero(is_real.any(0)).tolist()
         return Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1) if rows else _NOTHING
 
+    def padding(self) -> Array:
+        """(H, W) bool, true on all but the real pixels."""
+        out = np.empty(self.shape, np.bool_)
+        self.write_padding(out)
+        return out
+
     def write_padding(self, out: Array) -> None:
         """Set `out`, a boolean (H, W) at least as large as the canvas, to True on all but the real pixels."""
         mark_outside(out, *(self.real or _NOTHING))

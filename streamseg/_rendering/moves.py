@@ -20,6 +20,7 @@ class Scale(NamedTuple):
     after: Shape
     antialias: bool
     label_rule: LabelRule
+    is_cubic: bool = False
 
     def instruction(self) -> tuple[int, ...]:
         return LABEL_RULES[self.label_rule], self.before[0], self.after[0], 0, self.before[1], self.after[1], 0

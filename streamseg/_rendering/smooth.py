@@ -1,17 +1,23 @@
 """An image with pending work: geometry that interpolates, colour changes and normalisation."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamseg._kernels.filters import blur
 from streamseg._kernels.render import render
 from streamseg._kernels.warp import warp
 from streamseg._rendering.axis import Axis
 from streamseg._rendering.moves import Mirror, Move, Scale, Warp
-from streamseg._rendering.tones import HALF_BITS, ROUND, Normalization, Tones, factors_of
+from streamseg._rendering.tones import HALF_BITS, ROUND, Normalization, Tones, clip_to, factors_of
 from streamseg._typing import Array, Shape
 
 _FLOAT32 = np.dtype(np.float32)
+
+
+def _working_type(dtype: np.dtype[Any]) -> type:
+    return np.float32 if dtype.itemsize <= 2 or dtype == _FLOAT32 else np.float64
 
 
 class _PendingWarp(NamedTuple):
@@ -34,7 +40,18 @@ class SmoothRaster:
     Work that does not fit this order, such as a second resize, first renders what is pending.
     """
 
-    __slots__ = ("_rendered", "antialias", "columns", "fill", "normalization", "rows", "source", "tones", "warp")
+    __slots__ = (
+        "_rendered",
+        "antialias",
+        "columns",
+        "fill",
+        "is_cubic",
+        "normalization",
+        "rows",
+        "source",
+        "tones",
+        "warp",
+    )
 
     def __init__(self, source: Array) -> None:
         """`source` must be C-contiguous and must never change."""
@@ -42,7 +59,7 @@ class SmoothRaster:
         self.source = source
         self.rows = Axis.whole(source.shape[0])
         self.columns = Axis.whole(source.shape[1])
-        self.antialias = False
+        self.antialias = self.is_cubic = False
         self.warp: _PendingWarp | None = None
         self.tones: Tones = ()
         self.normalization: Normalization | None = None
@@ -56,7 +73,7 @@ class SmoothRaster:
         new = SmoothRaster.__new__(SmoothRaster)
         new.source, new.rows, new.columns, new.antialias = self.source, self.rows, self.columns, self.antialias
         new.tones, new.normalization, new.fill, new._rendered = self.tones, self.normalization, self.fill, None
-        new.warp = self.warp
+        new.warp, new.is_cubic = self.warp, self.is_cubic
         return new
 
     @property
@@ -85,7 +102,9 @@ class SmoothRaster:
             is_busy = self._is_resized or self.is_padded or self.tones or self.normalization
             new = (SmoothRaster(self.array()) if is_busy else self)._copy()
             new.rows, new.columns = new.rows.resized(move.after[0]), new.columns.resized(move.after[1])
-            new.antialias = move.antialias
+            new.antialias, new.is_cubic = move.antialias, move.is_cubic
+            if move.is_cubic and new.dtype.kind != "f":  # the filter overshoots
+                new.tones = clip_to(new.dtype)
         elif isinstance(move, Warp):
             new = SmoothRaster(self.array())._copy()
             new.warp = _PendingWarp(move, fill)
@@ -111,6 +130,15 @@ class SmoothRaster:
         if self.is_padded:
             new.fill = tuple(self._fill_pixel().toned(tones).array().ravel().tolist())
         return new
+
+    def blurred(self, sigma: float) -> "SmoothRaster":
+        """By a Gaussian that reaches three deviations far. It renders what is pending."""
+        weights = [math.exp(-0.5 * (distance / sigma) ** 2) for distance in range(math.ceil(3 * sigma) + 1)]
+        pixels, total = self.array(), 2 * sum(weights) - 1
+        out, flat = np.empty_like(pixels), (len(pixels), -1)
+        scaled = np.array([weight / total for weight in weights], _working_type(pixels.dtype))
+        blur(pixels.reshape(flat), self.channels, scaled, pixels.dtype.kind != "f", out.reshape(flat))
+        return SmoothRaster(out)
 
     def normalized(self, normalization: Normalization) -> "SmoothRaster":
         new = (SmoothRaster(self.array()) if self.normalization else self)._copy()
@@ -152,11 +180,22 @@ class SmoothRaster:
                 bits = np.empty((1, 1, self.channels), np.uint16)
                 self._fill_pixel().render_into(bits, planar=False, half=half)
                 fill = tuple(bits.ravel().tolist())
-        working_type = np.float32 if source.itemsize <= 2 or source.dtype == _FLOAT32 else np.float64
         program = np.array(tones, np.float32).reshape(-1, 4)
         rows, columns = self.rows, self.columns
         if self.warp is not None:
             source, rows, columns = self.warp.window(source, rows, columns)
         factors = factors_of(last or Normalization((0.0,) * len(fill), (1.0,) * len(fill)))
-        rounds, color = self._is_resized and source.dtype.kind != "f", np.array(fill, working_type)
-        render(source, tuple(rows), tuple(columns), self.antialias, rounds, program, factors, color, out, planar)
+        rounds, color = self._is_resized and source.dtype.kind != "f", np.array(fill, _working_type(source.dtype))
+        render(
+            source,
+            tuple(rows),
+            tuple(columns),
+            self.antialias,
+            self.is_cubic,
+            rounds,
+            program,
+            factors,
+            color,
+            out,
+            planar,
+        )

@@ -1,7 +1,7 @@
 """Pointwise changes, written as programs for `_kernels.tones`."""
 
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,25 @@ def levels(gain: float = 1.0, bias: float = 0.0) -> Tones:
 
 def saturation_hue(factor: float, degrees: float) -> Tones:
     return () if factor == 1 and degrees == 0 else ((operations.SATURATION_HUE, factor, degrees / 60 % 6, 0),)
+
+
+def grey(weights: tuple[float, ...]) -> Tones:
+    return ((operations.GREY, weights[0], weights[1], weights[2]),)
+
+
+def grey_blend(factor: float) -> Tones:
+    return () if factor == 1 else ((operations.GREY_BLEND, factor, 0, 0),)
+
+
+def solarize(threshold: float) -> Tones:
+    return ((operations.SOLARIZE, threshold, 0, 0),)
+
+
+@lru_cache(maxsize=8)
+def clip_to(dtype: np.dtype[Any]) -> Tones:
+    """Keep values within an integer type. Past 24 bits, the upper bound is the next float32 below."""
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return ((operations.CLIP, low, high if high < 2**24 else float(np.nextafter(np.float32(high), np.float32(0))), 0),)
 
 
 class Normalization(NamedTuple):

@@ -35,6 +35,22 @@ class Crop(FixedStep):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CenterCrop(FixedStep):
+    """Cut out the middle, in pixels, placed as torchvision places it. It never pads: a smaller image stays smaller."""
+
+    height: int
+    width: int
+
+    def __post_init__(self) -> None:
+        self._set(height=integer("height", self.height, 1), width=integer("width", self.width, 1))
+
+    def apply(self, sample: Sample) -> Sample:
+        height, width = sample._canvas().shape
+        top, left = max(round((height - self.height) / 2), 0), max(round((width - self.width) / 2), 0)
+        return Crop.drawn(top=top, left=left, height=self.height, width=self.width).apply(sample)
+
+
+@dataclass(frozen=True, kw_only=True)
 class RandomCrop(RandomStep):
     """Cut out a uniformly placed window. It never pads: a smaller image stays smaller.
 

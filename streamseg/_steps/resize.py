@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from streamseg._arguments import flag, integer, integer_interval, interval, option, positive
 from streamseg._rendering.moves import LABEL_RULES, LabelRule, Scale
@@ -13,18 +13,20 @@ from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
 
 SizeRule = Literal["round", "detr"]
+Interpolation = Literal["bilinear", "bicubic"]
 _SIZES = ("short", "long", "height", "width")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resize(FixedStep):
-    """Resize bilinearly; labels take the nearest pixel. Give `short` and/or `long`, `height` and `width`, or `scale`.
+    """Resize the image; labels take the nearest pixel. Give `short` and/or `long`, `height` and `width`, or `scale`.
 
     Args:
         short, long: Bounds in pixels. The aspect ratio is kept, and the image becomes as large as fits both.
         height, width: An exact size.
         scale: A factor for both sides.
         min_size: With bounds: the short side becomes max(short, min_size), and `long` no longer limits.
+        interpolation: "bilinear", or Pillow's "bicubic".
         antialias: Average over all covered pixels when shrinking, as Pillow does. OpenCV does not.
         label_rule: Which pixel is nearest. "center" goes by pixel centres, and so stays aligned with the
             image. "opencv" (mmsegmentation) and "torch" (DETR) shift labels right and down.
@@ -38,6 +40,7 @@ class Resize(FixedStep):
     width: int | None = None
     scale: float | None = None
     min_size: int | None = None
+    interpolation: Interpolation = "bilinear"
     antialias: bool = True
     label_rule: LabelRule = "center"
     size_rule: SizeRule = "round"
@@ -57,6 +60,7 @@ class Resize(FixedStep):
             raise ValueError("min_size needs short=")
         if option("size_rule", self.size_rule, ("round", "detr")) == "detr" and (self.min_size or not self.short):
             raise ValueError("size_rule='detr' needs short=, and no min_size")
+        option("interpolation", self.interpolation, get_args(Interpolation))
         flag("antialias", self.antialias)
         option("label_rule", self.label_rule, LABEL_RULES)
 
@@ -77,7 +81,9 @@ class Resize(FixedStep):
     def apply(self, sample: Sample) -> Sample:
         before = sample._canvas().shape
         after = self.target(before)
-        return sample if after == before else sample._moved(Scale(before, after, self.antialias, self.label_rule))
+        if after == before:
+            return sample
+        return sample._moved(Scale(before, after, self.antialias, self.label_rule, self.interpolation == "bicubic"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +95,7 @@ class RandomResize(RandomStep):
         choices: Instead of those, one of several sizes, such as `[{"short": 480}, {"short": 512, "long": 800}]`.
         scale: (lowest, highest). One uniform factor multiplies the sizes, which are then rounded down.
             Without sizes, it multiplies the image's own.
-        min_size, antialias, label_rule: As in `resize`.
+        min_size, interpolation, antialias, label_rule: As in `resize`.
     """
 
     short: int | tuple[int, int] | None = None
@@ -99,6 +105,7 @@ class RandomResize(RandomStep):
     choices: Sequence[Mapping[str, int]] | None = None
     scale: tuple[float, float] | None = None
     min_size: int | None = None
+    interpolation: Interpolation = "bilinear"
     antialias: bool = True
     label_rule: LabelRule = "center"
 
@@ -121,7 +128,7 @@ class RandomResize(RandomStep):
             Resize(**self._twin_fields({name: high for name, (_, high) in sizes.items()} or {"short": 1}))
 
     def _twin_fields(self, sizes: dict[str, int]) -> dict[str, Any]:
-        return {**sizes, "min_size": self.min_size, "antialias": self.antialias, "label_rule": self.label_rule}
+        return sizes | {name: getattr(self, name) for name in ("min_size", "interpolation", "antialias", "label_rule")}
 
     def draw(self, sample: Sample, draws: Draws) -> Resize:
         options: list[dict[str, tuple[int, int]]] = self.__dict__["_options"]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from streamseg._arguments import option
-from streamseg._rendering.moves import Move
+from streamseg._rendering.moves import Move, Scale
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._structures.arrays import as_array, as_image, can_hold
@@ -21,7 +21,7 @@ class Dense:
     Args:
         array: (H, W) or (H, W, C), of the image's height and width.
         interpolation: "nearest" moves it exactly as the label map, and invents no values.
-            "bilinear" moves it exactly as the image.
+            "bilinear" moves it exactly as the image, but is never bicubic.
         fill: The value of padding.
     """
 
@@ -75,5 +75,6 @@ class Dense:
         if isinstance(self._raster, NearestRaster):
             new._raster = self._raster.moved(move)
         else:
+            move = move._replace(is_cubic=False) if isinstance(move, Scale) else move  # it would overshoot
             new._raster = self._raster.moved(move, (self._fill,) * self._raster.channels)
         return new

@@ -82,18 +82,13 @@ def warp_dense(prediction: Tensor, source: Geometry, target: Geometry, fill: flo
         return planes[..., rows, columns]
 
     is_inside = (us >= -_TIE) & (us < width - _TIE) & (vs >= -_TIE) & (vs < height - _TIE)
-    is_valid = is_inside & ~nearest(_padding(source).to(us.device)) & ~_padding(target).to(us.device)
+    source_padding, target_padding = (torch.from_numpy(view.padding()).to(us.device) for view in (source, target))
+    is_valid = is_inside & ~nearest(source_padding) & ~target_padding
     if prediction.is_floating_point():
         warped = _sampled(prediction, torch.stack([2 * us / width - 1, 2 * vs / height - 1], -1))
     else:
         warped = nearest(prediction)
     return warped.masked_fill(~is_valid, fill), is_valid
-
-
-def _padding(geometry: Geometry) -> Tensor:
-    is_padding = np.empty(geometry.shape, np.bool_)
-    geometry.write_padding(is_padding)
-    return torch.from_numpy(is_padding)
 
 
 def _sampled(prediction: Tensor, grid: Tensor) -> Tensor:

@@ -278,9 +278,7 @@ class Sample(CloudFields, SamplePretext):
         geometry = self._geometry
         if geometry is None or geometry.shape != ids.shape or geometry.real == (0, 0, *ids.shape):
             return ids
-        is_padding = np.empty(ids.shape, np.bool_)
-        geometry.write_padding(is_padding)
-        return np.where(is_padding, ids.dtype.type(self._ignore_index), ids)
+        return np.where(geometry.padding(), ids.dtype.type(self._ignore_index), ids)
 
     def _with_common_shape(self) -> "Sample":
         masks = None if self._instances is None else self._instances._masks

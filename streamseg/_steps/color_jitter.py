@@ -1,0 +1,200 @@
+"""torchvision's colour changes, which self-supervised recipes use."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import permutations
+from typing import Literal, get_args
+
+from streamseg._arguments import interval, number, numbers, positive, probability
+from streamseg._kernels.filters import channel_sums
+from streamseg._kernels.tones import LUMA
+from streamseg._rendering import tones
+from streamseg._rendering.smooth import SmoothRaster
+from streamseg._steps.color import eight_bit_image
+from streamseg._steps.draws import Draws
+from streamseg._steps.step import FixedStep, RandomStep
+from streamseg._structures.sample import Sample
+
+Effect = Literal["brightness", "contrast", "saturation", "hue"]
+_EFFECTS: tuple[Effect, ...] = get_args(Effect)
+_ORDERS = tuple(permutations(_EFFECTS))
+_WIDEST_SIGMA = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnhanceColors(FixedStep):
+    """Change an 8-bit image's colours as torchvision does, clipping after each effect. A factor of 1 changes nothing.
+
+    Args:
+        brightness: A factor about black.
+        contrast: A factor about the mean luma of the real pixels. It renders what is pending.
+        saturation: A factor about each pixel's luma.
+        hue: A shift in turns, from −0.5 to 0.5.
+        order: The names of all four, as they are to run.
+    """
+
+    brightness: float = 1.0
+    contrast: float = 1.0
+    saturation: float = 1.0
+    hue: float = 0.0
+    order: Sequence[Effect] = _EFFECTS
+
+    def __post_init__(self) -> None:
+        for name in _EFFECTS[:3]:
+            number(name, getattr(self, name), 0, 255)
+        number("hue", self.hue, -0.5, 0.5)
+        if not isinstance(self.order, Sequence) or tuple(self.order) not in _ORDERS:
+            raise ValueError(f"order must name each of {', '.join(_EFFECTS)} once, got {self.order!r}")
+        self._set(order=tuple(self.order))
+
+    def apply(self, sample: Sample) -> Sample:
+        image = eight_bit_image(sample)
+        program: tones.Tones = ()
+        for effect in self.order:
+            if effect == "brightness":
+                program += tones.levels(gain=self.brightness)
+            elif effect == "contrast" and self.contrast != 1:
+                image = SmoothRaster((image.toned(program) if program else image).array())
+                program = tones.levels(self.contrast, (1 - self.contrast) * _mean_luma(sample, image))
+            elif effect == "saturation" and image.channels == 3:
+                program += tones.grey_blend(self.saturation)
+            elif effect == "hue" and image.channels == 3:
+                program += tones.saturation_hue(1, 360 * self.hue)
+        return sample._with(_image=image.toned(program) if program else image)
+
+
+def _mean_luma(sample: Sample, image: SmoothRaster) -> float:
+    pixels, geometry = image.array(), sample._canvas()
+    if (box := geometry.real) is None:
+        real = pixels[~geometry.padding()]
+        sums, count = real.sum(0), len(real)
+    else:
+        sums, count = channel_sums(pixels, *box), (box.bottom - box.top) * (box.right - box.left)
+    weights = LUMA if image.channels == 3 else (1.0,)
+    return float(sum(weight * total for weight, total in zip(weights, sums.tolist(), strict=True)) / max(count, 1))
+
+
+@dataclass(frozen=True)
+class ColorJitter(RandomStep):
+    """With probability `p`, draw the arguments of `enhance_colors` and its order, as torchvision's ColorJitter does.
+
+    Args:
+        brightness, contrast, saturation: A number x, for a factor from max(0, 1 − x) to 1 + x; or (lowest, highest).
+        hue: A number x, for a shift of −x to x turns; or (lowest, highest).
+    """
+
+    brightness: float | tuple[float, float] = 0
+    contrast: float | tuple[float, float] = 0
+    saturation: float | tuple[float, float] = 0
+    hue: float | tuple[float, float] = 0
+    _: KW_ONLY
+    p: float = 1.0
+
+    def __post_init__(self) -> None:
+        ranges = {}
+        for name in _EFFECTS:
+            middle, least, most = (0, -0.5, 0.5) if name == "hue" else (1, 0, 255)
+            if not isinstance(ends := getattr(self, name), tuple | list):
+                spread = number(name, ends, 0, most - middle)
+                ends = max(middle - spread, least), middle + spread
+            ranges[name] = interval(name, ends, least, most)
+        self._set(_ranges=ranges, p=probability("p", self.p))
+
+    def draw(self, sample: Sample, draws: Draws) -> EnhanceColors | None:
+        eight_bit_image(sample)  # so that a refusal does not depend on the draw
+        if not draws.chance(self.p):
+            return None
+        values = {name: draws.uniform(*ends) for name, ends in self.__dict__["_ranges"].items()}
+        return EnhanceColors.drawn(**values, order=_ORDERS[draws.integer(0, len(_ORDERS) - 1)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grayscale(FixedStep):
+    """Set all channels of an 8-bit image to their weighted mean. `weights` are for red, green and blue."""
+
+    weights: Sequence[float] = LUMA
+
+    def __post_init__(self) -> None:
+        weights = tuple(number("weights", weight, 0) for weight in numbers("weights", self.weights))
+        if len(weights) != 3 or not any(weights):
+            raise ValueError(f"weights must be (red, green, blue), not all 0, got {self.weights!r}")
+        self._set(weights=weights, _program=tones.grey(tuple(weight / sum(weights) for weight in weights)))
+
+    def apply(self, sample: Sample) -> Sample:
+        image = eight_bit_image(sample)
+        return sample._with(_image=image.toned(self.__dict__["_program"])) if image.channels == 3 else sample
+
+
+@dataclass(frozen=True)
+class Solarize(FixedStep):
+    """Turn each value v of an 8-bit image that is `threshold` or more into 255 − v."""
+
+    threshold: float = 128
+
+    def __post_init__(self) -> None:
+        if 0 < number("threshold", self.threshold, 0, 256) < 1:
+            raise ValueError(f"threshold is in levels from 0 to 255, got {self.threshold}; multiply it by 255")
+
+    def apply(self, sample: Sample) -> Sample:
+        return sample._with(_image=eight_bit_image(sample).toned(tones.solarize(self.threshold)))
+
+
+class _SometimesColored(RandomStep):
+    p: float
+
+    def draw(self, sample: Sample, draws: Draws) -> FixedStep | None:
+        eight_bit_image(sample)
+        return self.__dict__["_twin"] if draws.chance(self.p) else None
+
+
+@dataclass(frozen=True)
+class RandomGrayscale(_SometimesColored):
+    """`grayscale` with probability `p`."""
+
+    p: float = 0.2
+    _: KW_ONLY
+    weights: Sequence[float] = LUMA
+
+    def __post_init__(self) -> None:
+        self._set(p=probability("p", self.p), _twin=Grayscale(weights=self.weights))
+
+
+@dataclass(frozen=True)
+class RandomSolarize(_SometimesColored):
+    """`solarize` with probability `p`."""
+
+    p: float = 0.2
+    _: KW_ONLY
+    threshold: float = 128
+
+    def __post_init__(self) -> None:
+        self._set(p=probability("p", self.p), _twin=Solarize(self.threshold))
+
+
+@dataclass(frozen=True)
+class GaussianBlur(FixedStep):
+    """Blur an image of any type. `sigma` is in pixels; the filter reaches three times as far, and mirrors the edges."""
+
+    sigma: float
+
+    def __post_init__(self) -> None:
+        self._set(sigma=number("sigma", positive("sigma", self.sigma), 0, _WIDEST_SIGMA))
+
+    def apply(self, sample: Sample) -> Sample:
+        return sample._with(_image=sample._pixels().blurred(self.sigma))
+
+
+@dataclass(frozen=True)
+class RandomGaussianBlur(RandomStep):
+    """`gaussian_blur` with probability `p`. `sigma` is (lowest, highest), drawn uniformly."""
+
+    p: float = 0.5
+    _: KW_ONLY
+    sigma: tuple[float, float] = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        self._set(p=probability("p", self.p), sigma=interval("sigma", self.sigma, 0, _WIDEST_SIGMA))
+        positive("sigma", self.sigma[0])
+
+    def draw(self, sample: Sample, draws: Draws) -> GaussianBlur | None:
+        return GaussianBlur.drawn(sigma=draws.uniform(*self.sigma)) if draws.chance(self.p) else None
