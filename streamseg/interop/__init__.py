@@ -1,17 +1,23 @@
-"""Batches and predictions in other libraries' forms. None of those libraries needs to be installed."""
+"""Other libraries' configs, batches and predictions. Only mmengine's data samples need their library installed."""
 
 from streamseg.interop._coco import to_coco_panoptic, to_coco_results
 from streamseg.interop._detr import to_detr
 from streamseg.interop._huggingface import to_huggingface
 from streamseg.interop._lidar import to_kitti_results, to_mmdet3d
+from streamseg.interop._mmseg import to_mmseg
+from streamseg.interop._mmseg_datasets import from_mmseg
+from streamseg.interop._mmselfsup import to_mmselfsup
 from streamseg.interop._paddle import to_paddle
 
 __all__ = [
+    "from_mmseg",
     "to_coco_panoptic",
     "to_coco_results",
     "to_detr",
     "to_huggingface",
     "to_kitti_results",
     "to_mmdet3d",
+    "to_mmseg",
+    "to_mmselfsup",
     "to_paddle",
 ]
