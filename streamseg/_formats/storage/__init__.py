@@ -1,0 +1,40 @@
+"""Reading and listing files, wherever they are.
+
+A path is a string: a local path or an fsspec URL without its credentials, in which a zip or tar file may stand as
+a folder. `absolute` makes one from what a user wrote. `os.path.join`, `dirname` and `basename` work on all of them.
+"""
+
+from streamseg._formats.storage.files import holding, noting_reads, open_file, read_bytes, stamp
+from streamseg._formats.storage.folders import (
+    absolute,
+    can_list,
+    existing_folder,
+    exists,
+    isdir,
+    isfile,
+    listdir,
+    overlapped,
+    realpath,
+    walk,
+)
+from streamseg._formats.storage.urls import is_url, normpath
+
+__all__ = [
+    "absolute",
+    "can_list",
+    "existing_folder",
+    "exists",
+    "holding",
+    "is_url",
+    "isdir",
+    "isfile",
+    "listdir",
+    "normpath",
+    "noting_reads",
+    "open_file",
+    "overlapped",
+    "read_bytes",
+    "realpath",
+    "stamp",
+    "walk",
+]

@@ -1,0 +1,74 @@
+"""Zip and tar files that stand in a path as folders. Nothing is ever unpacked to disk."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from streamseg._errors import DataError
+from streamseg._formats.storage import remote
+from streamseg._formats.storage.ranges import plain_stamp
+from streamseg._formats.storage.retries import Missing
+from streamseg._formats.storage.tars import TarMember, tar_index
+from streamseg._formats.storage.urls import is_url
+from streamseg._formats.storage.zips import ZipMember, zip_members
+
+_ARCHIVE = re.compile(r"\.(?:zip|tar)(?=[/\\]|$)", re.IGNORECASE)
+_remote_folders: set[str] = set()
+"""Those that are named like archives."""
+
+
+class Archive:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.members: Mapping[str, ZipMember | TarMember]
+        if path.lower().endswith(".zip"):
+            self.members = zip_members(path)
+        else:
+            index = tar_index(path)
+            self.members = dict(zip(index.names, index.members, strict=True))
+        self.folders = {""}
+        for name in self.members:
+            while (name := name.rpartition("/")[0]) not in self.folders:
+                self.folders.add(name)
+
+    def member(self, name: str) -> ZipMember | TarMember:
+        if name not in self.members:
+            found = "a folder" if name in self.folders else "no such file in the archive"
+            raise DataError(f"{self.path}/{name}", f"expected a file, found {found}")
+        return self.members[name]
+
+    def below(self, folder: str) -> list[str]:
+        if folder not in self.folders:
+            raise DataError(f"{self.path}/{folder}", "cannot be listed: the archive has no such folder")
+        prefix = folder and f"{folder}/"
+        return [name[len(prefix) :] for name in self.members if name.startswith(prefix)]
+
+
+def find_archive(path: str, or_itself: bool = False) -> tuple[Archive, str] | None:
+    """The archive that `path` leads into, and the rest of the path."""
+    for match in _ARCHIVE.finditer(path):
+        outer, inner = path[: match.end()], path[match.end() + 1 :].replace(os.sep, "/").strip("/")
+        if (inner or or_itself) and _is_file(outer):
+            return _opened(outer, plain_stamp(outer)), inner
+    return None
+
+
+def _is_file(path: str) -> bool:
+    if not is_url(path):
+        return os.path.isfile(path)
+    if path in _remote_folders:
+        return False
+    try:
+        remote.stamp(path)
+    except Missing:
+        if remote.kind(path) is None:
+            raise
+        _remote_folders.add(path)
+        return False
+    return True
+
+
+@lru_cache(32)
+def _opened(path: str, _stamp: remote.Stamp) -> Archive:
+    return Archive(path)

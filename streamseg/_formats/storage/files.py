@@ -1,0 +1,69 @@
+"""Reading one file."""
+
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import BinaryIO
+
+from streamseg._formats.storage.archives import find_archive
+from streamseg._formats.storage.ranges import open_range, plain_stamp, read_range
+from streamseg._formats.storage.remote import Stamp
+from streamseg._formats.storage.zips import ZipMember
+
+_held: ContextVar[Mapping[str, bytes] | None] = ContextVar("held", default=None)
+_reads: ContextVar[dict[str, Stamp] | None] = ContextVar("reads", default=None)
+
+
+def read_bytes(path: str) -> bytes:
+    """The whole of a regular file."""
+    if (data := held(path)) is not None:
+        return data
+    if inside := find_archive(path):
+        return inside[0].member(inside[1]).read(inside[0].path, path)
+    return read_range(path)
+
+
+def open_file(path: str) -> BinaryIO:
+    """A seekable file that fetches only the ranges that are read. A compressed member of a zip is read whole."""
+    if (data := held(path)) is not None:
+        return io.BytesIO(data)
+    if inside := find_archive(path):
+        return inside[0].member(inside[1]).open(inside[0].path, path)
+    return open_range(path)
+
+
+def stamp(path: str) -> Stamp:
+    """The size, and a text that changes when the file does. A remote file's is as of when its source was made."""
+    if inside := find_archive(path):
+        member = inside[0].member(inside[1])
+        return member.size, str(member.checksum) if isinstance(member, ZipMember) else plain_stamp(inside[0].path)[1]
+    return plain_stamp(path)
+
+
+def held(path: str) -> bytes | None:
+    """The file's bytes, if they are at hand. Every read asks here first."""
+    if (reads := _reads.get()) is not None and path not in reads:
+        reads[path] = stamp(path)  # before the read, so that a change during it is noticed later
+    files = _held.get()
+    return files.get(path) if files else None
+
+
+@contextmanager
+def holding(files: Mapping[str, bytes]) -> Iterator[None]:
+    """In this thread, reads of these paths get these bytes."""
+    token = _held.set(files)
+    try:
+        yield
+    finally:
+        _held.reset(token)
+
+
+@contextmanager
+def noting_reads(reads: dict[str, Stamp] | None) -> Iterator[None]:
+    """Add each file that this thread reads to `reads`, with its stamp. None notes nothing."""
+    token = _reads.set(reads)
+    try:
+        yield
+    finally:
+        _reads.reset(token)

@@ -1,0 +1,136 @@
+"""Finding files."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from streamseg._errors import DataError
+from streamseg._formats.storage import remote
+from streamseg._formats.storage.archives import find_archive
+from streamseg._formats.storage.retries import Missing
+from streamseg._formats.storage.urls import HTTP, is_url, normpath, plain
+from streamseg._typing import PathLike
+
+T = TypeVar("T")
+U = TypeVar("U")
+_JUNK = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+_REQUESTS_AT_ONCE = 32
+
+
+def absolute(path: PathLike) -> str:
+    """What a user wrote, as a path that shows no credentials and that a later change of directory does not harm."""
+    result = plain(os.fspath(path))
+    if is_url(result):
+        remote.forget(result)
+    return result
+
+
+def realpath(path: str) -> str:
+    return normpath(path) if is_url(path) else os.path.realpath(path)
+
+
+def isfile(path: str) -> bool:
+    return _kind(path, False) == "file"
+
+
+def isdir(path: str) -> bool:
+    """Also true for a zip or tar file."""
+    return _kind(path, True) == "directory"
+
+
+def exists(path: str) -> bool:
+    return _kind(path, False) is not None
+
+
+def _kind(path: str, opens_archive: bool) -> str | None:
+    try:
+        inside = find_archive(path, opens_archive)
+    except Missing:
+        return None
+    if inside:
+        archive, name = inside[0], normpath("/" + inside[1]).strip("/\\").replace(os.sep, "/")
+        return "file" if name in archive.members else "directory" if name in archive.folders else None
+    if is_url(path):
+        return remote.kind(normpath(path))
+    return "directory" if os.path.isdir(path) else "file" if os.path.isfile(path) else None
+
+
+def can_list(folder: str) -> bool:
+    return not folder.startswith(HTTP) or find_archive(folder, or_itself=True) is not None
+
+
+def existing_folder(path: PathLike, hint: str = "check the path") -> str:
+    """`absolute(path)`, checked as far as its store allows."""
+    folder = absolute(path)
+    if can_list(folder) and not isdir(folder):
+        raise DataError(folder, f"expected a folder, found {'a file' if exists(folder) else 'nothing'}; {hint}")
+    return folder
+
+
+def listdir(folder: str) -> list[str]:
+    if inside := find_archive(folder, or_itself=True):
+        return list(dict.fromkeys(name.partition("/")[0] for name in inside[0].below(inside[1])))
+    if is_url(folder):
+        return remote.names(folder, is_deep=False)
+    try:
+        return os.listdir(folder)
+    except OSError as error:
+        raise DataError(folder, f"cannot be listed: {error.strerror}") from error
+
+
+def is_junk(name: str) -> bool:
+    """Whether a relative path is hidden, or was left behind by a file manager."""
+    return any(part.startswith(".") or part.lower() in _JUNK for part in name.split("/"))
+
+
+def walk(folder: str) -> Iterator[str]:
+    """The files below `folder`, as relative paths with forward slashes, in no fixed order.
+
+    Links are followed, but not in circles. Hidden files and what file managers leave behind are skipped.
+    """
+    if inside := find_archive(folder, or_itself=True):
+        names = inside[0].below(inside[1])
+    elif is_url(folder):
+        names = remote.names(folder, is_deep=True)
+    else:
+        return _walk_local(folder, "", ())
+    return (name for name in names if not is_junk(name))
+
+
+def _walk_local(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in ancestors:
+        return
+    subfolders = []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.startswith(".") or entry.name.lower() in _JUNK:
+                    continue
+                if entry.is_dir():
+                    subfolders.append(entry.name)
+                else:
+                    yield prefix + entry.name
+    except OSError as error:
+        raise DataError(folder, f"cannot be listed: {error.strerror}") from error
+    for name in subfolders:
+        yield from _walk_local(os.path.join(folder, name), f"{prefix}{name}/", (*ancestors, real))
+
+
+def overlapped(function: Callable[[T], U], items: Iterable[T], place: str) -> Iterator[U]:
+    """`map`, with many calls at once if what they read, at `place`, is remote."""
+    if not is_url(place):
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE, "streamseg fetch")
+    pending: deque[Future[U]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * _REQUESTS_AT_ONCE:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

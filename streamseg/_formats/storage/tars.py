@@ -1,0 +1,243 @@
+"""A tar file's members: through an index, or one after another if it is compressed."""
+
+import bz2
+import gzip
+import lzma
+import os
+import posixpath
+import re
+import tarfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, Any, BinaryIO, NamedTuple, Self
+
+import msgspec
+from isal import igzip, isal_zlib
+
+from streamseg._errors import DataError
+from streamseg._formats.storage import settings
+from streamseg._formats.storage.disk_cache import DiskCache
+from streamseg._formats.storage.ranges import open_range, open_stream, plain_stamp, read_range
+from streamseg._formats.storage.urls import is_url
+from streamseg._formats.storage.zips import MOST_MEMBER_BYTES, member_name
+
+INDEX_VERSION = 1
+INDEX_SUFFIX = ".index.gz"
+NOTES_FOLDER = "__streamseg__/"
+_INDEX_CACHE_BYTES = 4 << 30
+_LARGEST_GAP = 1 << 14
+_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ\0": lzma.open}
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+
+
+class TarMember(NamedTuple):
+    """Its headers lie from `start` to `data`. `checksum` is the CRC-32 of the `checked` bytes from `start`."""
+
+    start: int
+    data: int
+    size: int
+    checked: int
+    checksum: int
+
+    def read(self, archive: str, path: str) -> bytes:
+        return read_members(archive, [self])[0]
+
+    def open(self, archive: str, path: str) -> BinaryIO:
+        return open_range(archive, self.data, self.size)
+
+
+class TarIndex(msgspec.Struct):
+    """Attributes:
+    size: The tar file's.
+    texts: By name, the content of class numbers and of `pack`'s notes, which a listing needs.
+    """
+
+    version: int
+    size: int
+    names: list[str]
+    members: list[TarMember]
+    texts: dict[str, str]
+
+    def encoded(self) -> bytes:
+        return gzip.compress(msgspec.json.encode(self), 6, mtime=0)
+
+
+def is_listed_text(name: str, size: int) -> bool:
+    return name.startswith(NOTES_FOLDER) or (name.lower().endswith(".cls") and size <= 64)
+
+
+def tar_index(archive: str) -> TarIndex:
+    """The index beside the file if it fits, or else one that is built once and kept in the node's cache."""
+    size, version = plain_stamp(archive)
+    cache, key = DiskCache(os.path.join(settings.cache_folder(), "indexes"), _INDEX_CACHE_BYTES), f"{archive}\0{version}"
+    with suppress(DataError):
+        if index := _decoded(read_range(archive + INDEX_SUFFIX), size):
+            return index
+    if (index := _decoded(cache.get(key) or b"", size)) is None:
+        index = _scanned(archive, size)
+        cache.put(key, [index.encoded()])
+    return index
+
+
+def _decoded(data: bytes | memoryview, size: int) -> TarIndex | None:
+    try:
+        index = msgspec.json.decode(isal_zlib.decompressobj(31).decompress(data, 1 << 30), type=TarIndex)
+    except (isal_zlib.error, msgspec.DecodeError):
+        return None
+    fits = index.version == INDEX_VERSION and index.size == size and len(index.names) == len(index.members)
+    return index if fits else None
+
+
+def _scanned(archive: str, size: int) -> TarIndex:
+    members: dict[str, TarMember] = {}
+    texts, links = {}, {}
+    with open_stream(archive) as file, _opened(archive, _Headers(file), "r:") as tar:
+        for entry in tar:
+            name = _name(entry, archive)
+            if entry.issym() or entry.islnk():
+                folder = posixpath.dirname(name) if entry.issym() else ""
+                links[name] = member_name(posixpath.normpath(posixpath.join(folder, entry.linkname)))
+            elif entry.isfile():
+                if name in members:
+                    raise DataError(archive, f"it holds {name} twice, so either could be meant; write it again")
+                start, data, header = entry.offset, entry.offset_data, tar.fileobj.since(entry.offset)
+                members[name] = TarMember(start, data, entry.size, len(header), isal_zlib.crc32(header))
+                if is_listed_text(name, entry.size):
+                    texts[name] = _content(tar, entry, archive).decode(errors="replace")
+    for name, target in links.items():
+        if target not in members:
+            raise DataError(archive, f"{name} is a link to {target}, which is no file in it; write it with tar -h")
+        members[name] = members[target]
+        texts |= {name: texts[target]} if target in texts else {}
+    return TarIndex(INDEX_VERSION, size, list(members), list(members.values()), texts)
+
+
+def read_members(archive: str, members: Sequence[TarMember]) -> list[bytes]:
+    """Their contents, checked against the index. Neighbours take one request."""
+    groups: list[list[TarMember]] = []
+    for member in sorted(members):
+        if groups and member.start - (groups[-1][-1].data + groups[-1][-1].size) <= _LARGEST_GAP:
+            groups[-1].append(member)
+        else:
+            groups.append([member])
+    contents = {member: data for group in groups for member, data in zip(group, _read_group(archive, group), strict=True)}
+    return [contents[member] for member in members]
+
+
+def _read_group(archive: str, group: list[TarMember]) -> list[bytes]:
+    first, stop = group[0].start, group[-1].data + group[-1].size
+
+    def is_sound(data: bytes) -> bool:
+        view = memoryview(data)
+        return len(data) == stop - first and all(
+            isal_zlib.crc32(view[member.start - first :][: member.checked]) == member.checksum for member in group
+        )
+
+    data = read_range(archive, first, stop, is_sound)
+    if not is_sound(data):
+        raise DataError(
+            archive,
+            f"bytes {first} to {stop} are not what its index says, so it is damaged, cut short or changed; restore it, "
+            f"or if it was changed on purpose, delete any {INDEX_SUFFIX} file beside it and make the source again",
+        )
+    return [data[member.data - first : member.data - first + member.size] for member in group]
+
+
+def is_compressed(archive: str) -> bool:
+    """A remote .tar is taken at its word, since a look at its first bytes would cost a request."""
+    if is_url(archive) and archive.lower().endswith(".tar"):
+        return False
+    return _decompressor(read_range(archive, 0, 16), archive) is not None
+
+
+def _decompressor(head: bytes, archive: str) -> Any:
+    if head.startswith(_ZSTANDARD):
+        raise DataError(archive, "it is compressed with Zstandard; gzip, bzip2 and xz are read, so run zstd -d on it")
+    head = re.sub(rb"^BZh\d", b"BZh9", head)
+    return next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
+
+
+def streamed_members(archive: str) -> Iterator[tuple[str, bytes]]:
+    """(name, content) of each file, in order."""
+    with open_stream(archive) as file:
+        opener = _decompressor(file.peek(16), archive)  # type: ignore[attr-defined]
+        with _opened(archive, opener(file) if opener else file, "r|") as tar:
+            while entry := tar.next():
+                if entry.issym() or entry.islnk():
+                    raise DataError(archive, f"{entry.name} is a link, which a stream cannot follow; decompress it")
+                if entry.isfile():
+                    yield _name(entry, archive), _content(tar, entry, archive)
+                tar.members.clear()
+
+
+def _name(entry: tarfile.TarInfo, archive: str) -> str:
+    if entry.issparse():
+        raise DataError(archive, f"{entry.name} is stored as a sparse file; write it again without --sparse")
+    return member_name(entry.name)
+
+
+def _content(tar: Any, entry: tarfile.TarInfo, archive: str) -> bytes:
+    if entry.size > MOST_MEMBER_BYTES:
+        raise DataError(archive, f"{entry.name} has {entry.size:,} bytes, past the limit of 4 GiB; unpack the archive")
+    return bytes(tar.extractfile(entry).read())
+
+
+@contextmanager
+def _opened(archive: str, file: Any, mode: Any) -> Iterator[Any]:
+    try:
+        with tarfile.open(
+            None, mode, file, tarinfo=_StrictInfo, ignore_zeros=True, encoding="utf-8", errors="backslashreplace"
+        ) as tar:
+            yield tar
+    except ConnectionError:
+        raise
+    except (tarfile.TarError, EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError) as error:
+        raise DataError(archive, f"expected a whole tar file, but it is damaged or cut short ({error})") from error
+
+
+class _StrictInfo(tarfile.TarInfo):
+    """Python's own takes a cut or a damaged header for the end of the archive."""
+
+    @classmethod
+    def fromtarfile(cls, tar: Any) -> Self:
+        has_ended, tar.has_ended = getattr(tar, "has_ended", False), False
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.HeaderError as error:
+            tar.has_ended = type(error).__name__ == "EOFHeaderError"  # a block of zeros
+            if tar.has_ended or (has_ended and type(error).__name__ == "EmptyHeaderError"):
+                raise
+            raise tarfile.ReadError(f"{error} at byte {tar.offset}") from None
+
+
+class _Headers:
+    """A file that only seeks forwards, and keeps what was read since the last seek: a member's headers."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._at, self._recent = file, 0, bytearray()
+
+    def tell(self) -> int:
+        return self._at
+
+    def read(self, count: int) -> bytes:
+        data = self._file.read(count)
+        self._at += len(data)
+        self._recent += data
+        return data
+
+    def seek(self, position: int) -> None:
+        if position == self._at:
+            return
+        if self._file.seekable():
+            self._file.seek(position)
+        else:
+            while self._at < position and (skipped := self._file.read(min(position - self._at, 1 << 20))):
+                self._at += len(skipped)
+        self._at = position
+        self._recent.clear()
+
+    def since(self, start: int) -> bytes:
+        headers = bytes(self._recent[start - self._at :])
+        self._recent.clear()
+        return headers
