@@ -12,6 +12,7 @@ from streamseg._formats.annotations import Annotations, Objects
 from streamseg._formats.images import read_picture, read_shape
 from streamseg._formats.options import DEFAULT_DECODING, DecodeOptions
 from streamseg._formats.rle import value_runs
+from streamseg._formats.storage import is_url
 from streamseg._listings.decoding import exif_advice, with_image
 from streamseg._listings.files import FileListing
 from streamseg._listings.listing import Listing
@@ -76,6 +77,7 @@ class AnnotatedListing(Listing):
         )
         # With a mark for its type, so that an id goes back into results as it came.
         self._image_ids = image_ids and Strings(f"{'s' if isinstance(name, str) else 'i'}{name}" for name in image_ids)
+        self.is_remote = images.is_remote or bool(panoptic_paths and is_url(panoptic_paths[0]))
         self.reader: Callable[[Record], Sample] = partial(_listed, reading)
 
     def __len__(self) -> int:
@@ -88,6 +90,9 @@ class AnnotatedListing(Listing):
         panoptic_path = self._panoptic_paths[index] if self._panoptic_paths else None
         image_id = marked[1:] if marked[0] == "s" else int(marked[1:])
         return Record(key, path, image_id, (height, width), self._annotations.of_image(index), panoptic_path)
+
+    def files(self, record: Record) -> list[str]:
+        return list(filter(None, (record.path, record.panoptic_path)))
 
     def shape(self, index: int) -> Shape:
         height, width = self._stated[index].tolist()

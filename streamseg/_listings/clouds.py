@@ -1,6 +1,7 @@
 """Decoding samples that are a point file, alone or with labels, boxes and a camera."""
 
 import os
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,16 @@ from streamseg._formats.labels import LabelCoding
 from streamseg._formats.options import DecodeOptions
 from streamseg._formats.picture import Picture
 from streamseg._formats.points import PointOptions, read_point_labels, read_points
+from streamseg._formats.storage import isdir, walk
 from streamseg._listings.decoding import with_image
+from streamseg._listings.files import FileListing
+from streamseg._listings.listing import Listing
+from streamseg._listings.strings import Strings
 from streamseg._rendering.coordinates import box_areas, clip_boxes
 from streamseg._structures.cloud import Camera, Cloud
 from streamseg._structures.instances import Instances, Instances3d
 from streamseg._structures.sample import Sample
-from streamseg._typing import Array
+from streamseg._typing import Array, Shape
 
 
 def decode_cloud(
@@ -42,34 +47,73 @@ def decode_cloud(
 
 
 class KittiReading(NamedTuple):
-    """`folder` holds `calib`, `image_2` and perhaps `label_2`."""
-
-    folder: str
     class_names: tuple[str, ...]
-    has_labels: bool
     reads_image: bool
 
 
-def decode_kitti(
-    reading: KittiReading, _label: object, _coding: object, sample: Sample, options: DecodeOptions
-) -> Sample:
-    def beside(kind: str, suffix: str) -> str:
-        return os.path.join(reading.folder, kind, sample.key + suffix)
+class KittiFiles(NamedTuple):
+    """Those beside a frame's points."""
 
-    sample = decode_cloud(PointOptions(origin=(0.0, 0.0, 0.0)), None, None, sample, options)
-    lidar_to_camera, projection = kitti.read_calibration(beside("calib", ".txt"))
-    image_path = next(filter(os.path.exists, (beside("image_2", suffix) for suffix in (".png", ".jpg"))), None)
-    if reading.reads_image:
-        sample = with_image(sample._with(_path=image_path or beside("image_2", ".png")), options)[0]._with(
-            _path=sample.path
+    calibration: str
+    image: str | None
+    objects: str | None
+
+
+class KittiListing(Listing):
+    def __init__(self, scans: FileListing, folder: str, reading: KittiReading, has_labels: bool) -> None:
+        """`folder` holds `calib`, and perhaps `image_2` and `label_2`."""
+        self._scans, self._folder, self._has_labels = scans, folder, has_labels
+        self.is_remote, self.reader = scans.is_remote, partial(_listed_frame, reading)
+        images = os.path.join(folder, "image_2")
+        present, lacking = set(walk(images) if isdir(images) else ()), ".png" if reading.reads_image else ""
+        keys = (scans.record(index)[0] for index in range(len(scans)))
+        self._image_endings = Strings(
+            next((e for e in (".png", ".jpg") if key + e in present), lacking) for key in keys
         )
+
+    def __len__(self) -> int:
+        return len(self._scans)
+
+    def record(self, index: int) -> tuple[str, str, KittiFiles]:
+        (key, path, _), ending = self._scans.record(index), self._image_endings[index]
+        calibration, image, objects = (
+            os.path.join(self._folder, kind, key) for kind in ("calib", "image_2", "label_2")
+        )
+        return (
+            key,
+            path,
+            KittiFiles(
+                f"{calibration}.txt", image + ending if ending else None, f"{objects}.txt" if self._has_labels else None
+            ),
+        )
+
+    def files(self, record: tuple[str, str, KittiFiles]) -> list[str]:
+        return [record[1], *filter(None, record[2])]
+
+    def shape(self, index: int) -> Shape:
+        return self._scans.shape(index)
+
+    def _digest(self) -> str:
+        return self._scans.digest
+
+
+def _listed_frame(reading: KittiReading, record: tuple[str, str, KittiFiles]) -> Sample:
+    return Sample._of(_key=record[0], _path=record[1], _decoder=partial(decode_kitti, reading, record[2]))
+
+
+def decode_kitti(reading: KittiReading, files: KittiFiles, sample: Sample, options: DecodeOptions) -> Sample:
+    sample = decode_cloud(PointOptions(origin=(0.0, 0.0, 0.0)), None, None, sample, options)
+    lidar_to_camera, projection = kitti.read_calibration(files.calibration)
+    image_path = files.image
+    if reading.reads_image:
+        sample = with_image(sample._with(_path=image_path), options)[0]._with(_path=sample.path)
     shape = sample._geometry.shape if sample._geometry else None if image_path is None else read_shape(image_path)
     cloud = sample._movable_cloud()
     frame = cloud.frame._replace(camera=Camera(lidar_to_camera, projection, shape), class_names=reading.class_names)
-    if not reading.has_labels:
+    if files.objects is None:
         return sample._with_cloud(cloud._replace(frame=frame))
 
-    objects, names = kitti.read_objects(beside("label_2", ".txt")), [name.lower() for name in reading.class_names]
+    objects, names = kitti.read_objects(files.objects), [name.lower() for name in reading.class_names]
     labels = np.array([names.index(name.lower()) if name.lower() in names else -1 for name in objects.names], np.int64)
     boxes, values, is_wanted = objects.lidar_boxes(lidar_to_camera), objects.values, labels >= 0
     details = {"truncation": values[:, 0].astype(np.float32), "occlusion": values[:, 1].astype(np.int64)}

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamseg._formats.images import read_shape
 from streamseg._formats.labels import LabelCoding
+from streamseg._formats.storage import is_url
 from streamseg._listings.decoding import decode_pair
 from streamseg._listings.listing import Listing
 from streamseg._listings.strings import Strings
@@ -24,6 +25,7 @@ class Column:
         self._codes = np.fromiter((codes.setdefault(ending, len(codes)) for ending in endings), np.uint32)
         self._endings = list(codes)
         self._prefix = os.path.join(folder, "")
+        self.is_remote = is_url(folder)
 
     def path(self, index: int, key: str) -> str:
         return self._prefix + key + self._endings[self._codes.item(index)]
@@ -41,6 +43,7 @@ class FileListing(Listing):
         self._keys = keys
         self._images = images
         self._labels = labels
+        self.is_remote = images.is_remote or (labels is not None and labels.column.is_remote)
         self.reader: Callable[[tuple[str, str, str | None]], Sample] = partial(
             _listed, decode_pair, labels and labels.coding
         )
@@ -63,6 +66,9 @@ class FileListing(Listing):
         key, labels = self._keys[index], self._labels
         label_path = None if labels is None else labels.column.path(index, labels.stems.get(index, key))
         return key, self._images.path(index, key), label_path
+
+    def files(self, record: tuple[str, str, str | None]) -> list[str]:
+        return list(filter(None, record[1:]))
 
     def shape(self, index: int) -> Shape:
         return read_shape(self.record(index)[1])

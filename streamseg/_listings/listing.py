@@ -1,7 +1,7 @@
 """What every indexed source provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from streamseg._errors import DataError
+from streamseg._formats.storage import read_bytes, stamp
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
 _CHUNK = 256
 _HEADER_READERS = 8
+_REMOTE_CHUNK, _REMOTE_HEADER_READERS = 4, 64
+_LARGEST_FETCHED = 32 << 20
+"""A larger file may be read a window at a time."""
 
 
 class Listing(ABC):
@@ -24,6 +28,8 @@ class Listing(ABC):
     """
 
     reader: Callable[[Any], Sample]
+    is_remote = False
+    """Whether any of its files is behind a URL. Only then are they fetched ahead."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -31,6 +37,14 @@ class Listing(ABC):
     @abstractmethod
     def record(self, index: int) -> Any:
         """A small picklable value that `reader` turns into the sample. It reads no file."""
+
+    def files(self, record: Any) -> Sequence[str]:
+        """The files that decoding this sample reads whole. Leaving one out only costs time."""
+        return ()
+
+    def fetch(self, record: Any) -> dict[str, bytes]:
+        """Those files' bytes by path, got ahead of the workers."""
+        return {path: read_bytes(path) for path in self.files(record) if stamp(path)[0] <= _LARGEST_FETCHED}
 
     @abstractmethod
     def shape(self, index: int) -> Shape:
@@ -47,11 +61,13 @@ class Listing(ABC):
                 return 1.0
             return width / height
 
-        def ratios(first: int) -> list[float]:
-            return [ratio(index) for index in range(first, min(first + _CHUNK, len(self)))]
+        chunk, readers = (_REMOTE_CHUNK, _REMOTE_HEADER_READERS) if self.is_remote else (_CHUNK, _HEADER_READERS)
 
-        with ThreadPoolExecutor(_HEADER_READERS) as pool:
-            return np.concatenate(list(pool.map(ratios, range(0, len(self), _CHUNK))))
+        def ratios(first: int) -> list[float]:
+            return [ratio(index) for index in range(first, min(first + chunk, len(self)))]
+
+        with ThreadPoolExecutor(readers) as pool:
+            return np.concatenate(list(pool.map(ratios, range(0, len(self), chunk))))
 
     @abstractmethod
     def _digest(self) -> str: ...

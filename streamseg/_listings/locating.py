@@ -5,7 +5,7 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from streamseg._errors import DataError, some_of
-from streamseg._formats.storage import walk
+from streamseg._formats.storage import can_list, is_junk, walk
 from streamseg._listings.pairing import fold
 
 
@@ -14,7 +14,8 @@ class FileFinder:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self._names = set(walk(folder))
+        self._can_list = can_list(folder)
+        self._names = set(walk(folder) if self._can_list else ())
 
     @cached_property
     def _by_base_name(self) -> dict[str, list[str]]:
@@ -31,6 +32,8 @@ class FileFinder:
         """The relative path of the one file whose path ends most like `written`."""
         if written in self._names:
             return written
+        if not self._can_list:  # so the name is taken at its word
+            return None if is_junk(written) or written.startswith("/") else written
         for form in (written, unquote(written)):
             parts = [part for part in fold(form.strip()).replace("\\", "/").split("/") if part not in ("", ".", "..")]
             overlaps = {name: self._overlap(parts, name) for name in self._by_base_name.get("".join(parts[-1:]), ())}

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.labels import LabelCoding
-from streamseg._formats.storage import walk
+from streamseg._formats.storage import can_list, is_junk, realpath, walk
 from streamseg._formats.text import read_lines
 from streamseg._listings.files import Column, FileListing, LabelFiles
 from streamseg._listings.strings import Strings
@@ -86,7 +86,7 @@ class Folders(NamedTuple):
 
 def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, orphans: Orphans) -> FileListing:
     """Pairs sorted by key, or in the order of the `split` file."""
-    images, labels = _sides(folders)
+    images, labels = _sides(folders, split)
     keys = sorted(images.endings) if split is None else _split_stems(split, images, labels)
     found = [labels.find(key) for key in keys]
     # A label that is some image's exact match is not also another image's loose one.
@@ -118,7 +118,9 @@ def list_unlabelled(folder: str, suffixes: Sequence[str], split: str | None = No
     return FileListing(Strings(keys), Column(folder, map(images.ending, keys)))
 
 
-def _sides(folders: Folders) -> tuple[Side, Side]:
+def _sides(folders: Folders, split: str | None) -> tuple[Side, Side]:
+    if split is not None and not (can_list(folders.images) and can_list(folders.labels)):
+        return _unlisted_sides(folders, split)
     images = _own_files(folders.images, folders.image_suffixes, folders.labels, folders.label_suffixes)
     labels = _own_files(folders.labels, folders.label_suffixes, folders.images, folders.image_suffixes)
     return (
@@ -127,9 +129,23 @@ def _sides(folders: Folders) -> tuple[Side, Side]:
     )
 
 
+def _unlisted_sides(folders: Folders, split: str) -> tuple[Side, Side]:
+    """Where nothing can be listed, the split file and the suffixes say which files there are."""
+    if len(folders.image_suffixes) > 1 or len(folders.label_suffixes) > 1:
+        raise DataError(folders.images, "HTTP cannot list a folder; give one image_suffix= and one label_suffix=")
+    (image_ending,), (label_ending,) = folders.image_suffixes, folders.label_suffixes
+    stems = {line.removesuffix(image_ending) for _, line in read_lines(split) if not (line[0] in "#/" or is_junk(line))}
+    if not stems:
+        raise DataError(split, "expected one name a line, found none")
+    return (
+        Side("image", folders.images, [image_ending], (stem + image_ending for stem in stems)),
+        Side("label", folders.labels, [label_ending], (stem + label_ending for stem in stems)),
+    )
+
+
 def _own_files(folder: str, suffixes: Sequence[str], other: str, other_suffixes: Sequence[str]) -> Iterator[str]:
     """The files of one side, when the other side may lie in a subfolder or in the same folder."""
-    real, other_real = os.path.realpath(folder), os.path.realpath(other)
+    real, other_real = realpath(folder), realpath(other)
     if real != other_real:
         inside = os.path.relpath(other_real, real).replace(os.sep, "/") + "/" if other_real.startswith(real) else "/"
         yield from (name for name in walk(folder) if not name.startswith(inside))
@@ -152,7 +168,7 @@ def _split_stems(split: str, images: Side, labels: Side | None) -> list[str]:
         stem = next(filter(None, (images.find(name) for name in _readings(line, images))), None)
         if stem is None and line.startswith("#"):
             continue
-        if stem and os.path.isabs(line) and os.path.isfile(line) and not os.path.samefile(line, images.path(stem)):
+        if stem and os.path.isabs(line) and _is_another_file(line, images.path(stem)):
             raise DataError(split, f"line {number} names {line}, which is not in {images.folder}; check the folders")
         for side, found in ((images, stem), (labels, stem and labels and labels.find(stem))):
             if side is not None and found is None:
@@ -168,6 +184,10 @@ def _split_stems(split: str, images: Side, labels: Side | None) -> list[str]:
     if repeated:
         warn(f"{split}: names listed more than once are used once: {some_of(repeated)}")
     return list(first_lines)
+
+
+def _is_another_file(named: str, found: str) -> bool:
+    return os.path.isfile(named) and os.path.isfile(found) and not os.path.samefile(named, found)
 
 
 def _readings(line: str, images: Side) -> Iterator[str]:

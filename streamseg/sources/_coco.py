@@ -11,7 +11,7 @@ from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.annotations import Annotations
 from streamseg._formats.coco import CocoFile
 from streamseg._formats.coco import mirror_order as order_by_names
-from streamseg._formats.storage import existing_folder
+from streamseg._formats.storage import absolute, existing_folder
 from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
 from streamseg._listings.files import FileListing
 from streamseg._listings.locating import FileFinder
@@ -96,7 +96,7 @@ def _checked_order(file: CocoFile, given: Sequence[int] | None) -> tuple[int, ..
 def _open(images: PathLike, annotations: PathLike, crowd: Crowd, contiguous_ids: bool) -> tuple[str, CocoFile]:
     option("crowd", crowd, ("drop", "keep"))
     flag("contiguous_ids", contiguous_ids)
-    return existing_folder(images), CocoFile(os.path.abspath(os.path.expanduser(annotations)))
+    return existing_folder(images), CocoFile(absolute(annotations))
 
 
 def _pipe(

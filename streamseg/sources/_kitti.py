@@ -8,8 +8,8 @@ from streamseg._arguments import flag
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import PointOptions
-from streamseg._formats.storage import existing_folder, walk
-from streamseg._listings.clouds import KittiReading, decode_cloud, decode_kitti
+from streamseg._formats.storage import absolute, existing_folder, is_url, isdir, isfile, listdir, walk
+from streamseg._listings.clouds import KittiListing, KittiReading, decode_cloud
 from streamseg._listings.files import Column, FileListing, LabelFiles
 from streamseg._listings.pairing import list_unlabelled
 from streamseg._listings.strings import Strings
@@ -68,7 +68,9 @@ def kitti(
     folder = find_root(root, part, ("object", "kitti"))
     listed = None
     if split not in ("training", "testing"):
-        listed = next(filter(os.path.isfile, (os.path.join(folder, "ImageSets", f"{split}.txt"), split)), None)
+        own = absolute(split)
+        split = own if is_url(split) else split  # without its credentials
+        listed = next(filter(isfile, (os.path.join(folder, "ImageSets", f"{split}.txt"), own)), None)
         if listed is None and split != "test":
             raise DataError(
                 os.path.join(folder, "ImageSets", f"{split}.txt"), "there is no such list; 'training' takes all"
@@ -77,11 +79,10 @@ def kitti(
     for kind in ("calib", *["label_2"] * (part == "training")):
         existing_folder(os.path.join(base, kind), "unpack that download beside velodyne")
     listing = list_unlabelled(existing_folder(os.path.join(base, "velodyne")), [".bin"], listed)
-    reading = KittiReading(base, tuple(class_names), part == "training", flag("image", image))
+    reading = KittiReading(tuple(class_names), flag("image", image))
     classes = numbered_classes(dict(enumerate(class_names)))
-    return listed_pipe(
-        listing.decoded_by(partial(decode_kitti, reading), None), f"kitti({folder!r}, {split!r})", classes
-    )
+    frames = KittiListing(listing, base, reading, has_labels=part == "training")
+    return listed_pipe(frames, f"kitti({folder!r}, {split!r})", classes)
 
 
 def semantic_kitti(root: PathLike, split: str | Sequence[int] = "train", *, learning_map: bool = True) -> Pipe[Sample]:
@@ -99,7 +100,7 @@ def semantic_kitti(root: PathLike, split: str | Sequence[int] = "train", *, lear
     if not numbers or isinstance(numbers, int):
         raise ValueError(f"split must be one of {', '.join(_SEQUENCES)}, or sequence numbers, got {split!r}")
     wanted = [f"{int(number):02}" for number in numbers]
-    present = [name for name in dict.fromkeys(wanted) if os.path.isdir(os.path.join(folder, name, "velodyne"))]
+    present = [name for name in dict.fromkeys(wanted) if isdir(os.path.join(folder, name, "velodyne"))]
     keys = [
         f"{name}/velodyne/{file[:-4]}"
         for name in present
@@ -107,7 +108,7 @@ def semantic_kitti(root: PathLike, split: str | Sequence[int] = "train", *, lear
         if file.endswith(".bin")
     ]
     if not keys:
-        raise DataError(folder, f"expected scans in {some_of(wanted)}, found {some_of(sorted(os.listdir(folder)), 6)}")
+        raise DataError(folder, f"expected scans in {some_of(wanted)}, found {some_of(sorted(listdir(folder)), 6)}")
     if missing := sorted(set(wanted) - set(present)):
         warn(f"{folder} lacks the sequences {some_of(missing, 11)}")
     stored = list(_LEARNING_CLASSES.values())
@@ -118,9 +119,7 @@ def semantic_kitti(root: PathLike, split: str | Sequence[int] = "train", *, lear
     else:
         coding, classes = LabelCoding(None, 0), Classes(max(ids) + 1, ignore_index=0)
     labels = None
-    if all(
-        int(name) in _SEQUENCES["trainval"] or os.path.isdir(os.path.join(folder, name, "labels")) for name in present
-    ):
+    if all(int(name) in _SEQUENCES["trainval"] or isdir(os.path.join(folder, name, "labels")) for name in present):
         stems = {index: key.replace("/velodyne/", "/labels/") for index, key in enumerate(keys)}
         labels = LabelFiles(Column(folder, (".label" for _ in keys)), coding, stems)
     listing = FileListing(Strings(keys), Column(folder, (".bin" for _ in keys)), labels)

@@ -8,7 +8,7 @@ from importlib import resources
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.labels import LabelCoding
-from streamseg._formats.storage import existing_folder, walk
+from streamseg._formats.storage import existing_folder, isdir, listdir, walk
 from streamseg._listings.pairing import Folders, list_unlabelled, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.classes import Classes
@@ -98,16 +98,16 @@ def find_root(root: PathLike, landmark: str, subfolders: Iterable[str]) -> str:
     """`root`, or the usual folder below it, whichever holds `landmark`."""
     folder = existing_folder(root)
     for candidate in (folder, *(os.path.join(folder, name) for name in subfolders)):
-        if os.path.isdir(os.path.join(candidate, landmark)):
+        if isdir(os.path.join(candidate, landmark)):
             return candidate
-    found = some_of(sorted(os.listdir(folder)), 6) or "nothing"
+    found = some_of(sorted(listdir(folder)), 6) or "nothing"
     raise DataError(folder, f"expected a folder named {landmark} in it, found {found}; give the data set's own folder")
 
 
 def find_split(folder: str, split: str, aliases: dict[str, str], suffix: str = "") -> str:
     if not isinstance(split, str):
         raise TypeError(f"split must be a name such as {next(iter(aliases.values()))!r}, got {split!r}")
-    names = (name for name in os.listdir(folder) if name.endswith(suffix) and not name.startswith("."))
+    names = (name for name in listdir(folder) if name.endswith(suffix) and not name.startswith("."))
     present = sorted(name.removesuffix(suffix) for name in names)
     for name in (split, aliases.get(split)):
         if name in present:

@@ -7,7 +7,7 @@ from functools import partial
 from streamseg._arguments import integer, numbers
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import POINT_SUFFIXES, XYZ, PointOptions, default_columns
-from streamseg._formats.storage import existing_folder, walk
+from streamseg._formats.storage import absolute, can_list, existing_folder, isdir, isfile, walk
 from streamseg._listings.clouds import decode_cloud
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, pair_files
@@ -51,11 +51,11 @@ def point_clouds(
     reading = PointOptions(_column_names(columns), label_column and label_column.lower(), shift)
     classes = checked_classes(num_classes, None, None, ignore_index)
     coding = LabelCoding(classes.number, classes.ignore_index, label_map=checked_label_map(label_map, classes))
-    path = os.path.abspath(os.path.expanduser(path))
+    path = absolute(path)
     if labels is not None:
         folders = Folders(existing_folder(path), existing_folder(labels), POINT_SUFFIXES, [".npy", ".label"])
         listing = pair_files(folders, coding, None, "warn")
-    elif os.path.isfile(path):
+    elif not (can_list(path) and isdir(path)) and isfile(path):
         listing = FileListing.of_names(os.path.dirname(path), [os.path.basename(path)])
     else:
         names = sorted(name for name in walk(existing_folder(path)) if name.lower().endswith(POINT_SUFFIXES))

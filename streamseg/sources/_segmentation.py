@@ -1,6 +1,5 @@
 """Any folder of images beside a folder of label maps."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
@@ -9,7 +8,7 @@ from streamseg._errors import warn
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.png import stored_palette
-from streamseg._formats.storage import existing_folder
+from streamseg._formats.storage import absolute, existing_folder, overlapped
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, Orphans, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
@@ -65,7 +64,7 @@ def segmentation(
     coding = LabelCoding(classes.number, classes.ignore_index, reduce_zero_label, mapping, colors)
     suffixes = _suffixes("image_suffix", image_suffix), _suffixes("label_suffix", label_suffix)
     folders = Folders(existing_folder(images), existing_folder(labels), *suffixes)
-    listing = pair_files(folders, coding, None if split is None else os.path.expanduser(split), orphans)
+    listing = pair_files(folders, coding, None if split is None else absolute(split), orphans)
     if colors is None:
         _warn_of_differing_palettes(listing)
     return listed_pipe(listing, f"segmentation({folders.images!r}, {folders.labels!r})", classes)
@@ -74,9 +73,9 @@ def segmentation(
 def _warn_of_differing_palettes(listing: FileListing) -> None:
     """An optimiser gives each colour-coded PNG a palette of its own, whose indices are no class ids."""
     firsts: dict[bytes, tuple[int, str]] = {}
-    for number in range(0, len(listing), max(len(listing) // _PALETTES_COMPARED, 1)):
-        path = str(listing.record(number)[2])
-        triples = stored_palette(path) or b""
+    paths = [str(listing.record(n)[2]) for n in range(0, len(listing), max(len(listing) // _PALETTES_COMPARED, 1))]
+    palettes = overlapped(lambda path: stored_palette(path) or b"", paths, paths[0])
+    for path, triples in zip(paths, palettes, strict=True):
         colors = [triples[at : at + 3] for at in range(0, len(triples), 3)]
         for index, color in enumerate(colors):
             first, other = firsts.setdefault(color, (index, path)) if colors.count(color) == 1 else (index, path)

@@ -10,7 +10,7 @@ from streamseg._arguments import option
 from streamseg._errors import DataError, some_of
 from streamseg._formats.annotations import Annotations
 from streamseg._formats.images import IMAGE_SUFFIXES
-from streamseg._formats.storage import existing_folder
+from streamseg._formats.storage import existing_folder, overlapped
 from streamseg._formats.voc import read_voc_xml
 from streamseg._listings.annotated import AnnotatedListing, Reading
 from streamseg._listings.pairing import Folders, fold, pair_files
@@ -60,9 +60,9 @@ def voc_detection(
     files = pair_files(folders, None, listed, "warn")
 
     shapes, rows = [], []
-    for owner in range(len(files)):
-        path = str(files.record(owner)[2])
-        shape, objects = read_voc_xml(path)
+    paths = [str(files.record(owner)[2]) for owner in range(len(files))]
+    for owner, (shape, objects) in enumerate(overlapped(read_voc_xml, paths, folder)):
+        path = paths[owner]
         if unknown := sorted({found.name for found in objects if fold(found.name) not in labels}):
             raise DataError(path, f"the class {some_of(unknown)} is not one of {some_of(names)}; give class_names=")
         shapes.append(shape)

@@ -8,7 +8,20 @@ import numpy as np
 from streamseg._arguments import flag
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.images import IMAGE_SUFFIXES
-from streamseg._formats.storage import existing_folder, walk
+from streamseg._formats.storage import (
+    absolute,
+    existing_folder,
+    exists,
+    holding,
+    is_url,
+    isdir,
+    isfile,
+    listdir,
+    normpath,
+    overlapped,
+    read_bytes,
+    walk,
+)
 from streamseg._formats.text import read_lines
 from streamseg._formats.yolo import Settings, read_labels, read_settings
 from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
@@ -39,7 +52,7 @@ def yolo(path: PathLike, split: str = "train", *, masks: bool = False) -> Pipe[S
     if not isinstance(split, str):
         raise TypeError(f"split must be a name such as 'train', got {split!r}")
     splits = [split, *sorted(name for names in _SPLIT_NAMES if split in names for name in names)]
-    path = os.path.abspath(os.path.expanduser(path))
+    path = absolute(path)
     if (config := _find_yaml(path)) is None:
         settings, places = _without_yaml(path, splits)
     else:
@@ -49,7 +62,11 @@ def yolo(path: PathLike, split: str = "train", *, masks: bool = False) -> Pipe[S
     if not paths:
         raise DataError(places[0], "expected image files, found none")
     root = os.path.commonpath([os.path.dirname(image) for image in paths])
-    objects = read_labels(_label_files(paths, places, "test" in splits), settings, masks)
+    root = root.replace(":/", "://", 1) if is_url(paths[0]) else root
+    labels = _label_files(paths, places, "test" in splits)
+    far = [label for label in labels if label and is_url(label)]
+    with holding(dict(zip(far, overlapped(read_bytes, far, root), strict=True))):
+        objects = read_labels(labels, settings, masks)
     check_outlines(objects, path)
     if settings.keypoint_shape and not settings.mirror_order:
         warn(f"{config} has no flip_idx, so a flip will not swap left and right keypoints; add one")
@@ -61,9 +78,9 @@ def yolo(path: PathLike, split: str = "train", *, masks: bool = False) -> Pipe[S
 
 
 def _find_yaml(path: str) -> str | None:
-    if os.path.isfile(path):
+    if not isdir(path) and isfile(path):
         return path
-    names = os.listdir(existing_folder(path))
+    names = listdir(existing_folder(path))
     found = sorted(name for name in names if name.lower().endswith((".yaml", ".yml")) and not name.startswith("."))
     if len(found) > 1:
         raise DataError(path, f"expected one YAML file, found {some_of(found)}; give the one that you mean")
@@ -73,12 +90,12 @@ def _find_yaml(path: str) -> str | None:
 def _without_yaml(folder: str, splits: list[str]) -> tuple[Settings, list[str]]:
     places = [os.path.join(folder, *parts) for split in splits for parts in (("images", split), (split, "images"))]
     images = os.path.join(folder, "images")
-    if not any(os.path.isdir(os.path.join(images, name)) for names in _SPLIT_NAMES for name in names):
+    if not any(isdir(os.path.join(images, name)) for names in _SPLIT_NAMES for name in names):
         places += [images] if "train" in splits else []  # else validation would read the training images
-    if (place := next(filter(os.path.isdir, places), None)) is None:
+    if (place := next(filter(isdir, places), None)) is None:
         raise DataError(folder, f"expected a YAML file, images/{splits[0]} or {splits[0]}/images, found none of them")
     lists = (os.path.join(at, "classes.txt") for at in (folder, os.path.join(folder, "labels"), _label_folder(place)))
-    listed = next(filter(os.path.isfile, lists), None)
+    listed = next(filter(isfile, lists), None)
     names = None if listed is None else dict(enumerate(line for _, line in read_lines(listed)))
     return Settings({}, names), [place]
 
@@ -94,23 +111,26 @@ def _split_places(config: str, settings: Settings, splits: list[str]) -> list[st
     for entry in (entry.replace("\\", "/") for entry in entries):
         # `path` often names its author's machine, and Roboflow writes "../train/images" for "train/images".
         tries = [os.path.join(home, base.replace("\\", "/"), entry), *_endings(home, entry)]
-        if (place := next(filter(os.path.exists, tries), None)) is None:
-            raise DataError(config, f"{splits[0]} names {os.path.normpath(tries[0])}, which does not exist; correct it")
-        places.append(os.path.normpath(place))
+        if (place := next(filter(exists, tries), None)) is None:
+            raise DataError(config, f"{splits[0]} names {normpath(tries[0])}, which does not exist; correct it")
+        places.append(normpath(place))
     return places
 
 
 def _images(place: str) -> Iterator[str]:
-    if os.path.isdir(place):
+    if isdir(place):
         yield from (os.path.join(place, *n.split("/")) for n in walk(place) if n.lower().endswith(IMAGE_SUFFIXES))
         return
-    for number, line in read_lines(place):
-        home, written = os.path.dirname(place), line.replace("\\", "/")
-        if (
-            image := next(filter(os.path.isfile, (os.path.join(home, written), *_endings(home, written))), None)
-        ) is None:
+    home, lines = os.path.dirname(place), read_lines(place)
+
+    def find(written: str) -> str | None:
+        return next(filter(isfile, (os.path.join(home, written), *_endings(home, written))), None)
+
+    found = overlapped(find, (line.replace("\\", "/") for _, line in lines), place)
+    for (number, line), image in zip(lines, found, strict=True):
+        if image is None:
             raise DataError(place, f"line {number} names {line}, which does not exist; correct or remove it")
-        yield os.path.normpath(image)
+        yield normpath(image)
 
 
 def _endings(home: str, written: str) -> list[str]:
@@ -127,7 +147,7 @@ def _label_folder(folder: str) -> str:
     for at in reversed(range(len(parts))):
         if parts[at].lower() == "images":
             names = (os.sep.join([*parts[:at], name, *parts[at + 1 :]]) for name in ("labels", "Labels"))
-            return next(filter(os.path.isdir, names), folder)
+            return next(filter(isdir, names), folder)
     return folder
 
 
@@ -135,7 +155,7 @@ def _label_files(images: list[str], places: list[str], may_lack_all: bool) -> li
     texts: dict[str, dict[str, str]] = {}
     for folder in {os.path.dirname(image) for image in images}:
         labels = _label_folder(folder)
-        names = (name for name in os.listdir(labels) if name.lower().endswith(".txt") and not name.startswith("."))
+        names = (name for name in listdir(labels) if name.lower().endswith(".txt") and not name.startswith("."))
         texts[folder] = {name[:-4]: os.path.join(labels, name) for name in names if name not in _NOT_LABELS}
     folded = {folder: {fold(stem): path for stem, path in paths.items()} for folder, paths in texts.items()}
     stems = ((os.path.dirname(image), os.path.splitext(os.path.basename(image))[0]) for image in images)
@@ -147,6 +167,6 @@ def _label_files(images: list[str], places: list[str], may_lack_all: bool) -> li
     if not owners and not may_lack_all:
         raise DataError(places[0], "no image has a label file; expected .txt files in the matching `labels` folder")
     unused = sorted(path for paths in texts.values() for path in paths.values() if path not in owners)
-    if unused and all(map(os.path.isdir, places)):
+    if unused and all(map(isdir, places)):
         warn(f"{len(unused)} label file(s) have no image of the same name and are left out: {some_of(unused)}")
     return found

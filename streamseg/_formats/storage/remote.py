@@ -49,7 +49,9 @@ class Store:
             options["config_kwargs"] = defaults | own.get("config_kwargs", {})
             options |= {"key": login[0], "secret": login[1]} if login else {}
         elif self._is_http:
-            self._headers = {"Authorization": f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"} if login else {}
+            self._headers = (
+                {"Authorization": f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"} if login else {}
+            )
             options |= {"encoded": True, "headers": own.get("headers", {}) | self._headers}
         elif login:
             options |= {"username": login[0], "password": login[1]}

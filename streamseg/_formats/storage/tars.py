@@ -70,7 +70,10 @@ def is_listed_text(name: str, size: int) -> bool:
 def tar_index(archive: str) -> TarIndex:
     """The index beside the file if it fits, or else one that is built once and kept in the node's cache."""
     size, version = plain_stamp(archive)
-    cache, key = DiskCache(os.path.join(settings.cache_folder(), "indexes"), _INDEX_CACHE_BYTES), f"{archive}\0{version}"
+    cache, key = (
+        DiskCache(os.path.join(settings.cache_folder(), "indexes"), _INDEX_CACHE_BYTES),
+        f"{archive}\0{version}",
+    )
     with suppress(DataError):
         if index := _decoded(read_range(archive + INDEX_SUFFIX), size):
             return index
@@ -83,7 +86,7 @@ def tar_index(archive: str) -> TarIndex:
 def _decoded(data: bytes | memoryview, size: int) -> TarIndex | None:
     try:
         index = msgspec.json.decode(isal_zlib.decompressobj(31).decompress(data, 1 << 30), type=TarIndex)
-    except (isal_zlib.error, msgspec.DecodeError):
+    except (isal_zlib.error, msgspec.DecodeError):  # type: ignore[misc]
         return None
     fits = index.version == INDEX_VERSION and index.size == size and len(index.names) == len(index.members)
     return index if fits else None
@@ -121,7 +124,9 @@ def read_members(archive: str, members: Sequence[TarMember]) -> list[bytes]:
             groups[-1].append(member)
         else:
             groups.append([member])
-    contents = {member: data for group in groups for member, data in zip(group, _read_group(archive, group), strict=True)}
+    contents = {
+        member: data for group in groups for member, data in zip(group, _read_group(archive, group), strict=True)
+    }
     return [contents[member] for member in members]
 
 
@@ -192,7 +197,7 @@ def _opened(archive: str, file: Any, mode: Any) -> Iterator[Any]:
             yield tar
     except ConnectionError:
         raise
-    except (tarfile.TarError, EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError) as error:
+    except (tarfile.TarError, EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError) as error:  # type: ignore[misc]
         raise DataError(archive, f"expected a whole tar file, but it is damaged or cut short ({error})") from error
 
 

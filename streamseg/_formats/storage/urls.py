@@ -87,7 +87,9 @@ def credentials(used_in: bytes | None = None) -> tuple[dict[str, str], dict[str,
     """For another process to `adopt`: all, or those of the hosts that a pickle names."""
 
     def needed(table: dict[str, str]) -> dict[str, str]:
-        return {at: value for at, value in table.items() if used_in is None or at.partition("://")[2].encode() in used_in}
+        return {
+            at: value for at, value in table.items() if used_in is None or at.partition("://")[2].encode() in used_in
+        }
 
     return needed(logins), needed(queries)
 
