@@ -206,7 +206,7 @@ def test_every_stock_config_translates_and_lists_the_same_files(tmp_path, monkey
             save(Path(part.img_dir, part.img_infos[0]["filename"]), noise(8, 8, 3))
             save(Path(part.ann_dir, part.img_infos[0]["ann"]["seg_map"]), np.ones((8, 8), np.uint8))
         pipe = from_mmseg(config)
-        assert pipe.num_classes == len(dataset.CLASSES)
+        assert list(pipe.class_names) == [name.strip() for name in dataset.CLASSES]
         assert pipe[0].extras["mmseg"]["reduce_zero_label"] == (
             config.pipeline[1].get("reduce_zero_label", False)
             if "Load" in config.pipeline[1].type

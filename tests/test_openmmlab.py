@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 import sys
 from collections import Counter
 from functools import partial
@@ -65,7 +66,7 @@ def step(name, **arguments):
         (0, [], {"ann_dir": None}, "needs ann_dir"),
         (0, [], {"ann_dir": ["a", "b"], "split": ["a", "b", "c"]}, "equally long"),
         (0, [], {"type": "PascalVOCDataset", "classes": ["cat", "lion"]}, "'lion'"),
-        (0, [], {"type": "LoveDADataset", "classes": ["road"]}, "cannot honour classes"),
+        (0, [], {"type": "LoveDADataset", "classes": ["road", "rail"]}, "lack 'rail'"),
         (1, [step("Resize", scale=(9, 9), interpolation="bicubic")], {}, "interpolation='bicubic'"),
         (1, [step("RandomResize", scale=(9, 9), ratio_range=(1, 2), blur=1)], {}, "the argument 'blur'"),
         (1, [step("RandomFlip", prob=0.5, swap_seg_labels=[(1, 2)])], {}, "swap_seg_labels"),
@@ -131,6 +132,13 @@ def test_lists_indices_and_repeats(config, tmp_path):
     assert [keys(config(1, indices=indices)) for indices in (2, -2, [2, 0])] == ["ab", "bc", "ca"]
     assert keys(step("RepeatDataset", times=2, dataset=config(0))) == "abcabc"
     assert keys(config(0, ann_dir=None, split="names.txt", pipeline=[LOAD])) == "ca"
+
+
+def test_the_root_may_be_an_archive(config, tmp_path, tmp_path_factory):
+    archive = shutil.make_archive(tmp_path_factory.mktemp("packed") / "set", "zip", tmp_path)
+    packed, plain = (to_mmseg(from_mmseg(config(0, data_root=root)).batch(3)[0]) for root in (archive, tmp_path))
+    assert torch.equal(packed["gt_semantic_seg"], plain["gt_semantic_seg"])
+    assert [meta["ori_filename"] for meta in packed["img_metas"]] == ["a.png", "b.png", "c.png"]
 
 
 def test_scopes_classes_and_json_lists_are_understood(config):

@@ -2,22 +2,24 @@
 
 import dataclasses
 import hashlib
+import json
 import os
 from collections.abc import Mapping, Sequence
+from importlib import resources
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamseg._arguments import flag, integer
 from streamseg._errors import DataError, some_of
-from streamseg._formats.storage import existing_folder, walk
+from streamseg._formats.storage import absolute, existing_folder, is_url, walk
 from streamseg._formats.text import read_lines
 from streamseg._listings.pairing import list_unlabelled
 from streamseg._loading.streams import Planned
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._plan.order import Order
 from streamseg._structures.classes import Classes
-from streamseg._typing import Array
+from streamseg._typing import Array, PathLike
 from streamseg.interop._mmseg_config import LOCAL_FILES, Config, as_list, call_with, only, type_of, within
 from streamseg.interop._mmseg_pipeline import Context, Samples, flattened, moves_pixels, translate
 from streamseg.interop._mmseg_steps import MmsegLoad
@@ -26,40 +28,40 @@ from streamseg.sources._named import _CITYSCAPES_LABEL_IDS, named_classes
 
 
 class _Kind(NamedTuple):
-    classes: str | int | None
-    """One of our class tables, or just their number."""
     img_suffix: str = ".jpg"
     seg_map_suffix: str = ".png"
     reduce_zero_label: bool = False
+    table: str | None = None
+    """Our own table of its classes, if there is one."""
 
 
 _TRAIN_IDS = "_gtFine_labelTrainIds.png"
 _KINDS = {
-    "CustomDataset": _Kind(None),
-    "BaseSegDataset": _Kind(None),
-    "ADE20KDataset": _Kind("ade20k", reduce_zero_label=True),
-    "CityscapesDataset": _Kind("cityscapes", "_leftImg8bit.png", _TRAIN_IDS),
-    "PascalVOCDataset": _Kind("voc"),
-    "BDD100KDataset": _Kind("cityscapes"),
-    "ChaseDB1Dataset": _Kind(2, ".png", "_1stHO.png"),
-    "COCOStuffDataset": _Kind(171, ".jpg", "_labelTrainIds.png"),
-    "DarkZurichDataset": _Kind("cityscapes", "_rgb_anon.png", "_gt_labelTrainIds.png"),
-    "DRIVEDataset": _Kind(2, ".png", "_manual1.png"),
-    "FaceOccludedDataset": _Kind(2),
-    "HRFDataset": _Kind(2, ".png"),
-    "iSAIDDataset": _Kind(16, ".png", "_instance_color_RGB.png"),
-    "ISPRSDataset": _Kind(6, ".png", reduce_zero_label=True),
-    "LIPDataset": _Kind(20),
-    "LoveDADataset": _Kind(7, ".png", reduce_zero_label=True),
-    "MapillaryDataset_v1": _Kind(66),
-    "MapillaryDataset_v2": _Kind(124),
-    "NightDrivingDataset": _Kind("cityscapes", "_leftImg8bit.png", "_gtCoarse_labelTrainIds.png"),
-    "PascalContextDataset": _Kind(60),
-    "PascalContextDataset59": _Kind(59, reduce_zero_label=True),
-    "PotsdamDataset": _Kind(6, ".png", reduce_zero_label=True),
-    "REFUGEDataset": _Kind(3, ".png"),
-    "STAREDataset": _Kind(2, ".png", ".ah.png"),
-    "SynapseDataset": _Kind(9),
+    "CustomDataset": _Kind(),
+    "BaseSegDataset": _Kind(),
+    "ADE20KDataset": _Kind(reduce_zero_label=True, table="ade20k"),
+    "CityscapesDataset": _Kind("_leftImg8bit.png", _TRAIN_IDS, table="cityscapes"),
+    "PascalVOCDataset": _Kind(table="voc"),
+    "BDD100KDataset": _Kind(table="cityscapes"),
+    "ChaseDB1Dataset": _Kind(".png", "_1stHO.png"),
+    "COCOStuffDataset": _Kind(".jpg", "_labelTrainIds.png"),
+    "DarkZurichDataset": _Kind("_rgb_anon.png", "_gt_labelTrainIds.png", table="cityscapes"),
+    "DRIVEDataset": _Kind(".png", "_manual1.png"),
+    "FaceOccludedDataset": _Kind(),
+    "HRFDataset": _Kind(".png"),
+    "iSAIDDataset": _Kind(".png", "_instance_color_RGB.png"),
+    "ISPRSDataset": _Kind(".png", reduce_zero_label=True),
+    "LIPDataset": _Kind(),
+    "LoveDADataset": _Kind(".png", reduce_zero_label=True),
+    "MapillaryDataset_v1": _Kind(),
+    "MapillaryDataset_v2": _Kind(),
+    "NightDrivingDataset": _Kind("_leftImg8bit.png", "_gtCoarse_labelTrainIds.png", table="cityscapes"),
+    "PascalContextDataset": _Kind(),
+    "PascalContextDataset59": _Kind(reduce_zero_label=True),
+    "PotsdamDataset": _Kind(".png", reduce_zero_label=True),
+    "REFUGEDataset": _Kind(".png"),
+    "STAREDataset": _Kind(".png", ".ah.png"),
+    "SynapseDataset": _Kind(),
 }
 
 
@@ -90,7 +92,7 @@ def from_mmseg(dataset_config: Config | Sequence[Config]) -> Samples:
                 "BaseSegDataset (1.x) with its classes, img_suffix and seg_map_suffix"
             )
         is_0 = "img_dir" in dataset_config or name == "CustomDataset"
-        return call_with(_dataset_0 if is_0 else _dataset_1, dataset_config, _KINDS[name])
+        return call_with(_dataset_0 if is_0 else _dataset_1, dataset_config, name)
 
 
 def _repeat(dataset: Config, times: int, lazy_init: bool = False) -> Samples:
@@ -108,7 +110,7 @@ def _joined(pipes: list[Samples]) -> Samples:
 
 
 def _dataset_0(
-    kind: _Kind,
+    type_name: str,
     img_dir: Any,
     ann_dir: Any = None,
     split: Any = None,
@@ -126,11 +128,11 @@ def _dataset_0(
     if any(len(column) not in (1, count) for column in columns):
         raise ValueError("the lists in img_dir, ann_dir and split must be equally long")
     rows = zip(*(column * (count // len(column)) for column in columns), strict=True)
-    return _joined([call_with(_dataset, shared, "0.x", kind, paths, classes, palette, None) for paths in rows])
+    return _joined([call_with(_dataset, shared, "0.x", type_name, paths, classes, palette, None) for paths in rows])
 
 
 def _dataset_1(
-    kind: _Kind,
+    type_name: str,
     data_prefix: Any = None,
     ann_file: Any = "",
     metainfo: Any = None,
@@ -150,12 +152,12 @@ def _dataset_1(
     if not isinstance(metainfo, Mapping | None):
         raise TypeError(f"metainfo must be a dict with classes and palette, got {metainfo!r:.80}")
     paths, about = (folders["img_path"], folders.get("seg_map_path"), ann_file or None), metainfo or {}
-    return call_with(_dataset, shared, "1.x", kind, paths, about.get("classes"), about.get("palette"), indices)
+    return call_with(_dataset, shared, "1.x", type_name, paths, about.get("classes"), about.get("palette"), indices)
 
 
 def _dataset(
     version: str,
-    kind: _Kind,
+    type_name: str,
     paths: tuple[Any, ...],
     names: Any,
     colors: Any,
@@ -170,7 +172,9 @@ def _dataset(
     test_mode: bool = False,
 ) -> Samples:
     """What the versions share. `paths` are the images' folder, the labels' folder and the list of names."""
-    images, labels, split = (None if path is None else os.path.join(data_root or "", path) for path in paths)
+    images = _located(data_root, paths[0])
+    labels, split = (None if path is None else _located(data_root, path) for path in paths[1:])
+    kind = _KINDS[type_name]
     image_suffix = kind.img_suffix if img_suffix is None else img_suffix
     label_suffix = kind.seg_map_suffix if seg_map_suffix is None else seg_map_suffix
     for name, suffix in (("img_suffix", image_suffix), ("seg_map_suffix", label_suffix)):
@@ -181,16 +185,16 @@ def _dataset(
         loads, moves, reduces = _label_handling(list(flattened(pipeline)), version, reduces)
     if loads and labels is None:
         raise ValueError(f"LoadAnnotations needs {'ann_dir' if version == '0.x' else 'seg_map_path in data_prefix'}")
-    classes, label_map = _classes(kind, names, colors, integer("ignore_index", ignore_index))
+    classes, label_map = _classes(_own_classes(type_name), names, colors, integer("ignore_index", ignore_index))
     if reduces or label_map:
         only("ignore_index", ignore_index, 255, fix="reduce_zero_label and subsets of classes write 255")
 
-    images = existing_folder(images or ".")
+    images = existing_folder(images)
     # 0.x scores against ann_dir even though its test pipelines load no labels.
     if labels is None or (version == "1.x" and not loads):
         labels, pipe = None, listed_pipe(list_unlabelled(images, [image_suffix], split), f"images({images!r})")
     else:
-        labels = existing_folder(labels or ".")
+        labels = existing_folder(labels)
         if label_suffix == _TRAIN_IDS and not reduces and _has_label_ids_only(labels):
             train_ids = {old: label_map.get(new, new) for new, old in enumerate(_CITYSCAPES_LABEL_IDS)}
             label_suffix, label_map = "_gtFine_labelIds.png", dict.fromkeys(range(34), ignore_index) | train_ids
@@ -208,6 +212,10 @@ def _dataset(
     pipe = _in_their_order(Pipe(dataclasses.replace(pipe._program, classes=classes)), split is None, chosen)
     pipe = pipe.decode()._then(MmsegLoad(images, labels, image_suffix, label_suffix, reduces, moves))
     return translate(pipe, pipeline, Context(version, ignore_index))
+
+
+def _located(root: PathLike | None, path: PathLike) -> str:
+    return absolute(path if is_url(os.fspath(path)) else os.path.join(root or "", path) or ".")
 
 
 def _label_handling(entries: list[Config], version: str, reduces: bool) -> tuple[bool, bool, bool]:
@@ -237,14 +245,20 @@ def _has_label_ids_only(folder: str) -> bool:
     return "labelIds.png" in endings and "labelTrainIds.png" not in endings
 
 
-def _classes(kind: _Kind, names: Any, colors: Any, ignore_index: int) -> tuple[Classes, dict[int, int]]:
+def _own_classes(type_name: str) -> Classes:
+    if table := _KINDS[type_name].table:
+        return named_classes(table)
+    names = json.loads(resources.files(__package__).joinpath("_mmseg_classes.json").read_bytes()).get(type_name)
+    return Classes(len(names), tuple(names)) if names else Classes()
+
+
+def _classes(own: Classes, names: Any, colors: Any, ignore_index: int) -> tuple[Classes, dict[int, int]]:
     """The classes, and the label map that takes the data set's own to them."""
-    own = named_classes(kind.classes) if isinstance(kind.classes, str) else Classes(kind.classes)
     classes, label_map = own._replace(ignore_index=ignore_index), {}
     if names is not None:
         if isinstance(names, str | os.PathLike):
             try:
-                names = [line for _, line in read_lines(os.fspath(names))]
+                names = [line for _, line in read_lines(absolute(names))]
             except DataError as error:
                 error.add_note(f"classes is one string, so it is read as a file; for one class, write ({names!r},)")
                 raise
@@ -252,17 +266,13 @@ def _classes(kind: _Kind, names: Any, colors: Any, ignore_index: int) -> tuple[C
             raise TypeError(f"classes must be a list of names, or a file with one a line, got {names!r:.80}")
         names = tuple(name.strip() for name in names)
         classes = Classes(len(names), names, None, ignore_index)
-        if own.names is not None and own.palette is not None:
+        if own.names is not None:
             if unknown := [repr(name) for name in names if name not in own.names]:
                 raise ValueError(f"classes must be among the data set's own, which lack {some_of(unknown)}")
-            classes = classes._replace(palette=tuple(own.palette[own.names.index(name)] for name in names))
+            if own.palette is not None:
+                classes = classes._replace(palette=tuple(own.palette[own.names.index(name)] for name in names))
             if names != own.names:
                 label_map = {old: names.index(name) if name in names else 255 for old, name in enumerate(own.names)}
-        elif own.number is not None:
-            raise ValueError(
-                "cannot honour classes, since the names of this data set's own are not known here; leave it out, "
-                "or use ss.sources.segmentation with a label_map"
-            )
     if colors is not None and len(colors) == classes.number:
         classes = classes._replace(palette=tuple((int(red), int(green), int(blue)) for red, green, blue in colors))
     return classes, label_map
