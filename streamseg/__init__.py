@@ -5,6 +5,8 @@ from importlib.metadata import version as _version
 from streamseg import interop, recipes, sources
 from streamseg._batching.voxelization import Voxelization
 from streamseg._errors import DataError, DataWarning
+from streamseg._inspection.checking.report import Report
+from streamseg._inspection.checking.run import check
 from streamseg._inspection.objects import build_object_store
 from streamseg._loading.loader import Loader
 from streamseg._pipe.pipe import Pipe
@@ -30,10 +32,12 @@ __all__ = [
     "NestedTensor",
     "Pipe",
     "Points",
+    "Report",
     "Sample",
     "Voxelization",
     "Voxels",
     "build_object_store",
+    "check",
     "interop",
     "recipes",
     "sources",

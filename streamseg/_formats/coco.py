@@ -1,7 +1,7 @@
 """A COCO JSON file, checked and read into flat arrays."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from streamseg._errors import DataError, warn
 from streamseg._formats import coco_records as records
 from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder
 from streamseg._formats.coco_records import Id, plain_id
+from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
 from streamseg._formats.rle import compress_counts, parse_rle, rle_box
+from streamseg._formats.witness import current_witness, refuse
 from streamseg._typing import Array
 
 _CHUNK = 4096
@@ -26,9 +28,9 @@ class CocoFile:
     categories: Sorted by id.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, max_bytes: int = MAX_SET_ANNOTATION_BYTES) -> None:
         self.path = path
-        self._document = records.read_document(path)
+        self._document = records.read_document(path, max_bytes)
         images = records.parse(path, "images", self._document.images, records.Image)
         categories = records.parse(path, "categories", self._document.categories, records.Category)
         if not images:
@@ -59,13 +61,10 @@ class CocoFile:
         chunks, outlines = [], OutlinesBuilder()
         with records.without_collection():
             for first in range(0, max(len(raws), 1), _CHUNK):
-                parsed = records.parse(
-                    self.path, "annotations", raws[first : first + _CHUNK], records.Annotation, first
-                )
-                fields, shapes = self._chunk(parsed, first, points)
-                chunks.append(fields)
-                if masks:
-                    outlines.add(shapes)
+                for fields, shapes in self._good_chunks(first, min(first + _CHUNK, len(raws)), points):
+                    chunks.append(fields)
+                    if masks:
+                        outlines.add(shapes)
         fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         is_wrong, extents = fields.pop("is_wrong"), fields.pop("extents")
         if checks_boxes and is_wrong.any():
@@ -100,7 +99,20 @@ class CocoFile:
         fields = {"labels": labels, "ids": ids, "is_crowd": is_crowd > 0, "is_thing": is_thing}
         return [names[index] for index in range(len(names))], Annotations(len(names), owners, fields, None)
 
-    def _chunk(self, parsed: list[records.Annotation], first: int, points: int) -> tuple[dict[str, Array], Outlines]:
+    def _good_chunks(self, first: int, stop: int, points: int) -> Iterator[tuple[dict[str, Array], Outlines]]:
+        """Under a check, a chunk with bad records is halved until they stand alone."""
+        try:
+            yield self._chunk(first, stop, points)
+        except DataError as error:
+            if stop - first == 1 or current_witness() is None:
+                refuse(error)
+                yield self._chunk(first, first, points)
+            else:
+                yield from self._good_chunks(first, middle := (first + stop) // 2, points)
+                yield from self._good_chunks(middle, stop, points)
+
+    def _chunk(self, first: int, stop: int, points: int) -> tuple[dict[str, Array], Outlines]:
+        parsed = records.parse(self.path, "annotations", self._annotations[first:stop], records.Annotation, first)
         numbered = list(enumerate(parsed, first))
         owners = np.array([self._owner(a.image_id, index) for index, a in numbered], np.int64)
         outlines = Outlines.of([self._shape(a.segmentation, index, owners[index - first]) for index, a in numbered])

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import read_bytes
+from streamseg._formats.limits import read_annotation
 from streamseg._formats.text import decode_text
 
 R = TypeVar("R")
@@ -71,8 +71,8 @@ class PanopticAnnotation(Struct, gc=False):
     segments_info: list[Segment]
 
 
-def read_document(path: str) -> Document:
-    data = read_bytes(path)
+def read_document(path: str, max_bytes: int) -> Document:
+    data = read_annotation(path, max_bytes)
     if not data.startswith(b"{") and (b"\0" in data[:4] or data.startswith(codecs.BOM_UTF8)):
         data = decode_text(data, path).encode()
     try:

@@ -2,12 +2,13 @@
 
 from streamseg._errors import DataError
 from streamseg._formats import jpeg, png, tiff
+from streamseg._formats.limits import MAX_PIXELS
 from streamseg._formats.picture import Picture
 from streamseg._formats.pillow import decode_with_pillow, header_shape
 from streamseg._formats.storage import read_bytes
+from streamseg._formats.witness import current_witness
 from streamseg._typing import Shape
 
-DEFAULT_MAX_PIXELS = 500_000_000
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif"),
     *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".tga"),
@@ -22,11 +23,18 @@ def read_shape(path: str) -> Shape:
     """The upright size, from the header where that can tell."""
     if shape := header_shape(path):
         return shape
-    height, width, _ = read_picture(path, DEFAULT_MAX_PIXELS).upright().pixels.shape
+    height, width, _ = read_picture(path, MAX_PIXELS).upright().pixels.shape
     return height, width
 
 
 def decode_picture(data: bytes, path: str, max_pixels: int) -> Picture:
+    picture = _decode(data, path, max_pixels)
+    if (witness := current_witness()) is not None:
+        witness.orientations.append((path, picture.orientation))
+    return picture
+
+
+def _decode(data: bytes, path: str, max_pixels: int) -> Picture:
     if data.startswith(jpeg.SIGNATURE):
         return jpeg.decode_jpeg(data, path, max_pixels)
     if data.startswith(png.SIGNATURE):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError
+from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.text import read_lines
 from streamseg._typing import Array
 
@@ -52,9 +53,8 @@ def _numbers(path: str, number: int, words: list[str], counts: tuple[int, ...]) 
 
 def read_calibration(path: str) -> tuple[Array, Array]:
     """LiDAR to the rectified camera frame, (4, 4), and from there to the left colour image, (3, 4)."""
-    lines = {
-        words[0].lower(): (n, words[1:]) for n, line in read_lines(path) if (words := line.replace(":", " ").split())
-    }
+    numbered = read_lines(path, MAX_IMAGE_ANNOTATION_BYTES)
+    lines = {words[0].lower(): (n, words[1:]) for n, line in numbered if (words := line.replace(":", " ").split())}
     matrices = []
     for name, columns in (("R0_rect", 3), ("Tr_velo_to_cam", 4), ("P2", 4)):
         if name.lower() not in lines:
@@ -68,7 +68,8 @@ def read_calibration(path: str) -> tuple[Array, Array]:
 
 def read_objects(path: str) -> KittiObjects:
     """Without DontCare regions."""
-    lines = [(number, line.split()) for number, line in read_lines(path) if line.split()[0].lower() != "dontcare"]
+    numbered = read_lines(path, MAX_IMAGE_ANNOTATION_BYTES)
+    lines = [(number, line.split()) for number, line in numbered if line.split()[0].lower() != "dontcare"]
     rows = [_numbers(path, number, words[1:], (14, 15))[:14] for number, words in lines]
     for (number, _), row in zip(lines, rows, strict=True):
         if min(row[7:10]) <= 0:

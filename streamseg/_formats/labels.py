@@ -6,6 +6,7 @@ import numpy as np
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.picture import Picture
+from streamseg._formats.witness import current_witness
 from streamseg._kernels.labels import remap
 from streamseg._typing import Array, Color
 
@@ -30,7 +31,7 @@ class LabelCoding:
     ) -> None:
         self.num_classes = num_classes
         self.ignore_index = ignore_index
-        self._reduce_zero_label = reduce_zero_label
+        self.reduces_zero_label = reduce_zero_label
         self._label_map = dict(label_map or {})
         self._colors = None if colors is None else {r << 16 | g << 8 | b: value for (r, g, b), value in colors.items()}
         self._stored_values = stored_values
@@ -38,6 +39,8 @@ class LabelCoding:
 
     def class_ids(self, picture: Picture, path: str, unit: str = "pixel") -> Array:
         """(H, W) ids, as uint8, uint16 or int32: the first that holds every id this coding can give."""
+        if unit == "pixel" and (witness := current_witness()) is not None:
+            witness.labels.append((path, picture, self))
         if picture.is_lossy and not self._label_map.keys() >= set(range(1, 255)):
             raise DataError(
                 path,
@@ -58,10 +61,28 @@ class LabelCoding:
             raise self._out_of_range(stored, path, unit)
         return wide_ids.astype(self._dtype(np.iinfo(np.int32).max))
 
+    @property
+    def has_colors(self) -> bool:
+        return self._colors is not None
+
+    def id_of(self, stored: int) -> int:
+        return int(self._convert(np.array([stored]))[0][0])
+
+    def unreachable_classes(self, itemsize: int) -> list[int]:
+        """Those that no stored value of this many bytes can become."""
+        if self.num_classes is None or self.num_classes > 65536:
+            return []
+        stored = np.arange(1 << 8 * itemsize if itemsize <= 2 else 65538)
+        ids, is_valid = self._convert(stored if self._colors is None else np.array(list(self._colors.values())))
+        reached = set(ids[is_valid].tolist()) - {self.ignore_index}
+        # Sets often count their void class, as the first or the last.
+        void = {self.ignore_index} & {0, self.num_classes - 1}
+        return sorted(set(range(self.num_classes)) - reached - void)
+
     def _convert(self, stored: Array) -> tuple[Array, Array]:
         """Each stored value's id, and whether it is allowed."""
         reduced = stored.astype(np.int64)
-        if self._reduce_zero_label:
+        if self.reduces_zero_label:
             # A file cannot hold a negative ignore value, so there it is the usual 255, unless that is a class.
             is_usual = self.ignore_index < 0 and (self.num_classes or 0) < 255
             is_ignored = (reduced == 0) | (reduced == (255 if is_usual else self.ignore_index))
@@ -95,7 +116,7 @@ class LabelCoding:
         fix = "raise num_classes, or send the value to a class or to the ignore value with label_map"
         if self._stored_values is not None:
             expected, fix = f"the data set's own ids, up to {self._stored_values[-1]}", "replace the file"
-        elif self._reduce_zero_label or self._label_map:
+        elif self.reduces_zero_label or self._label_map:
             expected += " after reduce_zero_label and label_map"
         return DataError(path, f"the label holds the value {found}; expected {expected}; {fix}")
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from streamseg._errors import DataError
+from streamseg._formats.limits import require_points_within
 from streamseg._typing import Array
 
 _HEADER_BYTES = 1 << 16
@@ -33,7 +34,7 @@ def require_points(path: str, promised: int, found: int) -> None:
         )
 
 
-def read_pcd(data: bytes, path: str) -> dict[str, Array]:
+def read_pcd(data: bytes, path: str, max_points: int) -> dict[str, Array]:
     library = _library("pypcd4", "pcd")
     header = re.match(rb"(?s).*?^POINTS\s+(\d+).*?^DATA\s+(\w+)[ \r]*\n", data[:_HEADER_BYTES], re.MULTILINE)
     if header is None:
@@ -43,6 +44,7 @@ def read_pcd(data: bytes, path: str) -> dict[str, Array]:
     unpacked = struct.unpack_from("<I", data, header.end() + 4)[0] if is_packed and body >= 8 else body
     if unpacked > body * _LZF_BEST_RATIO or 3 * count > unpacked:
         require_points(path, count, -1)
+    require_points_within(path, count, max_points)
     sides = re.findall(rb"(?m)^(?:WIDTH|HEIGHT)\s+(\d+)", header[0])
     require_points(path, count, int(sides[0]) * int(sides[1]) if len(sides) == 2 else count)
     if header[2] == b"ascii" and re.search(rb"(?mi)^FIELDS\s+x\s+y\s+z\s", header[0]):
@@ -62,7 +64,7 @@ def read_pcd(data: bytes, path: str) -> dict[str, Array]:
     return columns
 
 
-def read_las(data: bytes, path: str, wanted: set[str]) -> dict[str, Array]:
+def read_las(data: bytes, path: str, wanted: set[str], max_points: int) -> dict[str, Array]:
     """x, y and z are scaled to float64. Of the many other dimensions, only the `wanted` ones are filled."""
     with _library("laspy", "las").open(io.BytesIO(data), read_evlrs=False) as reader:
         header = reader.header
@@ -74,6 +76,7 @@ def read_las(data: bytes, path: str, wanted: set[str]) -> dict[str, Array]:
             room > header.point_count and (not has_tail or (header.point_count == 0 and not header.number_of_evlrs))
         ):
             require_points(path, header.point_count, room)
+        require_points_within(path, header.point_count, max_points)
         names = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]
         parts: dict[str, list[Array]] = {name: [np.empty(0)] for name in ("x", "y", "z", *names)}
         for chunk in reader.chunk_iterator(_LAZ_CHUNK_POINTS):  # so memory follows the data, not the header

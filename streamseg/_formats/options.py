@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from streamseg._formats.images import DEFAULT_MAX_PIXELS
+from streamseg._formats.limits import MAX_PIXELS, MAX_POINTS
 
 
 class DecodeOptions(NamedTuple):
     apply_exif: bool = True
-    max_pixels: int = DEFAULT_MAX_PIXELS
+    max_pixels: int = MAX_PIXELS
+    max_points: int = MAX_POINTS
 
 
 DEFAULT_DECODING = DecodeOptions()

@@ -24,6 +24,9 @@ def decode_with_pillow(data: bytes, path: str, max_pixels: int) -> Picture:
             return _to_picture(image)._replace(is_lossy=is_lossy)
     except DataError:
         raise
+    except Image.DecompressionBombError as error:
+        problem = f"it is past the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels that Pillow keeps"
+        raise DataError(path, f"{problem}; if the size is real, raise PIL.Image.MAX_IMAGE_PIXELS") from error
     except UnidentifiedImageError as error:
         raise DataError(path, f"expected an image, found a file that starts with {data[:16]!r}; replace it") from error
     except Exception as error:  # plugins raise many types on damaged files

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError
+from streamseg._formats.limits import require_points_within
 from streamseg._formats.named_points import require_points
 from streamseg._typing import Array
 
@@ -25,12 +26,13 @@ class _Element(NamedTuple):
     """Name, type, and for a list the type of its length."""
 
 
-def read_ply(data: bytes, path: str) -> dict[str, Array]:
+def read_ply(data: bytes, path: str, max_points: int) -> dict[str, Array]:
     order, elements, at = _read_header(data, path)
     index = next((i for i, element in enumerate(elements) if element.name == "vertex"), None)
     if index is None or any(length_type for _, _, length_type in elements[index].properties):
         raise DataError(path, "expected a vertex element of plain numbers; export the points again")
     before, (_, count, properties) = elements[:index], elements[index]
+    require_points_within(path, count, max_points)
     # Text may hold more digits than its declared type.
     dtype = np.dtype(
         [(name, "f8" if not order and name in ("x", "y", "z") else order + code) for name, code, _ in properties]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError, some_of, warn
+from streamseg._formats.limits import MAX_POINTS, require_points_within
 from streamseg._formats.named_points import read_las, read_pcd
 from streamseg._formats.ply import read_ply
 from streamseg._formats.raw_points import read_binary, read_npy
@@ -38,12 +39,12 @@ def default_columns(width: int) -> tuple[str, ...]:
     return (*XYZ, "intensity") if width == 4 else (*XYZ, *(f"column_{number}" for number in range(3, width)))
 
 
-def read_points(path: str, options: PointOptions) -> PointTable:
+def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS) -> PointTable:
     data = read_bytes(path)
     if not data:
         raise DataError(path, "expected points, found an empty file; replace it")
     try:
-        named, chosen = _read_columns(data, path, options)
+        named, chosen = _read_columns(data, path, options, max_points)
     except (DataError, ImportError):
         raise
     except Exception as error:  # the formats' libraries raise many types
@@ -62,26 +63,30 @@ def read_points(path: str, options: PointOptions) -> PointTable:
     return PointTable(points, names, origin, named[options.label_column] if options.label_column else None)
 
 
-def _read_columns(data: bytes, path: str, options: PointOptions) -> tuple[dict[str, Array], Sequence[str] | None]:
+def _read_columns(
+    data: bytes, path: str, options: PointOptions, max_points: int
+) -> tuple[dict[str, Array], Sequence[str] | None]:
     """The file's columns, and those to use if not all."""
     name, chosen = path.lower(), options.columns
     header: Sequence[str] | None = None
     if data.startswith(b"LASF"):
         chosen = chosen or (*XYZ, "intensity")
-        return read_las(data, path, {*chosen, options.label_column or ""}), chosen
+        return read_las(data, path, {*chosen, options.label_column or ""}, max_points), chosen
     if name.endswith((".las", ".laz")):
         raise DataError(path, f"expected a LAS header, found {data[:8]!r}; replace the file")
     if name.endswith((".pcd", ".ply")):
-        return (read_pcd if name.endswith(".pcd") else read_ply)(data, path), chosen
+        return (read_pcd if name.endswith(".pcd") else read_ply)(data, path, max_points), chosen
     if name.endswith(".bin"):
         header = chosen or (*XYZ, "intensity", *["ring"] * name.endswith(".pcd.bin"))
+        require_points_within(path, len(data) // (4 * len(header)), max_points)
         table = read_binary(data, path, len(header))
     elif name.endswith(".npy"):
         table = read_npy(data, path)
+        require_points_within(path, len(table), max_points)  # it is still a view of the file
         if table.dtype.names:
             return {column: table[column] for column in table.dtype.names}, chosen
     else:
-        table, header = read_table_text(data, path, chosen is not None)
+        table, header = read_table_text(data, path, chosen is not None, max_points)
     if table.ndim != 2 or table.shape[1] < 3 or table.dtype.kind not in "uif":
         raise DataError(path, f"expected numbers of shape (N, 3 or more), found {table.shape} {table.dtype}")
     if not (header or chosen) and len(table) <= _MOST_UNNAMED_COLUMNS < table.shape[1]:

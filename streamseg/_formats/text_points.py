@@ -5,22 +5,28 @@ import re
 import numpy as np
 
 from streamseg._errors import DataError
+from streamseg._formats.limits import require_points_within
 from streamseg._formats.text import decode_text
 from streamseg._typing import Array
 
+_MOST_LEADING_LINES = 1000
 
-def read_table_text(data: bytes, path: str, is_named: bool) -> tuple[Array, list[str] | None]:
+
+def read_table_text(data: bytes, path: str, is_named: bool, max_points: int) -> tuple[Array, list[str] | None]:
     """(N, F) float64, and the header's names. Columns without any number are left out.
 
     Args:
         is_named: Whether the user has named the columns, so that a header need not.
     """
+    if (breaks := data.count(b"\n")) > 2 * max_points + _MOST_LEADING_LINES:  # before each line becomes an object
+        require_points_within(path, breaks, max_points)
     lines = [(n, line) for n, line in enumerate(decode_text(data, path).splitlines(), 1) if line.strip(" \t,;")]
     start = next((i for i, (_, line) in enumerate(lines) if _is_row(line)), len(lines))
     leading = [line.strip() for _, line in lines[:start]]
     rows = [(number, line) for number, line in lines[start:] if not line.lstrip().startswith("#")]
     if not rows:
         raise DataError(path, "expected rows of numbers with decimal points, found none")
+    require_points_within(path, len(rows), max_points)
     if leading and leading[-1].isdecimal() and int(leading[-1]) != len(rows):  # a .pts file begins with its length
         raise DataError(path, f"it promises {leading[-1]} points, found {len(rows)}")
 

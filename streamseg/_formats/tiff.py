@@ -11,6 +11,7 @@ from streamseg._formats.pillow import decode_with_pillow
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _GREY, _RGB = 1, 2
 _ALPHA_KINDS = (1, 2)
+_MOST_BANDS = 16
 
 
 def decode_tiff(data: bytes, path: str, max_pixels: int) -> Picture:
@@ -20,6 +21,13 @@ def decode_tiff(data: bytes, path: str, max_pixels: int) -> Picture:
         with tifffile.TiffFile(io.BytesIO(data)) as file:
             page = file.pages.first
             check_size(path, page.imagelength, page.imagewidth, max_pixels)
+            # Bands count too, or a small picture could claim thousands.
+            check_size(
+                path,
+                page.imagelength,
+                page.imagewidth,
+                max_pixels * _MOST_BANDS // max(page.samplesperpixel, _MOST_BANDS),
+            )
             if sum(not getattr(other, "subfiletype", 0) for other in file.pages[:2]) > 1 or page.imagedepth > 1:
                 raise DataError(path, "expected one image, found a stack of pages; save each page as its own file")
             has_alpha = len(page.extrasamples) == 1 and page.extrasamples[0] in _ALPHA_KINDS

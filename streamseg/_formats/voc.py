@@ -6,8 +6,9 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import read_bytes
+from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES, read_annotation
 from streamseg._formats.text import decode_text
+from streamseg._formats.witness import refuse
 from streamseg._typing import Shape
 
 
@@ -19,9 +20,16 @@ class VocObject(NamedTuple):
     is_difficult: bool
 
 
-def read_voc_xml(path: str) -> tuple[Shape, list[VocObject]]:
+def read_voc_xml(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> tuple[Shape, list[VocObject]]:
     """The stated (height, width), or (0, 0), and the objects. Their parts, such as a person's head, are left out."""
-    root = _parse(path)
+    try:
+        return _read(_parse(read_annotation(path, max_bytes), path), path)
+    except DataError as error:
+        refuse(error)
+        return (0, 0), []
+
+
+def _read(root: ElementTree.Element, path: str) -> tuple[Shape, list[VocObject]]:
     if root.tag != "annotation":
         raise DataError(path, f"expected <annotation> as the outer element, found <{root.tag}>")
     try:
@@ -41,8 +49,7 @@ def read_voc_xml(path: str) -> tuple[Shape, list[VocObject]]:
     return (height, width) if min(height, width) > 0 else (0, 0), objects
 
 
-def _parse(path: str) -> ElementTree.Element:
-    data = read_bytes(path)
+def _parse(data: bytes, path: str) -> ElementTree.Element:
     has_mark = data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # Without a byte-order mark, the parser follows the encoding that the file declares.
     source = decode_text(data, path).lstrip() if has_mark else data.lstrip()

@@ -9,7 +9,9 @@ import yaml
 
 from streamseg._errors import DataError
 from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder
+from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.text import read_lines, read_text
+from streamseg._formats.witness import refuse
 
 _LOWEST, _HIGHEST = -0.5, 1.5
 _CHUNK = 4096
@@ -30,7 +32,7 @@ class Settings(NamedTuple):
 def read_settings(path: str) -> Settings:
     try:
         # The base loader builds only strings, lists and dicts, so a class named "no" or "007" keeps its name.
-        document = yaml.load(read_text(path), yaml.BaseLoader)
+        document = yaml.load(read_text(path, MAX_IMAGE_ANNOTATION_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise DataError(path, f"the YAML is broken: {' '.join(str(error).split())}") from error
     if not isinstance(document, dict):
@@ -50,7 +52,13 @@ def read_settings(path: str) -> Settings:
             raise ValueError("kpt_shape must be [keypoints, 2 or 3], and flip_idx must reorder them")
     except (TypeError, ValueError) as error:
         raise DataError(path, f"{error}; correct names, nc, kpt_shape or flip_idx") from error
-    return Settings(document, names or None, (count, numbers) if count else None, order)
+    # Aliases let a few lines stand for a vast nest, which a message would spell out.
+    paths = {key: value if _is_flat(value) else {"a nest": ...} for key, value in document.items()}
+    return Settings(paths, names or None, (count, numbers) if count else None, order)
+
+
+def _is_flat(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, list) and all(isinstance(item, str) for item in value))
 
 
 def _whole(text: str) -> int:
@@ -60,14 +68,16 @@ def _whole(text: str) -> int:
     return int(value)
 
 
-def read_labels(paths: Sequence[str | None], settings: Settings, masks: bool) -> Annotations:
+def read_labels(
+    paths: Sequence[str | None], settings: Settings, masks: bool, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES
+) -> Annotations:
     """One image for each of `paths`; None is an image without objects. Coordinates stay fractions of its size."""
     owners: list[int] = []
     chunks, outlines = [], OutlinesBuilder()
     for first in range(0, len(paths), _CHUNK):
         lines = []
         for owner, path in enumerate(paths[first : first + _CHUNK], first):
-            found = [] if path is None else _read_file(path, settings)
+            found = [] if path is None else _read_file(path, settings, max_bytes)
             owners += [owner] * len(found)
             lines += found
         fields, shapes = _to_arrays(lines, settings.keypoint_shape)
@@ -78,14 +88,19 @@ def read_labels(paths: Sequence[str | None], settings: Settings, masks: bool) ->
     return Annotations(len(paths), np.array(owners, np.int64), fields, outlines.build())
 
 
-def _read_file(path: str, settings: Settings) -> list[list[float]]:
+def _read_file(path: str, settings: Settings, max_bytes: int) -> list[list[float]]:
+    try:
+        numbered = read_lines(path, max_bytes)
+    except DataError as error:
+        refuse(error)
+        return []
     lines = []
-    for number, line in read_lines(path):
+    for number, line in numbered:
         if not line.startswith("#"):
             try:
                 lines.append(_parse_line(line, settings.names, settings.keypoint_shape))
             except ValueError as error:
-                raise DataError(path, f"line {number} ({line[:60]!r}): {error}; correct or remove it") from error
+                refuse(DataError(path, f"line {number} ({line[:60]!r}): {error}; correct or remove it"))
     return lines
 
 

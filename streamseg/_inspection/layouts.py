@@ -59,7 +59,9 @@ class Layout:
         return f"ss.sources.{self.source}({', '.join(written)})"
 
     def given(self, **options: Any) -> "Layout":
-        return Layout(self.source, self.home, self.split, *self.arguments, **self.options | options)
+        """None removes an option."""
+        kept = {name: value for name, value in (self.options | options).items() if value is not None}
+        return Layout(self.source, self.home, self.split, *self.arguments, **kept)
 
 
 def recognise(path: str, labels: str | None = None, split: str | None = None, **options: Any) -> Layout:

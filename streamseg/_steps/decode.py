@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamseg._arguments import integer, option
-from streamseg._formats.images import DEFAULT_MAX_PIXELS
+from streamseg._formats.limits import MAX_INSTANCES, MAX_PIXELS, MAX_POINTS, require_within
 from streamseg._formats.options import DecodeOptions
 from streamseg._steps.step import FixedStep
 from streamseg._structures.sample import Sample
@@ -20,19 +20,28 @@ class Decode(FixedStep):
     Args:
         exif: "apply" turns images and labels upright, as viewers and labelling tools show them.
             "ignore" takes the pixels as they are stored.
-        max_pixels: A larger file is refused before any memory is set aside for it.
+        max_pixels, max_points, max_instances: An image, a cloud or a sample's objects past these are refused
+            before any memory is set aside for their arrays or masks.
     """
 
     exif: Literal["apply", "ignore"] = "apply"
-    max_pixels: int = DEFAULT_MAX_PIXELS
+    max_pixels: int = MAX_PIXELS
+    max_points: int = MAX_POINTS
+    max_instances: int = MAX_INSTANCES
 
     needs_pixels = False
 
     def __post_init__(self) -> None:
         option("exif", self.exif, ("apply", "ignore"))
-        integer("max_pixels", self.max_pixels, 1)
+        for name in ("max_pixels", "max_points", "max_instances"):
+            integer(name, getattr(self, name), 1)
 
     def apply(self, sample: Sample) -> Sample:
         if sample._decoder is None:
             return sample
-        return sample._decoder(sample, DecodeOptions(self.exif == "apply", self.max_pixels))
+        sample = sample._decoder(sample, DecodeOptions(self.exif == "apply", self.max_pixels, self.max_points))
+        for instances in (sample._instances, sample._cloud and sample._cloud.instances):
+            if instances is not None:  # their masks are still outlines
+                path = sample.path or sample.key
+                require_within(path, len(instances), self.max_instances, "objects", "decode(max_instances=...)")
+        return sample

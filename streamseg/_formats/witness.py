@@ -1,0 +1,46 @@
+"""What the readers saw on the way to a sample, for a check that looks on. Without one, they keep nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamseg._errors import DataError
+from streamseg._formats.picture import Picture
+
+
+@dataclass
+class Witness:
+    """Attributes:
+    orientations: Each decoded picture's path and EXIF orientation.
+    labels: Each label map's path, its picture, and the LabelCoding that was to read it.
+    errors: Bad records that were passed over.
+    warnings: The texts of DataWarnings.
+    """
+
+    orientations: list[tuple[str, int]] = field(default_factory=list)
+    labels: list[tuple[str, Picture, Any]] = field(default_factory=list)
+    errors: list[DataError] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+_current: ContextVar[Witness | None] = ContextVar("witness", default=None)
+current_witness = _current.get
+
+
+@contextmanager
+def witnessed() -> Iterator[Witness]:
+    """For this thread alone."""
+    token = _current.set(witness := Witness())
+    try:
+        yield witness
+    finally:
+        _current.reset(token)
+
+
+def refuse(error: DataError) -> None:
+    """Raise `error`. Under a check, which wants every bad record and not just the first, note it and return."""
+    if (witness := current_witness()) is None:
+        raise error
+    witness.errors.append(DataError(error.path, error.problem))  # without the traceback and its arrays

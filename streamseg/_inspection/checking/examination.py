@@ -1,0 +1,237 @@
+"""Looking at one sample, in a worker."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamseg._errors import DataError, some_of
+from streamseg._formats.annotations import Objects
+from streamseg._formats.picture import Picture
+from streamseg._formats.witness import Witness, witnessed
+from streamseg._inspection.checking.label_maps import StoredLabel, count_values
+from streamseg._inspection.checking.report import Finding, counted, from_error, from_warning
+from streamseg._rendering.coordinates import box_areas, clip_boxes
+from streamseg._steps.decode import Decode
+from streamseg._steps.draws import Occasion
+from streamseg._steps.step import Chain
+from streamseg._structures.sample import Sample
+from streamseg._typing import Array, Shape
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+class Moments(NamedTuple):
+    """Of each channel: (C,) means, and (C,) sums of squared distances from them."""
+
+    number: int
+    mean: Array
+    squares: Array
+
+    @staticmethod
+    def of(rows: Array) -> "Moments":
+        """`rows` is (N, C), with N above 0."""
+        import cv2  # slow to import
+
+        if rows.dtype == np.uint8 and rows.shape[1] == 3 and len(rows) < 2**29:
+            mean, deviation = cv2.meanStdDev(rows[None])
+            return Moments(len(rows), mean[:, 0], np.square(deviation[:, 0], dtype=np.float64) * len(rows))
+        total = Moments(0, np.zeros(rows.shape[1]), np.zeros(rows.shape[1]))
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            part = np.array(rows[first : first + _ROWS_AT_ONCE].T, np.float64, order="C")
+            total = total.joined(Moments(part.shape[1], part.mean(1), part.var(1) * part.shape[1]))
+        return total
+
+    def joined(self, other: "Moments") -> "Moments":
+        number, step = self.number + other.number, other.mean - self.mean
+        squares = self.squares + other.squares + step * step * (self.number * other.number / number)
+        return Moments(number, self.mean + step * (other.number / number), squares)
+
+
+@dataclass
+class Observation:
+    """Attributes:
+    channels: For "image" and "cloud", their kind, and their moments.
+    classes: For each unit, such as "pixels", the count of each class.
+    """
+
+    path: str = ""
+    is_decoded: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    labels: list[StoredLabel] = field(default_factory=list)
+    sizes: dict[str, int] = field(default_factory=dict)
+    channels: dict[str, tuple[str, Moments]] = field(default_factory=dict)
+    classes: dict[str, dict[int, int]] = field(default_factory=dict)
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    def warn(self, kind: str, problem: str, fix: str, path: str | None = None) -> None:
+        self.findings.append(Finding("warning", kind, path or self.path, problem, fix))
+
+
+class Examiner:
+    """It measures a sample as `decode` leaves it, and then lets the pipe's other steps try it."""
+
+    def __init__(self, chain: Chain) -> None:
+        steps = chain.steps
+        cut = next((at + 1 for at, step in enumerate(steps) if isinstance(step, Decode)), 0)
+        self._decode = next((step for step in chain.all_steps() if isinstance(step, Decode)), Decode())
+        self._before, self._after = Chain(steps[:cut], chain.earlier), Chain(steps[cut:], chain.earlier + steps[:cut])
+
+    def __call__(self, read: Callable[[], Any], record: Any, name: str) -> Observation:
+        """`name` stands for the sample until it is read."""
+        seen = Observation(name)
+        with witnessed() as witness:
+            try:
+                sample = _checked(read())
+                seen.path, occasion = sample.path or sample.key, Occasion(f"check\0{sample.key}")
+                sample = self._decode.apply(_checked(self._before.run(sample, occasion)))
+                seen.is_decoded = True
+                _measure(sample, record, witness, seen)
+                result = self._after.run(sample, occasion)
+                for view in (result.views or (result,)) if isinstance(result, Sample) else ():
+                    _voxelize(view, seen)
+            except DataError as error:
+                seen.findings.append(from_error(error))
+            except _NoSample:
+                raise
+            except Exception as error:  # one odd file must not cost the findings of a million others
+                problem = " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+                seen.findings.append(Finding("error", "failure", seen.path, problem, "correct the file or the pipe"))
+        seen.findings += [*map(from_error, witness.errors), *(from_warning(w, seen.path) for w in witness.warnings)]
+        seen.labels = list(filter(None, (StoredLabel.of(*label) for label in witness.labels)))
+        return seen
+
+
+class _NoSample(TypeError):
+    pass
+
+
+def _checked(value: Any) -> Sample:
+    if not isinstance(value, Sample):
+        raise _NoSample(f"check takes a pipe of ss.Sample, but it yields a {type(value).__name__}")
+    return value
+
+
+def _measure(sample: Sample, record: Any, witness: Witness, seen: Observation) -> None:
+    seen.dropped.update(sample._dropped)
+    if sample._geometry is not None:
+        seen.sizes["height"], seen.sizes["width"] = sample._geometry.shape
+        _orientation(sample, sample._geometry.shape, witness, seen)
+    if (image := sample.image) is not None:
+        _image(image, seen)
+    if (semantic := sample.semantic) is not None:
+        seen.classes["pixels"] = counts = count_values(semantic)
+        if not witness.labels and sample.instances is None:  # it was built from arrays
+            witness.labels.append((seen.path, Picture(semantic[..., None]), None))
+        if counts.keys() == {sample.ignore_index}:
+            path = witness.labels[0][0] if witness.labels else None
+            fix = "label or remove it, or correct label_map; a batch of such samples has no loss"
+            seen.warn("empty_label", "every pixel is ignored", fix, path)
+    if sample.label is not None:
+        seen.classes["samples"] = {sample.label: 1}
+    if (instances := sample.instances) is not None:
+        seen.sizes["objects"], seen.classes["objects"] = len(instances), count_values(instances.labels)
+        for kind, problem, fix in _box_problems(sample, record):
+            seen.warn(kind, problem, fix)
+    if sample.points is not None:
+        _cloud(sample, seen)
+
+
+def _image(image: Array, seen: Observation) -> None:
+    rows = image.reshape(-1, image.shape[2])
+    if rows.dtype.kind == "f" and not (is_finite := np.isfinite(rows).all(1)).all():
+        problem = f"{counted(int((~is_finite).sum()), 'pixel')} of NaN or infinity would spread through the network"
+        seen.warn("not_finite", problem, "replace them in the file, or with np.nan_to_num in a map")
+        rows = rows[is_finite]
+    if len(rows):
+        seen.channels["image"] = f"{counted(rows.shape[1], 'channel')} of {rows.dtype}", Moments.of(rows)
+
+
+def _orientation(sample: Sample, shape: Shape, witness: Witness, seen: Observation) -> None:
+    """A quarter turn of an oblong image shows in the sizes, which the reader compares. Other turns do not."""
+    turns = [orientation for _, orientation in witness.orientations]
+    has_targets = sample._semantic is not None or bool(sample._instances)
+    if not turns or not has_targets or (len(turns) > 1 and len(set(turns)) == 1):
+        return
+    for path, orientation in witness.orientations:
+        if orientation in (2, 3, 4) or (orientation > 4 and shape[0] == shape[1]):
+            problem = f"it has EXIF orientation {orientation}, and no size tells in which frame it was labelled"
+            fix = "look at it with its labels, and choose decode(exif='apply') or decode(exif='ignore')"
+            seen.warn("exif", problem, fix, path)
+
+
+def _box_problems(sample: Sample, record: Any) -> Iterator[tuple[str, str, str]]:
+    instances, dropped = sample.instances, sample._dropped
+    # An annotated listing's record still has the objects that were dropped, and the boxes before clipping.
+    stored = objects.fields if isinstance(objects := getattr(record, "objects", None), Objects) else {}
+    shape, boxes = sample._geometry and sample._geometry.shape, stored.get("boxes")
+    is_empty = is_outside = np.zeros(0, np.bool_)
+    if boxes is not None and shape:
+        boxes = boxes if record.shape[0] or np.abs(boxes).max(initial=0) > 2.5 else boxes * np.tile(shape[::-1], 2)
+        inside = box_areas(clip_boxes(boxes, shape))
+        is_empty, is_outside = inside == 0, (inside > 0) & (inside < box_areas(boxes) / 2)
+    if count := dropped.get("empty_boxes"):
+        problem = f"{counted(count, 'object')} left out for a box without area inside the image"
+        yield "degenerate_box", problem + _named(stored, is_empty), "correct or remove the annotation"
+    if is_outside.any():
+        problem = f"most of a box lies outside the image{_named(stored, is_outside)}"
+        yield "degenerate_box", problem, "correct it; are corners given where a width and a height belong?"
+    if (is_speck := (instances.boxes[:, 2:] - instances.boxes[:, :2] < 1).any(1)).any():
+        problem = f"a box is under one pixel wide or high{_named(instances._fields, is_speck, is_whole=not dropped)}"
+        yield "degenerate_box", problem, "correct or remove it; are fractions given where pixels belong?"
+    if count := dropped.get("bad_rings"):
+        problem = f"{counted(count, 'polygon')} left out for having under three points, or half a point"
+        yield "degenerate_polygon", problem, "correct or remove the polygon"
+    rows = Counter(zip(instances.labels.tolist(), map(tuple, instances.boxes.tolist()), strict=True))
+    if twice := [f"class {label} at {_written(box)}" for (label, box), count in rows.items() if count > 1]:
+        yield "duplicate_box", f"an object is listed more than once: {some_of(twice)}", "keep one of them"
+
+
+def _named(fields: dict[str, Array], is_bad: Array, is_whole: bool = True) -> str:
+    """The objects by their id, or else by their place among the image's annotations."""
+    names = []
+    for row in np.flatnonzero(is_bad).tolist():
+        has_id = "ids" in fields and fields["ids"][row] >= 0
+        name = f"id {fields['ids'][row]} " if has_id else f"object {row + 1} " if is_whole else ""
+        names.append(f"{name}at {_written(fields['boxes'][row])}")
+    return f" ({some_of(names)})" if names else ""
+
+
+def _written(box: Any) -> str:
+    return f"xyxy [{', '.join(f'{edge:.6g}' for edge in box)}]"
+
+
+def _cloud(sample: Sample, seen: Observation) -> None:
+    points = sample.points
+    seen.sizes["points"] = len(points)
+    if count := sample._dropped.get("not_finite"):
+        problem = f"{count:,} of its {count + len(points):,} points hold NaN or infinity, and are left out"
+        seen.warn("not_finite", problem, "remove them from the file, unless they are a scanner's missed returns")
+    if len(points):
+        seen.channels["cloud"] = f"columns {', '.join(sample.columns or ())}", Moments.of(points)
+    else:
+        seen.warn("empty_cloud", "it has no points", "replace or remove the file")
+    if sample.point_labels is not None:
+        seen.classes["points"] = count_values(sample.point_labels)
+    if sample.instances3d is not None:
+        seen.sizes["3D objects"] = len(sample.instances3d)
+        seen.classes["3D objects"] = count_values(sample.instances3d.labels)
+
+
+def _voxelize(sample: Sample, seen: Observation) -> None:
+    if sample._cloud is None or (grid := sample._cloud.grid) is None:
+        return
+    points = sample._cloud.points
+    keys, outside, refused = grid.assign(points, voxel_of := np.empty(len(points), np.int32))
+    full = 0 if grid.is_dynamic else int((np.bincount(voxel_of[voxel_of >= 0]) - grid.max_points).clip(0).sum())
+    seen.dropped += Counter(out_of_range=outside, too_many_voxels=refused, voxel_full=full)
+    seen.sizes["voxels"] = needed = len(keys)
+    if refused:
+        seen.sizes["voxels"] = needed = len(grid._replace(max_voxels=-1).assign(points, voxel_of)[0])
+        problem = f"it fills {needed:,} voxels, past max_voxels={grid.max_voxels}, so {refused:,} points are left out"
+        seen.warn("voxel_overflow", problem, f"raise max_voxels to {needed}, or use larger voxels")
+    if len(points) and not needed:
+        problem = f"none of its {len(points):,} points lies in point_cloud_range"
+        seen.warn("empty_cloud", problem, "correct the range, the units or the origin")

@@ -1,0 +1,69 @@
+"""Checking every layout at a path, and mending the lines that load them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from streamseg._errors import DataError
+from streamseg._formats.witness import witnessed
+from streamseg._inspection.checking.census import Census
+from streamseg._inspection.checking.report import Finding, Report, from_error, from_warning
+from streamseg._inspection.checking.run import take_census, warnings_to_witness
+from streamseg._inspection.layouts import Layout
+from streamseg._pipe.pipe import Pipe
+from streamseg._structures.classes import Classes
+from streamseg._structures.sample import Sample
+
+Steps = Callable[[Pipe[Sample]], Pipe[Any]]
+
+
+class Checked(NamedTuple):
+    layout: Layout
+    report: Report
+
+
+def check_layouts(layouts: list[Layout], steps: Steps, workers: int | None) -> list[Checked]:
+    """Each comes back with the options that its labels turned out to need, which are the same for all splits."""
+    censuses = [_census(layout, steps, workers) for layout in layouts]
+    plain = [at for at, layout in enumerate(layouts) if layout.source == "segmentation"]
+    layouts, surveys = list(layouts), [censuses[at].labels for at in plain]
+    if any(survey.needs_palette for survey in surveys) and all(survey.colors is not None for survey in surveys):
+        colors = sorted({color for survey in surveys for color in survey.colors or ()})
+        problem = f"the labels are colour-coded, so the line numbers their {len(colors)} colours in sorted order"
+        for at in plain:
+            layouts[at] = layouts[at].given(palette=colors, class_names=None, num_classes=None)
+            censuses[at] = _census(layouts[at], steps, workers)
+            note = Finding("warning", "color_label", layouts[at].arguments[1], problem, "put palette= in class order")
+            censuses[at].findings.add(note)
+    reports = [census.conclude() for census in censuses]
+
+    mended: dict[str, Any] = {}
+    if any(censuses[at].labels.is_binary for at in plain):
+        mended = {"label_map": {255: 1}}
+    largest = max([len(mended) or -1, *(censuses[at].largest_class() for at in plain)])
+    for at in plain:
+        is_counted = layouts[at].options.keys() & {"num_classes", "class_names", "palette"}
+        is_sound = all(kind == "binary_label" for other in plain for kind in reports[other].counts["error"])
+        number = {"num_classes": largest + 1} if is_sound and not is_counted and 0 <= largest < 255 else {}
+        layouts[at] = layouts[at].given(**number, **mended)
+    return list(map(Checked, layouts, reports))
+
+
+def _census(layout: Layout, steps: Steps, workers: int | None) -> Census:
+    pipe = None
+    with warnings_to_witness(), witnessed() as witness:
+        try:
+            pipe = layout.given().pipe  # a copy, since this pipe lacks the records that were passed over
+        except DataError as error:
+            witness.errors.append(error)
+    census = Census(Classes()) if pipe is None else take_census(steps(pipe), workers, True)
+    census.findings.add(*map(from_error, witness.errors))
+    # The census has gone into these file by file.
+    repeated = {"orphan": "have no", "color_label": "if the colours are the classes"}
+    known = [words for kind, words in repeated.items() if any(kind == own for _, own in census.findings.counts)]
+    for message in witness.warnings:
+        finding = from_warning(
+            message, next((str(x) for x in layout.arguments[::-1] if message.startswith(str(x))), "")
+        )
+        if not any(words in message and "outline" not in message for words in known):
+            census.findings.add(finding)
+    return census

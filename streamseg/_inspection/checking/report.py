@@ -1,0 +1,156 @@
+"""What a check found."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+from streamseg._errors import DataError, printable, some_of
+
+Severity = Literal["error", "warning"]
+
+_MOST_KEPT = 10_000
+_MOST_SHOWN = 5
+_CLASSES_SHOWN = 20
+# The readers' errors, by the words that set them apart. The first that fits counts.
+_ERROR_KINDS = {
+    "limit": r"past the limit of",
+    "exif": r"has EXIF orientation",
+    "size_mismatch": r"\(height × width\), but|labels, but .* has \d+ points|of its image's \(height|has an RLE of",
+    "lossy_label": r"expected a lossless label",
+    "color_label": r"found colours|not in the palette|alpha channel",
+    "label_range": r"the label holds the value|whole class ids|not in categories|not among the|the class .* is not one",
+    "point_width": r"expected \d+ columns|it has \d+ columns|expected the column|\(N, 3 or more\)",
+    "annotation": r"^(line \d|object \d|segment id|\w+\[\d+\])",
+    "unreadable": r"cut short|cannot be read|empty file|expected an image|header|broken|found a folder",
+}
+
+
+class Finding(NamedTuple):
+    """One problem.
+
+    Attributes:
+        severity: "error" if loading fails or gives wrong labels; "warning" if something is left out or looks wrong.
+        kind: A fixed name for this kind of problem, such as "size_mismatch".
+        path: The file at fault, or a sample's key, or "" for the set as a whole.
+    """
+
+    severity: Severity
+    kind: str
+    path: str
+    problem: str
+    fix: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.path}{': ' * bool(self.path)}{self.problem}. Fix: {self.fix}")
+
+
+def _split_fix(message: str, default: str) -> tuple[str, str]:
+    problem, _, fix = message.rpartition("; ")
+    if not problem or fix.startswith(("expected", "found")) or fix.count(")") > fix.count("("):
+        return message, default
+    return (message, default) if fix.endswith("?") else (problem, fix)
+
+
+def from_error(error: DataError, other_kind: str = "invalid") -> Finding:
+    kind = next((kind for kind, words in _ERROR_KINDS.items() if re.search(words, error.problem)), other_kind)
+    return Finding("error", kind, error.path, *_split_fix(error.problem, "correct or replace the file"))
+
+
+def from_warning(message: str, path: str = "") -> Finding:
+    kind = "orphan" if re.search(r"have no \w+ of the same name", message) else "notice"
+    return Finding("warning", kind, path, *_split_fix(message.removeprefix(path).lstrip(": "), "look at the files"))
+
+
+class Findings:
+    """It counts all, but keeps a bounded number of each kind."""
+
+    def __init__(self) -> None:
+        self.kept: list[Finding] = []
+        self.counts = Counter[tuple[Severity, str]]()
+
+    def add(self, *findings: Finding) -> None:
+        for finding in findings:
+            self.counts[finding.severity, finding.kind] += 1
+            if self.counts[finding.severity, finding.kind] <= _MOST_KEPT:
+                self.kept.append(finding)
+
+    def take(self, other: "Findings", **changes: Any) -> None:
+        """Add those that were held back until the whole set was known."""
+        self.add(*(finding._replace(**changes) for finding in other.kept))
+        for (severity, kind), count in other.counts.items():
+            self.counts[changes.get("severity", severity), kind] += max(count - _MOST_KEPT, 0)
+
+
+class Report:
+    """The result of `ss.check`. Print it to read it.
+
+    Attributes:
+        findings: Errors first, then by kind, then in the source's order; at most 10,000 of a kind. Each has
+            `severity`, `kind`, `path`, `problem` and `fix`.
+        counts: For "error" and "warning", how many there are of each kind in all.
+        statistics: Plain values: sizes, each channel's mean and deviation, class frequencies, and what was dropped.
+    """
+
+    def __init__(self, findings: Findings, statistics: dict[str, Any]) -> None:
+        self.findings = tuple(sorted(findings.kept, key=lambda finding: finding[:2]))
+        self.counts = {
+            severity: {kind: count for (own, kind), count in sorted(findings.counts.items()) if own == severity}
+            for severity in ("error", "warning")
+        }
+        self.statistics = statistics
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error. There may be warnings."""
+        return not self.counts["error"]
+
+    def to_dict(self) -> dict[str, Any]:
+        """All of it, for `json.dump`."""
+        findings = [finding._asdict() for finding in self.findings]
+        return {"ok": self.ok, "counts": self.counts, "findings": findings, "statistics": self.statistics}
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, [*_statistics_lines(self.statistics), *self._finding_lines(), repr(self)]))
+
+    def __repr__(self) -> str:
+        errors, warnings = (sum(kinds.values()) for kinds in self.counts.values())
+        return f"{counted(self.statistics['samples'], 'sample')}: {counted(errors, 'error')}, " + counted(
+            warnings, "warning"
+        )
+
+    def _finding_lines(self) -> Iterator[str]:
+        for severity, kinds in self.counts.items():
+            for kind, count in kinds.items():
+                yield f"{severity}: {kind} ({count:,})"
+                own = [finding for finding in self.findings if finding[:2] == (severity, kind)]
+                yield from (f"  {finding}" for finding in own[:_MOST_SHOWN])
+                yield from [f"  and {count - _MOST_SHOWN:,} more"] if count > _MOST_SHOWN else []
+
+
+def counted(count: int, unit: str) -> str:
+    return f"{count:,} {unit}{'' if count == 1 else 's'}"
+
+
+def _numbers(values: Iterable[float]) -> str:
+    return f"({', '.join(f'{value:.5g}' for value in values)})"
+
+
+def _statistics_lines(statistics: dict[str, Any]) -> Iterator[str]:
+    if sizes := statistics["sizes"]:
+        yield "Sizes: " + ", ".join(f"{name} {low:,} to {high:,}" for name, (low, high) in sizes.items())
+    for group in statistics["channels"]:
+        moments = f"mean={_numbers(group['mean'])}, std={_numbers(group['std'])}"
+        yield f"Channels of {counted(group['samples'], 'sample')} with {group['kind']}: {moments}"
+    if statistics["dropped"]:
+        yield "Left out: " + ", ".join(f"{cause} {count:,}" for cause, count in statistics["dropped"].items())
+    for unit, rows in statistics["classes"].items():
+        ignored = statistics["ignored"].get(unit, 0)
+        total = sum(row["count"] for row in rows) + ignored
+        yield f"Classes, by {unit}{f' ({ignored / total:.1%} ignored)' if ignored else ''}:"
+        for row in sorted(rows, key=lambda row: -row["count"])[:_CLASSES_SHOWN]:
+            share = f"{row['count']:>15,} {row['count'] / total:>7.2%}"
+            yield f"  {row['id']:>5} {row['name']:<24.24} {share}  in {counted(row['samples'], 'sample')}"
+        yield from [f"  and {len(rows) - _CLASSES_SHOWN:,} rarer"] if len(rows) > _CLASSES_SHOWN else []
+    if unseen := statistics["unseen_classes"]:
+        yield f"Classes not seen: {some_of(unseen, 10)}"

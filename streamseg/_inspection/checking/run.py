@@ -1,0 +1,142 @@
+"""Going through a pipe's samples on threads."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from streamseg._arguments import flag, integer
+from streamseg._batching.memory import MemoryPool
+from streamseg._errors import DataError, DataWarning
+from streamseg._formats.witness import current_witness, witnessed
+from streamseg._inspection.checking.census import Census
+from streamseg._inspection.checking.examination import Examiner, Observation
+from streamseg._inspection.checking.report import Finding, Report, from_error
+from streamseg._listings.listing import Listing
+from streamseg._loading.error_log import ErrorLog
+from streamseg._loading.executors import Threads, call_job, map_in_order
+from streamseg._loading.passes import epoch_name
+from streamseg._loading.program import Program
+from streamseg._loading.streams import Planned, Reading
+from streamseg._loading.thread_budget import default_workers, single_threaded
+from streamseg._pipe.pipe import Pipe
+from streamseg._plan.keys import derive
+from streamseg._plan.order import Repeated
+from streamseg._plan.ranks import Place
+
+_MOST_SAMPLES_IN_A_JOB = 32
+_POSITIONS_AT_ONCE = 1 << 20
+Job = Callable[[Any], list[Observation]]
+
+
+def check(pipe: Pipe[Any], *, workers: int | None = None, progress: bool = True) -> Report:
+    """Read each sample of `pipe` once, and report every problem with its file and its fix, and what the set holds.
+
+    Bad data raises nothing here: test the report's `ok`. The pipe may be a bare source. Statistics describe
+    the samples as `decode` leaves them; its later steps are then tried on each, which finds voxel overflow.
+
+    Args:
+        pipe: Any pipe of samples. `shard`, `batch` and `replace_errors` make no difference.
+        workers: Threads. 0 runs in the caller's. The default is one for each core, at most 8.
+        progress: Show a bar on a terminal.
+    """
+    if not isinstance(pipe, Pipe):
+        raise TypeError(f"check takes a pipe, got {pipe!r:.60}; for a folder, run `streamseg check PATH`")
+    return take_census(pipe, workers, flag("progress", progress)).conclude()
+
+
+def take_census(pipe: Pipe[Any], workers: int | None, shows_progress: bool) -> Census:
+    workers = default_workers() if workers is None else integer("workers", workers, 0)
+    program, console = pipe._program, Console(stderr=True)
+    census, examine = Census(program.classes), Examiner(program.chain)
+    is_hidden = not (shows_progress and (console.is_terminal or console.is_jupyter))
+    with ExitStack() as stack:
+        stack.enter_context(warnings_to_witness())
+        threads = stack.enter_context(closing(Threads(call_job, MemoryPool(), workers, prefetch=4)))
+        if isinstance(program.source, Planned):
+            indices = _planned_indices(program, program.source)
+            total, jobs = len(indices), _listed_jobs(program.source.listing, indices, examine, workers)
+            _add_orphans(program.source.listing, census)
+        else:
+            total, jobs = None, _streamed_jobs(program, examine, threads)
+        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        bar = stack.enter_context(Progress(*columns, console=console, transient=True, disable=is_hidden))
+        task = bar.add_task("Checking", total=total)
+        for _, observations in map_in_order(threads, ((None, job) for job in jobs)):
+            for observation in observations:
+                census.add(observation)
+            bar.advance(task, len(observations))
+    return census
+
+
+@contextmanager
+def warnings_to_witness() -> Iterator[None]:
+    """Give each DataWarning to the witness of the thread that issued it."""
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def route(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+            if issubclass(category, DataWarning) and (witness := current_witness()) is not None:
+                witness.warnings.append(str(message))
+            else:
+                show(message, category, *place, **more)
+
+        warnings.showwarning = route
+        warnings.simplefilter("always", DataWarning)
+        yield
+
+
+def _planned_indices(program: Program, source: Planned) -> Any:
+    """The listing indices that an epoch holds, in the listing's order."""
+    order, is_used = source.order, np.zeros(len(source.listing), np.bool_)
+    while order.length is None and hasattr(order, "inner"):
+        order = order.inner
+    if order.length is None or not (order.is_stable or order.length < len(is_used) or isinstance(order, Repeated)):
+        return np.arange(len(is_used))  # drawn at random, so any may come
+    key = derive(epoch_name(program, program.epoch or 0))
+    for first in range(0, order.length, _POSITIONS_AT_ONCE):
+        is_used[order.locate(np.arange(first, min(first + _POSITIONS_AT_ONCE, order.length)), key)[0]] = True
+    return np.flatnonzero(is_used)
+
+
+def _listed_jobs(listing: Listing, indices: Any, examine: Examiner, workers: int) -> Iterator[Job]:
+    def job(part: list[int], _allocate: Any) -> list[Observation]:
+        with single_threaded():
+            return [examine(partial(listing.sample, i), listing.record(i), f"sample {i}") for i in part]
+
+    size = min(max(len(indices) // (16 * max(workers, 1)), 1), _MOST_SAMPLES_IN_A_JOB)
+    return (partial(job, indices[first : first + size].tolist()) for first in range(0, len(indices), size))
+
+
+def _streamed_jobs(program: Program, examine: Examiner, threads: Threads) -> Iterator[Job]:
+    def job(value: Any, name: str, _allocate: Any) -> list[Observation]:
+        with single_threaded():
+            return [examine(lambda: value, None, name)]
+
+    if program.source.is_endless:
+        raise ValueError("the stream has no end; give check a part of it with take(n)")
+    log = ErrorLog(2**62)
+    items = program.source.open(Reading(epoch_name(program, program.epoch or 0), Place(), 0, threads, log))
+    fatal = []
+    try:
+        while True:
+            with witnessed():  # the log warns of each error that it keeps
+                item = next(items, None)
+            if item is None:
+                break
+            yield partial(job, item.value, f"item {item.end - 1}")
+    except DataError as error:
+        fatal.append(error)
+    yield lambda _: [Observation(error.path, findings=[from_error(error)]) for error in (*log.errors, *fatal)]
+
+
+def _add_orphans(listing: Listing, census: Census) -> None:
+    for lacks, paths in getattr(listing, "orphans", {}).items():
+        problem, fix = f"it has no {lacks} of the same name, and is left out", f"add its {lacks}, or remove it"
+        for number in range(len(paths)):
+            census.findings.add(Finding("warning", "orphan", paths[number], problem, fix))
