@@ -161,7 +161,7 @@ def test_every_real_file_cut_in_half_is_refused(data, tmp_path):
                 load(tmp_path / path.name, path.read_bytes()[: path.stat().st_size // 2])
 
 
-@pytest.mark.parametrize("count", [0, 4 * 10**9])
+@pytest.mark.parametrize("count", [0, 4 * 10**8])
 @pytest.mark.parametrize("name", ["simple.las", "simple.laz"])
 def test_a_las_header_that_lies_is_refused(data, tmp_path, name, count):
     whole = (data / "las" / name).read_bytes()

@@ -32,7 +32,6 @@ def read_ply(data: bytes, path: str, max_points: int) -> dict[str, Array]:
     if index is None or any(length_type for _, _, length_type in elements[index].properties):
         raise DataError(path, "expected a vertex element of plain numbers; export the points again")
     before, (_, count, properties) = elements[:index], elements[index]
-    require_points_within(path, count, max_points)
     # Text may hold more digits than its declared type.
     dtype = np.dtype(
         [(name, "f8" if not order and name in ("x", "y", "z") else order + code) for name, code, _ in properties]
@@ -43,8 +42,10 @@ def read_ply(data: bytes, path: str, max_points: int) -> dict[str, Array]:
             at = _skip(data, at, element, order)
         room = max(len(data) - at, 0) // dtype.itemsize
         require_points(path, count, room if is_last else min(count, room))
+        require_points_within(path, count, max_points)
         table = np.frombuffer(data, dtype, count, min(at, len(data)))
     else:
+        require_points_within(path, min(count, data.count(b"\n", at) + 1), max_points)
         first = sum(element.rows for element in before)
         lines = [line for line in data[at:].splitlines() if line.strip()][first : None if is_last else first + count]
         require_points(path, count, len(lines))

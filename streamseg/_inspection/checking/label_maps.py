@@ -8,11 +8,13 @@ import numpy as np
 from streamseg._errors import some_of
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.picture import Picture
-from streamseg._inspection.checking.report import Finding, Findings
+from streamseg._inspection.checking.report import Finding, Findings, Severity
 from streamseg._typing import Array, Color
 
 _FEWEST_STRAY_VALUES = 6
 _STRAY_CORE_SHARE = 0.25
+_SURELY_STRAY_VALUES = 20
+_SMALLEST_SIDE = 96  # below this, real objects are specks too
 _MOST_COLORS = 256
 
 
@@ -64,7 +66,7 @@ class StoredLabel(NamedTuple):
 
 def _strays(plane: Array, counts: dict[int, int]) -> int:
     """Compression and smooth resizing leave many values that hardly ever fill two by two pixels."""
-    if len(counts) <= _FEWEST_STRAY_VALUES or min(plane.shape) < 16:
+    if len(counts) <= _FEWEST_STRAY_VALUES or min(plane.shape) < _SMALLEST_SIDE:
         return 0
     corner = plane[:-1, :-1]
     is_core = (corner == plane[1:, :-1]) & (corner == plane[:-1, 1:]) & (corner == plane[1:, 1:])
@@ -101,7 +103,8 @@ class LabelSurvey:
         if label.strays:
             problem = f"{label.strays} of its {len(label.values)} values lie only in specks and thin seams"
             fix = "export the label again from its original, never through JPEG, and resize it with 'nearest' alone"
-            yield Finding("error", "lossy_label", label.path, f"{problem}, as after JPEG or a smooth resize", fix)
+            severity: Severity = "error" if label.strays >= _SURELY_STRAY_VALUES else "warning"
+            yield Finding(severity, "lossy_label", label.path, f"{problem}, as after JPEG or a smooth resize", fix)
         if self.colors is not None:
             greys = [(value, value, value) for value in label.values] if len(label.values) == 1 else None
             own = label.colors or (greys if label.dtype == np.uint8 else None)

@@ -21,6 +21,7 @@ _ERROR_KINDS = {
     "color_label": r"found colours|not in the palette|alpha channel",
     "label_range": r"the label holds the value|whole class ids|not in categories|not among the|the class .* is not one",
     "point_width": r"expected \d+ columns|it has \d+ columns|expected the column|\(N, 3 or more\)",
+    "missing": r"does not exist|files are not in|has no such|No such file|link to a missing|found nothing",
     "annotation": r"^(line \d|object \d|segment id|\w+\[\d+\])",
     "unreadable": r"cut short|cannot be read|empty file|expected an image|header|broken|found a folder",
 }
@@ -115,9 +116,8 @@ class Report:
 
     def __repr__(self) -> str:
         errors, warnings = (sum(kinds.values()) for kinds in self.counts.values())
-        return f"{counted(self.statistics['samples'], 'sample')}: {counted(errors, 'error')}, " + counted(
-            warnings, "warning"
-        )
+        samples = counted(self.statistics["samples"], "sample")
+        return f"{samples}: {counted(errors, 'error')}, {counted(warnings, 'warning')}"
 
     def _finding_lines(self) -> Iterator[str]:
         for severity, kinds in self.counts.items():

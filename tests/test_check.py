@@ -1,0 +1,326 @@
+"""`check` names each planted fault, and raises no alarm on clean sets."""
+
+import io
+import json
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from support import coco_files, noise, rectangle, save
+
+import streamseg as ss
+from streamseg._cli.main import main
+from streamseg._inspection.checking import report as reports
+from streamseg._inspection.layouts import find_layouts, recognise
+
+
+@pytest.fixture
+def folder(shapes_folder, tmp_path):
+    return shutil.copytree(shapes_folder, tmp_path / "set")
+
+
+@pytest.fixture
+def check(capsys):
+    """The command's exit status, its findings as (severity, kind, file name), and its JSON."""
+
+    def run(path, *arguments):
+        status = main(["check", str(path), "--json", *map(str, arguments)])
+        sets = json.loads(capsys.readouterr().out)["sets"]
+        found = [finding for one in sets for finding in one["findings"]]
+        assert all(finding["problem"] and finding["fix"] for finding in found)
+        return status, [(f["severity"], f["kind"], f["path"].rpartition("/")[2]) for f in found], sets
+
+    return run
+
+
+def rewrite(path, change, **options):
+    save(path, change(np.asarray(Image.open(path))), **options)
+
+
+def turned(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return {"exif": exif}
+
+
+def through_jpeg(pixels, quality=90):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality)
+    return np.asarray(Image.open(file))
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def kinds(report):
+    return [finding.kind for finding in report.findings]
+
+
+def test_statistics_equal_a_plain_count_on_any_number_of_workers(shapes, shapes_folder):
+    report = ss.check(shapes, workers=0)
+    assert (report.ok, report.findings) == (True, ())
+    images = [np.asarray(Image.open(path)) for path in sorted((shapes_folder / "images").iterdir())]
+    labels = [np.asarray(Image.open(path)) for path in sorted((shapes_folder / "labels").iterdir())]
+    pixels, statistics = np.concatenate([image.reshape(-1, 3) for image in images]), report.statistics
+    assert np.allclose(statistics["channels"][0]["mean"], pixels.mean(0))
+    assert np.allclose(statistics["channels"][0]["std"], pixels.std(0))
+    assert statistics["sizes"]["height"] == [min(map(len, images)), max(map(len, images))]
+    assert [(row["count"], row["samples"]) for row in statistics["classes"]["pixels"]] == [
+        (sum((label == n).sum() for label in labels), sum(n in label for label in labels)) for n in range(4)
+    ]
+    whole = shapes.shuffle().repeat().shard(0, 2).decode().random_crop(height=9, width=9).normalize().batch(4)
+    assert ss.check(whole, workers=3).to_dict() == report.to_dict()
+    assert ss.check(shapes.take(5)).statistics["samples"] == 5
+
+
+def test_each_fault_in_a_segmentation_set_is_named_in_one_run(folder, check):
+    images, labels = folder / "images", folder / "labels"
+    cut(images / "0000.jpg")
+    cut(labels / "0001.png")
+    (images / "0002.jpg").write_bytes(b"")
+    rewrite(labels / "0003.png", lambda label: label[1:])
+    rewrite(images / "0004.jpg", lambda image: image, **turned(6))
+    rewrite(images / "0005.jpg", lambda image: image, **turned(3))
+    rewrite(labels / "0006.png", lambda label: label + 4)
+    rewrite(labels / "0007.png", lambda label: label, format="JPEG")
+    rewrite(labels / "0008.png", lambda label: (label > 0) * np.uint8(255))
+    rewrite(labels / "0009.png", lambda label: np.dstack([label * 80, label * 0, label * 9]))
+    rewrite(labels / "0010.png", lambda label: label | 255)
+    rewrite(images / "0011.jpg", lambda image: image[..., 0].astype(np.uint16), format="PNG")
+    status, found, _ = check(folder, "--num-classes", 4)
+    assert status == 1
+    assert sorted(found, key=lambda finding: finding[2]) == [
+        ("error", "unreadable", "0000.jpg"),
+        ("error", "unreadable", "0001.png"),
+        ("error", "unreadable", "0002.jpg"),
+        ("error", "size_mismatch", "0003.png"),
+        ("error", "exif", "0004.png"),
+        ("warning", "exif", "0005.jpg"),
+        ("error", "label_range", "0006.png"),
+        ("error", "lossy_label", "0007.png"),
+        ("warning", "binary_label", "0008.png"),
+        ("error", "color_label", "0009.png"),
+        ("warning", "empty_label", "0010.png"),
+        ("warning", "mixed_images", "0011.jpg"),
+    ]
+
+
+def test_orphans_warn_and_fail_only_a_strict_check(folder, check):
+    (folder / "labels/0003.png").unlink()
+    (folder / "images/0004.jpg").unlink()
+    status, found, sets = check(folder)
+    assert (status, [finding[:2] for finding in found]) == (0, [("warning", "orphan")] * 2)
+    assert all(name in json.dumps(sets[0]["findings"]) for name in ("0003.jpg", "0004.png"))
+    assert check(folder, "--strict")[0] == 1
+
+
+def test_masks_of_0_and_255_fail_and_the_printed_line_mends_them(folder, check):
+    for path in (folder / "labels").iterdir():
+        rewrite(path, lambda label: (label > 0) * np.uint8(255))
+    status, found, sets = check(folder)
+    assert (status, Counter(finding[:2] for finding in found)) == (1, {("error", "binary_label"): 23})
+    source = eval(sets[0]["code"])
+    assert source.num_classes == 2
+    assert np.unique(source.decode()[0].semantic).tolist() == [0, 1]
+    assert ss.check(source).findings == ()
+
+
+def test_0_and_255_is_no_alarm_where_255_marks_void():
+    maps = [[[0, 255]], [[1, 255]]]
+    samples = [ss.Sample(semantic=np.array(one, np.uint8)) for one in maps]
+    assert kinds(ss.check(ss.sources.samples(samples))) == []
+    assert kinds(ss.check(ss.sources.samples(samples[:1]))) == ["binary_label"]
+
+
+@pytest.mark.parametrize(
+    "damage", [through_jpeg, lambda label: Image.fromarray(label).rotate(3, Image.Resampling.BILINEAR)]
+)
+def test_a_label_damaged_before_it_was_saved_as_png_is_found(folder, check, damage):
+    rewrite(folder / "labels/0002.png", lambda label: damage(label * 60))
+    assert check(folder)[:2] == (1, [("error", "lossy_label", "0002.png")])
+
+
+def test_colour_coded_splits_get_one_palette(tmp_path, check):
+    for split, colors in (("train", [(9, 0, 0), (0, 0, 9)]), ("val", [(9, 0, 0), (0, 9, 0)])):
+        save(tmp_path / "images" / split / "a.png", noise(1, 2, 3))
+        save(tmp_path / "masks" / split / "a_mask.png", np.array([colors], np.uint8))
+    status, found, sets = check(tmp_path)
+    assert (status, [finding[:2] for finding in found]) == (0, [("warning", "color_label")] * 2)
+    assert [eval(one["code"]).decode()[0].semantic.tolist() for one in sets] == [[[2, 0]], [[2, 1]]]
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "words"),
+    [
+        ({"num_classes": 4, "label_map": {2: 1}}, "impossible_class", "class 2,"),
+        ({"num_classes": 258}, "impossible_class", "class 256, 257,"),
+        ({"num_classes": 4, "ignore_index": 2}, "impossible_class", "class 2,"),
+        ({"num_classes": 5}, "absent_class", "class 4 "),
+        ({"num_classes": 4, "reduce_zero_label": True}, "absent_class", "reduce_zero_label"),
+    ],
+)
+def test_a_class_that_never_appears(shapes_folder, options, kind, words):
+    report = ss.check(ss.sources.segmentation(shapes_folder / "images", shapes_folder / "labels", **options))
+    assert kinds(report) == [kind]
+    assert words in str(report.findings[0])
+
+
+def test_degenerate_objects_are_named_by_id(tmp_path):
+    boxes = [[5, 5, 0, 9], [200, 5, 9, 9], [0.1, 0.2, 0.3, 0.3], [90, 90, 95, 95]]
+    ring = rectangle(1, 1, 8, 8) | {"segmentation": [[1, 1, 3, 3], *rectangle(1, 1, 8, 8)["segmentation"]]}
+    with pytest.warns(ss.DataWarning, match="no usable outline"):
+        source = coco_files(tmp_path, *({"bbox": box} for box in boxes), ring, rectangle(1, 1, 8, 8), masks=True)
+    report = ss.check(source)
+    assert kinds(report) == ["degenerate_box"] * 3 + ["degenerate_polygon", "duplicate_box"]
+    for finding, names in zip(report.findings, (["id 10", "id 11"], ["id 13"], ["id 12"]), strict=False):
+        assert all(name in finding.problem for name in names)
+
+
+def test_every_bad_coco_record_is_named_and_the_rest_is_still_checked(tmp_path, check):
+    coco_files(tmp_path, *[rectangle(n, 1, 8, 8) for n in range(9)])
+    document = json.loads((tmp_path / "a.json").read_text())
+    document["annotations"][2]["category_id"], document["annotations"][7]["bbox"] = 99, [1]
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    status, found, sets = check(tmp_path)
+    assert (status, found) == (1, [("error", "annotation", "a.json"), ("error", "label_range", "a.json")])
+    assert sets[0]["statistics"]["sizes"]["objects"] == [7, 7]
+    cut(tmp_path / "a.json")
+    assert check(tmp_path / "a.json")[:2] == (1, [("error", "unreadable", "a.json")])
+
+
+def test_every_bad_yolo_and_voc_file_is_named(tmp_path, check):
+    box = "<object><name>cat</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>{}</xmax><ymax>4</ymax></bndbox></object>"
+    lines = ["0 .5 .5 .5 .5", "2 .5 .5 .5 .5", "0 50 50 9 9", "1 .5 .5 0 .5"]
+    for name, line, right in zip("abcd", lines, [4, "four", "", 0], strict=True):
+        for images, labels, text in (
+            ("yolo/images", f"yolo/labels/{name}.txt", line),
+            ("voc/JPEGImages", f"voc/Annotations/{name}.xml", f"<annotation>{box.format(right)}</annotation>"),
+        ):
+            save(tmp_path / images / f"{name}.jpg", noise(8, 8, 3))
+            (tmp_path / labels).parent.mkdir(exist_ok=True)
+            (tmp_path / labels).write_text(text)
+    (tmp_path / "yolo/classes.txt").write_text("cat\ndog\n")
+    empty = ("warning", "degenerate_box", "d.jpg")
+    assert check(tmp_path / "yolo")[1] == [("error", "annotation", "c.txt"), ("error", "label_range", "b.txt"), empty]
+    assert check(tmp_path / "voc")[1] == [("error", "annotation", "b.xml"), ("error", "annotation", "c.xml"), empty]
+
+
+def test_faults_in_clouds(tmp_path, check):
+    points = np.random.default_rng(0).random((2000, 5), np.float32) * (40, 40, 2, 0.1, 900)
+    holed = np.where(np.arange(2000)[:, None] < 3, np.nan, points)[:100]
+    clouds = {"a": points[:100, :4], "b": points, "c": holed[:, :4], "d": points[:, :4], "e": points[:100, :4] - 99}
+    for name, cloud in clouds.items():
+        cloud.astype("<f4").tofile(tmp_path / f"{name}.bin")
+    grid = ["--voxel-size", 1, 1, 2, "--point-cloud-range", 0, 0, 0, 40, 40, 2, "--max-num-points", 2]
+    status, found, sets = check(tmp_path, *grid, "--max-voxels", 500)
+    assert status == 1
+    assert found == [
+        ("error", "point_width", "b.bin"),
+        ("warning", "empty_cloud", "e.bin"),
+        ("warning", "not_finite", "c.bin"),
+        ("warning", "voxel_overflow", "d.bin"),
+    ]
+    assert sets[0]["findings"][3]["fix"].startswith(
+        f"raise max_voxels to {len(np.unique(points[:, :2] // 1, axis=0))},"
+    )
+
+
+def test_deep_images_have_statistics_in_their_own_units(tmp_path):
+    pixels = noise(300, 300, 5, high=60000, dtype=np.float32)
+    pixels[0, 0, 2] = np.nan
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="minisblack", planarconfig="contig")
+    report, finite = ss.check(ss.sources.images(tmp_path)), pixels.reshape(-1, 5)[1:].astype(float)
+    assert kinds(report) == ["not_finite"]
+    assert np.allclose(report.statistics["channels"][0]["std"], finite.std(0))
+
+
+def test_streams_and_failing_steps(folder):
+    cut(folder / "images/0003.jpg")
+    source = ss.sources.segmentation(folder / "images", folder / "labels").take(6)
+    for pipe in (source.decode().filter(lambda _: True), ss.sources.stream(lambda: iter(source))):
+        report = ss.check(pipe)
+        assert [(f.kind, f.path) for f in report.findings] == [("unreadable", str(folder / "images/0003.jpg"))]
+        assert report.statistics["samples"] == 6
+    report = ss.check(source.take(2).decode().map(lambda sample: 1 / int(sample.key)))
+    assert [(f.kind, "ZeroDivisionError" in f.problem) for f in report.findings] == [("failure", True)]
+    with pytest.raises(ValueError, match="no end"):
+        ss.check(ss.sources.stream(lambda: iter(source), endless=True))
+    with pytest.raises(TypeError, match="yields a int"):
+        ss.check(ss.sources.stream([1]))
+
+
+def test_a_flood_of_findings_is_counted_but_not_kept(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(reports, "_MOST_KEPT", 7)
+    for number in range(40):
+        (tmp_path / f"[red]\x1b{number}.jpg").touch()
+    report = ss.check(ss.sources.images(tmp_path))
+    assert (len(report.findings), report.counts["error"]) == (7, {"unreadable": 40})
+    assert main(["check", str(tmp_path)]) == 1
+    printed = capsys.readouterr().out
+    assert "[red]\\x1b0.jpg" in printed
+    assert printed.endswith("  and 35 more\n40 samples: 40 errors, 0 warnings\n")
+
+
+def test_a_terminal_gets_a_progress_bar(shapes, monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    ss.check(shapes.take(3), progress=False)
+    assert capsys.readouterr().err == ""
+    ss.check(shapes.take(3))
+    assert "3/3" in capsys.readouterr().err
+
+
+def test_several_sets_are_not_taken_for_one(folder, tmp_path):
+    assert recognise(tmp_path).code == f"ss.sources.segmentation('{folder}/images', '{folder}/labels')"
+    shutil.copytree(folder, tmp_path / "other")
+    with pytest.raises(ss.DataError, match="expected one data set, found 2"):
+        recognise(tmp_path)
+    folder.rename(tmp_path / "valid")
+    (tmp_path / "other").rename(tmp_path / "train")
+    assert [recognise(tmp_path).split, recognise(tmp_path, split="val").split] == ["train", "valid"]
+
+
+REAL_SETS = {
+    "ade20k": (["ade20k"] * 2, []),
+    "camvid": (["segmentation"] * 2, []),
+    "cityscapes": (["cityscapes"], []),
+    "cityscapes_small": (["cityscapes"], []),
+    "voc": (["voc", "voc_detection"], []),
+    "coco": (["coco"] * 3, []),
+    "coco_panoptic": (["coco_panoptic"], []),
+    "exports/roboflow_facade": (["coco"], []),
+    "exports/label_studio_drawings": (["coco"], []),
+    "exports/labelme": (["coco", "segmentation"], []),
+    "kitti": (["kitti"], []),
+    "semantickitti": (["semantic_kitti"], []),
+    "semantickitti_npy": (["point_clouds"], []),
+    "nuscenes": (["point_clouds"], []),
+    "scannet": (["point_clouds"], []),
+    "exports/cvat_cars": (["coco"], [("warning", "notice", "instances_default.json")]),  # its boxes are wrong
+    "dubai_aerial": (["segmentation"] * 3, [("warning", "color_label", "masks")] * 3),
+    "yolo_det": (["yolo"] * 2, [("error", "missing", "config.yaml")]),  # it names a split that is not there
+    "yolo_seg": (["yolo"] * 2, [("error", "missing", "config.yaml")]),
+}
+
+
+@pytest.mark.filterwarnings("ignore::streamseg.DataWarning")
+@pytest.mark.parametrize("name", REAL_SETS)
+def test_real_sets_pass_or_get_a_true_finding_and_their_lines_load_them(data, check, name):
+    _, found, sets = check(data / name)
+    assert ([one["source"] for one in sets], found) == REAL_SETS[name]
+    assert len(eval(sets[0]["code"])) == sets[0]["statistics"]["decoded"] == len(find_layouts(data / name)[0].pipe)
+
+
+@pytest.mark.parametrize(("name", "pattern"), [("ade20k", "annotations/validation/*"), ("cityscapes", "**/*labelIds*")])
+def test_real_labels_that_went_through_jpeg_are_found(data, tmp_path, name, pattern):
+    paths = sorted((data / name).glob(pattern))[:2]
+    for path in paths:
+        save(tmp_path / "labels" / path.name, through_jpeg(np.asarray(Image.open(path))))
+    report = ss.check(
+        ss.sources.segmentation(shutil.copytree(tmp_path / "labels", tmp_path / "i"), tmp_path / "labels")
+    )
+    assert kinds(report) == ["lossy_label"] * 2
