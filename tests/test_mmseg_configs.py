@@ -159,26 +159,26 @@ def test_test_time_views_match(small, options, steps):
 
 
 @pytest.mark.parametrize(
-    ("steps", "wrong_share"),
+    ("steps", "rim"),
     [
         ([{"type": "ResizeToMultiple", "size_divisor": 16}, {"type": "RandomFlip", "flip_ratio": 1}], 0),
         ([{"type": "Resize", "ratio_range": (0.5, 2)}, {"type": "RandomCrop", "crop_size": (20, 30)}], 0),
         ([{"type": "Resize", "img_scale": (60, 20), "ratio_range": (1, 3), "keep_ratio": False}], 0),
-        ([{"type": "RandomRotate", "prob": 1, "degree": (20, 20), "pad_val": 99}], 0.005),
+        ([{"type": "RandomRotate", "prob": 1, "degree": (20, 20), "pad_val": 99}], 0.08),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*flip_ratio")
-def test_other_training_steps_match(mmseg, small, monkeypatch, steps, wrong_share):
+def test_other_training_steps_match(mmseg, small, monkeypatch, steps, rim):
     config = small | {"pipeline": [LOAD, LABELS, *steps]}
     dataset, pipe, replay = build(config), from_mmseg(config), Replay(monkeypatch, mmseg.transforms)
     monkeypatch.setattr(np.random, "rand", lambda: 0.5)
     for index in range(len(dataset)):
         ours, theirs = to_mmseg(replay.ours(pipe.batch(1), index)), dataset[index]
         assert ours["img_metas"][0]["img_shape"] == theirs["img_shape"]
-        assert (ours["gt_semantic_seg"][0, 0].numpy() != theirs["gt_semantic_seg"]).mean() <= wrong_share
+        assert np.array_equal(ours["gt_semantic_seg"][0, 0], theirs["gt_semantic_seg"])
         apart = np.abs(ours["img"][0].permute(1, 2, 0).numpy().astype(int) - theirs["img"])
         # OpenCV blends a turned image's rim with the fill.
-        assert (apart > 1).mean() <= (0.08 if wrong_share else 0)
+        assert (apart > 1).mean() <= rim
 
 
 @pytest.mark.skip(reason="needs concat")
