@@ -30,6 +30,8 @@ class Listing(ABC):
     reader: Callable[[Any], Sample]
     is_remote = False
     """Whether any of its files is behind a URL. Only then are they fetched ahead."""
+    decodes = False
+    """Whether `reader` itself reads them, without a `decode` step."""
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -14,6 +14,7 @@ from streamseg._errors import warn
 from streamseg._loading.device import to_cuda, to_device
 from streamseg._loading.error_log import ErrorLog
 from streamseg._loading.executors import Threads, call_job
+from streamseg._loading.fetching import fetch_for
 from streamseg._loading.passes import Cursor, Delivery, Route, epoch_name, job_runner, planned_pass, stream_pass
 from streamseg._loading.processes.pool import Processes
 from streamseg._loading.program import Program
@@ -80,7 +81,8 @@ class Engine:
             if schedule.count() == 0 and schedule.length:
                 warn(f"an epoch is empty: its {schedule.length} samples are all dropped as an incomplete step")
             shares = schedule.shares(cursor.position, first, every)
-            deliveries = planned_pass(source, epoch_name(program, cursor.epoch), shares, executor, self.errors)
+            name, fetch = epoch_name(program, cursor.epoch), fetch_for(source.listing, program.chain)
+            deliveries = planned_pass(source, name, shares, executor, self.errors, fetch)
         else:
             executor = Threads(call_job, self._memory, options.workers, options.prefetch)
             deliveries = stream_pass(program, cursor, Route(place, first, every), executor, self.errors)

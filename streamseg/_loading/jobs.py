@@ -7,11 +7,28 @@ from typing import Any, NamedTuple
 from streamseg._batching.collate import Batching
 from streamseg._batching.memory import Allocate
 from streamseg._errors import DataError
+from streamseg._formats.storage import holding
+from streamseg._formats.storage.urls import adopt, credentials
 from streamseg._loading.thread_budget import openmp_libraries, single_threaded
 from streamseg._steps.custom import call
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain
 from streamseg._structures.sample import Sample
+
+
+class Mark(NamedTuple):
+    """A place from which a user's iterable can be read again.
+
+    Attributes:
+        position: In the epoch's global sequence.
+        round, offset: Which reading of the iterable, and how many of its items lie behind.
+        state: The iterable's own, as text. It is empty if it has none, and None if it cannot be stored.
+    """
+
+    position: int = 0
+    round: int = 0
+    offset: int = 0
+    state: str | None = ""
 
 
 class Item(NamedTuple):
@@ -20,12 +37,16 @@ class Item(NamedTuple):
     Attributes:
         name: Stands for this occurrence of this sample under this seed and epoch. Its draws come from it.
         end: The position in the source that follows it.
+        mark: The last one at or before `end`.
+        files: Its bytes by path, if they were fetched ahead.
     """
 
     value: Any
     name: str
     is_filler: bool = False
     end: int = 0
+    mark: Mark = Mark()
+    files: dict[str, bytes] | None = None
 
 
 class Entry(NamedTuple):
@@ -35,6 +56,7 @@ class Entry(NamedTuple):
     listed_at: int
     occurrence: int
     is_filler: bool
+    files: dict[str, bytes] | None = None
 
 
 class Job(NamedTuple):
@@ -81,7 +103,8 @@ def _as_filler(sample: Sample) -> Sample:
 
 
 def run_chain(chain: Chain, item: Item) -> Item:
-    return item._replace(value=chain.run(item.value, Occasion(item.name)))
+    with holding(item.files or {}):
+        return item._replace(value=chain.run(item.value, Occasion(item.name)), files=None)
 
 
 def thread_budget(has_user_code: bool) -> AbstractContextManager[None]:
@@ -96,7 +119,18 @@ class JobRunner:
         self._has_user_code = chain.has_user_code or getattr(reader, "has_user_code", False)
         openmp_libraries()  # the search takes the dynamic loader's lock, which must not be held across a fork
 
+    def __getstate__(self) -> tuple[Any, Any]:
+        return vars(self), credentials()
+
+    def __setstate__(self, pickled: tuple[Any, Any]) -> None:
+        vars(self).update(pickled[0])
+        adopt(pickled[1])
+
     def __call__(self, job: Job, allocate: Allocate) -> Any:
+        with holding({path: data for entry in job.entries if entry.files for path, data in entry.files.items()}):
+            return self._run(job, allocate)
+
+    def _run(self, job: Job, allocate: Allocate) -> Any:
         failures = Failures() if self._collects_errors else None
         with thread_budget(self._has_user_code):
             items = [self._read(job, slot, failures) for slot in range(len(job.entries))]

@@ -115,7 +115,7 @@ class Loader(Generic[T_co]):
         self._jumps += 1
 
     def _starting_point(self) -> Cursor:
-        program, (epoch, position) = self._program, self._cursor
+        program, (epoch, position, _) = self._program, self._cursor
         if self._is_loaded or program.source.is_endless:
             return self._cursor
         plan = program.source.plan
@@ -160,7 +160,7 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
 
     def get_state(self) -> dict[str, Any]:
         # Nodes that prefetch take snapshots unasked, so a stream refuses only when one is loaded.
-        if reason := state.why_not_resumable(self._loader._program):
+        if reason := state.why_not_resumable(self._loader._program, self._loader._cursor):
             return {_CANNOT_RESUME: reason}
         loader = self._loader
         is_fresh = self._cursor is None and not loader._is_loaded and not loader._program.source.is_endless
@@ -185,7 +185,7 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
             if delivery is None:
                 raise StopIteration
         else:
-            loader._cursor = self._cursor = Cursor(cursor.epoch, delivery.end)
+            loader._cursor = self._cursor = Cursor(cursor.epoch, delivery.end, delivery.mark)
         value: T_co = delivery.value
         return value
 
@@ -195,8 +195,10 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
         if run is None:
             return
         loader = self._loader
-        if loader._program.source.is_endless and state.why_not_resumable(loader._program):
-            run.pause()  # it cannot be opened at a position, so it is kept to go on with
+        source = loader._program.source
+        is_hard_to_reopen = source.fed or state.why_not_resumable(loader._program, loader._cursor)
+        if source.is_endless and is_hard_to_reopen and self._jumps == loader._jumps:
+            run.pause()  # kept to go on with
             loader._paused = run
         else:
             loader._engine.stop(run)
@@ -213,7 +215,7 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
                     other.stop()
             self._run, loader._paused = loader._paused, None
         if self._run is None:
-            if self._cursor.position and (reason := state.why_not_resumable(loader._program)):
+            if self._cursor.position and (reason := state.why_not_resumable(loader._program, self._cursor)):
                 raise RuntimeError(f"the pass was ended by an error or by close(), and {reason}; make a new loader")
             self._run = loader._engine.start(self._cursor)
         return self._run, self._cursor

@@ -1,6 +1,7 @@
 """One pass over a program: from a position to the end of the epoch."""
 
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 from streamseg._errors import warn
 from streamseg._loading.error_log import ErrorLog
 from streamseg._loading.executors import Executor, map_in_order
-from streamseg._loading.jobs import Failures, Finisher, Item, Job, JobRunner
+from streamseg._loading.fetching import Fetch, fetched_ahead
+from streamseg._loading.jobs import Entry, Failures, Finisher, Item, Job, JobRunner, Mark
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Mapped, Planned, Reading
 from streamseg._plan.keys import derive
@@ -27,12 +29,14 @@ class Cursor(NamedTuple):
 
     epoch: int
     position: int
+    mark: Mark = Mark()
 
 
 class Delivery(NamedTuple):
     value: Any
     end: int
     is_last: bool
+    mark: Mark = Mark()
 
 
 class Route(NamedTuple):
@@ -53,32 +57,33 @@ def job_runner(program: Program, source: Planned, renders: bool) -> JobRunner:
 
 
 def planned_pass(
-    source: Planned, name: str, shares: Iterator[Share], executor: Executor, errors: ErrorLog
+    source: Planned, name: str, shares: Iterator[Share], executor: Executor, errors: ErrorLog, fetch: Fetch | None
 ) -> Generator[Delivery, None, None]:
-    def jobs() -> Iterator[tuple[tuple[Share, list[int], Job], Job]]:
-        for block in _growing_blocks(shares):
-            positions = np.concatenate([share.positions for share in block])
-            fillers = [slot >= share.real for share in block for slot in range(len(share.positions))]
-            (indices, entries), start = source.entries(positions, name, fillers), 0
-            for share in block:
-                own = slice(start, start := start + len(share.positions))
-                job = Job(name, share.end, entries[own])
-                yield (share, indices[own], job), job
+    with closing(fetched_ahead(_steps(source, name, shares), fetch)) as steps:
+        jobs = (((share, job), job) for share, entries in steps for job in [Job(name, share.end, entries)])
+        for (share, job), result in map_in_order(executor, jobs):
+            attempts = [0] * len(job.entries)
+            while isinstance(result, Failures):
+                for slot, error in result.items():
+                    errors.add(job.entries[slot].listed_at, error)
+                    attempts[slot] += 1
+                    if attempts[slot] > _MOST_STAND_INS:
+                        error.add_note(f"{_MOST_STAND_INS} stand-ins in a row were bad too")
+                        raise error
+                    position = _stand_in(source, name, int(share.positions[slot]), attempts[slot])
+                    (job.entries[slot],) = source.entries(np.array([position]), name, [True])
+                result = executor.submit(job)()
+            yield Delivery(result, share.end, share.is_last)
+            del result  # so that its memory can be used again while the next one is awaited
 
-    for (share, indices, job), result in map_in_order(executor, jobs()):
-        attempts = [0] * len(indices)
-        while isinstance(result, Failures):
-            for slot, error in result.items():
-                errors.add(indices[slot], error)
-                attempts[slot] += 1
-                if attempts[slot] > _MOST_STAND_INS:
-                    error.add_note(f"{_MOST_STAND_INS} stand-ins in a row were bad too")
-                    raise error
-                position = _stand_in(source, name, int(share.positions[slot]), attempts[slot])
-                (indices[slot],), (job.entries[slot],) = source.entries(np.array([position]), name, [True])
-            result = executor.submit(job)()
-        yield Delivery(result, share.end, share.is_last)
-        del result  # so that its memory can be used again while the next one is awaited
+
+def _steps(source: Planned, name: str, shares: Iterator[Share]) -> Iterator[tuple[Share, list[Entry]]]:
+    for block in _growing_blocks(shares):
+        positions = np.concatenate([share.positions for share in block])
+        fillers = [slot >= share.real for share in block for slot in range(len(share.positions))]
+        entries, start = source.entries(positions, name, fillers), 0
+        for share in block:
+            yield share, entries[start : (start := start + len(share.positions))]
 
 
 def _growing_blocks(shares: Iterator[Share]) -> Iterator[list[Share]]:
@@ -99,16 +104,16 @@ def _stand_in(source: Planned, name: str, position: int, attempt: int) -> int:
 def stream_pass(
     program: Program, cursor: Cursor, route: Route, threads: Executor, errors: ErrorLog
 ) -> Generator[Delivery, None, None]:
-    reading = Reading(epoch_name(program, cursor.epoch), route.place, cursor.position, threads, errors)
-    quota = _quota(program, route.place)
+    reading = Reading(epoch_name(program, cursor.epoch), route.place, cursor.position, threads, errors, cursor.mark)
+    quota = _quota(program, route.place, cursor.position)
     items = Mapped(program.source, program.chain).open(reading)
     steps = _in_groups(items if quota is None else _exactly(items, quota), program.size, program.drop_last)
     finish = Finisher(program.batching, program.after, renders=threads.depth > 0)
     own = islice(steps, route.first, None, route.every)
     marked = ((step, False) for step in own) if program.source.is_endless else _marking_the_last(own)
-    jobs = (((step[-1].end, is_last), partial(finish, step)) for step, is_last in marked)
-    for (end, is_last), result in map_in_order(threads, jobs):
-        yield Delivery(result, end, is_last)
+    jobs = (((step[-1].end, is_last, step[-1].mark), partial(finish, step)) for step, is_last in marked)
+    for place, result in map_in_order(threads, jobs):
+        yield Delivery(result, *place)
 
 
 def _marking_the_last(steps: Iterator[list[Item]]) -> Iterator[tuple[list[Item], bool]]:
@@ -123,10 +128,10 @@ def _marking_the_last(steps: Iterator[list[Item]]) -> Iterator[tuple[list[Item],
         step = following
 
 
-def _quota(program: Program, place: Place) -> int | None:
+def _quota(program: Program, place: Place, start: int) -> int | None:
     if place.world_size == 1 or program.source.is_endless:
         return None
-    quota = program.source.quota(place.world_size, program.tail)
+    quota = program.source.quota(place.world_size, program.tail, start)
     if quota is None:
         raise ValueError(
             f"a stream cannot promise {place.world_size} ranks the same number of steps; "

@@ -6,6 +6,7 @@ from typing import Any
 import cloudpickle
 
 from streamseg._batching.collate import Batching
+from streamseg._formats.storage.urls import adopt, credentials
 from streamseg._loading.streams import Planned, Stream
 from streamseg._plan.ranks import Place, Sharding, Tail, find_place
 from streamseg._plan.schedule import Schedule
@@ -38,7 +39,8 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # So that lambdas reach the workers of torch's DataLoader, which uses plain pickle.
-        return _unpickle, (cloudpickle.dumps(self.__dict__),)
+        fields = cloudpickle.dumps(self.__dict__)
+        return _unpickle, (fields, credentials(used_in=fields))
 
     @property
     def is_stream(self) -> bool:
@@ -73,5 +75,6 @@ class Program:
         return count
 
 
-def _unpickle(fields: bytes) -> Program:
+def _unpickle(fields: bytes, needed: Any) -> Program:
+    adopt(needed)
     return Program(**cloudpickle.loads(fields))

@@ -1,8 +1,12 @@
 """Loader state: a few JSON-safe values under fixed keys, the same on every rank."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
+from streamseg._loading.jobs import Mark
 from streamseg._loading.passes import Cursor
 from streamseg._loading.program import Program
 
@@ -15,27 +19,30 @@ _MISMATCHES = {
 }
 
 
-def why_not_resumable(program: Program) -> str | None:
-    if program.source.plan is None:
+def why_not_resumable(program: Program, cursor: Cursor) -> str | None:
+    source, fed = program.source, program.source.fed
+    if source.plan is None and fed is None:
         return "this stream cannot resume: its position cannot be found again without reading it from the start"
-    if program.is_stream and program.place().world_size > 1:
+    if fed and not fed.feed.can_resume:
+        return "this stream cannot resume: its source has no state_dict and load_state_dict; see stream(repeatable=)"
+    if cursor.mark.state is None:
+        return "this stream cannot resume: its source's state holds more than numbers, text, arrays, lists and dicts"
+    may_drop_samples = source is not fed or program.error_limit is not None
+    if program.is_stream and may_drop_samples and program.place().world_size > 1:
         return "a stream on several ranks cannot resume: each is at another position; filter before decode()"
     return None
 
 
 def save(program: Program, cursor: Cursor) -> dict[str, Any]:
-    plan = program.source.plan
-    if (reason := why_not_resumable(program)) or plan is None:
+    if reason := why_not_resumable(program, cursor):
         raise TypeError(f"{reason}; to checkpoint without its position, give your trainer the pipe itself")
-    return {
-        "version": VERSION,
-        "samples": len(plan.listing),
-        "dataset": plan.listing.digest,
-        "order": plan.order.description,
-        "seed": program.seed,
-        "epoch": cursor.epoch,
-        "position": cursor.position,
-    }
+    data: dict[str, Any] = {}
+    if plan := program.source.plan:
+        data = {"samples": len(plan.listing), "dataset": plan.listing.digest, "order": plan.order.description}
+    elif fed := program.source.fed:
+        # As text, since a distributed checkpoint would take a dict apart, and its keys could change.
+        data = {"samples": -1, "dataset": fed.feed.digest, "order": fed.description, "mark": json.dumps(cursor.mark)}
+    return {"version": VERSION, **data, "seed": program.seed, "epoch": cursor.epoch, "position": cursor.position}
 
 
 def load(program: Program, state: Mapping[str, Any]) -> Cursor:
@@ -56,8 +63,18 @@ def load(program: Program, state: Mapping[str, Any]) -> Cursor:
             )
     cursor = Cursor(state["epoch"], state["position"])
     length = program.source.plan and program.source.plan.order.length
-    if not all(type(value) is int and value >= 0 for value in cursor) or (length and cursor.position > length):
+    if not all(type(value) is int and value >= 0 for value in cursor[:2]) or (length and cursor.position > length):
         raise ValueError(f"the state is damaged: epoch {cursor.epoch!r}, position {cursor.position!r}")
     if program.epoch not in (None, cursor.epoch):
         raise ValueError(f"the state is in epoch {cursor.epoch}, but the pipe is pinned by at_epoch({program.epoch})")
-    return cursor
+    return cursor._replace(mark=_mark(state["mark"], cursor.position)) if "mark" in own else cursor
+
+
+def _mark(text: Any, position: int) -> Mark:
+    try:
+        mark = Mark(*msgspec.json.decode(text, type=tuple[int, int, int, str]))
+    except (msgspec.DecodeError, TypeError):
+        mark = None
+    if mark is None or min(mark[:3]) < 0 or mark.position > position:
+        raise ValueError(f"the state is damaged: mark {text!r:.60}, position {position}")
+    return mark

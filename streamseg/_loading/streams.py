@@ -3,26 +3,30 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from torchdata.nodes import BaseNode
 
 from streamseg._errors import DataError
+from streamseg._formats.storage import holding
 from streamseg._listings.listing import Listing
 from streamseg._loading.error_log import ErrorLog
 from streamseg._loading.executors import Executor, map_in_order
-from streamseg._loading.jobs import Entry, Item, read_item, run_chain, thread_budget
+from streamseg._loading.fetching import fetch_for, fetched_ahead
+from streamseg._loading.jobs import Entry, Item, Mark, read_item, run_chain, thread_budget
 from streamseg._plan.keys import derive
 from streamseg._plan.order import Order
 from streamseg._plan.ranks import Place, Tail
 from streamseg._steps.custom import call
 from streamseg._steps.step import Chain
-from streamseg._structures.sample import Sample
+
+if TYPE_CHECKING:
+    from streamseg._loading.feeds import Fed
 
 _MOST_FAILURES_IN_A_ROW = 1000
 _nested_in: ContextVar[int | None] = ContextVar("nested_in", default=None)
@@ -42,13 +46,15 @@ def is_nested() -> bool:
 
 
 class Reading(NamedTuple):
-    """One pass over a stream. `threads` runs jobs that are functions."""
+    """One pass over a stream. `threads` runs jobs that are functions, and `next_steps` await its items."""
 
     epoch_name: str
     place: Place
     start: int
     threads: Executor
     errors: ErrorLog
+    mark: Mark = Mark()
+    next_steps: Chain = Chain()
 
     def run(self, jobs: Iterable[tuple[Any, Callable[[], Item]]], has_user_code: bool) -> Iterator[Item]:
         """Run (sample's identity, job) pairs in threads. Under `replace_errors`, bad samples are left out."""
@@ -92,9 +98,22 @@ class Stream(ABC):
         """The same stream over another order. It must have a `plan`."""
         raise NotImplementedError
 
-    def quota(self, world_size: int, tail: Tail) -> int | None:
-        """How many items each rank must yield, if the user gave a count."""
+    @property
+    def fed(self) -> "Fed | None":
+        """The user's iterable below, if each item depends on one of its items alone."""
         return None
+
+    def refed(self, **changes: Any) -> "Stream":
+        """The same stream with these changes to its `fed`, which it must have."""
+        raise NotImplementedError
+
+    def quota(self, world_size: int, tail: Tail, start: int = 0) -> int | None:
+        """How many items each rank must yield from position `start`, if the user gave a count."""
+        return None
+
+
+def share_of(length: int, world_size: int, tail: Tail) -> int:
+    return length // world_size if tail == "drop" else -(-length // world_size)
 
 
 @dataclass(frozen=True)
@@ -113,73 +132,42 @@ class Planned(Stream):
     def reordered(self, order: Order) -> "Planned":
         return Planned(self.listing, order)
 
-    def entries(self, positions: Any, epoch_name: str, fillers: list[bool]) -> tuple[list[int], list[Entry]]:
-        """The listing indices and the entries at `positions`."""
+    def entries(self, positions: Any, epoch_name: str, fillers: list[bool]) -> list[Entry]:
         indices, occurrences = (array.tolist() for array in self.order.locate(positions, derive(epoch_name)))
-        return indices, list(map(Entry, map(self.listing.record, indices), indices, occurrences, fillers))
+        return list(map(Entry, map(self.listing.record, indices), indices, occurrences, fillers))
 
     def open(self, reading: Reading) -> Iterator[Item]:
         def read(entry: Entry, position: int) -> Item:
-            return read_item(self.listing.reader, reading.epoch_name, entry)._replace(end=position + 1)
+            with holding(entry.files or {}):
+                item = read_item(self.listing.reader, reading.epoch_name, entry)
+            return item._replace(end=position + 1, files=entry.files)
 
-        def jobs() -> Iterator[tuple[int, Callable[[], Item]]]:
+        def planned() -> Iterator[tuple[int, list[Entry]]]:
             first, every = reading.start + reading.place.rank, reading.place.world_size
             for position in count(first, every) if self.is_endless else range(first, self.order.finite_length, every):
-                (index,), (entry,) = self.entries(np.array([position]), reading.epoch_name, [False])
-                yield index, partial(read, entry, position)
+                yield position, self.entries(np.array([position]), reading.epoch_name, [False])
+
+        def jobs() -> Iterator[tuple[int, Callable[[], Item]]]:
+            with closing(fetched_ahead(planned(), fetch_for(self.listing, reading.next_steps))) as fetched:
+                for position, (entry,) in fetched:
+                    yield entry.listed_at, partial(read, entry, position)
 
         return reading.run(jobs(), getattr(self.listing.reader, "has_user_code", False))
 
 
-class Fed(Stream):
-    """A user's iterable. Every rank reads all of it and keeps its share."""
-
-    def __init__(self, source: Iterable[Any] | Callable[[], Iterable[Any]], is_endless: bool) -> None:
-        self._source, self._is_endless, self._is_used = source, is_endless, False
-
-    @property
-    def is_endless(self) -> bool:
-        return self._is_endless
-
-    def open(self, reading: Reading) -> Iterator[Item]:
-        for position, value in islice(enumerate(self._values()), reading.place.rank, None, reading.place.world_size):
-            if isinstance(value, Sample):
-                value = value._with(
-                    _key=value.key or str(position), _index=position if value.index is None else value.index
-                )
-            yield Item(value, f"{reading.epoch_name}\0{position}", False, position + 1)
-
-    def _values(self) -> Iterator[Any]:
-        end, iterator = object(), nested(self._iterator)
-        while (value := nested(next, iterator, end)) is not end:
-            yield value
-        if self._is_endless:
-            raise RuntimeError("the stream was declared endless, but it ended; drop endless=True, or add repeat()")
-
-    def _iterator(self) -> Iterator[Any]:
-        source = self._source
-        if isinstance(source, BaseNode):
-            source.reset()
-        elif isinstance(source, Iterator) and not hasattr(source, "reset") and not self._is_endless:
-            if self._is_used:
-                raise RuntimeError("an iterator can be read only once; give stream() the function that makes it")
-            self._is_used = True
-        return iter(source if isinstance(source, Iterable) else source())
-
-
 @dataclass(frozen=True)
-class _Stage(Stream):
+class Stage(Stream):
     upstream: Stream
 
     @property
     def is_endless(self) -> bool:
         return self.upstream.is_endless
 
-    def quota(self, world_size: int, tail: Tail) -> int | None:
-        return self.upstream.quota(world_size, tail)
+    def quota(self, world_size: int, tail: Tail, start: int = 0) -> int | None:
+        return self.upstream.quota(world_size, tail, start)
 
 
-class _PerItem(_Stage):
+class _PerItem(Stage):
     @property
     def plan(self) -> Planned | None:
         return self.upstream.plan
@@ -187,15 +175,22 @@ class _PerItem(_Stage):
     def reordered(self, order: Order) -> Stream:
         return replace(self, upstream=self.upstream.reordered(order))
 
+    @property
+    def fed(self) -> "Fed | None":
+        return self.upstream.fed
+
+    def refed(self, **changes: Any) -> Stream:
+        return replace(self, upstream=self.upstream.refed(**changes))
+
 
 @dataclass(frozen=True)
 class Mapped(_PerItem):
     chain: Chain
 
     def open(self, reading: Reading) -> Iterator[Item]:
-        items = self.upstream.open(reading)
         if not self.chain.steps:
-            return items
+            return self.upstream.open(reading)
+        items = self.upstream.open(reading._replace(next_steps=self.chain))
         jobs = ((getattr(item.value, "_key", item.name), partial(run_chain, self.chain, item)) for item in items)
         return reading.run(jobs, self.chain.has_user_code)
 
@@ -205,7 +200,7 @@ class Kept(_PerItem):
     predicate: Callable[[Any], object]
 
     def open(self, reading: Reading) -> Iterator[Item]:
-        plan, dropped = self.plan, 0
+        plan, dropped, last_round = self.plan, 0, reading.mark.round
         for item in self.upstream.open(reading):
             try:
                 is_kept = call(self.predicate, item.value)
@@ -215,22 +210,24 @@ class Kept(_PerItem):
                 reading.errors.add(getattr(item.value, "_key", item.name), error)
                 is_kept = False
             if is_kept:
-                dropped = 0
+                dropped, last_round = 0, item.mark.round
                 yield item
+            elif self.is_endless and item.mark.round > last_round + 1 and (dropped := dropped + 1) > 1000:
+                raise ValueError("filter dropped a whole round, so repeat() would never yield")
             elif plan and plan.is_endless and (dropped := dropped + 1) > max(2 * len(plan.listing), 1000):
                 raise ValueError(f"filter dropped {dropped} samples in a row, so repeat() would never yield")
 
 
 @dataclass(frozen=True)
-class Head(_Stage):
+class Head(Stage):
     length: int
 
     @property
     def is_endless(self) -> bool:
         return False
 
-    def quota(self, world_size: int, tail: Tail) -> int:
-        own = self.length // world_size if tail == "drop" else -(-self.length // world_size)
+    def quota(self, world_size: int, tail: Tail, start: int = 0) -> int:
+        own = share_of(self.length, world_size, tail)
         upstream = self.upstream.quota(world_size, tail)
         return own if upstream is None else min(own, upstream)
 
@@ -240,14 +237,14 @@ class Head(_Stage):
 
 
 @dataclass(frozen=True)
-class Rounds(_Stage):
+class Rounds(Stage):
     times: int | None
 
     @property
     def is_endless(self) -> bool:
         return self.times is None
 
-    def quota(self, world_size: int, tail: Tail) -> int | None:
+    def quota(self, world_size: int, tail: Tail, start: int = 0) -> int | None:
         each = self.upstream.quota(world_size, tail)
         return None if each is None or self.times is None else each * self.times
 

@@ -54,7 +54,8 @@ class _OwnIterator:
         place, seed = iteration.place, iteration.shared_seed
         if worker is None:
             iteration.place = None  # DataLoader sets it before each pass; a later plain loop is no part of that
-        if program.epoch is None and program.source.plan and program.source.plan.order.shuffles:
+        plan, fed = program.source.plan, program.source.fed
+        if program.epoch is None and ((plan and plan.order.shuffles) or (fed and fed.buffer)):
             if seed is None:
                 warn("this DataLoader cannot reach the pipe, so every pass is epoch 0; give it the pipe itself")
             elif place == Place() and program.place().world_size > 1:

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamseg._arguments import function, integer, option
 from streamseg._errors import warn
+from streamseg._loading.feeds import Buffered, Fed
 from streamseg._loading.streams import Head, Kept, Mapped, Planned, Rounds, Stream
 from streamseg._pipe.base import PipeBase
 from streamseg._plan.order import Filtered, Grouped, Order, Repeated, Shuffled, Taken
@@ -25,13 +26,20 @@ class OrderMethods(PipeBase):
         """Make every pass epoch `epoch`."""
         return self._derive(f"at_epoch({epoch})", epoch=integer("epoch", epoch, 0))
 
-    def shuffle(self) -> Self:
-        """Shuffle all samples, anew in each epoch. It needs no buffer."""
+    def shuffle(self, *, buffer: int = 1000) -> Self:
+        """Shuffle all samples, anew in each epoch.
+
+        Args:
+            buffer: A stream without a listing shuffles only within each run of this many items, which it holds
+                in memory. A listing needs no buffer, and ignores this.
+        """
         self._require_unbatched("shuffle")
-        source = self._program.source
-        if source.plan is None:
-            raise ValueError("this stream cannot be shuffled; shuffle its source, or before take and repeat")
-        return self._derive("shuffle()", source=source.reordered(Shuffled(source.plan.order)))
+        buffer, source = integer("buffer", buffer, 1), self._program.source
+        if source.plan is not None:
+            return self._derive("shuffle()", source=source.reordered(Shuffled(source.plan.order)))
+        is_plain = source.fed is not None and source.fed == Fed(source.fed.feed)
+        shuffled = source.refed(buffer=buffer) if is_plain else Buffered(source, buffer)
+        return self._derive(f"shuffle(buffer={buffer})", source=shuffled)
 
     def group_by_aspect(self, window: int = 1024) -> Self:
         """Bring images of similar shape together, so that batches need less padding. Write it after `shuffle`.
@@ -76,6 +84,10 @@ class OrderMethods(PipeBase):
         n, source = integer("n", n, 0), self._program.source
         if isinstance(source, Planned):
             return self._derive(f"take({n})", source=source.reordered(Taken(source.order, n)))
+        if isinstance(source, Fed):
+            return self._derive(
+                f"take({n})", source=source.refed(length=n if source.length is None else min(n, source.length))
+            )
         return self._streamed(f"take({n})", lambda stream: Head(stream, n))
 
     def repeat(self, n: int | None = None) -> Self:
@@ -87,6 +99,8 @@ class OrderMethods(PipeBase):
         written = f"repeat({'' if times is None else times})"
         if source.plan is not None:
             return self._derive(written, source=source.reordered(Repeated(source.plan.order, times)))
+        if source.fed is not None and source.fed.times == 1 and source.fed.length is None:
+            return self._derive(written, source=source.refed(times=times))
         return self._streamed(written, lambda stream: Rounds(stream, times))
 
     def filter(self, fn: Callable[[Any], object]) -> Self:

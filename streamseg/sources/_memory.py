@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from streamseg._arguments import flag
 from streamseg._listings.sequence import SampleSequence, SequenceListing
+from streamseg._loading.feeds import Fed, Feed
 from streamseg._loading.program import Program
-from streamseg._loading.streams import Fed
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
@@ -28,16 +28,20 @@ def samples(sequence: SampleSequence) -> Pipe[Sample]:
     return listed_pipe(listing, f"samples({type(sequence).__name__})", classes, is_decoded=True)
 
 
-def stream(iterable: Iterable[T] | Callable[[], Iterable[T]], *, endless: bool = False) -> Pipe[T]:
+def stream(
+    iterable: Iterable[T] | Callable[[], Iterable[T]], *, endless: bool = False, repeatable: bool = False
+) -> Pipe[T]:
     """Items of unknown number, read in order: from a `torchdata.nodes` node, a DataPipe or any iterable.
 
-    It has no length and no state. Under `shard`, every rank reads all items and keeps its share.
+    It has no length, and `shuffle` uses a buffer. Under `shard`, every rank reads all items and keeps its share.
+    It resumes at once from a node, a sequence, or an object with `state_dict` and `load_state_dict`.
 
     Args:
         iterable: Read anew in each epoch. A generator can be read once only, so give its function instead.
         endless: Promise that it never ends, which lets it run on several ranks.
+        repeatable: Promise that it gives the same items each time. It can then resume by reading past them.
     """
     if not isinstance(iterable, Iterable) and not callable(iterable):
         raise TypeError(f"stream takes an iterable or a function that makes one, got {iterable!r:.60}")
-    source = Fed(iterable, flag("endless", endless))
+    source = Fed(Feed(iterable, flag("endless", endless), flag("repeatable", repeatable)))
     return Pipe(Program(source, (f"stream({type(iterable).__name__})",), may_have_pixels=True))

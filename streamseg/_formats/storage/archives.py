@@ -49,12 +49,12 @@ def find_archive(path: str, or_itself: bool = False) -> tuple[Archive, str] | No
     """The archive that `path` leads into, and the rest of the path."""
     for match in _ARCHIVE.finditer(path):
         outer, inner = path[: match.end()], path[match.end() + 1 :].replace(os.sep, "/").strip("/")
-        if (inner or or_itself) and _is_file(outer):
+        if (inner or or_itself) and is_plain_file(outer):
             return _opened(outer, plain_stamp(outer)), inner
     return None
 
 
-def _is_file(path: str) -> bool:
+def is_plain_file(path: str) -> bool:
     if not is_url(path):
         return os.path.isfile(path)
     if path in _remote_folders:

@@ -1,18 +1,21 @@
 """Reading one file."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import BinaryIO
 
-from streamseg._formats.storage.archives import find_archive
+from streamseg._errors import DataError
+from streamseg._formats.storage.archives import find_archive, is_plain_file
 from streamseg._formats.storage.ranges import open_range, plain_stamp, read_range
 from streamseg._formats.storage.remote import Stamp
 from streamseg._formats.storage.zips import ZipMember
 
+_IN_TAR = re.compile(r".*?\.(?:tar(?:\.\w+)?|tgz|tbz2|txz)(?=/)", re.IGNORECASE)
 _held: ContextVar[Mapping[str, bytes] | None] = ContextVar("held", default=None)
-_reads: ContextVar[dict[str, Stamp] | None] = ContextVar("reads", default=None)
+_reads: ContextVar[dict[str, Stamp | None] | None] = ContextVar("reads", default=None)
 
 
 def read_bytes(path: str) -> bytes:
@@ -41,10 +44,19 @@ def stamp(path: str) -> Stamp:
     return plain_stamp(path)
 
 
+def version(path: str) -> Stamp | None:
+    """Changes when the file does, and is None without one. Unlike `stamp`, it needs no tar file's index."""
+    with suppress(DataError):
+        if (found := _IN_TAR.match(path)) and is_plain_file(found[0]):
+            return plain_stamp(found[0])
+        return stamp(path)
+    return None
+
+
 def held(path: str) -> bytes | None:
     """The file's bytes, if they are at hand. Every read asks here first."""
     if (reads := _reads.get()) is not None and path not in reads:
-        reads[path] = stamp(path)  # before the read, so that a change during it is noticed later
+        reads[path] = version(path)  # before the read, so that a change during it is noticed later
     files = _held.get()
     return files.get(path) if files else None
 
@@ -60,8 +72,8 @@ def holding(files: Mapping[str, bytes]) -> Iterator[None]:
 
 
 @contextmanager
-def noting_reads(reads: dict[str, Stamp] | None) -> Iterator[None]:
-    """Add each file that this thread reads to `reads`, with its stamp. None notes nothing."""
+def noting_reads(reads: dict[str, Stamp | None]) -> Iterator[None]:
+    """Add each file that this thread reads to `reads`, with its `version`."""
     token = _reads.set(reads)
     try:
         yield

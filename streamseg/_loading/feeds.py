@@ -1,0 +1,177 @@
+"""Streams that start from a user's iterable: shuffled through a buffer, dealt to the ranks, and resumed."""
+
+import base64
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from typing import Any, TypeVar
+
+import numpy as np
+from torchdata.nodes import BaseNode
+
+from streamseg._kernels.permutation import permute
+from streamseg._loading.jobs import Item, Mark
+from streamseg._loading.streams import Reading, Stage, Stream, nested, share_of
+from streamseg._plan.keys import derive
+from streamseg._plan.ranks import Tail
+from streamseg._structures.flat import flatten, unflatten
+from streamseg._structures.sample import Sample
+
+T = TypeVar("T")
+_STATE_BYTES_PER_ITEM = 1024
+
+
+class Feed:
+    """An iterable, or the function that makes one."""
+
+    digest = "stream"
+    """Names the data in loader state."""
+
+    def __init__(
+        self, source: Iterable[Any] | Callable[[], Iterable[Any]], is_endless: bool, is_repeatable: bool
+    ) -> None:
+        self._source, self.is_endless, self._is_used = source, is_endless, False
+        self._is_single_use = isinstance(source, Iterator) and not hasattr(source, "reset")
+        self.can_resume = (
+            _has_state(source) or isinstance(source, Sequence) or (is_repeatable and not self._is_single_use)
+        )
+
+    def made(self, shuffle_key: int | None) -> Iterable[Any]:
+        """For one round. A feed with parts of its own takes them in the order of `shuffle_key`."""
+        source = self._source
+        if self._is_single_use and not self.is_endless:
+            if self._is_used:
+                raise RuntimeError("an iterator can be read only once; give stream() the function that makes it")
+            self._is_used = True
+        return source if isinstance(source, Iterable) else source()
+
+    def read(self, start: Mark, shuffle_key: int | None, every: int | None) -> Iterator[tuple[int, Any, Mark, Mark]]:
+        """From `start` to the round's end: each item's number, the item, and the last marks before and after it."""
+        source = nested(self.made, shuffle_key)
+        iterator, mark, due, end = nested(_opened, source, start), start, 0, object()
+        has_state = self.can_resume and _has_state(source)
+        for number in count(start.offset):
+            if (value := nested(next, iterator, end)) is end:
+                break
+            before, read = mark, number + 1
+            if read % every == 0 if every else read >= due:
+                state = _saved(source) if has_state else ""
+                mark = Mark(start.position + read - start.offset, start.round, read, state)
+                # A large state is taken less often. One that cannot be stored is not asked for again.
+                due, has_state = read + 1 + len(state or "") // _STATE_BYTES_PER_ITEM, has_state and state is not None
+                if state is None:
+                    every, due = None, 2**63
+            yield number, value, before, mark
+        if self.is_endless:
+            raise RuntimeError("the stream was declared endless, but it ended; drop endless=True, or add repeat()")
+
+
+def _has_state(source: object) -> bool:
+    return isinstance(source, BaseNode) or (hasattr(source, "state_dict") and hasattr(source, "load_state_dict"))
+
+
+def _saved(source: Any) -> str | None:
+    state = nested(source.state_dict)
+    try:
+        return base64.b64encode(zlib.compress(b"".join(flatten(state)), 1)).decode()
+    except TypeError:
+        return None
+
+
+def _opened(source: Any, start: Mark) -> Any:
+    try:
+        state = unflatten(zlib.decompress(base64.b64decode(start.state))) if start.state else None
+    except Exception as error:  # each layer has its own type
+        raise ValueError(f"the state of the stream's source is damaged ({error})") from error
+    if isinstance(source, BaseNode):
+        source.reset(state)
+    elif start.state:
+        source.load_state_dict(state)
+    if start.state or not start.offset:
+        return iter(source)
+    if isinstance(source, Sequence):
+        return map(source.__getitem__, range(start.offset, len(source)))
+    iterator = iter(source)
+    if sum(1 for _ in islice(iterator, start.offset)) < start.offset:
+        raise ValueError(f"the state is at item {start.offset}, but the stream ends before that; has it changed?")
+    return iterator
+
+
+def shuffled_runs(items: Iterator[T], size: int, name: str, first_run: int = 0) -> Iterator[T]:
+    """Each run of `size` items in a random order. The next run is read as this one empties, so `size` are held."""
+    run = list(islice(items, size))
+    for number in count(first_run):
+        if not run:
+            return
+        order = permute(np.arange(len(run)), len(run), derive(name, "buffer", number)).tolist()
+        waiting, run = [run[place] for place in reversed(order)], []
+        while waiting:
+            yield waiting.pop()
+            run += islice(items, 1)
+
+
+@dataclass(frozen=True)
+class Fed(Stream):
+    """A feed that is shuffled, then repeated, then cut off. Every rank reads this one sequence and keeps its share.
+
+    Attributes:
+        times: The rounds in an epoch, or None for no end.
+    """
+
+    feed: Feed
+    buffer: int | None = None
+    times: int | None = 1
+    length: int | None = None
+
+    @property
+    def is_endless(self) -> bool:
+        return self.length is None and (self.feed.is_endless or self.times is None)
+
+    @property
+    def fed(self) -> "Fed":
+        return self
+
+    @property
+    def description(self) -> str:
+        return f"stream(buffer={self.buffer}, times={self.times}, take={self.length})"
+
+    def refed(self, **changes: Any) -> "Fed":
+        return replace(self, **changes)
+
+    def quota(self, world_size: int, tail: Tail, start: int = 0) -> int | None:
+        return None if self.length is None else share_of(self.length - start, world_size, tail)
+
+    def open(self, reading: Reading) -> Iterator[Item]:
+        (rank, world_size), start = reading.place, reading.mark
+        stop = None if self.length is None else max(self.length, reading.start) - start.position
+        items = islice(self._sequence(reading.epoch_name, start), reading.start - start.position, stop)
+        while len(dealt := list(islice(items, world_size))) > rank:
+            yield dealt[rank]._replace(end=dealt[-1].end, mark=dealt[-1].mark)  # the same on every rank
+
+    def _sequence(self, epoch_name: str, start: Mark) -> Iterator[Item]:
+        position = start.position
+        while self.times is None or start.round < self.times:
+            name = epoch_name if self.times == 1 else f"{epoch_name}/{start.round}"
+            read = self.feed.read(start, derive(name, "parts") if self.buffer else None, self.buffer)
+            if self.buffer:
+                read = shuffled_runs(read, self.buffer, name, start.offset // self.buffer)
+            for number, value, before, after in read:
+                if isinstance(value, Sample):
+                    index = number if value.index is None else value.index
+                    value = value._with(_key=value.key or str(number), _index=index)
+                position += 1
+                yield Item(value, f"{name}\0{number}", False, position, before if self.buffer else after)
+            if self.times is None and position == start.position and not start.offset:
+                raise ValueError("repeat() has nothing to repeat: a whole round was empty")
+            start = Mark(position, start.round + 1)
+
+
+@dataclass(frozen=True)
+class Buffered(Stage):
+    """Shuffles this rank's own items, where the global sequence is out of reach."""
+
+    size: int
+
+    def open(self, reading: Reading) -> Iterator[Item]:
+        return shuffled_runs(self.upstream.open(reading), self.size, f"{reading.epoch_name}/rank{reading.place.rank}")

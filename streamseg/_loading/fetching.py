@@ -1,0 +1,68 @@
+"""Getting remote bytes well ahead of the workers, many requests at once, so that no worker waits for the network."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import TypeAlias, TypeVar
+
+from streamseg._errors import DataError
+from streamseg._formats.storage.retries import abandoned
+from streamseg._listings.listing import Listing
+from streamseg._loading.executors import THREAD_NAME
+from streamseg._loading.jobs import Entry
+from streamseg._steps.cached import Cache
+from streamseg._steps.decode import Decode
+from streamseg._steps.step import Chain
+
+Tag = TypeVar("Tag")
+Fetch: TypeAlias = Callable[[Entry], Entry]
+_REQUESTS_AT_ONCE = 64
+_SAMPLES_AHEAD, _BYTES_AHEAD = 128, 256 << 20
+
+
+def fetch_for(listing: Listing, chain: Chain) -> Fetch | None:
+    """None if nothing is far away, or if `chain` will not read it."""
+    if not listing.is_remote or not (listing.decodes or any(isinstance(step, Decode) for step in chain.all_steps())):
+        return None
+    return partial(_fetch, listing, chain.steps[0] if chain.steps and isinstance(chain.steps[0], Cache) else None)
+
+
+def _fetch(listing: Listing, cache: Cache | None, entry: Entry) -> Entry:
+    try:
+        if cache and cache.has(listing.reader(entry.record)._with(_index=entry.listed_at)):
+            return entry
+        return entry._replace(files=listing.fetch(entry.record))
+    except DataError:  # the worker meets it again, where it can be replaced and is raised in its turn
+        return entry
+
+
+def fetched_ahead(
+    groups: Iterable[tuple[Tag, list[Entry]]], fetch: Fetch | None
+) -> Generator[tuple[Tag, list[Entry]], None, None]:
+    """The same groups, whose entries hold their files. The lead grows step by step, so a peek fetches little."""
+    if fetch is None:
+        yield from groups
+        return
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE, f"{THREAD_NAME} fetch", abandoned.set, (stop,))
+    pending: deque[tuple[Tag, list[Future[Entry]]]] = deque()
+    source, wanted, ahead, typical_bytes = iter(groups), 1, 0, 0.0
+    try:
+        while True:
+            while ahead < wanted and (group := next(source, None)):
+                pending.append((group[0], [pool.submit(fetch, entry) for entry in group[1]]))
+                ahead += len(group[1])
+            if not pending:
+                return
+            tag, futures = pending.popleft()
+            entries = [future.result() for future in futures]
+            size = sum(len(data) for entry in entries for data in (entry.files or {}).values()) / len(entries)
+            typical_bytes, ahead = max(size, 0.9 * typical_bytes, 1), ahead - len(entries)
+            fitting = min(_SAMPLES_AHEAD, int(_BYTES_AHEAD / typical_bytes), 8 * max(wanted, len(entries)))
+            wanted = max(fitting, 2 * len(entries))
+            yield tag, entries
+    finally:
+        stop.set()
+        pool.shutdown(wait=False, cancel_futures=True)
