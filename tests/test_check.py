@@ -112,8 +112,10 @@ def test_orphans_warn_and_fail_only_a_strict_check(folder, check):
     (folder / "labels/0003.png").unlink()
     (folder / "images/0004.jpg").unlink()
     status, found, sets = check(folder)
-    assert (status, [finding[:2] for finding in found]) == (0, [("warning", "orphan")] * 2)
-    assert all(name in json.dumps(sets[0]["findings"]) for name in ("0003.jpg", "0004.png"))
+    assert (status, found) == (0, [("warning", "orphan", "0003.jpg"), ("warning", "orphan", "0004.png")])
+    with pytest.warns(ss.DataWarning):
+        assert kinds(ss.check(eval(sets[0]["code"]))) == ["orphan"] * 2
+    assert kinds(ss.check(ss.sources.segmentation(folder / "images", folder / "labels", orphans="ignore"))) == []
     assert check(folder, "--strict")[0] == 1
 
 
@@ -208,6 +210,37 @@ def test_every_bad_yolo_and_voc_file_is_named(tmp_path, check):
     assert check(tmp_path / "voc")[1] == [("error", "annotation", "b.xml"), ("error", "annotation", "c.xml"), empty]
 
 
+def test_missing_files_and_unknown_names_do_not_end_the_check(tmp_path, check):
+    coco_files(tmp_path / "coco", rectangle(1, 1, 8, 8) | {"image_id": 5})
+    document = json.loads((tmp_path / "coco/a.json").read_text())
+    document["images"] += [{"id": n, "file_name": name} for n, name in ((1, "b.png"), (2, "c.png"), (9, "A.png"))]
+    document["annotations"] += [document["annotations"][0] | {"image_id": 1}] * 2
+    document["categories"][0]["name"] = "caption"
+    (tmp_path / "coco/a.json").write_text(json.dumps(document))
+    _, found, sets = check(tmp_path / "coco")
+    assert [kind for _, kind, _ in found] == ["ambiguous_name", "missing", "missing"]
+    assert (sets[0]["statistics"]["samples"], sets[0]["statistics"]["sizes"]["objects"]) == (1, [1, 1])
+
+    voc, box = tmp_path / "voc", "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>4</xmax><ymax>4</ymax></bndbox>"
+    for part in ("Annotations", "ImageSets/Main"):
+        (voc / part).mkdir(parents=True)
+    for name, kind in zip("abc", ("cat", "cta", "dgo"), strict=True):
+        save(voc / f"JPEGImages/{name}.jpg", noise(8, 8, 3))
+        objects = "".join(
+            f"<object><name>{one}</name>{box}</object>"
+            for one in [kind, "bus", "car", "cow", "dog", "boat", "bird", "sofa"]
+        )
+        (voc / f"Annotations/{name}.xml").write_text(f"<annotation>{objects}</annotation>")
+    (voc / "ImageSets/Main/train.txt").write_text("a\nx\nb\ny\nc\n")
+    _, found, sets = check(voc)
+    assert [finding[1:] for finding in found] == [
+        ("label_range", "b.xml"),
+        ("label_range", "c.xml"),
+        *[("missing", "train.txt")] * 2,
+    ]
+    assert sets[0]["statistics"]["decoded"] == 3
+
+
 def test_faults_in_clouds(tmp_path, check):
     points = np.random.default_rng(0).random((2000, 5), np.float32) * (40, 40, 2, 0.1, 900)
     holed = np.where(np.arange(2000)[:, None] < 3, np.nan, points)[:100]
@@ -300,7 +333,7 @@ REAL_SETS = {
     "semantickitti_npy": (["point_clouds"], []),
     "nuscenes": (["point_clouds"], []),
     "scannet": (["point_clouds"], []),
-    "exports/cvat_cars": (["coco"], [("warning", "notice", "instances_default.json")]),  # its boxes are wrong
+    "exports/cvat_cars": (["coco"], [("warning", "wrong_box", "instances_default.json")]),  # its boxes are wrong
     "dubai_aerial": (["segmentation"] * 3, [("warning", "color_label", "masks")] * 3),
     "yolo_det": (["yolo"] * 2, [("error", "missing", "config.yaml")]),  # it names a split that is not there
     "yolo_seg": (["yolo"] * 2, [("error", "missing", "config.yaml")]),

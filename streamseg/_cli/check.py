@@ -15,7 +15,15 @@ from streamseg._structures.sample import Sample
 
 SUMMARY = "read a whole data set, report each problem with its fix, and print the line that loads it"
 
-_SOURCE_OPTIONS = ("num_classes", "label_suffix", "reduce_zero_label", "label_map", "ignore_index", "columns")
+_SOURCE_OPTIONS = (
+    "num_classes",
+    "label_suffix",
+    "reduce_zero_label",
+    "label_map",
+    "ignore_index",
+    "columns",
+    "max_annotation_bytes",
+)
 _DECODE_OPTIONS = ("exif", "max_pixels", "max_points", "max_instances")
 _VOXEL_OPTIONS = ("voxel_size", "point_cloud_range", "max_num_points", "max_voxels")
 
@@ -34,9 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     own.add_argument("--label-map", type=_label_map, metavar="OLD:NEW,...", help="such as 255:1")
     own.add_argument("--ignore-index", type=int, metavar="N")
     own.add_argument("--columns", type=int, metavar="N", help="the width of raw point files")
-    decoding = parser.add_argument_group("as in decode")
+    decoding = parser.add_argument_group("EXIF and limits, as in decode and the sources")
     decoding.add_argument("--exif", choices=("apply", "ignore"))
-    for name in _DECODE_OPTIONS[1:]:
+    for name in (*_DECODE_OPTIONS[1:], "max_annotation_bytes"):
         decoding.add_argument(f"--{name.replace('_', '-')}", type=int, metavar="N")
     voxels = parser.add_argument_group("as in voxelize, to find overflow; give all four")
     voxels.add_argument("--voxel-size", type=float, nargs=3, metavar=("X", "Y", "Z"))

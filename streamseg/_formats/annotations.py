@@ -79,6 +79,15 @@ class Outlines(NamedTuple):
                 extents[has_rings, axis + 2] = np.maximum.reduceat(self.rings.values[axis::2], starts)
         return extents
 
+    def perimeters(self) -> Array:
+        """(N,): the steps along x and along y from each point to the next, over all of an object's rings."""
+        values, starts = self.rings.values, self.rings.offsets[self.first_ring]
+        with np.errstate(all="ignore"):
+            steps = np.abs(np.diff(values.reshape(-1, 2), axis=0, append=np.zeros((1, 2)))).reshape(-1)
+            steps[self.rings.offsets[1:] - 1] = steps[self.rings.offsets[1:] - 2] = 0  # to the next ring
+            totals: Array = np.add.reduceat(np.append(steps, 0), starts)[:-1] * (np.diff(starts) > 0)
+        return totals
+
 
 class OutlinesBuilder:
     """Joins Outlines. Its buffers grow in place: parts that were kept until the end would stay in the heap."""
@@ -124,6 +133,10 @@ class Annotations:
         self._rows = Ragged.of(np.argsort(owners, kind="stable"), np.bincount(owners, minlength=image_count))
         self.fields = fields
         self.outlines = outlines
+
+    def keep_images(self, is_kept: Array) -> None:
+        counts = np.diff(self._rows.offsets)
+        self._rows = Ragged.of(self._rows.values[np.repeat(is_kept, counts)], counts[is_kept])
 
     def of_image(self, index: int) -> Objects:
         rows, outlines = self._rows.item(index), self.outlines

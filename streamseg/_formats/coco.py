@@ -10,7 +10,7 @@ from streamseg._errors import DataError, warn
 from streamseg._formats import coco_records as records
 from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder
 from streamseg._formats.coco_records import Id, plain_id
-from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
+from streamseg._formats.limits import LONGEST_RING_PIXELS, MAX_SET_ANNOTATION_BYTES
 from streamseg._formats.rle import compress_counts, parse_rle, rle_box
 from streamseg._formats.witness import current_witness, refuse
 from streamseg._typing import Array
@@ -75,7 +75,7 @@ class CocoFile:
             warn(
                 f"{self.path}: {is_wrong.sum()} of {len(raws)} boxes do not enclose their polygons, first in "
                 f"annotations[{is_wrong.argmax()}], so {is_replaced.sum()} were taken from the polygons; "
-                "boxes='stored' keeps them"
+                "export the boxes again, or pass boxes='stored' to keep them"
             )
         return Annotations(len(self.images), fields.pop("owners"), fields, outlines.build())
 
@@ -125,6 +125,8 @@ class CocoFile:
         # Filling a polygon takes memory by its length, also outside the image.
         is_far = ~((np.abs(extents) <= 10 * limits + 1000).all(1) | (np.diff(outlines.first_ring) == 0))
         self._refuse(is_far, first, "has a polygon far outside its image")
+        too_long = f"has a polygon whose perimeter is past the limit of {LONGEST_RING_PIXELS:,} pixels"
+        self._refuse(outlines.perimeters() > LONGEST_RING_PIXELS, first, too_long)
 
         self._refuse(
             [len(a.bbox or _NO_BOX) != 4 for a in parsed], first, "has a bbox that is not [x, y, width, height]"

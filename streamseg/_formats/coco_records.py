@@ -72,7 +72,7 @@ class PanopticAnnotation(Struct, gc=False):
 
 
 def read_document(path: str, max_bytes: int) -> Document:
-    data = read_annotation(path, max_bytes)
+    data = read_annotation(path, max_bytes, is_large=True)
     if not data.startswith(b"{") and (b"\0" in data[:4] or data.startswith(codecs.BOM_UTF8)):
         data = decode_text(data, path).encode()
     try:

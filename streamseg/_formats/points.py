@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError, some_of, warn
-from streamseg._formats.limits import MAX_POINTS, require_points_within
+from streamseg._formats.limits import MAX_POINTS, require_points_within, unread_size
 from streamseg._formats.named_points import read_las, read_pcd
 from streamseg._formats.ply import read_ply
 from streamseg._formats.raw_points import read_binary, read_npy
@@ -39,7 +39,13 @@ def default_columns(width: int) -> tuple[str, ...]:
     return (*XYZ, "intensity") if width == 4 else (*XYZ, *(f"column_{number}" for number in range(3, width)))
 
 
+def _raw_columns(path: str) -> tuple[str, ...]:
+    return (*XYZ, "intensity", "ring") if path.lower().endswith(".pcd.bin") else default_columns(4)
+
+
 def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS) -> PointTable:
+    if path.lower().endswith(".bin"):
+        require_points_within(path, unread_size(path) // (4 * len(options.columns or _raw_columns(path))), max_points)
     data = read_bytes(path)
     if not data:
         raise DataError(path, "expected points, found an empty file; replace it")
@@ -77,7 +83,7 @@ def _read_columns(
     if name.endswith((".pcd", ".ply")):
         return (read_pcd if name.endswith(".pcd") else read_ply)(data, path, max_points), chosen
     if name.endswith(".bin"):
-        header = chosen or (*XYZ, "intensity", *["ring"] * name.endswith(".pcd.bin"))
+        header = chosen or _raw_columns(path)
         require_points_within(path, len(data) // (4 * len(header)), max_points)
         table = read_binary(data, path, len(header))
     elif name.endswith(".npy"):

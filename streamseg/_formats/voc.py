@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 from streamseg._errors import DataError
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES, read_annotation
 from streamseg._formats.text import decode_text
-from streamseg._formats.witness import refuse
 from streamseg._typing import Shape
 
 
@@ -22,14 +21,7 @@ class VocObject(NamedTuple):
 
 def read_voc_xml(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> tuple[Shape, list[VocObject]]:
     """The stated (height, width), or (0, 0), and the objects. Their parts, such as a person's head, are left out."""
-    try:
-        return _read(_parse(read_annotation(path, max_bytes), path), path)
-    except DataError as error:
-        refuse(error)
-        return (0, 0), []
-
-
-def _read(root: ElementTree.Element, path: str) -> tuple[Shape, list[VocObject]]:
+    root = _parse(read_annotation(path, max_bytes), path)
     if root.tag != "annotation":
         raise DataError(path, f"expected <annotation> as the outer element, found <{root.tag}>")
     try:

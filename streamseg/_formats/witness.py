@@ -8,6 +8,7 @@ from typing import Any
 
 from streamseg._errors import DataError
 from streamseg._formats.picture import Picture
+from streamseg._typing import Array
 
 
 @dataclass
@@ -15,12 +16,14 @@ class Witness:
     """Attributes:
     orientations: Each decoded picture's path and EXIF orientation.
     labels: Each label map's path, its picture, and the LabelCoding that was to read it.
+    objects: An image's objects as they are stored, with boxes in pixels, before any is clipped or dropped.
     errors: Bad records that were passed over.
     warnings: The texts of DataWarnings.
     """
 
     orientations: list[tuple[str, int]] = field(default_factory=list)
     labels: list[tuple[str, Picture, Any]] = field(default_factory=list)
+    objects: dict[str, Array] = field(default_factory=dict)
     errors: list[DataError] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -9,7 +9,7 @@ import yaml
 
 from streamseg._errors import DataError
 from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder
-from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
+from streamseg._formats.limits import LONGEST_RING_SIDES, MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.text import read_lines, read_text
 from streamseg._formats.witness import refuse
 
@@ -29,10 +29,10 @@ class Settings(NamedTuple):
     mirror_order: tuple[int, ...] | None = None
 
 
-def read_settings(path: str) -> Settings:
+def read_settings(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> Settings:
     try:
         # The base loader builds only strings, lists and dicts, so a class named "no" or "007" keeps its name.
-        document = yaml.load(read_text(path, MAX_IMAGE_ANNOTATION_BYTES), yaml.BaseLoader)
+        document = yaml.load(read_text(path, max_bytes), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise DataError(path, f"the YAML is broken: {' '.join(str(error).split())}") from error
     if not isinstance(document, dict):
@@ -124,6 +124,9 @@ def _parse_line(line: str, classes: Collection[int] | None, keypoint_shape: tupl
     ]  # unlabelled
     if not (math.isfinite(sum(values)) and min(fractions) >= _LOWEST and max(fractions) <= _HIGHEST):
         raise ValueError("expected fractions of the image's size, from 0 to 1")
+    may_be_long = keypoint_shape is None and len(fractions) > LONGEST_RING_SIDES / 2
+    if may_be_long and Outlines.of([[fractions]]).perimeters()[0] > LONGEST_RING_SIDES:
+        raise ValueError(f"the polygon's perimeter is past the limit of {LONGEST_RING_SIDES:,} times the image's side")
     return values
 
 

@@ -33,6 +33,7 @@ _YAML = (".yaml", ".yml")
 _MOST_JSON_FILES = 64
 _SAMPLED_FILES = 200
 _DEEPEST = 3
+_HEAD_BYTES = 1 << 30
 
 
 class Layout:
@@ -89,7 +90,7 @@ def find_layouts(path: str, labels: str | None = None, split: str | None = None,
         layouts = _of_file(path)
     else:
         root = _Folder.read(path)
-        layouts = _labelled(root, _DEEPEST, bool(options)) or list(_unlabelled(root))
+        layouts = _labelled(root, _DEEPEST, bool(options.keys() - {"max_annotation_bytes"})) or list(_unlabelled(root))
         if not layouts:
             found = some_of([*root.folders, *root.files], 6) or "nothing"
             raise DataError(root.path, f"expected images, point clouds or their labels, found {found}; check the path")
@@ -250,7 +251,7 @@ def _coco(root: _Folder) -> Iterator[Layout]:
         names = [name for name in folder.files if name.lower().endswith(".json")]
         for path in map(folder.join, names if len(names) <= _MOST_JSON_FILES else []):
             head = _json_head(path)
-            if b'"images"' in head and b'"file_name"' in head and b'"caption"' not in head:
+            if b'"images"' in head and b'"file_name"' in head and not re.search(rb'"caption"\s*:', head):
                 layouts.append(_coco_file(root, path, head))
     # COCO's one download of annotations covers splits whose images the user may not have.
     placed = [x for x in layouts if not re.search(r"\d{4}$", x.split) or x.arguments[0].endswith(x.split)]
@@ -259,8 +260,9 @@ def _coco(root: _Folder) -> Iterator[Layout]:
 
 def _json_head(path: str) -> bytes:
     """Enough of a file to reach its annotations, in any Unicode encoding."""
-    with suppress(DataError):
-        return storage.read_bytes(path).replace(b"\0", b"")
+    with suppress(DataError), storage.open_file(path) as file:
+        size = storage.stamp(path)[0]
+        return file.read(size if 0 <= size < _HEAD_BYTES else _HEAD_BYTES).replace(b"\0", b"")
     return b""
 
 

@@ -10,9 +10,11 @@ import numpy as np
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.annotations import Annotations, Objects
 from streamseg._formats.images import read_picture, read_shape
+from streamseg._formats.limits import require_objects_within
 from streamseg._formats.options import DEFAULT_DECODING, DecodeOptions
 from streamseg._formats.rle import value_runs
 from streamseg._formats.storage import is_url
+from streamseg._formats.witness import current_witness
 from streamseg._listings.decoding import exif_advice, with_image
 from streamseg._listings.files import FileListing
 from streamseg._listings.listing import Listing
@@ -78,6 +80,7 @@ class AnnotatedListing(Listing):
         # With a mark for its type, so that an id goes back into results as it came.
         self._image_ids = image_ids and Strings(f"{'s' if isinstance(name, str) else 'i'}{name}" for name in image_ids)
         self.is_remote = images.is_remote or bool(panoptic_paths and is_url(panoptic_paths[0]))
+        self.orphans = images.orphans
         self.reader: Callable[[Record], Sample] = partial(_listed, reading)
 
     def __len__(self) -> int:
@@ -130,6 +133,7 @@ def _without_image(reading: Reading, record: Record) -> Instances:
 
 
 def _decode(reading: Reading, record: Record, sample: Sample, options: DecodeOptions) -> Sample:
+    require_objects_within(record.path, len(record.objects.fields["labels"]), options.max_instances)
     decoded, stored = with_image(sample, options)
     shape = decoded._canvas().shape
     if record.shape[0] and record.shape != shape:
@@ -155,6 +159,8 @@ def _annotate(reading: Reading, record: Record, shape: Shape, options: DecodeOpt
         forms = forms and [[(ring.reshape(-1, 2) * size).ravel() for ring in rings] for rings in forms]
         if "keypoints" in fields:
             fields["keypoints"] = (fields["keypoints"] * (*size, 1)).astype(np.float32)
+    if (witness := current_witness()) is not None:
+        witness.objects = dict(fields)
     fields["boxes"] = clip_boxes(fields["boxes"], shape).astype(np.float32)
     areas = box_areas(fields["boxes"])
     fields.setdefault("areas", areas)

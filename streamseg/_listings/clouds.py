@@ -10,6 +10,7 @@ from streamseg._errors import DataError
 from streamseg._formats import kitti
 from streamseg._formats.images import read_shape
 from streamseg._formats.labels import LabelCoding
+from streamseg._formats.limits import require_objects_within
 from streamseg._formats.options import DecodeOptions
 from streamseg._formats.picture import Picture
 from streamseg._formats.points import PointOptions, read_point_labels, read_points
@@ -29,7 +30,7 @@ def decode_cloud(
     reading: PointOptions, label_path: str | None, coding: LabelCoding | None, sample: Sample, options: DecodeOptions
 ) -> Sample:
     path = sample.path or sample.key
-    points, columns, origin, labels = read_points(path, reading)
+    points, columns, origin, labels = read_points(path, reading, options.max_points)
     per_point: dict[str, Array] = {}
     if label_path is not None:
         labels, instance_ids = read_point_labels(label_path)
@@ -114,6 +115,7 @@ def decode_kitti(reading: KittiReading, files: KittiFiles, sample: Sample, optio
         return sample._with_cloud(cloud._replace(frame=frame))
 
     objects, names = kitti.read_objects(files.objects), [name.lower() for name in reading.class_names]
+    require_objects_within(files.objects, len(objects.names), options.max_instances)
     labels = np.array([names.index(name.lower()) if name.lower() in names else -1 for name in objects.names], np.int64)
     boxes, values, is_wanted = objects.lidar_boxes(lidar_to_camera), objects.values, labels >= 0
     details = {"truncation": values[:, 0].astype(np.float32), "occlusion": values[:, 1].astype(np.int64)}

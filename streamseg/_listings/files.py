@@ -40,6 +40,8 @@ class LabelFiles(NamedTuple):
 
 class FileListing(Listing):
     def __init__(self, keys: Strings, images: Column, labels: LabelFiles | None = None) -> None:
+        self.orphans: dict[str, Strings] = {}
+        """The paths that were left out, by what they lack."""
         self._keys = keys
         self._images = images
         self._labels = labels
@@ -51,7 +53,7 @@ class FileListing(Listing):
     def decoded_by(self, decode: Callable[..., Sample], coding: LabelCoding | None) -> "FileListing":
         """The same files, which are no images. `decode` takes the arguments of `decode_pair`."""
         listing = FileListing(self._keys, self._images, self._labels)
-        listing.reader = partial(_listed, decode, coding)
+        listing.reader, listing.orphans = partial(_listed, decode, coding), self.orphans
         return listing
 
     @staticmethod

@@ -9,6 +9,7 @@ from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.storage import can_list, is_junk, realpath, walk
 from streamseg._formats.text import read_lines
+from streamseg._formats.witness import refuse
 from streamseg._listings.files import Column, FileListing, LabelFiles
 from streamseg._listings.strings import Strings
 
@@ -66,11 +67,8 @@ class Side:
 
     def ending(self, stem: str) -> str:
         if stem in self._rivals:
-            raise DataError(
-                self.path(stem),
-                f"{stem + self._rivals[stem]} has the same name, so either could be the {self.kind}; "
-                f"remove one, or choose with {self.kind}_suffix=",
-            )
+            problem = f"{stem + self._rivals[stem]} has the same name, so either could be the {self.kind}"
+            refuse(DataError(self.path(stem), f"{problem}; remove one, or choose with {self.kind}_suffix="))
         return self.endings[stem]
 
     def path(self, stem: str) -> str:
@@ -91,16 +89,18 @@ def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, 
     found = [labels.find(key) for key in keys]
     # A label that is some image's exact match is not also another image's loose one.
     stems = [None if stem != key and stem in images.endings else stem for key, stem in zip(keys, found, strict=True)]
+    left_out: dict[str, list[str]] = {}
     if split is None:
         unlabelled = [images.path(key) for key, stem in zip(keys, stems, strict=True) if stem is None]
-        unused = sorted(labels.endings.keys() - set(stems))
-        _report_orphans(unlabelled, [labels.path(stem) for stem in unused], len(keys), orphans)
+        unused = [labels.path(stem) for stem in sorted(labels.endings.keys() - set(stems))]
+        _report_orphans(unlabelled, unused, len(keys), orphans)
+        left_out = {"label": unlabelled, "image": unused} if orphans == "warn" else {}
     pairs = [(key, stem) for key, stem in zip(keys, stems, strict=True) if stem is not None]
     owners: dict[str, str] = {}
     for key, stem in pairs:
         if stem != key and owners.setdefault(stem, key) != key:
-            raise DataError(labels.path(stem), f"it could belong to both {owners[stem]} and {key}; rename them")
-    return FileListing(
+            refuse(DataError(labels.path(stem), f"it could belong to both {owners[stem]} and {key}; rename them"))
+    listing = FileListing(
         Strings(key for key, _ in pairs),
         Column(images.folder, (images.ending(key) for key, _ in pairs)),
         LabelFiles(
@@ -109,6 +109,8 @@ def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, 
             {index: stem for index, (key, stem) in enumerate(pairs) if stem != key},
         ),
     )
+    listing.orphans = {lacks: Strings(paths) for lacks, paths in left_out.items()}
+    return listing
 
 
 def list_unlabelled(folder: str, suffixes: Sequence[str], split: str | None = None) -> FileListing:
@@ -170,17 +172,13 @@ def _split_stems(split: str, images: Side, labels: Side | None) -> list[str]:
             continue
         if stem and os.path.isabs(line) and _is_another_file(line, images.path(stem)):
             raise DataError(split, f"line {number} names {line}, which is not in {images.folder}; check the folders")
-        for side, found in ((images, stem), (labels, stem and labels and labels.find(stem))):
-            if side is not None and found is None:
-                raise DataError(
-                    split,
-                    f"line {number} names {line[:200]!r}, but {side.folder} has no such {side.kind}; "
-                    "expected one name a line, so correct the line or add the file",
-                )
-        if stem is not None and first_lines.setdefault(stem, number) != number:
+        if side := images if stem is None else labels if labels and labels.find(stem) is None else None:
+            problem = f"line {number} names {line[:200]!r}, but {side.folder} has no such {side.kind}"
+            refuse(DataError(split, f"{problem}; write one name a line, and correct this one or add the file"))
+        elif stem is not None and first_lines.setdefault(stem, number) != number:
             repeated.append(f"{stem} (line {number})")
     if not first_lines:
-        raise DataError(split, "expected one name a line, found none")
+        raise DataError(split, "expected one name a line, found none that can be used")
     if repeated:
         warn(f"{split}: names listed more than once are used once: {some_of(repeated)}")
     return list(first_lines)

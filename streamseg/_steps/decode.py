@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamseg._arguments import integer, option
-from streamseg._formats.limits import MAX_INSTANCES, MAX_PIXELS, MAX_POINTS, require_within
+from streamseg._formats.limits import MAX_INSTANCES, MAX_PIXELS, MAX_POINTS
 from streamseg._formats.options import DecodeOptions
 from streamseg._steps.step import FixedStep
 from streamseg._structures.sample import Sample
@@ -39,9 +39,5 @@ class Decode(FixedStep):
     def apply(self, sample: Sample) -> Sample:
         if sample._decoder is None:
             return sample
-        sample = sample._decoder(sample, DecodeOptions(self.exif == "apply", self.max_pixels, self.max_points))
-        for instances in (sample._instances, sample._cloud and sample._cloud.instances):
-            if instances is not None:  # their masks are still outlines
-                path = sample.path or sample.key
-                require_within(path, len(instances), self.max_instances, "objects", "decode(max_instances=...)")
-        return sample
+        options = DecodeOptions(self.exif == "apply", self.max_pixels, self.max_points, self.max_instances)
+        return sample._decoder(sample, options)

@@ -6,12 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from streamseg._arguments import flag, option
+from streamseg._arguments import flag, integer, option
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.annotations import Annotations
 from streamseg._formats.coco import CocoFile
 from streamseg._formats.coco import mirror_order as order_by_names
+from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
 from streamseg._formats.storage import absolute, existing_folder
+from streamseg._formats.witness import current_witness, refuse
 from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
 from streamseg._listings.files import FileListing
 from streamseg._listings.locating import FileFinder
@@ -34,6 +36,7 @@ def coco(
     crowd: Crowd = "drop",
     contiguous_ids: bool = False,
     boxes: Literal["checked", "stored"] = "checked",
+    max_annotation_bytes: int = MAX_SET_ANNOTATION_BYTES,
 ) -> Pipe[Sample]:
     """Images with objects, sorted by image id. A sample's key is its file's path below `images`.
 
@@ -50,9 +53,10 @@ def coco(
             gives back. Otherwise labels are the file's own ids.
         boxes: "checked" replaces a box that does not enclose its polygon by the polygon's, with a warning;
             if over a fifth fail so, it replaces all.
+        max_annotation_bytes: A larger JSON file is refused unread.
     """
     option("boxes", boxes, ("checked", "stored"))
-    folder, file = _open(images, annotations, crowd, contiguous_ids)
+    folder, file = _open(images, annotations, crowd, contiguous_ids, max_annotation_bytes)
     objects = file.objects(flag("masks", masks), flag("keypoints", keypoints), boxes == "checked")
     check_outlines(objects, file.path)
     order = _checked_order(file, mirror_order) if keypoints else None
@@ -66,6 +70,7 @@ def coco_panoptic(
     *,
     crowd: Crowd = "drop",
     contiguous_ids: bool = False,
+    max_annotation_bytes: int = MAX_SET_ANNOTATION_BYTES,
 ) -> Pipe[Sample]:
     """Images whose pixels are split into segments, of things and of stuff.
 
@@ -74,12 +79,12 @@ def coco_panoptic(
 
     Args:
         segments: The folder of PNGs. By default it is named like `annotations`, without ".json".
-        images, annotations, crowd, contiguous_ids: As in `coco`.
+        images, annotations, crowd, contiguous_ids, max_annotation_bytes: As in `coco`.
     """
-    folder, file = _open(images, annotations, crowd, contiguous_ids)
+    folder, file = _open(images, annotations, crowd, contiguous_ids, max_annotation_bytes)
     names, objects = file.segments()
     pngs = existing_folder(segments or os.path.splitext(file.path)[0], "give the folder of panoptic PNGs as segments=")
-    paths = Strings(os.path.join(pngs, name) for name in _find_all(pngs, names, file))
+    paths = [name and os.path.join(pngs, name) for name in _find_all(pngs, names, file)]
     return _pipe("coco_panoptic", folder, file, objects, crowd, contiguous_ids, None, paths)
 
 
@@ -93,10 +98,12 @@ def _checked_order(file: CocoFile, given: Sequence[int] | None) -> tuple[int, ..
     return order
 
 
-def _open(images: PathLike, annotations: PathLike, crowd: Crowd, contiguous_ids: bool) -> tuple[str, CocoFile]:
+def _open(
+    images: PathLike, annotations: PathLike, crowd: Crowd, contiguous_ids: bool, max_bytes: int
+) -> tuple[str, CocoFile]:
     option("crowd", crowd, ("drop", "keep"))
     flag("contiguous_ids", contiguous_ids)
-    return existing_folder(images), CocoFile(absolute(annotations))
+    return existing_folder(images), CocoFile(absolute(annotations), integer("max_annotation_bytes", max_bytes, 1))
 
 
 def _pipe(
@@ -107,16 +114,21 @@ def _pipe(
     crowd: Crowd,
     contiguous_ids: bool,
     order: tuple[int, ...] | None,
-    panoptic_paths: Strings | None,
+    panoptic_paths: list[str] | None,
 ) -> Pipe[Sample]:
     classes = _classes(file, contiguous_ids)
     if not contiguous_ids:
         objects.fields["labels"] = np.array([c.id for c in file.categories], np.int64)[objects.fields["labels"]]
-    files = FileListing.of_names(folder, _find_all(folder, [image.file_name for image in file.images], file))
+    names = _find_all(folder, [image.file_name for image in file.images], file)
+    kept = [at for at, found in enumerate(names) if found and (panoptic_paths is None or panoptic_paths[at])]
+    if not kept:
+        raise DataError(file.path, "no image has all its files; check the folders")
+    if len(kept) < len(names):
+        objects.keep_images(np.isin(np.arange(len(names)), kept))
+    files = FileListing.of_names(folder, [names[at] for at in kept])
+    pngs = None if panoptic_paths is None else Strings(panoptic_paths[at] for at in kept)
     reading = Reading(file.path, classes, {"is_crowd": "crowds"} if crowd == "drop" else {}, mirror_order=order)
-    listing = AnnotatedListing(
-        files, objects, reading, file.shapes, [image.id for image in file.images], panoptic_paths
-    )
+    listing = AnnotatedListing(files, objects, reading, file.shapes[kept], [file.images[at].id for at in kept], pngs)
     return listed_pipe(listing, f"{name}({folder!r}, {file.path!r})", classes)
 
 
@@ -127,16 +139,20 @@ def _classes(file: CocoFile, contiguous_ids: bool) -> Classes:
 
 
 def _find_all(folder: str, written: Sequence[str], file: CocoFile) -> list[str]:
-    """The file for each of `file.images`."""
+    """The file for each of `file.images`. Under a check, "" for one that was refused."""
     finder = FileFinder(folder)
-    found = [finder.find(name) for name in written]
-    if missing := [
-        f"{name!r} (image {i.id!r})" for i, name, at in zip(file.images, written, found, strict=True) if not at
-    ]:
+    found = [finder.find(name) or "" for name in written]
+    missing = [f"{written[at]!r} (image {file.images[at].id!r})" for at, name in enumerate(found) if not name]
+    if missing and (current_witness() is None or len(missing) == len(found)):
         problem = f"{len(missing)} of its {len(found)} files are not in {folder}: {some_of(missing)}"
         raise DataError(file.path, f"{problem}; check the folder, or remove their records")
+    for name in missing:
+        refuse(DataError(file.path, f"{name} does not exist in {folder}; add the file, or remove its records"))
     owners: dict[str, int | str] = {}
-    for image, name in zip(file.images, filter(None, found), strict=True):
-        if owners.setdefault(name, image.id) != image.id:
-            raise DataError(file.path, f"images {owners[name]!r} and {image.id!r} both name the file {name}; keep one")
-    return list(owners)
+    for at, (image, name) in enumerate(zip(file.images, found, strict=True)):
+        if name and owners.setdefault(name, image.id) != image.id:
+            refuse(
+                DataError(file.path, f"images {owners[name]!r} and {image.id!r} both name the file {name}; keep one")
+            )
+            found[at] = ""
+    return found

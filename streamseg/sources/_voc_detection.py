@@ -6,18 +6,20 @@ from typing import Literal
 
 import numpy as np
 
-from streamseg._arguments import option
+from streamseg._arguments import integer, option
 from streamseg._errors import DataError, some_of
 from streamseg._formats.annotations import Annotations
 from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.storage import existing_folder, overlapped
-from streamseg._formats.voc import read_voc_xml
+from streamseg._formats.voc import VocObject, read_voc_xml
+from streamseg._formats.witness import refuse
 from streamseg._listings.annotated import AnnotatedListing, Reading
 from streamseg._listings.pairing import Folders, fold, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
-from streamseg._typing import Array, PathLike
+from streamseg._typing import Array, PathLike, Shape
 from streamseg.sources._named import find_root, find_split, named_classes
 
 
@@ -27,6 +29,7 @@ def voc_detection(
     *,
     class_names: Sequence[str] | None = None,
     difficult: Literal["keep", "drop"] = "keep",
+    max_annotation_bytes: int = MAX_IMAGE_ANNOTATION_BYTES,
 ) -> Pipe[Sample]:
     """Images with the boxes of VOC's XML files, which are paired with them by name.
 
@@ -37,7 +40,9 @@ def voc_detection(
         split: A list in `ImageSets/Main`, or None for every pair.
         class_names: By class id, in any letter case. The default is VOC's 20, without a background class.
         difficult: "keep" flags such objects in `is_difficult`; "drop" leaves them out and counts them.
+        max_annotation_bytes: A larger XML file is refused unread.
     """
+    integer("max_annotation_bytes", max_annotation_bytes, 1)
     option("difficult", difficult, ("keep", "drop"))
     names = (named_classes("voc").names or ())[1:] if class_names is None else class_names
     if isinstance(names, str) or not all(isinstance(name, str) for name in names):
@@ -59,13 +64,23 @@ def voc_detection(
     )
     files = pair_files(folders, None, listed, "warn")
 
-    shapes, rows = [], []
-    paths = [str(files.record(owner)[2]) for owner in range(len(files))]
-    for owner, (shape, objects) in enumerate(overlapped(read_voc_xml, paths, folder)):
-        path = paths[owner]
+    def read(path: str) -> tuple[Shape, list[VocObject]] | DataError:
+        try:
+            shape, objects = read_voc_xml(path, max_annotation_bytes)
+        except DataError as error:
+            return error
         if unknown := sorted({found.name for found in objects if fold(found.name) not in labels}):
-            raise DataError(path, f"the class {some_of(unknown)} is not one of {some_of(names)}; give class_names=")
-        shapes.append(shape)
+            problem = f"the class {some_of(unknown)} is not one of {some_of(names)}"
+            return DataError(path, f"{problem}; correct the name, or give class_names=")
+        return shape, objects
+
+    shapes, rows = np.zeros((len(files), 2), np.int64), []
+    paths = (str(files.record(owner)[2]) for owner in range(len(files)))
+    for owner, result in enumerate(overlapped(read, paths, folder)):
+        if isinstance(result, DataError):
+            refuse(result)  # in this thread, where a check looks on
+            continue
+        shapes[owner], objects = result
         rows += [(owner, labels[fold(found.name)], found.is_difficult, *found.box) for found in objects]
     table = np.array(rows, np.float64).reshape(-1, 7)
     fields: dict[str, Array] = {
@@ -77,7 +92,7 @@ def voc_detection(
     reading = Reading("its XML file", classes, {"is_difficult": "difficult"} if difficult == "drop" else {})
     annotations = Annotations(len(files), table[:, 0].astype(np.int64), fields, None)
     return listed_pipe(
-        AnnotatedListing(files, annotations, reading, np.array(shapes)),
+        AnnotatedListing(files, annotations, reading, shapes),
         f"voc_detection({folder!r}, {split!r})",
         classes,
     )

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamseg._arguments import flag
+from streamseg._arguments import flag, integer
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.storage import (
     absolute,
     existing_folder,
@@ -23,10 +24,12 @@ from streamseg._formats.storage import (
     walk,
 )
 from streamseg._formats.text import read_lines
+from streamseg._formats.witness import refuse
 from streamseg._formats.yolo import Settings, read_labels, read_settings
 from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import fold
+from streamseg._listings.strings import Strings
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
@@ -36,7 +39,9 @@ _SPLIT_NAMES = ({"train", "training"}, {"val", "valid", "validation"}, {"test", 
 _NOT_LABELS = ("classes.txt", "labels.txt")
 
 
-def yolo(path: PathLike, split: str = "train", *, masks: bool = False) -> Pipe[Sample]:
+def yolo(
+    path: PathLike, split: str = "train", *, masks: bool = False, max_annotation_bytes: int = MAX_IMAGE_ANNOTATION_BYTES
+) -> Pipe[Sample]:
     """Images with a text file of boxes or polygons each. An image without one has no objects.
 
     A label file has its image's path with `labels` for the last `images`, or lies beside it.
@@ -47,8 +52,10 @@ def yolo(path: PathLike, split: str = "train", *, masks: bool = False) -> Pipe[S
             `<split>/images` or just `images`, and perhaps a `classes.txt`.
         split: "train", "val" or "test".
         masks: Fill the polygons. Otherwise they only give boxes.
+        max_annotation_bytes: A larger label or YAML file is refused unread.
     """
     flag("masks", masks)
+    integer("max_annotation_bytes", max_annotation_bytes, 1)
     if not isinstance(split, str):
         raise TypeError(f"split must be a name such as 'train', got {split!r}")
     splits = [split, *sorted(name for names in _SPLIT_NAMES if split in names for name in names)]
@@ -56,23 +63,24 @@ def yolo(path: PathLike, split: str = "train", *, masks: bool = False) -> Pipe[S
     if (config := _find_yaml(path)) is None:
         settings, places = _without_yaml(path, splits)
     else:
-        settings = read_settings(config)
+        settings = read_settings(config, max_annotation_bytes)
         places = _split_places(config, settings, splits)
     paths = sorted({image for place in places for image in _images(place)})
     if not paths:
         raise DataError(places[0], "expected image files, found none")
     root = os.path.commonpath([os.path.dirname(image) for image in paths])
     root = root.replace(":/", "://", 1) if is_url(paths[0]) else root
-    labels = _label_files(paths, places, "test" in splits)
+    labels, unused = _label_files(paths, places, "test" in splits)
     far = [label for label in labels if label and is_url(label)]
     with holding(dict(zip(far, overlapped(read_bytes, far, root), strict=True))):
-        objects = read_labels(labels, settings, masks)
+        objects = read_labels(labels, settings, masks, max_annotation_bytes)
     check_outlines(objects, path)
     if settings.keypoint_shape and not settings.mirror_order:
         warn(f"{config} has no flip_idx, so a flip will not swap left and right keypoints; add one")
     classes = numbered_classes(settings.names or {})
     reading = Reading(path, classes, {}, is_relative=True, mirror_order=settings.mirror_order)
     files = FileListing.of_names(root, [image[len(root) :].lstrip(os.sep).replace(os.sep, "/") for image in paths])
+    files.orphans = {"image": Strings(unused)}
     listing = AnnotatedListing(files, objects, reading, np.zeros((len(paths), 2), np.int32))
     return listed_pipe(listing, f"yolo({path!r}, {split!r})", classes)
 
@@ -112,7 +120,10 @@ def _split_places(config: str, settings: Settings, splits: list[str]) -> list[st
         # `path` often names its author's machine, and Roboflow writes "../train/images" for "train/images".
         tries = [os.path.join(home, base.replace("\\", "/"), entry), *_endings(home, entry)]
         if (place := next(filter(exists, tries), None)) is None:
-            raise DataError(config, f"{splits[0]} names {normpath(tries[0])}, which does not exist; correct it")
+            raise DataError(
+                config,
+                f"{splits[0]} names {normpath(tries[0])}, which does not exist; correct the path, or add the files",
+            )
         places.append(normpath(place))
     return places
 
@@ -129,8 +140,9 @@ def _images(place: str) -> Iterator[str]:
     found = overlapped(find, (line.replace("\\", "/") for _, line in lines), place)
     for (number, line), image in zip(lines, found, strict=True):
         if image is None:
-            raise DataError(place, f"line {number} names {line}, which does not exist; correct or remove it")
-        yield normpath(image)
+            refuse(DataError(place, f"line {number} names {line[:200]}, which does not exist; correct or remove it"))
+        else:
+            yield normpath(image)
 
 
 def _endings(home: str, written: str) -> list[str]:
@@ -151,7 +163,8 @@ def _label_folder(folder: str) -> str:
     return folder
 
 
-def _label_files(images: list[str], places: list[str], may_lack_all: bool) -> list[str | None]:
+def _label_files(images: list[str], places: list[str], may_lack_all: bool) -> tuple[list[str | None], list[str]]:
+    """Each image's label file, and the label files without an image."""
     texts: dict[str, dict[str, str]] = {}
     for folder in {os.path.dirname(image) for image in images}:
         labels = _label_folder(folder)
@@ -163,10 +176,10 @@ def _label_files(images: list[str], places: list[str], may_lack_all: bool) -> li
     owners: dict[str, str] = {}
     for image, label in zip(images, found, strict=True):
         if label is not None and owners.setdefault(label, image) != image:
-            raise DataError(label, f"it could belong to both {owners[label]} and {image}; rename or remove one")
+            refuse(DataError(label, f"it could belong to both {owners[label]} and {image}; rename or remove one"))
     if not owners and not may_lack_all:
         raise DataError(places[0], "no image has a label file; expected .txt files in the matching `labels` folder")
     unused = sorted(path for paths in texts.values() for path in paths.values() if path not in owners)
-    if unused and all(map(isdir, places)):
+    if unused := unused if all(map(isdir, places)) else []:  # a list file leaves some out on purpose
         warn(f"{len(unused)} label file(s) have no image of the same name and are left out: {some_of(unused)}")
-    return found
+    return found, unused

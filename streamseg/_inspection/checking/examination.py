@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError, some_of
-from streamseg._formats.annotations import Objects
 from streamseg._formats.picture import Picture
 from streamseg._formats.witness import Witness, witnessed
 from streamseg._inspection.checking.label_maps import StoredLabel, count_values
@@ -79,7 +78,7 @@ class Examiner:
         self._decode = next((step for step in chain.all_steps() if isinstance(step, Decode)), Decode())
         self._before, self._after = Chain(steps[:cut], chain.earlier), Chain(steps[cut:], chain.earlier + steps[:cut])
 
-    def __call__(self, read: Callable[[], Any], record: Any, name: str) -> Observation:
+    def __call__(self, read: Callable[[], Any], name: str) -> Observation:
         """`name` stands for the sample until it is read."""
         seen = Observation(name)
         with witnessed() as witness:
@@ -88,7 +87,7 @@ class Examiner:
                 seen.path, occasion = sample.path or sample.key, Occasion(f"check\0{sample.key}")
                 sample = self._decode.apply(_checked(self._before.run(sample, occasion)))
                 seen.is_decoded = True
-                _measure(sample, record, witness, seen)
+                _measure(sample, witness, seen)
                 result = self._after.run(sample, occasion)
                 for view in (result.views or (result,)) if isinstance(result, Sample) else ():
                     _voxelize(view, seen)
@@ -114,7 +113,7 @@ def _checked(value: Any) -> Sample:
     return value
 
 
-def _measure(sample: Sample, record: Any, witness: Witness, seen: Observation) -> None:
+def _measure(sample: Sample, witness: Witness, seen: Observation) -> None:
     seen.dropped.update(sample._dropped)
     if sample._geometry is not None:
         seen.sizes["height"], seen.sizes["width"] = sample._geometry.shape
@@ -133,7 +132,7 @@ def _measure(sample: Sample, record: Any, witness: Witness, seen: Observation) -
         seen.classes["samples"] = {sample.label: 1}
     if (instances := sample.instances) is not None:
         seen.sizes["objects"], seen.classes["objects"] = len(instances), count_values(instances.labels)
-        for kind, problem, fix in _box_problems(sample, record):
+        for kind, problem, fix in _box_problems(sample, witness.objects):
             seen.warn(kind, problem, fix)
     if sample.points is not None:
         _cloud(sample, seen)
@@ -162,14 +161,12 @@ def _orientation(sample: Sample, shape: Shape, witness: Witness, seen: Observati
             seen.warn("exif", problem, fix, path)
 
 
-def _box_problems(sample: Sample, record: Any) -> Iterator[tuple[str, str, str]]:
+def _box_problems(sample: Sample, stored: dict[str, Array]) -> Iterator[tuple[str, str, str]]:
+    """Each one's kind, problem and fix."""
     instances, dropped = sample.instances, sample._dropped
-    # An annotated listing's record still has the objects that were dropped, and the boxes before clipping.
-    stored = objects.fields if isinstance(objects := getattr(record, "objects", None), Objects) else {}
     shape, boxes = sample._geometry and sample._geometry.shape, stored.get("boxes")
     is_empty = is_outside = np.zeros(0, np.bool_)
     if boxes is not None and shape:
-        boxes = boxes if record.shape[0] or np.abs(boxes).max(initial=0) > 2.5 else boxes * np.tile(shape[::-1], 2)
         inside = box_areas(clip_boxes(boxes, shape))
         is_empty, is_outside = inside == 0, (inside > 0) & (inside < box_areas(boxes) / 2)
     if count := dropped.get("empty_boxes"):

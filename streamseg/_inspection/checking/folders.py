@@ -57,13 +57,10 @@ def _census(layout: Layout, steps: Steps, workers: int | None) -> Census:
             witness.errors.append(error)
     census = Census(Classes()) if pipe is None else take_census(steps(pipe), workers, True)
     census.findings.add(*map(from_error, witness.errors))
-    # The census has gone into these file by file.
-    repeated = {"orphan": "have no", "color_label": "if the colours are the classes"}
-    known = [words for kind, words in repeated.items() if any(kind == own for _, own in census.findings.counts)]
+    # What a source sums up in one warning, the census may have named file by file.
+    named = {kind for _, kind in census.findings.counts} & {"orphan", "color_label"}
     for message in witness.warnings:
-        finding = from_warning(
-            message, next((str(x) for x in layout.arguments[::-1] if message.startswith(str(x))), "")
-        )
-        if not any(words in message and "outline" not in message for words in known):
+        path = next((str(given) for given in layout.arguments[::-1] if message.startswith(str(given))), "")
+        if (finding := from_warning(message, path)).kind not in named:
             census.findings.add(finding)
     return census

@@ -50,7 +50,8 @@ class StoredLabel(NamedTuple):
     def of(path: str, picture: Picture, coding: LabelCoding | None) -> "StoredLabel | None":
         pixels = picture.pixels
         is_rgb = pixels.shape[2] > 1 and not (pixels == pixels[..., :1]).all()
-        if picture.is_lossy or pixels.dtype.kind == "f" or (is_rgb and (pixels.shape[2], pixels.dtype) != (3, "u1")):
+        is_odd_color = is_rgb and (pixels.shape[2] != 3 or pixels.dtype != np.uint8)
+        if picture.is_lossy or pixels.dtype.kind == "f" or is_odd_color:
             return None  # the reader has its own word on these
         plane = pixels[..., 0]
         if is_rgb:

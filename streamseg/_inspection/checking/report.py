@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from streamseg._errors import DataError, printable, some_of
@@ -22,8 +22,14 @@ _ERROR_KINDS = {
     "label_range": r"the label holds the value|whole class ids|not in categories|not among the|the class .* is not one",
     "point_width": r"expected \d+ columns|it has \d+ columns|expected the column|\(N, 3 or more\)",
     "missing": r"does not exist|files are not in|has no such|No such file|link to a missing|found nothing",
+    "ambiguous_name": r"has the same name, so|could belong to both|could be any of|both name the file",
     "annotation": r"^(line \d|object \d|segment id|\w+\[\d+\])",
     "unreadable": r"cut short|cannot be read|empty file|expected an image|header|broken|found a folder",
+}
+_WARNING_KINDS = {
+    "orphan": r"have no \w+ of the same name",
+    "color_label": r"if the colours are the classes",
+    "wrong_box": r"do not enclose their polygons",
 }
 
 
@@ -53,13 +59,17 @@ def _split_fix(message: str, default: str) -> tuple[str, str]:
     return (message, default) if fix.endswith("?") else (problem, fix)
 
 
-def from_error(error: DataError, other_kind: str = "invalid") -> Finding:
-    kind = next((kind for kind, words in _ERROR_KINDS.items() if re.search(words, error.problem)), other_kind)
+def _kind(message: str, kinds: dict[str, str], other: str) -> str:
+    return next((kind for kind, words in kinds.items() if re.search(words, message)), other)
+
+
+def from_error(error: DataError) -> Finding:
+    kind = _kind(error.problem, _ERROR_KINDS, "invalid")
     return Finding("error", kind, error.path, *_split_fix(error.problem, "correct or replace the file"))
 
 
 def from_warning(message: str, path: str = "") -> Finding:
-    kind = "orphan" if re.search(r"have no \w+ of the same name", message) else "notice"
+    kind = _kind(message, _WARNING_KINDS, "notice")
     return Finding("warning", kind, path, *_split_fix(message.removeprefix(path).lstrip(": "), "look at the files"))
 
 
@@ -132,8 +142,9 @@ def counted(count: int, unit: str) -> str:
     return f"{count:,} {unit}{'' if count == 1 else 's'}"
 
 
-def _numbers(values: Iterable[float]) -> str:
-    return f"({', '.join(f'{value:.5g}' for value in values)})"
+def _numbers(values: Sequence[float]) -> str:
+    """As a tuple that can be pasted into `normalize`."""
+    return f"({', '.join(f'{value:.5g}' for value in values)}{',' * (len(values) == 1)})"
 
 
 def _statistics_lines(statistics: dict[str, Any]) -> Iterator[str]:

@@ -107,7 +107,7 @@ def _planned_indices(program: Program, source: Planned) -> Any:
 def _listed_jobs(listing: Listing, indices: Any, examine: Examiner, workers: int) -> Iterator[Job]:
     def job(part: list[int], _allocate: Any) -> list[Observation]:
         with single_threaded():
-            return [examine(partial(listing.sample, i), listing.record(i), f"sample {i}") for i in part]
+            return [examine(partial(listing.sample, i), f"sample {i}") for i in part]
 
     size = min(max(len(indices) // (16 * max(workers, 1)), 1), _MOST_SAMPLES_IN_A_JOB)
     return (partial(job, indices[first : first + size].tolist()) for first in range(0, len(indices), size))
@@ -116,7 +116,7 @@ def _listed_jobs(listing: Listing, indices: Any, examine: Examiner, workers: int
 def _streamed_jobs(program: Program, examine: Examiner, threads: Threads) -> Iterator[Job]:
     def job(value: Any, name: str, _allocate: Any) -> list[Observation]:
         with single_threaded():
-            return [examine(lambda: value, None, name)]
+            return [examine(lambda: value, name)]
 
     if program.source.is_endless:
         raise ValueError("the stream has no end; give check a part of it with take(n)")
