@@ -22,13 +22,21 @@ geometric = st.one_of(
     step(
         "resize", height=sides, width=sides, antialias=st.booleans(), label_rule=st.sampled_from(["center", "opencv"])
     ),
+    step("random_resized_crop", height=sides, width=sides, interpolation=st.sampled_from(["bilinear", "bicubic"])),
+    step("center_crop", height=sides, width=sides),
     step("random_resize", scale=st.just((0.5, 2.0))),
     step("random_crop", height=sides, width=sides, max_class_ratio=st.sampled_from([0.3, 1.0])),
     step("flip", direction=st.sampled_from(["horizontal", "vertical", "diagonal"])),
     step("pad", height=sides, width=sides, fill=st.sampled_from([0, 9, (1, 2, 3)])),
 )
+colors = st.one_of(
+    step("photometric_distortion", p=st.just(0.7)),
+    step("color_jitter", **dict.fromkeys(["brightness", "contrast", "saturation", "hue"], st.just(0.3))),
+    step("random_grayscale", p=st.just(0.5)),
+    step("gaussian_blur", sigma=st.floats(0.1, 3)),
+)
 chains = st.tuples(
-    st.lists(geometric | step("photometric_distortion", p=st.just(0.7)), max_size=6),
+    st.lists(geometric | colors, max_size=6),
     st.lists(step("normalize"), max_size=1),
     st.lists(geometric, max_size=3),
 ).map(lambda parts: [item for part in parts for item in part])
@@ -57,7 +65,9 @@ def test_fused_equals_step_by_step(height, width, chain, seed, channels_last):
     assert fused.meta == plain.meta
     # Only a tie can round the other way. Each later colour step may stretch that one level.
     level = 1 / 57 if fused.meta[0].mean else 1
-    stretch = 4 ** sum(name == "photometric_distortion" for name, _ in chain)
+    stretch = 4 ** sum(
+        name in ("photometric_distortion", "color_jitter") or "bicubic" in given.values() for name, given in chain
+    )
     difference = (fused.images.tensors.double() - plain.images.tensors.double()).abs()
     assert difference.max() <= level * stretch + 1e-5
     assert difference.mean() <= 0.2 * level

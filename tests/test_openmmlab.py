@@ -177,7 +177,6 @@ def test_flips_in_several_directions(config):
     assert counts == pytest.approx({"vertical": 180, "diagonal": 30, None: 90}, abs=25)
 
 
-@pytest.mark.skip(reason="needs History.own_shape")
 def test_version_1_strips_the_batchs_padding_but_not_the_pipelines(config, structures):
     pipe = from_mmseg(config(1, step("Pad", size=(60, 40), pad_val=7), PACK))
     inputs, samples = to_1(pipe.batch(3, stride=32)[0]).values()

@@ -184,4 +184,4 @@ def _padded(history: History, canvas: Shape) -> History:
     geometry = history.geometry
     if geometry is None or geometry.shape == canvas:
         return history
-    return history._replace(geometry=geometry.moved(Window(geometry.shape, canvas, 0, 0)))
+    return history._replace(geometry=geometry.moved(Window(geometry.shape, canvas, 0, 0)), own_shape=geometry.shape)

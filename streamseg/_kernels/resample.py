@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamseg._kernels.compiler import helper
-from streamseg._kernels.memory import load_uint64
+from streamseg._kernels.compiler import row_helper
+from streamseg._kernels.memory import load_uint64, mix_four_pixels, prefetch
 from streamseg._typing import Array
 
 
-@helper
+@row_helper
 def _weight(distance: float, cubic: bool) -> float:
     """The triangle filter, or Keys' cubic with a = −0.5, as Pillow has them."""
     if not cubic:
@@ -17,7 +17,7 @@ def _weight(distance: float, cubic: bool) -> float:
     return -0.5 * (((distance - 5) * distance + 8) * distance - 4) if distance < 2 else 0.0
 
 
-@helper
+@row_helper
 def tap_count(size: int, scaled: int, antialias: bool, cubic: bool) -> int:
     """How many source pixels can weigh on one output pixel when `size` pixels become `scaled`."""
     if size == scaled:
@@ -26,7 +26,7 @@ def tap_count(size: int, scaled: int, antialias: bool, cubic: bool) -> int:
     return min((span * size + scaled - 1) // scaled if antialias and size > scaled else span, size)
 
 
-@helper
+@row_helper
 def fill_taps(axis: tuple[int, ...], antialias: bool, cubic: bool, starts: Array, weights: Array) -> None:
     """Write each visible pixel's first source index, (N,), and its filter weights, (taps, N)."""
     start, size, scaled, first, step = axis[0], axis[1], axis[2], axis[3], axis[4]
@@ -46,7 +46,7 @@ def fill_taps(axis: tuple[int, ...], antialias: bool, cubic: bool, starts: Array
         starts[i] = start + low
 
 
-@helper
+@row_helper
 def _add_rgb_taps(halves: Array, left_weight: Array, right_weight: Array, line: Array, add: bool) -> None:
     red, green, blue = line[0], line[1], line[2]
     for x in range(red.size):
@@ -64,7 +64,7 @@ def _add_rgb_taps(halves: Array, left_weight: Array, right_weight: Array, line: 
             blue[x] = b
 
 
-@helper
+@row_helper
 def resample_rgb_row(source: Array, row: int, starts: Array, weights: Array, words: Array, line: Array) -> None:
     """Resample a row of (H, W, 3) uint8 into `line`. Reads up to five bytes past the row's end.
 
@@ -79,7 +79,7 @@ def resample_rgb_row(source: Array, row: int, starts: Array, weights: Array, wor
         _add_rgb_taps(halves, weights[k], weights[k + 1], line, k > 0)
 
 
-@helper
+@row_helper
 def resample_row(source: Array, row: int, starts: Array, weights: Array, line: Array) -> None:
     """Resample a row of (H, W, C), of any type, into `line`."""
     pixels = source[row]
@@ -93,7 +93,69 @@ def resample_row(source: Array, row: int, starts: Array, weights: Array, line: A
             out[x] = total
 
 
-@helper
+@row_helper
+def _mix_rows(source: Array, row: int, left: int, weights: Array, y: int, mixed: Array) -> None:
+    taps, stride = len(weights), source.shape[1] * 3
+    flat, start = source.reshape(source.size), row * stride + 3 * left
+    for ahead in (taps + 1, taps + 2):  # spans this short end before the CPU's own prefetcher starts
+        for x in range(0, mixed.size, 64):
+            prefetch(source, start + ahead * stride + x)
+    a, b, c = flat[start:], flat[start + stride :], flat[start + 2 * stride :]
+    wa, wb, wc = np.float32(weights[0, y]), np.float32(weights[1, y]), np.float32(weights[2, y])
+    for x in range(mixed.size):
+        mixed[x] = wa * np.float32(a[x]) + wb * np.float32(b[x]) + wc * np.float32(c[x])
+    for k in range(3, taps):
+        a, wa = flat[start + k * stride :], np.float32(weights[k, y])
+        for x in range(mixed.size if wa != 0 else 0):
+            mixed[x] += wa * np.float32(a[x])
+
+
+@row_helper
+def shrink_rgb_row(
+    source: Array, row: int, y_weights: Array, y: int, starts: Array, x_weights: Array, mixed: Array, line: Array
+) -> None:
+    """Make a whole output row of (H, W, 3) uint8, rounded. Rows are mixed first, which leaves fewer to gather from.
+
+    `y_weights` has three taps or more. `x_weights` is (N, taps) float32, with taps a multiple of four. `mixed` is
+    float32 scratch, all finite, with room for a source row and four more pixels.
+    """
+    count, taps = x_weights.shape
+    left, right = min(starts[0], starts[count - 1]), min(max(starts[0], starts[count - 1]) + taps, source.shape[1])
+    _mix_rows(source, row, left, y_weights, y, mixed[3 * left : 3 * right])
+    red, green, blue = line[0], line[1], line[2]
+    for x in range(count):
+        red[x], green[x], blue[x] = mix_four_pixels(mixed, 3 * starts[x], x_weights, x * taps)
+    for k in range(4, taps, 4):
+        for x in range(count):
+            r, g, b = mix_four_pixels(mixed, 3 * (starts[x] + k), x_weights, x * taps + k)
+            red[x], green[x], blue[x] = red[x] + r, green[x] + g, blue[x] + b
+    flat = line.reshape(line.size)
+    for x in range(flat.size):
+        flat[x] = np.rint(flat[x])
+
+
+@row_helper
+def copy_row(pixels: Array, first: int, last: int, line: Array) -> None:
+    """Copy pixels `first` to `last` of a row, (W, C), into `line`; backwards if `last` is the lower."""
+    channels, count = line.shape
+    values = pixels.reshape(pixels.size)[min(first, last) * channels :]
+    if channels == 3:  # a constant stride vectorises
+        red, green, blue = line[0], line[1], line[2]
+        for x in range(count):
+            at = np.uint64(3 * x)
+            red[x], green[x], blue[x] = values[at], values[at + np.uint64(1)], values[at + np.uint64(2)]
+    else:
+        for channel in range(channels):
+            plane, own = line[channel], values[channel::channels]
+            for x in range(count):
+                plane[x] = own[x]
+    for channel in range(channels if last < first else 0):
+        front, back, end = line[channel], line[channel, count - count // 2 :], np.uint64(count // 2 - 1)
+        for x in range(count // 2):
+            front[x], back[end - np.uint64(x)] = back[end - np.uint64(x)], front[x]
+
+
+@row_helper
 def blend_lines(ring: Array, first: int, weights: Array, y: int, rounds: bool, out: Array) -> None:
     """Mix source rows `first`, `first` + 1, … into `out`. Row r lies flat in `ring[r % taps]`."""
     taps = ring.shape[0]

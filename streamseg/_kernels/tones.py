@@ -23,6 +23,10 @@ GREY_BLEND = 8
 """(factor,): scale each channel's distance from the pixel's luma, and clip to 0..255."""
 SOLARIZE = 9
 """(threshold,)."""
+CONTRAST = 10
+"""(factor,): about the whole image's mean luma. This and the next are run by `stages`."""
+BLUR = 11
+"""(sigma,)."""
 
 LUMA = (0.2989, 0.587, 0.114)
 _LUMA_RED, _LUMA_GREEN, _LUMA_BLUE = (np.float32(weight) for weight in LUMA)

@@ -1,16 +1,16 @@
 """An image with pending work: geometry that interpolates, colour changes and normalisation."""
 
-import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamseg._kernels.filters import blur
 from streamseg._kernels.render import render
+from streamseg._kernels.stages import run_stages
 from streamseg._kernels.warp import warp
 from streamseg._rendering.axis import Axis
 from streamseg._rendering.moves import Mirror, Move, Scale, Warp
-from streamseg._rendering.tones import HALF_BITS, ROUND, Normalization, Tones, clip_to, factors_of
+from streamseg._rendering.tones import HALF_BITS, ROUND, Normalization, Tones, blur, clip_to, factors_of, first_stage
 from streamseg._typing import Array, Shape
 
 _FLOAT32 = np.dtype(np.float32)
@@ -18,6 +18,11 @@ _FLOAT32 = np.dtype(np.float32)
 
 def _working_type(dtype: np.dtype[Any]) -> type:
     return np.float32 if dtype.itemsize <= 2 or dtype == _FLOAT32 else np.float64
+
+
+@cache
+def _unchanging_factors(channels: int) -> Array:
+    return factors_of(Normalization((0.0,) * channels, (1.0,) * channels))
 
 
 class _PendingWarp(NamedTuple):
@@ -115,16 +120,15 @@ class SmoothRaster:
             new.columns = new.columns.mirrored() if move.horizontal else new.columns
         else:
             adds_padding = move.adds_padding
-            new = (
-                SmoothRaster(self.array()) if adds_padding and self.is_padded and fill != self.fill else self
-            )._copy()
+            is_busy = (adds_padding and self.is_padded and fill != self.fill) or first_stage(self.tones) is not None
+            new = (SmoothRaster(self.array()) if is_busy else self)._copy()
             new.rows = new.rows.windowed(move.top, move.after[0])
             new.columns = new.columns.windowed(move.left, move.after[1])
             new.fill = fill if adds_padding else new.fill
         return new
 
     def toned(self, tones: Tones) -> "SmoothRaster":
-        """Change the colours of an 8-bit image. The result is 8-bit too."""
+        """Change the colours of an 8-bit image. The result is 8-bit too. Under `contrast` it must have no padding."""
         new = self._copy()
         new.tones += tones + ROUND
         if self.is_padded:
@@ -132,13 +136,10 @@ class SmoothRaster:
         return new
 
     def blurred(self, sigma: float) -> "SmoothRaster":
-        """By a Gaussian that reaches three deviations far. It renders what is pending."""
-        weights = [math.exp(-0.5 * (distance / sigma) ** 2) for distance in range(math.ceil(3 * sigma) + 1)]
-        pixels, total = self.array(), 2 * sum(weights) - 1
-        out, flat = np.empty_like(pixels), (len(pixels), -1)
-        scaled = np.array([weight / total for weight in weights], _working_type(pixels.dtype))
-        blur(pixels.reshape(flat), self.channels, scaled, pixels.dtype.kind != "f", out.reshape(flat))
-        return SmoothRaster(out)
+        """By a Gaussian that reaches at least three deviations far. Padding is blurred too."""
+        new = (SmoothRaster(self.array()) if self.is_padded or self.normalization else self)._copy()
+        new.tones += blur(sigma) + (() if new.dtype.kind == "f" else ROUND)
+        return new
 
     def normalized(self, normalization: Normalization) -> "SmoothRaster":
         new = (SmoothRaster(self.array()) if self.normalization else self)._copy()
@@ -184,18 +185,13 @@ class SmoothRaster:
         rows, columns = self.rows, self.columns
         if self.warp is not None:
             source, rows, columns = self.warp.window(source, rows, columns)
-        factors = factors_of(last or Normalization((0.0,) * len(fill), (1.0,) * len(fill)))
+        unchanged = _unchanging_factors(len(fill))
+        factors = unchanged if last is None else factors_of(last)
         rounds, color = self._is_resized and source.dtype.kind != "f", np.array(fill, _working_type(source.dtype))
-        render(
-            source,
-            tuple(rows),
-            tuple(columns),
-            self.antialias,
-            self.is_cubic,
-            rounds,
-            program,
-            factors,
-            color,
-            out,
-            planar,
-        )
+        window = source, tuple(rows), tuple(columns), self.antialias, self.is_cubic, rounds
+        if (stage := first_stage(tones)) is None:
+            render(*window, program, factors, color, out, planar)
+            return
+        planes = np.empty((self.channels, *self.shape), source.dtype)
+        render(*window, program[:stage], unchanged, color, planes, True)
+        run_stages(planes, program[stage:], factors, np.zeros_like(color), out, planar)

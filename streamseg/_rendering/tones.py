@@ -33,6 +33,22 @@ def grey_blend(factor: float) -> Tones:
     return () if factor == 1 else ((operations.GREY_BLEND, factor, 0, 0),)
 
 
+def contrast(factor: float) -> Tones:
+    return () if factor == 1 else ((operations.CONTRAST, factor, 0, 0),)
+
+
+def blur(sigma: float) -> Tones:
+    return ((operations.BLUR, sigma, 0, 0),)
+
+
+def first_stage(tones: Tones) -> int | None:
+    """Where the first operation stands that needs more of the image than one pixel."""
+    for index, tone in enumerate(tones):
+        if tone[0] >= operations.CONTRAST:
+            return index
+    return None
+
+
 def solarize(threshold: float) -> Tones:
     return ((operations.SOLARIZE, threshold, 0, 0),)
 

@@ -5,8 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import permutations
 from typing import Literal, get_args
 
-from streamseg._arguments import interval, number, numbers, positive, probability
-from streamseg._kernels.filters import channel_sums
+from streamseg._arguments import interval, number, numbers, probability
 from streamseg._kernels.tones import LUMA
 from streamseg._rendering import tones
 from streamseg._rendering.smooth import SmoothRaster
@@ -18,7 +17,7 @@ from streamseg._structures.sample import Sample
 Effect = Literal["brightness", "contrast", "saturation", "hue"]
 _EFFECTS: tuple[Effect, ...] = get_args(Effect)
 _ORDERS = tuple(permutations(_EFFECTS))
-_WIDEST_SIGMA = 1000
+_SIGMAS = 1e-6, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +26,7 @@ class EnhanceColors(FixedStep):
 
     Args:
         brightness: A factor about black.
-        contrast: A factor about the mean luma of the real pixels. It renders what is pending.
+        contrast: A factor about the mean luma of the real pixels.
         saturation: A factor about each pixel's luma.
         hue: A shift in turns, from −0.5 to 0.5.
         order: The names of all four, as they are to run.
@@ -54,8 +53,9 @@ class EnhanceColors(FixedStep):
             if effect == "brightness":
                 program += tones.levels(gain=self.brightness)
             elif effect == "contrast" and self.contrast != 1:
-                image = SmoothRaster((image.toned(program) if program else image).array())
-                program = tones.levels(self.contrast, (1 - self.contrast) * _mean_luma(sample, image))
+                image, program = image.toned(program) if program else image, tones.contrast(self.contrast)
+                if sample._canvas().real != (0, 0, *image.shape):
+                    program = tones.levels(self.contrast, (1 - self.contrast) * _real_mean_luma(sample, image))
             elif effect == "saturation" and image.channels == 3:
                 program += tones.grey_blend(self.saturation)
             elif effect == "hue" and image.channels == 3:
@@ -63,15 +63,9 @@ class EnhanceColors(FixedStep):
         return sample._with(_image=image.toned(program) if program else image)
 
 
-def _mean_luma(sample: Sample, image: SmoothRaster) -> float:
-    pixels, geometry = image.array(), sample._canvas()
-    if (box := geometry.real) is None:
-        real = pixels[~geometry.padding()]
-        sums, count = real.sum(0), len(real)
-    else:
-        sums, count = channel_sums(pixels, *box), (box.bottom - box.top) * (box.right - box.left)
-    weights = LUMA if image.channels == 3 else (1.0,)
-    return float(sum(weight * total for weight, total in zip(weights, sums.tolist(), strict=True)) / max(count, 1))
+def _real_mean_luma(sample: Sample, image: SmoothRaster) -> float:
+    real = image.array()[~sample._canvas().padding()]
+    return float(real.sum(0) @ (LUMA if image.channels == 3 else (1.0,)) / max(len(real), 1))
 
 
 @dataclass(frozen=True)
@@ -173,12 +167,12 @@ class RandomSolarize(_SometimesColored):
 
 @dataclass(frozen=True)
 class GaussianBlur(FixedStep):
-    """Blur an image of any type. `sigma` is in pixels; the filter reaches three times as far, and mirrors the edges."""
+    """Blur an image of any type. `sigma` is in pixels; the filter reaches 3 sigma or more. Edges are mirrored."""
 
     sigma: float
 
     def __post_init__(self) -> None:
-        self._set(sigma=number("sigma", positive("sigma", self.sigma), 0, _WIDEST_SIGMA))
+        self._set(sigma=number("sigma", self.sigma, *_SIGMAS))
 
     def apply(self, sample: Sample) -> Sample:
         return sample._with(_image=sample._pixels().blurred(self.sigma))
@@ -193,8 +187,7 @@ class RandomGaussianBlur(RandomStep):
     sigma: tuple[float, float] = (0.1, 2.0)
 
     def __post_init__(self) -> None:
-        self._set(p=probability("p", self.p), sigma=interval("sigma", self.sigma, 0, _WIDEST_SIGMA))
-        positive("sigma", self.sigma[0])
+        self._set(p=probability("p", self.p), sigma=interval("sigma", self.sigma, *_SIGMAS))
 
     def draw(self, sample: Sample, draws: Draws) -> GaussianBlur | None:
         return GaussianBlur.drawn(sigma=draws.uniform(*self.sigma)) if draws.chance(self.p) else None

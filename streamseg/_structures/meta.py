@@ -66,6 +66,8 @@ class History(NamedTuple):
     category_ids: tuple[int, ...] | None
     dropped: dict[str, int]
     frame: Frame | None
+    own_shape: Shape | None = None
+    """Its canvas before a batch padded it, if one did."""
 
     def meta(self) -> Meta:
         geometry = self.geometry or Geometry.of((0, 0))

@@ -75,7 +75,7 @@ def _packed_1(batch: Batch, is_test: bool) -> dict[str, Any]:
     inputs, samples = [], []
     for i, (geometry, facts, is_filler) in enumerate(_facts(batch)):
         real = _unpadded(geometry)
-        height, width = getattr(batch._histories[i], "own_shape", real) or geometry.shape
+        height, width = batch._histories[i].own_shape or geometry.shape
         metainfo = plain_meta(batch.meta[i]) | {"img_shape": (height, width), "is_filler": is_filler}
         metainfo |= {key: facts[key] for key in ("seg_map_path", "reduce_zero_label") if key in facts}
         if real != (height, width):
