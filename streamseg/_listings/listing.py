@@ -16,7 +16,7 @@ from streamseg._typing import Array, Shape
 _CHUNK = 256
 _HEADER_READERS = 8
 _REMOTE_CHUNK, _REMOTE_HEADER_READERS = 4, 64
-_LARGEST_FETCHED = 32 << 20
+LARGEST_FETCHED = 32 << 20
 """A larger file may be read a window at a time."""
 
 
@@ -46,7 +46,7 @@ class Listing(ABC):
 
     def fetch(self, record: Any) -> dict[str, bytes]:
         """Those files' bytes by path, got ahead of the workers."""
-        return {path: read_bytes(path) for path in self.files(record) if stamp(path)[0] <= _LARGEST_FETCHED}
+        return {path: read_bytes(path) for path in self.files(record) if stamp(path)[0] <= LARGEST_FETCHED}
 
     @abstractmethod
     def shape(self, index: int) -> Shape:

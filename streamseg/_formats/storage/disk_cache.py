@@ -11,7 +11,7 @@ import struct
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,14 @@ class DiskCache:
         with suppress(OSError):
             os.remove(self._path(_hashed(key)))
 
+    @contextmanager
+    def locked(self, key: str) -> Iterator[None]:
+        """Wait until no other process is making this entry. Where the folder cannot be written, nothing waits."""
+        with ExitStack() as stack:
+            with suppress(OSError):
+                stack.enter_context(_locked_file(f"{self.folder}/locks/{_hashed(key)[:2]}"))
+            yield
+
     def _path(self, name: str) -> str:
         return f"{self.folder}/{name[:2]}/{name}"
 
@@ -137,18 +145,22 @@ class DiskCache:
                         with suppress(FileNotFoundError):
                             yield entry.stat().st_mtime, _on_disk(entry.stat().st_size), entry.path
 
-    @contextmanager
-    def _ledger(self) -> Iterator[int]:
-        ledger = _create(f"{self.folder}/streamseg-ledger", os.O_RDWR)
-        try:
-            if sys.platform != "win32":
-                fcntl.flock(ledger, fcntl.LOCK_EX)
-            yield ledger
-        finally:
-            if sys.platform != "win32":
-                with suppress(OSError):
-                    fcntl.flock(ledger, fcntl.LOCK_UN)  # closing is not enough if a fork has copied the descriptor
-            os.close(ledger)
+    def _ledger(self) -> AbstractContextManager[int]:
+        return _locked_file(f"{self.folder}/streamseg-ledger")
+
+
+@contextmanager
+def _locked_file(path: str) -> Iterator[int]:
+    descriptor = _create(path, os.O_RDWR)
+    try:
+        if sys.platform != "win32":
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        if sys.platform != "win32":
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a fork has copied the descriptor
+        os.close(descriptor)
 
 
 def _create(path: str, flags: int) -> int:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, BinaryIO
 
 from streamseg._errors import DataError
@@ -66,22 +67,26 @@ def open_range(path: str, start: int = 0, size: int | None = None) -> BinaryIO:
 
 
 @contextmanager
-def open_stream(path: str) -> Iterator[BinaryIO]:
+def open_stream(path: str, is_cached: bool = True) -> Iterator[BinaryIO]:
     """A file to be read once from its start. A remote one is fetched ahead, in large blocks."""
-    if not is_url(path) or plain_stamp(path)[0] <= _STREAMED_BLOCK:
-        with io.BufferedReader(io.BytesIO(read_range(path))) if is_url(path) else open_range(path) as file:
+    if not is_url(path):
+        with open_range(path) as file:
             yield file
     else:
-        with closing(_blocks(path)) as blocks:
+        with closing(_blocks(path, is_cached)) as blocks:
             yield io.BufferedReader(_Joined(blocks), _SMALLEST_READ)
 
 
-def _blocks(url: str) -> Generator[bytes, None, None]:
+def _blocks(url: str, is_cached: bool) -> Generator[bytes, None, None]:
+    read = partial(read_range, url, is_sound=lambda _: is_cached)
+    if (size := plain_stamp(url)[0]) <= _STREAMED_BLOCK:
+        yield read()
+        return
     pool = ThreadPoolExecutor(_BLOCKS_AHEAD, "streamseg fetch")
     pending: deque[Future[bytes]] = deque()
     try:
-        for start in range(0, plain_stamp(url)[0], _STREAMED_BLOCK):
-            pending.append(pool.submit(read_range, url, start, start + _STREAMED_BLOCK))
+        for start in range(0, size, _STREAMED_BLOCK):
+            pending.append(pool.submit(read, start, start + _STREAMED_BLOCK))
             if len(pending) > _BLOCKS_AHEAD:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)

@@ -3,7 +3,7 @@
 import base64
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -107,8 +107,8 @@ def store(url: str) -> Store:
     return _stores.get(key) or _stores.setdefault(key, Store(key[1]))
 
 
-def ask(url: str, request: Callable[[Store, float], T]) -> T:
-    return retrying(url, lambda seconds: request(store(url), seconds))
+def ask(url: str, request: Callable[[Store, float], T], action: str = "read") -> T:
+    return retrying(url, lambda seconds: request(store(url), seconds), action)
 
 
 def forget(url: str) -> None:
@@ -119,6 +119,11 @@ def forget(url: str) -> None:
     while len(url) > len(key[1]):
         _stamps.pop(url, None)
         url = url.rpartition("/")[0]
+
+
+def forget_stamps(files: Iterable[str]) -> None:
+    for url in files:
+        _stamps.pop(url, None)
 
 
 def _configuration(origin: str) -> str:

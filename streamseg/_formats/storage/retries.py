@@ -29,7 +29,7 @@ class Missing(DataError):
     """The store answered that there is no such file."""
 
 
-def retrying(url: str, request: Callable[[float], T]) -> T:
+def retrying(url: str, request: Callable[[float], T], action: str = "read") -> T:
     """Call `request(seconds left)` until it works.
 
     Raises:
@@ -46,7 +46,9 @@ def retrying(url: str, request: Callable[[float], T]) -> T:
         except (DataError, ImportError):
             raise
         except Exception as error:  # each store's library has its own types
-            failure = _explained(url, error, limit)  # raised outside this block, as `error` may quote credentials
+            failure = _explained(
+                url, error, limit, action
+            )  # raised outside this block, as `error` may quote credentials
         else:
             _answered.add(origin(url))
             return result
@@ -58,7 +60,7 @@ def retrying(url: str, request: Callable[[float], T]) -> T:
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-def _explained(url: str, error: BaseException, limit: float) -> Exception:
+def _explained(url: str, error: BaseException, limit: float, action: str) -> Exception:
     # fsspec reports every failure to reach an HTTP server as a missing file, so the cause decides.
     cause = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
     name, status = type(cause).__name__, getattr(cause, "status", None)
@@ -73,6 +75,6 @@ def _explained(url: str, error: BaseException, limit: float) -> Exception:
     if not is_lasting:
         fix = "check the address and the network, or raise STREAMSEG_RETRY_SECONDS"
         return ConnectionError(f"{url}: no good answer in {limit:g} s ({detail}); {fix}")
-    if isinstance(error, FileNotFoundError | NotADirectoryError) and status in (None, 404, 410):
+    if action == "read" and isinstance(error, FileNotFoundError | NotADirectoryError) and status in (None, 404, 410):
         return Missing(url, "cannot be read: there is no such file")
-    return DataError(url, f"cannot be read ({detail}); check the URL and your credentials")
+    return DataError(url, f"cannot be {action} ({detail}); check the URL and your credentials")

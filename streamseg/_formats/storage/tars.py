@@ -24,7 +24,6 @@ from streamseg._formats.storage.zips import MOST_MEMBER_BYTES, member_name
 
 INDEX_VERSION = 1
 INDEX_SUFFIX = ".index.gz"
-NOTES_FOLDER = "__streamseg__/"
 _INDEX_CACHE_BYTES = 4 << 30
 _LARGEST_GAP = 1 << 14
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ\0": lzma.open}
@@ -50,7 +49,7 @@ class TarMember(NamedTuple):
 class TarIndex(msgspec.Struct):
     """Attributes:
     size: The tar file's.
-    texts: By name, the content of class numbers and of `pack`'s notes, which a listing needs.
+    texts: By name, the content of .cls files, so that a listing knows the classes.
     """
 
     version: int
@@ -64,22 +63,26 @@ class TarIndex(msgspec.Struct):
 
 
 def is_listed_text(name: str, size: int) -> bool:
-    return name.startswith(NOTES_FOLDER) or (name.lower().endswith(".cls") and size <= 64)
+    return name.lower().endswith(".cls") and size <= 64
 
 
 def tar_index(archive: str) -> TarIndex:
     """The index beside the file if it fits, or else one that is built once and kept in the node's cache."""
     size, version = plain_stamp(archive)
+    with suppress(DataError):
+        if index := _decoded(read_range(archive + INDEX_SUFFIX), size):
+            read_members(archive, index.members[:1])  # `pack` starts with a digest of the rest
+            return index
     cache, key = (
         DiskCache(os.path.join(settings.cache_folder(), "indexes"), _INDEX_CACHE_BYTES),
         f"{archive}\0{version}",
     )
-    with suppress(DataError):
-        if index := _decoded(read_range(archive + INDEX_SUFFIX), size):
-            return index
-    if (index := _decoded(cache.get(key) or b"", size)) is None:
-        index = _scanned(archive, size)
-        cache.put(key, [index.encoded()])
+    if index := _decoded(cache.get(key) or b"", size):
+        return index
+    with cache.locked(key):  # one rank of a node reads the file, and the others get its result
+        if (index := _decoded(cache.get(key) or b"", size)) is None:
+            index = scanned_index(archive)
+            cache.put(key, [index.encoded()])
     return index
 
 
@@ -92,10 +95,11 @@ def _decoded(data: bytes | memoryview, size: int) -> TarIndex | None:
     return index if fits else None
 
 
-def _scanned(archive: str, size: int) -> TarIndex:
+def scanned_index(archive: str) -> TarIndex:
+    size = plain_stamp(archive)[0]
     members: dict[str, TarMember] = {}
     texts, links = {}, {}
-    with open_stream(archive) as file, _opened(archive, _Headers(file), "r:") as tar:
+    with open_stream(archive, is_cached=False) as file, _opened(archive, _Headers(file), "r:") as tar:
         for entry in tar:
             name = _name(entry, archive)
             if entry.issym() or entry.islnk():
@@ -104,10 +108,13 @@ def _scanned(archive: str, size: int) -> TarIndex:
             elif entry.isfile():
                 if name in members:
                     raise DataError(archive, f"it holds {name} twice, so either could be meant; write it again")
-                start, data, header = entry.offset, entry.offset_data, tar.fileobj.since(entry.offset)
-                members[name] = TarMember(start, data, entry.size, len(header), isal_zlib.crc32(header))
+                checked = tar.fileobj.since(entry.offset)
                 if is_listed_text(name, entry.size):
-                    texts[name] = _content(tar, entry, archive).decode(errors="replace")
+                    checked += (text := _content(tar, entry, archive))
+                    texts[name] = text.decode(errors="replace")
+                members[name] = TarMember(
+                    entry.offset, entry.offset_data, entry.size, len(checked), isal_zlib.crc32(checked)
+                )
     for name, target in links.items():
         if target not in members:
             raise DataError(archive, f"{name} is a link to {target}, which is no file in it; write it with tar -h")

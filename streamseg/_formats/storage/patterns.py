@@ -1,0 +1,91 @@
+"""From a folder, a glob or a brace range to the shards that it names."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from braceexpand import UnbalancedBracesError, braceexpand
+
+from streamseg._errors import DataError, some_of
+from streamseg._formats.storage import remote
+from streamseg._formats.storage.folders import absolute, can_list, exists, is_junk, isdir, listdir, walk
+from streamseg._formats.storage.tars import INDEX_SUFFIX
+from streamseg._formats.storage.urls import is_url
+from streamseg._typing import PathLike
+
+SHARD_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz", ".tar.zst")
+_MOST_SHARDS = 1_000_000
+_WILDCARD = re.compile(r"[*?\[]")
+_NUMBERED = re.compile(r"(.*[-_])(\d{1,6})(-of-(\d{1,6})\.[^/]*)")
+
+
+def find_shards(written: PathLike) -> tuple[str, list[str]]:
+    """The pattern without its credentials, and its files: in the order of a brace range, or else sorted."""
+    if os.fspath(written).startswith("pipe:"):
+        raise ValueError("a pipe: URL would run a command; give the file's own URL, such as s3://… or https://…")
+    pattern = absolute(written)
+    try:
+        parts = [pattern] if os.path.exists(pattern) else list(islice(braceexpand(pattern, False), _MOST_SHARDS + 1))
+    except UnbalancedBracesError:
+        raise ValueError(f"{pattern} has a brace without its partner; write a range as {{000..127}}") from None
+    if len(parts) > _MOST_SHARDS:
+        raise ValueError(f"{pattern} names more than {_MOST_SHARDS:,} shards")
+    shards = [shard for part in parts for shard in _expanded(part)]
+    if is_url(pattern):
+        remote.forget_stamps(shard + INDEX_SUFFIX for shard in shards)
+    return pattern, shards
+
+
+def is_shard_name(name: str) -> bool:
+    return name.lower().endswith(SHARD_SUFFIXES) and not is_junk(os.path.basename(name))
+
+
+def _expanded(path: str) -> list[str]:
+    if is_url(path):
+        remote.forget_stamps([path])
+    if (wildcard := _WILDCARD.search(path, path.find("/", path.find("://") + 3) if is_url(path) else 0)) and (
+        not os.path.exists(path)
+    ):
+        folder = os.path.dirname(path[: wildcard.start()])
+        globs = path[len(folder) :].replace(os.sep, "/").strip("/").split("/")
+        names = walk(folder) if len(globs) > 1 else listdir(folder)
+        return _chosen(path, folder, sorted(names), lambda name: _matches(name.split("/"), globs))
+    if os.path.isdir(path) or (not is_shard_name(path) and can_list(path) and isdir(path)):
+        return _chosen(path, path, sorted(listdir(path)), lambda _: True)
+    if not is_shard_name(path) and not exists(path):
+        fix = "check the path" if can_list(path) else "HTTP cannot list a folder, so name them, as in a-{000..127}.tar"
+        raise DataError(path, f"expected shards, found nothing; {fix}")
+    return [path]
+
+
+def _chosen(path: str, folder: str, names: list[str], is_wanted: Callable[[str], bool]) -> list[str]:
+    if not (chosen := [name for name in names if is_shard_name(name) and is_wanted(name)]):
+        raise DataError(path, f"expected tar files, found {f'only {some_of(names)}' if names else 'nothing'}")
+    if missing := list(filter(is_wanted, _missing(chosen))):
+        raise DataError(
+            path,
+            f"the set is incomplete: it lacks {some_of(missing)}; pack or copy it again, "
+            "or name the shards that you mean with a brace range",
+        )
+    return [os.path.join(folder, name) for name in chosen]
+
+
+def _missing(names: list[str]) -> Iterator[str]:
+    """Of the sets whose names count their shards, as shard-003-of-012.tar does."""
+    sets = defaultdict(set)
+    for found in filter(None, map(_NUMBERED.fullmatch, names)):
+        sets[found[1], len(found[2]), found[3], int(found[4])].add(int(found[2]))
+    for (head, width, tail, count), present in sets.items():
+        first = int(count in present)
+        yield from (f"{head}{n:0{width}}{tail}" for n in range(first, first + count) if n not in present)
+
+
+def _matches(parts: list[str], globs: list[str]) -> bool:
+    if globs[:1] == ["**"]:
+        return any(_matches(parts[skipped:], globs[1:] or ["*"]) for skipped in range(len(parts)))
+    if not parts or not globs:
+        return not parts and not globs
+    return fnmatchcase(parts[0], globs[0]) and _matches(parts[1:], globs[1:])

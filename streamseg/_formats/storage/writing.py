@@ -1,0 +1,141 @@
+"""Writing tar files, and making a set of files appear at once."""
+
+import hashlib
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from isal import isal_zlib
+
+from streamseg._errors import DataError, some_of
+from streamseg._formats.storage import remote
+from streamseg._formats.storage.folders import is_junk, isdir, isfile, listdir
+from streamseg._formats.storage.tars import INDEX_VERSION, TarIndex, TarMember, is_listed_text
+from streamseg._formats.storage.urls import HTTP, is_url
+
+
+class TarWriter:
+    """Gathers members in `body`, so that a first one that describes them can be written ahead of them."""
+
+    def __init__(self, body: IO[bytes]) -> None:
+        self._body = body
+        self._members: dict[str, TarMember] = {}
+        self._texts: dict[str, str] = {}
+
+    @property
+    def size(self) -> int:
+        return self._body.tell()
+
+    def add(self, name: str, data: bytes) -> None:
+        self._members[name] = _written(self._body, name, data)
+        if is_listed_text(name, len(data)):
+            self._texts[name] = data.decode(errors="replace")
+
+    def digest(self) -> str:
+        return hashlib.sha256(repr([tuple(member) for member in self._members.values()]).encode()).hexdigest()[:32]
+
+    def finish(self, file: IO[bytes], first_name: str, first_data: bytes) -> TarIndex:
+        members, shift = [_written(file, first_name, first_data)], file.tell()
+        members += (m._replace(start=m.start + shift, data=m.data + shift) for m in self._members.values())
+        self._body.seek(0)
+        shutil.copyfileobj(self._body, file, 1 << 20)
+        file.write(bytes(2 * tarfile.BLOCKSIZE))
+        file.write(bytes(-file.tell() % tarfile.RECORDSIZE))
+        return TarIndex(INDEX_VERSION, file.tell(), [first_name, *self._members], members, self._texts)
+
+
+def _written(file: IO[bytes], name: str, data: bytes) -> TarMember:
+    entry = tarfile.TarInfo(name)  # without a time or an owner, so the same samples give the same bytes
+    entry.size = len(data)
+    start, header = file.tell(), entry.tobuf(tarfile.PAX_FORMAT, "utf-8")
+    file.writelines([header, data, bytes(-len(data) % tarfile.BLOCKSIZE)])
+    checksum = isal_zlib.crc32(data, isal_zlib.crc32(header))
+    return TarMember(start, start + len(header), len(data), len(header) + len(data), checksum)
+
+
+class Staging:
+    """Files that are written under passing names, and get their own in `folder` only when all are whole."""
+
+    def __init__(self, folder: str) -> None:
+        if folder.startswith(HTTP):
+            raise ValueError(f"{folder} cannot be written over HTTP; give a folder or an object store's URL")
+        self._folder, self._files = folder, 0
+        mark = f"incomplete-{os.urandom(4).hex()}"
+        # An object store has no folder to rename, and one that exists may be a mount point.
+        self._is_beside = not is_url(folder) and not os.path.exists(folder)
+        self._place = f"{folder}.{mark}" if self._is_beside else f"{folder}/.{mark}"
+        self.scratch = tempfile.gettempdir() if is_url(folder) else self._place
+        """A local folder for what is needed meanwhile."""
+
+    def __enter__(self) -> "Staging":
+        if not is_url(self._folder):
+            os.makedirs(self._place)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not is_url(self._folder):
+            shutil.rmtree(self._place, ignore_errors=True)
+        elif self._files:
+            with suppress(Exception):  # one attempt: the store may be what has failed
+                remote.store(self._place).files.rm(self._place, recursive=True)
+
+    @contextmanager
+    def created(self) -> Iterator[IO[bytes]]:
+        """The next file."""
+        path, self._files = self._passing_name(self._files), self._files + 1
+        if not is_url(path):
+            with open(path, "xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            return
+        with tempfile.TemporaryDirectory(prefix="streamseg-") as scratch:
+            with open(local := os.path.join(scratch, "part"), "wb") as file:
+                yield file
+            remote.ask(path, lambda store, _: store.files.put_file(local, path), "written")
+
+    def commit(self, names: list[str]) -> None:
+        """Name the files, in the order in which they were created."""
+        for number, name in enumerate(names):
+            _move(self._passing_name(number), os.path.join(self._place if self._is_beside else self._folder, name))
+        if self._is_beside:
+            os.rename(self._place, self._folder)
+
+    def _passing_name(self, number: int) -> str:
+        return os.path.join(self._place, f"{number}.part")
+
+
+def require_empty(folder: str) -> None:
+    if folder.lower().endswith((".tar", ".zip")) or isfile(folder):
+        raise ValueError(f"{folder} names a file; give a folder for the shards")
+    if isdir(folder) and (names := sorted(name for name in listdir(folder) if not is_junk(name))):
+        raise ValueError(f"{folder} already holds {some_of(names)}; give a new or an empty folder")
+
+
+def replace_file(path: str, data: bytes) -> None:
+    """Readers see the old file or the new one."""
+    if path.startswith(HTTP):
+        raise ValueError(f"{path} cannot be written over HTTP; give the files' own folder or an object store's URL")
+    if is_url(path):
+        remote.ask(path, lambda store, _: store.files.pipe_file(path, data), "written")
+        return
+    draft = os.path.join(os.path.dirname(path), f".incomplete-{os.urandom(4).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(draft)
+
+
+def _move(old: str, new: str) -> None:
+    if is_url(old):
+        # The passing file stays until the end, so that a failed attempt can be made again.
+        remote.ask(new, lambda store, _: store.files.cp_file(old, new), "written")
+    else:
+        os.rename(old, new)

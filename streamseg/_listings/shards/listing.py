@@ -1,0 +1,140 @@
+"""Shards with an index: any sample is one range read away."""
+
+import json
+import os
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from streamseg._errors import DataError, some_of
+from streamseg._formats.annotations import Ragged
+from streamseg._formats.images import read_shape
+from streamseg._formats.storage import holding, is_url, overlapped
+from streamseg._formats.storage.tars import TarIndex, TarMember, read_members, tar_index
+from streamseg._listings.listing import LARGEST_FETCHED, Listing
+from streamseg._listings.shards.foreign import ForeignShard, Kind, Options, require_no_options
+from streamseg._listings.shards.grouping import by_stem, groups_of
+from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
+from streamseg._listings.shards.rows import Record, Stored, listed
+from streamseg._listings.strings import Strings
+from streamseg._typing import Shape
+
+
+class _Shard(NamedTuple):
+    """Attributes:
+    suffixes: Each sample's, joined by slashes.
+    members: For each sample, (its suffixes, 5) int64: the fields of `TarMember`.
+    """
+
+    archive: str
+    kind: Kind
+    readings: tuple[str, ...]
+    keys: Strings
+    rows: Strings
+    suffixes: Strings
+    members: Ragged
+
+
+class ShardListing(Listing):
+    def __init__(self, archives: Sequence[str], options: Options) -> None:
+        indexes = overlapped(_index_and_notes, archives, archives[0])
+        shards = [_shard(archive, *found, options) for archive, found in zip(archives, indexes, strict=True)]
+        self._shards = [shard for shard in shards if len(shard.keys)]
+        if not self._shards:
+            found = some_of(tar_index(archives[0]).names) or "nothing"
+            raise DataError(archives[0], f"expected files such as 0001.jpg and 0001.cls, found {found}")
+        for shard in self._shards:
+            shard.kind.require_like(shard.archive, self._shards[0].kind, self._shards[0].archive)
+        self._starts = [0, *accumulate(len(shard.keys) for shard in self._shards)]
+        self._prefixes = _key_prefixes(self._shards)
+        self.classes = self._shards[0].kind.classes
+        self.is_remote, self.reader = any(map(is_url, archives)), listed
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def record(self, index: int) -> Record:
+        number = bisect_right(self._starts, index) - 1
+        shard, own = self._shards[number], index - self._starts[number]
+        key, members = shard.keys[own], map(TarMember._make, shard.members.item(own).tolist())
+        parts = dict(zip(filter(None, shard.suffixes[own].split("/")), members, strict=True))
+        stored = Stored(shard.archive, stem_of(key) if shard.kind.roles is None else key, parts)
+        return Record(self._prefixes[number] + key, shard.rows[own], shard.readings, stored)
+
+    def fetch(self, record: Record) -> dict[str, bytes]:
+        size = sum(part.size for part in record.stored.parts.values() if isinstance(part, TarMember))
+        return record.stored.contents() if size <= LARGEST_FETCHED else {}
+
+    def shape(self, index: int) -> Shape:
+        record = self.record(index)
+        row = json.loads(record.row)
+        if shape := row.get("shape"):
+            return shape[0], shape[1]
+        if (suffix := row["files"].get("image")) is None:
+            raise DataError(record.stored.archive, f"{record.key} has no image to take a size from")
+        with holding(record.stored.contents()):
+            return read_shape(record.stored.path(suffix))
+
+    def _digest(self) -> str:
+        named = zip(self._prefixes, self._shards, strict=True)
+        return Strings(prefix + key for prefix, shard in named for key in _each(shard.keys)).digest()
+
+
+def _index_and_notes(archive: str) -> tuple[TarIndex, Notes | None]:
+    index = tar_index(archive)
+    if NOTES_NAME not in index.names:
+        return index, None
+    return index, Notes.read(read_members(archive, [index.members[index.names.index(NOTES_NAME)]])[0], archive)
+
+
+def _shard(archive: str, index: TarIndex, notes: Notes | None, options: Options) -> _Shard:
+    if notes is not None:
+        require_no_options(archive, options)
+        kind, readings, keys, rows = Kind(notes.classes, None), notes.readings, notes.keys, notes.rows
+        stems, present = list(map(stem_of, keys)), packed_suffixes(index.names)
+        suffixes = [present.pop(stem, []) for stem in stems]
+        if present:
+            raise unnoted(archive, next(iter(present)))
+    else:
+        named = by_stem(index.names).items()
+        groups = [group for stem, found in named for group in groups_of(archive, stem, found, options.wanted)]
+        foreign = ForeignShard(archive, groups, options)
+        whole = [(group, row) for group in groups if (row := foreign.row(group, lambda n: index.texts.get(n, "")))]
+        foreign.report_orphans()
+        kind, readings = Kind(options.classes, frozenset(foreign.roles)), foreign.readings
+        keys = stems = [group.stem for group, _ in whole]
+        rows, suffixes = [row for _, row in whole], [[*group.files.values(), *group.extras] for group, _ in whole]
+    places = dict(zip(index.names, index.members, strict=True))
+    members = [places[f"{stem}.{suffix}"] for stem, own in zip(stems, suffixes, strict=True) for suffix in own]
+    table = Ragged.of(np.array(members, np.int64).reshape(-1, len(TarMember._fields)), list(map(len, suffixes)))
+    return _Shard(archive, kind, readings, Strings(keys), Strings(rows), Strings(map("/".join, suffixes)), table)
+
+
+def packed_suffixes(names: Sequence[str]) -> dict[str, list[str]]:
+    """By stem. Whatever a key looks like, its files are no junk."""
+    suffixes: dict[str, list[str]] = {}
+    for name in names:
+        if name != NOTES_NAME:
+            stem, _, suffix = name.partition(".")
+            suffixes.setdefault(stem, []).append(suffix)
+    return suffixes
+
+
+def unnoted(archive: str, stem: str) -> DataError:
+    return DataError(archive, f"{stem} was added after pack wrote it, so nothing says how to read it; pack it again")
+
+
+def _each(strings: Strings) -> Iterator[str]:
+    return map(strings.__getitem__, range(len(strings)))
+
+
+def _key_prefixes(shards: list[_Shard]) -> list[str]:
+    """Where keys come again in another shard, as when each numbers its own from 0, they get the shard's name."""
+    hashes = np.sort(np.concatenate([np.fromiter(map(hash, _each(shard.keys)), np.int64) for shard in shards]))
+    if (hashes[1:] != hashes[:-1]).all():
+        return [""] * len(shards)
+    shared = len(os.path.dirname(os.path.commonprefix([shard.archive for shard in shards])))
+    return [shard.archive[shared:].replace(os.sep, "/").lstrip("/") + "/" for shard in shards]

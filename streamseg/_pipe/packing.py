@@ -1,0 +1,116 @@
+"""Writing a source as shards."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from streamseg._arguments import flag, positive
+from streamseg._formats.storage import absolute
+from streamseg._formats.storage.tars import INDEX_SUFFIX
+from streamseg._formats.storage.writing import Staging, TarWriter, require_empty
+from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
+from streamseg._listings.shards.packing import Packed, packed
+from streamseg._loading.program import Program
+from streamseg._pipe.pipe import Pipe
+from streamseg._steps.custom import Map
+from streamseg._structures.classes import Classes
+from streamseg._structures.sample import Sample
+from streamseg._typing import PathLike
+
+_READERS, _REMOTE_READERS = 4, 32
+
+
+def pack(source: Pipe[Sample], destination: PathLike, *, shard_mb: float = 256, progress: bool = True) -> list[str]:
+    """Write the samples of epoch 0 as WebDataset shards with their indexes, and return the shards' paths.
+
+    Files are copied as they are, with notes on how their labels are read, so `sources.shards(destination)` gives
+    the same batches as `source`. Samples that no file stands for are stored as arrays. No shard appears until
+    all are whole.
+
+    Args:
+        source: Before `decode`. It may be filtered, shuffled, split or joined, and maps may set keys, labels or extras.
+        destination: A new or empty folder, local or in an object store.
+        shard_mb: A shard ends with the sample that takes it past this many 10⁶ bytes.
+        progress: Draw a bar, if there is a terminal or a notebook.
+    """
+    if not isinstance(source, Pipe):
+        raise TypeError(f"pack takes a pipe from ss.sources, got a {type(source).__name__}")
+    program, folder, limit = source._program, absolute(destination), positive("shard_mb", shard_mb) * 1e6
+    _require_packable(program)
+    staging = Staging(folder)
+    require_empty(folder)
+    is_remote = program.source.plan is not None and program.source.plan.listing.is_remote
+    pipe = source.map(_packed).shard(0, 1)
+    with pipe.loader(_REMOTE_READERS if is_remote else _READERS) as loader, staging, _bar(progress) as bar:
+        samples = bar.track(loader, None if program.is_stream else len(pipe), description="Packing")
+        whole, count = _each_once(sample for sample in samples if sample), 0
+        try:
+            for first in whole:
+                _write_shard(staging, chain([first], whole), program.classes, limit)
+                count += 1
+            if not count:
+                raise ValueError("there is nothing to pack: the pipe is empty")
+            names = [f"shard-{number:06}-of-{count:06}.tar" for number in range(count)]
+            staging.commit([name + ending for name in names for ending in ("", INDEX_SUFFIX)])
+        except OSError as error:
+            if error.errno is None or error.filename:
+                raise
+            raise OSError(error.errno, error.strerror, folder) from error
+    return [os.path.join(folder, name) for name in names]
+
+
+def _require_packable(program: Program) -> None:
+    if program.batching is not None or program.sharding is not None or program.source.is_endless:
+        raise ValueError("pack takes each sample once; give it the source without batch, shard or repeat")
+    for step in (*program.chain.earlier, *program.chain.steps):
+        if not isinstance(step, Map):
+            raise ValueError(f"pack copies files as they are; give it the source before {step.kind}")
+
+
+def _bar(is_shown: bool) -> Any:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    is_drawn = flag("progress", is_shown) and (console.is_terminal or console.is_jupyter)
+    return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not is_drawn)
+
+
+def _packed(sample: Sample) -> Packed | tuple[()]:
+    """Nothing for a sample that stands in for a bad one."""
+    return () if getattr(sample, "is_filler", False) else packed(sample)
+
+
+def _each_once(samples: Iterable[Packed]) -> Iterator[Packed]:
+    keys = set()
+    for sample in samples:
+        if sample.key in keys or not sample.key:
+            raise ValueError(
+                f"each sample needs a key of its own, but {sample.key!r} is none; "
+                "pack before repeat or weighted, or set keys in a map"
+            )
+        keys.add(sample.key)
+        yield sample
+
+
+def _write_shard(staging: Staging, samples: Iterator[Packed], classes: Classes, limit: float) -> None:
+    """And its index."""
+    readings: dict[str, int] = {}
+    keys, rows = [], []
+    with tempfile.TemporaryFile(dir=staging.scratch) as body:
+        tar = TarWriter(body)
+        for sample in samples:
+            keys.append(sample.key)
+            row = {"reading": readings.setdefault(sample.reading, len(readings)), **sample.row}
+            rows.append(json.dumps(row, separators=(",", ":")))
+            for suffix, data in sample.contents.items():
+                tar.add(f"{stem_of(sample.key)}.{suffix}", data)
+            if tar.size >= limit:
+                break
+        with staging.created() as file:
+            index = tar.finish(file, NOTES_NAME, Notes(classes, tuple(readings), keys, rows).encoded(tar.digest()))
+    with staging.created() as file:
+        file.write(index.encoded())
