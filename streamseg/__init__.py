@@ -9,6 +9,7 @@ from streamseg._inspection.checking.report import Report
 from streamseg._inspection.checking.run import check
 from streamseg._inspection.objects import build_object_store
 from streamseg._loading.loader import Loader
+from streamseg._pipe.packing import pack
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.batch import Batch
 from streamseg._structures.dense import Dense
@@ -39,6 +40,7 @@ __all__ = [
     "build_object_store",
     "check",
     "interop",
+    "pack",
     "recipes",
     "sources",
 ]

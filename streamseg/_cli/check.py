@@ -34,14 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, with up to 10,000 findings of each kind")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
     parser.add_argument("--workers", type=int, metavar="N", help="threads (default: one for each core, up to 8)")
-    own = parser.add_argument_group("your own labels and clouds, as in sources.segmentation and point_clouds")
-    own.add_argument("--labels", metavar="FOLDER", help="the label folder, if path is the image folder")
-    own.add_argument("--label-suffix", metavar="TEXT", help="what label names end in, such as _mask.png")
-    own.add_argument("--num-classes", type=int, metavar="N", help="without it, no class id is out of range")
-    own.add_argument("--reduce-zero-label", action="store_true", default=None)
-    own.add_argument("--label-map", type=_label_map, metavar="OLD:NEW,...", help="such as 255:1")
-    own.add_argument("--ignore-index", type=int, metavar="N")
-    own.add_argument("--columns", type=int, metavar="N", help="the width of raw point files")
+    add_source_arguments(parser)
     decoding = parser.add_argument_group("EXIF and limits, as in decode and the sources")
     decoding.add_argument("--exif", choices=("apply", "ignore"))
     for name in (*_DECODE_OPTIONS[1:], "max_annotation_bytes"):
@@ -51,6 +44,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     voxels.add_argument("--point-cloud-range", type=float, nargs=6, metavar=("X0", "Y0", "Z0", "X1", "Y1", "Z1"))
     voxels.add_argument("--max-num-points", type=int, metavar="N")
     voxels.add_argument("--max-voxels", type=int, metavar="N")
+
+
+def add_source_arguments(parser: argparse.ArgumentParser) -> None:
+    own = parser.add_argument_group("your own labels and clouds, as in sources.segmentation and point_clouds")
+    own.add_argument("--labels", metavar="FOLDER", help="the label folder, if path is the image folder")
+    own.add_argument("--label-suffix", metavar="TEXT", help="what label names end in, such as _mask.png")
+    own.add_argument("--num-classes", type=int, metavar="N", help="without it, no class id is out of range")
+    own.add_argument("--reduce-zero-label", action="store_true", default=None)
+    own.add_argument("--label-map", type=_label_map, metavar="OLD:NEW,...", help="such as 255:1")
+    own.add_argument("--ignore-index", type=int, metavar="N")
+    own.add_argument("--columns", type=int, metavar="N", help="the width of raw point files")
+
+
+def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in _SOURCE_OPTIONS if (value := getattr(arguments, name, None)) is not None}
 
 
 def _label_map(text: str) -> dict[int, int]:

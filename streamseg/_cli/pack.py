@@ -41,8 +41,8 @@ def _layout(arguments: argparse.Namespace, options: dict[str, Any]) -> Layout:
     path = absolute(arguments.path)
     if arguments.labels is not None or not _names_shards(path):
         return recognise(path, arguments.labels, arguments.split, **options)
-    if arguments.split or "max_annotation_bytes" in options:
-        raise ValueError("--split and --max-annotation-bytes do not apply to shards")
+    if arguments.split:
+        raise ValueError("shards have no splits; leave --split out")
     if suffix := options.pop("label_suffix", None):
         options |= {"image": [s for s in ("jpg", "jpeg", "png") if s != suffix.lstrip(".")], "semantic": suffix}
     return Layout("shards", path, "", path, **options)

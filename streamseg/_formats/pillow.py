@@ -1,13 +1,13 @@
 """Every image format that has no fast path."""
 
 import io
-import os
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from streamseg._errors import DataError
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size, exif_orientation, full_palette
+from streamseg._formats.storage import open_file
 from streamseg._typing import Shape
 
 # Named one by one, since some of Pillow's other plugins run programs on the file.
@@ -36,9 +36,7 @@ def decode_with_pillow(data: bytes, path: str, max_pixels: int) -> Picture:
 def header_shape(path: str) -> Shape | None:
     """The upright size of an ordinary JPEG, PNG or BMP, without decoding it."""
     try:
-        if not os.path.isfile(path):
-            return None
-        with Image.open(path, formats=("JPEG", "PNG", "BMP")) as image:
+        with open_file(path) as file, Image.open(file, formats=("JPEG", "PNG", "BMP")) as image:
             is_turned = exif_orientation(image.info.get("exif", b"")) >= 5
             return (image.width, image.height) if is_turned else (image.height, image.width)
     except Exception:  # a full decode will say what is wrong

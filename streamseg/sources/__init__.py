@@ -7,6 +7,7 @@ from streamseg.sources._memory import samples, stream
 from streamseg.sources._named import ade20k, cityscapes, voc
 from streamseg.sources._point_clouds import point_clouds
 from streamseg.sources._segmentation import segmentation
+from streamseg.sources._shards import shards
 from streamseg.sources._voc_detection import voc_detection
 from streamseg.sources._yolo import yolo
 
@@ -22,6 +23,7 @@ __all__ = [
     "samples",
     "segmentation",
     "semantic_kitti",
+    "shards",
     "stream",
     "voc",
     "voc_detection",

@@ -55,19 +55,30 @@ def segmentation(
             `split`: "warn" and leave it out, raise an "error", or "ignore" it.
     """
     option("orphans", orphans, get_args(Orphans))
+    classes, coding = checked_coding(num_classes, reduce_zero_label, label_map, palette, ignore_index, class_names)
+    suffixes = _suffixes("image_suffix", image_suffix), _suffixes("label_suffix", label_suffix)
+    folders = Folders(existing_folder(images), existing_folder(labels), *suffixes)
+    listing = pair_files(folders, coding, None if split is None else absolute(split), orphans)
+    if palette is None:
+        _warn_of_differing_palettes(listing)
+    return listed_pipe(listing, f"segmentation({folders.images!r}, {folders.labels!r})", classes)
+
+
+def checked_coding(
+    num_classes: int | None,
+    reduce_zero_label: bool,
+    label_map: Mapping[int, int] | None,
+    palette: Sequence[Sequence[int]] | Mapping[Color, int] | None,
+    ignore_index: int | None,
+    class_names: Sequence[str] | None,
+) -> tuple[Classes, LabelCoding]:
     colors = None if palette is None else _color_table(palette)
     is_recoded = flag("reduce_zero_label", reduce_zero_label) or bool(label_map)
     classes = checked_classes(num_classes, class_names, None if is_recoded else colors, ignore_index)
     mapping = checked_label_map(label_map, classes)
     if reduce_zero_label and 0 <= classes.ignore_index < (classes.number or 1):
         raise ValueError(f"after reduce_zero_label, ignore_index={ignore_index} would be a real class; leave it out")
-    coding = LabelCoding(classes.number, classes.ignore_index, reduce_zero_label, mapping, colors)
-    suffixes = _suffixes("image_suffix", image_suffix), _suffixes("label_suffix", label_suffix)
-    folders = Folders(existing_folder(images), existing_folder(labels), *suffixes)
-    listing = pair_files(folders, coding, None if split is None else absolute(split), orphans)
-    if colors is None:
-        _warn_of_differing_palettes(listing)
-    return listed_pipe(listing, f"segmentation({folders.images!r}, {folders.labels!r})", classes)
+    return classes, LabelCoding(classes.number, classes.ignore_index, reduce_zero_label, mapping, colors)
 
 
 def _warn_of_differing_palettes(listing: FileListing) -> None:
