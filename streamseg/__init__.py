@@ -8,7 +8,9 @@ from streamseg._errors import DataError, DataWarning
 from streamseg._inspection.checking.report import Report
 from streamseg._inspection.checking.run import check
 from streamseg._inspection.objects import build_object_store
+from streamseg._inspection.profile import Profile
 from streamseg._loading.loader import Loader
+from streamseg._pipe.custom import functional_pipe
 from streamseg._pipe.packing import pack
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.batch import Batch
@@ -33,12 +35,14 @@ __all__ = [
     "NestedTensor",
     "Pipe",
     "Points",
+    "Profile",
     "Report",
     "Sample",
     "Voxelization",
     "Voxels",
     "build_object_store",
     "check",
+    "functional_pipe",
     "interop",
     "pack",
     "recipes",

@@ -12,7 +12,7 @@ def test_the_demo_trains_and_draws(tmp_path):
     printed = python("-m", "streamseg", "demo", "--seconds", 0.5, cwd=tmp_path)
     assert re.search(r"Loss: \S+ at first, \S+ at last\nTraining: \d+ steps at \d+ samples per second", printed)
     with Image.open(tmp_path / "streamseg-demo.png") as picture:
-        assert picture.size == (8 * 132 - 4, 2 * 132 - 4)
+        assert picture.width * picture.height > 16 * 128 * 128
         assert len(picture.getcolors(10**6)) > 1000
 
 

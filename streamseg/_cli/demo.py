@@ -17,7 +17,6 @@ from streamseg import sources
 from streamseg._errors import DataError, printable
 from streamseg._inspection.generated import CLASS_NAMES, write_shapes
 from streamseg._inspection.layouts import recognise
-from streamseg._inspection.picture import batch_picture
 from streamseg._loading.loader import Loader
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.batch import Batch
@@ -80,7 +79,7 @@ def _demonstrate(source: Pipe[Sample], arguments: argparse.Namespace, console: C
     )
     console.print("\n".join(map(printable, repr(train).split("\n"))))
     with console.status("Making the first batch (the first run ever also compiles for this CPU)"):
-        batch_picture(train[0], source.palette).save(arguments.picture)
+        train[0].show(size=_SIDE).save(arguments.picture)
     classes = source.num_classes or _count_classes(source)
     with train.loader(arguments.workers) as loader:
         losses, speed = _train(loader, classes, arguments.seconds, console)

@@ -79,5 +79,9 @@ class Listing(ABC):
         """Names the keys and their order, wherever the files are stored."""
         return self._digest()
 
+    def key(self, index: int) -> str:
+        """A listing whose `reader` is slow overrides this."""
+        return self.sample(index).key
+
     def sample(self, index: int) -> Sample:
         return self.reader(self.record(index))._with(_index=index)

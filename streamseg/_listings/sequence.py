@@ -37,6 +37,9 @@ class SequenceListing(Listing):
     def record(self, index: int) -> int:
         return index
 
+    def key(self, index: int) -> str:
+        return super().key(index) if self._keys is None else self._keys[index]
+
     def shape(self, index: int) -> Shape:
         sample = self.sample(index)
         return read_shape(sample.path) if sample._decoder and sample.path else sample._canvas().shape
@@ -58,6 +61,10 @@ class _Reader:
         self._sequence = sequence
 
     def __call__(self, index: int) -> Sample:
-        sample = _checked(self._sequence[index], index)
+        try:
+            sample = _checked(self._sequence[index], index)
+        except Exception as error:
+            error.add_note(f"in source samples({type(self._sequence).__name__}) on item {index}")
+            raise
         # Rendered, because that is how it would arrive in a worker process.
         return sample._rendered()._with(_key=sample.key or str(index), _is_filler=False)

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
+from time import perf_counter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from torchdata.nodes import BaseNode
@@ -12,6 +13,8 @@ from streamseg._loading import state
 from streamseg._loading.engine import Engine, Options, Run
 from streamseg._loading.passes import Cursor
 from streamseg._loading.program import Program
+from streamseg._loading.waits import Waits
+from streamseg._structures.shown import with_classes
 
 T_co = TypeVar("T_co", covariant=True)
 _PEEK_STEPS = 2
@@ -42,6 +45,7 @@ class Loader(Generic[T_co]):
         self._jumps = 0
         self._passes: weakref.WeakSet[Pass[T_co]] = weakref.WeakSet()
         self._paused: Run | None = None
+        self._waits = Waits()
 
     def __iter__(self) -> "Pass[T_co]":
         """Nothing starts, and nothing changes, until the first batch is asked for."""
@@ -80,6 +84,11 @@ class Loader(Generic[T_co]):
     def errors(self) -> list[DataError]:
         """The bad samples that `replace_errors` has met on this rank."""
         return self._engine.errors.errors
+
+    @property
+    def waits(self) -> Waits:
+        """How long the loop has waited for batches in the latest pass. Print it, or log its `share` or `seconds`."""
+        return self._waits
 
     @property
     def sampler(self) -> _Sampler:
@@ -137,6 +146,7 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
         self._cursor: Cursor | None = None
         self._jumps = 0
         self._is_over = False
+        self._waits = Waits()
         loader._passes.add(self)
 
     def __iter__(self) -> Self:
@@ -152,7 +162,7 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
     def reset(self, initial_state: dict[str, Any] | None = None) -> None:
         super().reset(initial_state)
         self.stop()
-        self._cursor, self._is_over = None, False
+        self._cursor, self._is_over, self._waits = None, False, Waits()
         if initial_state is not None:
             if _CANNOT_RESUME in initial_state:
                 raise TypeError(initial_state[_CANNOT_RESUME])
@@ -169,7 +179,7 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
     def next(self) -> T_co:
         if self._is_over:
             raise StopIteration
-        loader = self._loader
+        loader, asked = self._loader, perf_counter()
         run, cursor = self._running()
         try:
             delivery = next(run.deliveries, None)
@@ -186,7 +196,9 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
                 raise StopIteration
         else:
             loader._cursor = self._cursor = Cursor(cursor.epoch, delivery.end, delivery.mark)
-        value: T_co = delivery.value
+        value: T_co = with_classes(delivery.value, loader._program.classes)
+        loader._waits = self._waits
+        self._waits._count(asked)
         return value
 
     def stop(self) -> None:

@@ -105,7 +105,11 @@ def stream_pass(
     program: Program, cursor: Cursor, route: Route, threads: Executor, errors: ErrorLog
 ) -> Generator[Delivery, None, None]:
     reading = Reading(epoch_name(program, cursor.epoch), route.place, cursor.position, threads, errors, cursor.mark)
-    quota = _quota(program, route.place, cursor.position)
+    return stream_steps(program, reading, route)
+
+
+def stream_steps(program: Program, reading: Reading, route: Route) -> Generator[Delivery, None, None]:
+    threads, quota = reading.threads, _quota(program, route.place, reading.start)
     items = Mapped(program.source, program.chain).open(reading)
     steps = _in_groups(items if quota is None else _exactly(items, quota), program.size, program.drop_last)
     finish = Finisher(program.batching, program.after, renders=threads.depth > 0)

@@ -22,7 +22,7 @@ from streamseg._loading.jobs import Entry, Item, Mark, read_item, run_chain, thr
 from streamseg._plan.keys import derive
 from streamseg._plan.order import Order
 from streamseg._plan.ranks import Place, Tail
-from streamseg._steps.custom import call
+from streamseg._steps.custom import passes_filter
 from streamseg._steps.step import Chain
 
 if TYPE_CHECKING:
@@ -203,7 +203,7 @@ class Kept(_PerItem):
         plan, dropped, last_round = self.plan, 0, reading.mark.round
         for item in self.upstream.open(reading):
             try:
-                is_kept = call(self.predicate, item.value)
+                is_kept = passes_filter(self.predicate, item.value)
             except DataError as error:
                 if reading.errors.limit is None:
                     raise

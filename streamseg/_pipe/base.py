@@ -7,6 +7,8 @@ from types import MethodType
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from streamseg._loading.program import Program
+from streamseg._pipe.spelling import did_you_mean
+from streamseg._steps.placement import check_placement
 from streamseg._steps.step import Chain, Step
 
 P = ParamSpec("P")
@@ -29,6 +31,7 @@ class PipeBase:
             raise ValueError(f"{step.kind} needs decoded samples; put .decode() before it")
         if program.is_stream and any(inner.draws_per_batch for inner in Chain((step,)).all_steps()):
             raise ValueError(f"{step.kind} draws once for each step of the plan, and a stream has none")
+        check_placement((*program.chain.steps, step))
         return self._derive(str(step), chain=program.chain.then(step), may_have_pixels=True)
 
     def _require_unbatched(self, method: str) -> None:
@@ -44,7 +47,9 @@ class StepMethod(Generic[P]):
             try:
                 signature.bind(*args, **kwargs)
             except TypeError as error:
-                raise TypeError(f"{method.__name__}({', '.join(signature.parameters)}): {error}") from None
+                unknown = next((name for name in kwargs if name not in signature.parameters), None)
+                problem = f"it takes no {unknown!r}{did_you_mean(unknown, signature.parameters)}" if unknown else error
+                raise TypeError(f"{method.__name__}({', '.join(signature.parameters)}): {problem}") from None
             return pipe._then(step(*args, **kwargs))
 
         signature = inspect.signature(step)

@@ -1,6 +1,6 @@
 """The only module that knows torch's IterDataPipe, and how DataLoader treats one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from torch.utils.data import get_worker_info
@@ -19,6 +19,34 @@ else:
     from torch.utils.data import IterDataPipe
 
 T_co = TypeVar("T_co", covariant=True)
+
+
+def torch_functions() -> dict[str, Callable[..., Any]]:
+    """All that `functional_datapipe` has registered, by name."""
+    functions: dict[str, Callable[..., Any]] = IterDataPipe.functions  # type: ignore[attr-defined]
+    return functions
+
+
+def is_torchs_own(name: str) -> bool:
+    made = getattr(torch_functions().get(name), "__wrapped__", None)
+    return made is not None and made.__module__.startswith("torch.")
+
+
+class _Items:
+    """Its `__iter__` stands outside the DataPipe's class body, as `_OwnIterator`'s does."""
+
+    def __init__(self, items: Iterable[Any], length: Callable[[], int]) -> None:
+        self._items, self._length = items, length
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return self._length()
+
+
+class ItemsDataPipe(_Items, IterDataPipe[Any]):
+    """What a user's DataPipe gets as its source."""
 
 
 class _Iteration:

@@ -12,7 +12,7 @@ from streamseg._loading.streams import Head, Kept, Mapped, Planned, Rounds, Stre
 from streamseg._pipe.base import PipeBase
 from streamseg._plan.order import Filtered, Grouped, Order, Repeated, Shuffled, Taken
 from streamseg._plan.ranks import Place, Sharding, Tail
-from streamseg._steps.custom import Map, call, function_name
+from streamseg._steps.custom import Map, function_name, passes_filter
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain
 
@@ -113,7 +113,9 @@ class OrderMethods(PipeBase):
         program, written = self._program, f"filter({function_name(function('filter', fn))})"
         source = program.source
         if isinstance(source, Planned) and all(isinstance(step, Map) for step in program.chain.steps):
-            order = _filtered(source, source.order, lambda sample: call(fn, program.chain.run(sample, Occasion(""))))
+            order = _filtered(
+                source, source.order, lambda sample: passes_filter(fn, program.chain.run(sample, Occasion("")))
+            )
             if order is not None:
                 return self._derive(written, source=source.reordered(order))
         return self._streamed(written, lambda stream: Kept(stream, fn))

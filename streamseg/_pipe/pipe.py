@@ -1,7 +1,7 @@
 """The pipe, with the methods that change what it yields."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
 
 import numpy as np
@@ -17,23 +17,26 @@ from streamseg._loading.passes import Cursor
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
 from streamseg._loading.thread_budget import default_workers
+from streamseg._pipe.custom import CustomMethods
 from streamseg._pipe.datapipe import DataPipe
-from streamseg._pipe.ordering import OrderMethods
+from streamseg._pipe.inspecting import InspectingMethods
 from streamseg._pipe.pixels import PixelMethods
 from streamseg._pipe.points import PointMethods
 from streamseg._pipe.storing import StoringMethods
 from streamseg._plan.order import Listed
-from streamseg._steps.custom import Map, RandomMap, call_for_value
+from streamseg._steps.custom import Map, RandomMap, call_for_value, checked_function
 from streamseg._structures.batch import Batch
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
+from streamseg._structures.shown import with_classes
 from streamseg._typing import Color
 
 T_co = TypeVar("T_co", covariant=True)
 U = TypeVar("U")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Pipe(OrderMethods, PixelMethods, PointMethods, StoringMethods, DataPipe[T_co]):
+class Pipe(CustomMethods, InspectingMethods, PixelMethods, PointMethods, StoringMethods, DataPipe[T_co]):
     """A chain of steps over a source; `streamseg.sources` makes one.
 
     Each method returns a new pipe and leaves this one usable. Iterating it runs it in the caller's
@@ -59,7 +62,7 @@ class Pipe(OrderMethods, PixelMethods, PointMethods, StoringMethods, DataPipe[T_
         if step < 0 or (count is not None and step >= count):
             raise IndexError(f"index {index} is out of range for a pipe of {count or 'endless'} steps")
         run = Engine(program, Options()).start(Cursor(program.epoch or 0, 0), program.place(), first=step)
-        return cast(T_co, next(run.deliveries).value)
+        return cast(T_co, with_classes(next(run.deliveries).value, program.classes))
 
     def __repr__(self) -> str:
         return "\n  .".join(self._program.calls)
@@ -92,11 +95,24 @@ class Pipe(OrderMethods, PixelMethods, PointMethods, StoringMethods, DataPipe[T_
 
     def map(self, fn: Callable[[T_co], U]) -> "Pipe[U]":
         """Yield `fn(sample)`, or `fn(batch)` after `batch`. It runs in the workers. To draw, use `random_map`."""
-        return cast("Pipe[U]", self._then(Map(function("map", fn))))
+        return cast("Pipe[U]", self._then(Map(self._checked("map", fn, 1))))
 
     def random_map(self, fn: Callable[[T_co, np.random.Generator], U]) -> "Pipe[U]":
         """Like `map`, with `fn(sample, rng)`. The generator depends only on the seed, the epoch and the sample."""
-        return cast("Pipe[U]", self._then(RandomMap(function("random_map", fn))))
+        return cast("Pipe[U]", self._then(RandomMap(self._checked("random_map", fn, 2))))
+
+    def through(self, fn: Callable[..., Iterable[U]], *, rng: bool = False) -> "Pipe[U]":
+        """Yield what `fn(items)` yields: several items for one, one for several, or with state from item to item.
+
+        `fn` is called once for each pass, with an iterator over this rank's samples, or over its batches
+        after `batch`. It runs in order, in one thread, so the pipe becomes a stream that cannot resume.
+        The steps before and after it run in the workers.
+
+        Args:
+            rng: Call `fn(items, rng)`. The generator depends only on the seed, the epoch and the rank.
+        """
+        checked_function("through", fn, 1 + flag("rng", rng))
+        return cast("Pipe[U]", self._through_function(fn, rng))
 
     def apply(self, fn: Callable[[Self], U]) -> U:
         """Return `fn(self)`, so that a recipe or a sub-pipe of your own can stand in a chain."""
@@ -167,6 +183,14 @@ class Pipe(OrderMethods, PixelMethods, PointMethods, StoringMethods, DataPipe[T_
     def to_node(self, workers: int | None = None, **options: Any) -> Any:
         """This pipe as a `torchdata.nodes.BaseNode`, with `loader`'s arguments. `sources.stream` is the way back."""
         return iter(self.loader(workers, **options))
+
+    def _checked(self, method: str, fn: F, count: int) -> F:
+        """Another library's transform would fail on a Sample, or pass it on unchanged."""
+        program, library = self._program, type(fn).__module__.partition(".")[0]
+        gets_samples = not program.is_stream and program.batching is None and not program.chain.has_user_code
+        if gets_samples and library in ("albumentations", "torchvision"):
+            raise TypeError(f"{library} does not know ss.Sample; write .apply(ss.interop.from_{library}(transform))")
+        return checked_function(method, fn, count)
 
 
 def listed_pipe(listing: Listing, call: str, classes: Classes | None = None, is_decoded: bool = False) -> Pipe[Sample]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamseg._kernels.labels import mark_outside
 from streamseg._rendering.moves import Mirror, Move, Warp, Window, matrix_of, trace
+from streamseg._rendering.nearest import NearestRaster
 from streamseg._typing import Array, Shape
 
 
@@ -28,6 +29,7 @@ class Geometry(NamedTuple):
     real: The part of the canvas that is not padding; None after a Warp, when it is no box.
     moves: What led here.
     is_restorable: False once a user replaced the fields with ones of another size.
+    first_padding: (H, W) bool, if there was padding before the first of `moves`.
     """
 
     original: Shape
@@ -35,17 +37,24 @@ class Geometry(NamedTuple):
     real: Box | None
     moves: tuple[Move, ...] = ()
     is_restorable: bool = True
+    first_padding: Array | None = None
 
     @staticmethod
     def of(shape: Shape) -> "Geometry":
         return Geometry(shape, shape, Box(0, 0, *shape))
 
-    def restarted(self, shape: Shape) -> "Geometry":
-        """After a change that we could not follow."""
-        return Geometry(self.original, shape, Box(0, 0, *shape), (), is_restorable=False)
+    def restarted(self, shape: Shape, padding: Array | None = None) -> "Geometry":
+        """After a change that we could not follow. `padding` is (H, W) bool, if it is known."""
+        if padding is None or not padding.any():
+            return Geometry(self.original, shape, Box(0, 0, *shape), (), is_restorable=False)
+        top, left, bottom, right = box = _box_around(~padding)
+        return Geometry(
+            self.original, shape, None if padding[top:bottom, left:right].any() else box, (), False, padding
+        )
 
     def moved(self, move: Move) -> "Geometry":
-        return Geometry(self.original, move.after, _moved_box(self.real, move), (*self.moves, move), self.is_restorable)
+        real, moves = _moved_box(self.real, move), (*self.moves, move)
+        return Geometry(self.original, move.after, real, moves, self.is_restorable, self.first_padding)
 
     def matrix(self) -> Array:
         """(3, 3) float64: takes the original's (x, y, 1) to the canvas."""
@@ -53,11 +62,7 @@ class Geometry(NamedTuple):
 
     def real_box(self) -> Box:
         """The bounding box of the real pixels."""
-        if self.real is not None:
-            return self.real
-        is_real = trace(self.moves, self.shape)[0] >= 0
-        rows, columns = np.flatnonzero(is_real.any(1)).tolist(), np.flatnonzero(is_real.any(0)).tolist()
-        return Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1) if rows else _NOTHING
+        return _box_around(~self._traced_padding()) if self.real is None else self.real
 
     def padding(self) -> Array:
         """(H, W) bool, true on all but the real pixels."""
@@ -69,7 +74,17 @@ class Geometry(NamedTuple):
         """Set `out`, a boolean (H, W) at least as large as the canvas, to True on all but the real pixels."""
         mark_outside(out, *(self.real or _NOTHING))
         if self.real is None:
-            out[: self.shape[0], : self.shape[1]] = trace(self.moves, self.shape)[0] < 0
+            out[: self.shape[0], : self.shape[1]] = self._traced_padding()
+
+    def _traced_padding(self) -> Array:
+        if self.first_padding is None:
+            return trace(self.moves, self.shape)[0] < 0
+        return NearestRaster(self.first_padding.view(np.uint8), 1, self.moves).array().view(np.bool_)
+
+
+def _box_around(is_real: Array) -> Box:
+    rows, columns = np.flatnonzero(is_real.any(1)).tolist(), np.flatnonzero(is_real.any(0)).tolist()
+    return Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1) if rows else _NOTHING
 
 
 def _moved_box(box: Box | None, move: Move) -> Box | None:

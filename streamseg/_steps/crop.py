@@ -7,7 +7,6 @@ from streamseg._arguments import integer, numbers, positive, probability
 from streamseg._rendering.moves import Window
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, RandomStep
-from streamseg._structures.arrays import can_hold
 from streamseg._structures.sample import Sample
 
 _TESTED_WINDOWS = 10
@@ -129,16 +128,7 @@ class Pad(FixedStep):
         self._set(**{name: integer(name, value, 1) for name, value in given.items()}, _fill=numbers("fill", self.fill))
 
     def apply(self, sample: Sample) -> Sample:
-        before, divisor, fill = sample._canvas().shape, self.divisor or 1, checked_fill(sample, self.__dict__["_fill"])
+        before, divisor, fill = sample._canvas().shape, self.divisor or 1, sample._checked_fill(self.__dict__["_fill"])
         height, width = max(before[0], self.height or 0), max(before[1], self.width or 0)
         after = height + -height % divisor, width + -width % divisor
         return sample if after == before else sample._moved(Window(before, after, 0, 0), fill)
-
-
-def checked_fill(sample: Sample, fill: tuple[float, ...]) -> tuple[float, ...]:
-    image = sample._image
-    if image is None or not any(fill):
-        return (0,)
-    if len(fill) not in (1, image.channels) or not all(can_hold(image.dtype, value) for value in fill):
-        raise sample._error(f"fill={fill} does not suit an image with {image.channels} channel(s) of {image.dtype}")
-    return fill

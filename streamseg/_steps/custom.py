@@ -1,20 +1,52 @@
 """Steps made of users' functions and sub-pipes."""
 
+import inspect
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from streamseg import _arguments
+from streamseg._errors import printable
 from streamseg._steps.draws import Draws, Occasion
-from streamseg._steps.step import Chain, Step
+from streamseg._steps.step import Chain, Step, subject
 from streamseg._structures.sample import Sample
+
+F = TypeVar("F", bound=Callable[..., Any])
+_RECIPES = "streamseg.recipes."
+_ARGUMENTS = {
+    ("map", 1): "the sample alone, and random_map passes (sample, rng)",
+    ("random_map", 2): "(sample, rng), and map passes the sample alone",
+    ("through", 1): "the items alone, and (items, rng) with rng=True",
+    ("through", 2): "(items, rng)",
+}
 
 
 def function_name(function: Callable[..., Any]) -> str:
+    while isinstance(function, partial):
+        function = function.func
     return str(getattr(function, "__name__", type(function).__name__))
+
+
+def checked_function(method: str, function: F, count: int) -> F:
+    """`function`, if `method` can call it with `count` arguments."""
+    name = function_name(_arguments.function(method, function))
+    if getattr(function, "is_sub_pipe", False) or str(getattr(function, "__module__", "")).startswith(_RECIPES):
+        raise TypeError(f"{method} got a function from a pipe to a pipe; give it to apply instead")
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):  # as for many compiled functions
+        return function
+    try:
+        signature.bind(*range(count))
+    except TypeError as error:
+        advice = _ARGUMENTS[method, count]
+        raise TypeError(f"{method} cannot call {name}{signature}: {error}; it passes {advice}") from None
+    return function
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -30,6 +62,14 @@ def call_for_value(function: Callable[..., Any], *arguments: Any) -> Any:
     if result is None:
         raise TypeError(f"{function_name(function)} returned None; return a value, such as sample.replace(...)")
     return result
+
+
+def passes_filter(predicate: Callable[[Any], object], value: Any) -> bool:
+    try:
+        return bool(call(predicate, value))
+    except Exception as error:
+        error.add_note(printable(f"in step filter({function_name(predicate)}){subject(value)}"))
+        raise
 
 
 @dataclass(frozen=True)

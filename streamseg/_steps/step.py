@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
-from streamseg._errors import DataError, printable
+from streamseg._errors import DataError, printable, some_of
 from streamseg._steps.draws import Draws, Occasion
+from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
 
 
@@ -25,6 +26,8 @@ class Step(ABC):
     needs_pixels: ClassVar[bool] = True
     is_users: ClassVar[bool] = False
     """A user's function: it gets whatever came before, with its views, and may return anything."""
+    calls_user_code: ClassVar[bool] = False
+    """It takes and gives one Sample, as our own steps do, but someone else's code does the work."""
 
     def __init_subclass__(cls) -> None:
         cls.kind = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
@@ -71,11 +74,25 @@ class RandomStep(Step):
         return sample if twin is None else twin.apply(sample)
 
 
+def run_step(step: Step, sample: Any, occasion: Occasion) -> Any:
+    if step.is_users:
+        return step.run(sample, occasion)
+    if not isinstance(sample, Sample):
+        raise TypeError(f"{step.kind} takes an ss.Sample, but got a {type(sample).__name__}")
+    if not sample._views:
+        return step.run(sample, occasion)
+    results = [step.run(view, occasion.under(f"\0view{number}")) for number, view in enumerate(sample._views)]
+    return sample._with(_views=tuple(view for result in results for view in result._views or (result,)))
+
+
 class Chain:
     """Steps in order, each labelled with its kind and its ordinal among that kind.
 
     So adding a step of another kind changes no other step's draws.
     """
+
+    _run_step = staticmethod(run_step)
+    """Inspection replaces it."""
 
     def __init__(self, steps: tuple[Step, ...] = (), earlier: tuple[Step, ...] = ()) -> None:
         """`earlier` are steps that the samples have already been through."""
@@ -98,7 +115,7 @@ class Chain:
 
     @property
     def has_user_code(self) -> bool:
-        return any(step.is_users for step in self.all_steps())
+        return any(step.is_users or step.calls_user_code for step in self.all_steps())
 
     def run(self, value: Any, occasion: Occasion) -> Any:
         return self.run_all([value], [occasion])[0]
@@ -116,10 +133,9 @@ class Chain:
                 if failures and index in failures:
                     continue
                 try:
-                    results[index] = _run_step(step, value, occasions[index].under(label))
+                    results[index] = self._run_step(step, value, occasions[index].under(label))
                 except Exception as error:
-                    key = getattr(values[index], "_key", None)
-                    error.add_note(printable(f"in step {step}" + (f" on sample {key!r}" if key else "")))
+                    error.add_note(printable(f"in step {step}{subject(values[index])}"))
                     if failures is None or not isinstance(error, DataError):
                         raise
                     failures[index] = error
@@ -129,12 +145,8 @@ class Chain:
         return ".".join(map(str, self.steps)) or "unchanged"
 
 
-def _run_step(step: Step, sample: Any, occasion: Occasion) -> Any:
-    if step.is_users:
-        return step.run(sample, occasion)
-    if not isinstance(sample, Sample):
-        raise TypeError(f"{step.kind} takes an ss.Sample, but got a {type(sample).__name__}")
-    if not sample._views:
-        return step.run(sample, occasion)
-    results = [step.run(view, occasion.under(f"\0view{number}")) for number, view in enumerate(sample._views)]
-    return sample._with(_views=tuple(view for result in results for view in result._views or (result,)))
+def subject(value: Any, preposition: str = "on") -> str:
+    """For an error's note: which sample or batch `value` is, if that can be told."""
+    if isinstance(value, Batch):
+        return f" {preposition} the batch of {some_of([repr(key) for key in value.keys], 8)}"
+    return f" {preposition} sample {value.key!r}" if isinstance(value, Sample) and value.key else ""

@@ -8,7 +8,6 @@ import numpy as np
 
 from streamseg._arguments import flag, interval, number, numbers, positive, probability
 from streamseg._rendering.moves import Warp
-from streamseg._steps.crop import checked_fill
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, RandomStep
 from streamseg._structures.sample import Sample
@@ -60,7 +59,7 @@ class Affine(FixedStep):
         (a, b), (d, e) = linear.tolist()
         c, f = (new_size / 2 - linear @ size / 2 + size * (self.shift_x, self.shift_y)).tolist()
         move = Warp(before, (int(new_size[1]), int(new_size[0])), ((a, b, c), (d, e, f)))
-        return sample._moved(move, checked_fill(sample, numbers("fill", self.fill)))
+        return sample._moved(move, sample._checked_fill(numbers("fill", self.fill)))
 
 
 @dataclass(frozen=True)

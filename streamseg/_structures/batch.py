@@ -12,10 +12,12 @@ from streamseg._arguments import integer, option
 from streamseg._rendering.geometry import Box, Geometry
 from streamseg._structures import restore
 from streamseg._structures.batch_points import PointFields, with_fill
+from streamseg._structures.classes import Classes
 from streamseg._structures.instances import Instances
 from streamseg._structures.meta import History, Meta
 from streamseg._structures.nested_tensor import NestedTensor
 from streamseg._structures.pretext import BatchPretext
+from streamseg._structures.shown import Shown
 from streamseg._structures.tree import map_tensors
 from streamseg._typing import Array
 
@@ -49,7 +51,7 @@ class BatchFields(TypedDict, total=False):
     views: list["Batch"]
 
 
-class Batch(PointFields, BatchPretext):
+class Batch(PointFields, BatchPretext, Shown):
     """What `Pipe.batch` yields. Reading a field that it lacks raises an AttributeError that says what makes it."""
 
     def __init__(
@@ -158,7 +160,7 @@ class Batch(PointFields, BatchPretext):
         if not isinstance(fields.get("images", NestedTensor(self.is_filler)), NestedTensor):
             raise TypeError("images must be an ss.NestedTensor(tensors, mask)")
         kept = {name: v for name, v in self._fields.items() if name != "normalization" or "images" not in fields}
-        return Batch({**kept, **fields}, self._histories, self._originals, self._ignore_index)
+        return self._with_fields({**kept, **fields})
 
     def pad_instances(self, length: int | None = None) -> Instances:
         """All samples' objects in one, with a first axis for the sample: `boxes` is (B, M, 4), and so on.
@@ -286,6 +288,16 @@ class Batch(PointFields, BatchPretext):
         geometry = self._histories[index].geometry or Geometry.of((0, 0))
         return geometry.real_box() if frame == "image" else Box(0, 0, *geometry.shape)
 
+    def _with_fields(self, fields: dict[str, Any]) -> "Batch":
+        batch = Batch(fields, self._histories, self._originals, self._ignore_index)
+        batch._classes = self._classes
+        return batch
+
+    def _with_classes(self, classes: Classes) -> "Batch":
+        for batch in (self, *self._fields.get("views", ())):
+            batch._classes = classes
+        return self
+
     def _field(self, name: str) -> Any:
         if name not in self._fields:
             raise self._missing(name)
@@ -317,4 +329,4 @@ class Batch(PointFields, BatchPretext):
         def once(value: Any) -> Any:
             return done[id(value)] if id(value) in done else done.setdefault(id(value), convert(value))
 
-        return Batch(map_tensors(self._fields, once, also), self._histories, self._originals, self._ignore_index)
+        return self._with_fields(map_tensors(self._fields, once, also))

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self, TypedDict, Unpack
 import numpy as np
 from PIL.Image import Image
 
-from streamseg._arguments import integer
+from streamseg._arguments import integer, numbers
 from streamseg._errors import DataError
 from streamseg._formats.options import DecodeOptions
 from streamseg._rendering.geometry import Geometry
@@ -17,12 +17,15 @@ from streamseg._rendering.moves import Move
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._rendering.tones import Normalization
-from streamseg._structures.arrays import as_image, as_label_map
+from streamseg._structures.arrays import as_image, as_label_map, can_hold
+from streamseg._structures.classes import Classes
 from streamseg._structures.dense import Dense
 from streamseg._structures.instances import Instances, Instances3d
 from streamseg._structures.meta import History, Meta
 from streamseg._structures.pretext import SamplePretext, moved_patch_mask, pretext_state
 from streamseg._structures.sample_points import CLOUD_FIELDS, CloudFields
+from streamseg._structures.shown import Shown
+from streamseg._structures.warping import moves_of
 from streamseg._typing import Array, PathLike, Shape
 
 Decoder = Callable[["Sample", DecodeOptions], "Sample"]
@@ -47,7 +50,7 @@ class SampleFields(TypedDict, total=False):
     views: Sequence["Sample"]
 
 
-class Sample(CloudFields, SamplePretext):
+class Sample(CloudFields, SamplePretext, Shown):
     """One example. It is immutable, and its arrays are read-only: make a changed copy with `replace`.
 
     Args:
@@ -209,6 +212,29 @@ class Sample(CloudFields, SamplePretext):
             )
         return new._with_cloud_fields(fields) if fields.keys() & CLOUD_FIELDS else new
 
+    def warp(
+        self, matrix: Any, *, height: int | None = None, width: int | None = None, fill: float | Sequence[float] = 0
+    ) -> "Sample":
+        """A copy with every spatial field moved by an affine matrix, as our own geometric steps move them.
+
+        The work is only recorded, what enters from outside is padding, and predictions can be restored.
+
+        Args:
+            matrix: (2, 3) or (3, 3). It takes (x, y, 1) now to (x, y) afterwards; pixel i spans i to i + 1.
+                `[[1, 0, -left], [0, 1, -top]]` is a crop.
+            height, width: The new canvas. By default it keeps its size.
+            fill: The image's padding, as in `Pipe.pad`.
+        """
+        if self._views:
+            raise ValueError("the sample's views would not move; warp each of them, or map before views()")
+        before, colour = self._canvas().shape, self._checked_fill(numbers("fill", fill))
+        rows = before[0] if height is None else integer("height", height, 1)
+        columns = before[1] if width is None else integer("width", width, 1)
+        sample = self
+        for move in moves_of(matrix, before, (rows, columns)):
+            sample = sample._moved(move, colour)
+        return sample
+
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"a Sample is immutable; use sample.replace({name}=...)")
 
@@ -240,6 +266,17 @@ class Sample(CloudFields, SamplePretext):
         sample = object.__new__(type(self))
         sample.__dict__.update(self.__dict__, **state)
         return sample
+
+    def _with_classes(self, classes: Classes) -> Self:
+        return self._with(_classes=classes, _views=tuple(view._with_classes(classes) for view in self._views))
+
+    def _checked_fill(self, fill: tuple[float, ...]) -> tuple[float, ...]:
+        image = self._image
+        if image is None or not any(fill):
+            return (0,)
+        if len(fill) not in (1, image.channels) or not all(can_hold(image.dtype, value) for value in fill):
+            raise self._error(f"fill={fill} does not suit an image with {image.channels} channel(s) of {image.dtype}")
+        return fill
 
     def _error(self, problem: str) -> DataError:
         return DataError(self._path or self._key, problem)

@@ -1,5 +1,6 @@
-"""Other libraries' configs, batches and predictions. Only mmengine's data samples need their library installed."""
+"""Other libraries' configs, transforms, batches and predictions. None of them is imported until it is needed."""
 
+from streamseg.interop._albumentations import from_albumentations
 from streamseg.interop._coco import to_coco_panoptic, to_coco_results
 from streamseg.interop._detr import to_detr
 from streamseg.interop._huggingface import to_huggingface
@@ -8,9 +9,12 @@ from streamseg.interop._mmseg import to_mmseg
 from streamseg.interop._mmseg_datasets import from_mmseg
 from streamseg.interop._mmselfsup import to_mmselfsup
 from streamseg.interop._paddle import to_paddle
+from streamseg.interop._torchvision import from_torchvision
 
 __all__ = [
+    "from_albumentations",
     "from_mmseg",
+    "from_torchvision",
     "to_coco_panoptic",
     "to_coco_results",
     "to_detr",

@@ -1,0 +1,85 @@
+"""Measuring a pipe."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from time import perf_counter
+from typing import Any, Literal
+
+from numba.core import event
+
+from streamseg._arguments import integer, positive
+from streamseg._inspection.profile import Profile
+from streamseg._inspection.stopwatch import Stopwatch
+from streamseg._inspection.watching import watched
+from streamseg._loading.engine import Options
+from streamseg._loading.loader import Loader
+from streamseg._loading.program import Program
+from streamseg._loading.thread_budget import default_workers
+from streamseg._structures.batch import Batch
+from streamseg._structures.sample import Sample
+
+__all__ = ["Profile", "profile"]
+_LEAST_STEPS = 2
+
+
+def profile(
+    program: Program, workers: int | Sequence[int] | None, executor: Literal["threads", "processes"], seconds: float
+) -> Profile:
+    seconds = positive("seconds", seconds)
+    options = [Options(count, executor) for count in _worker_counts(workers)]
+    stopwatch = _time_stages(program, seconds)
+    per_step = stopwatch.samples / stopwatch.steps
+    throughput = {one.workers: _throughput(program, one, seconds, per_step) for one in options}
+    ran_on = "threads" if program.is_stream else executor
+    return Profile(stopwatch.stages(), throughput, ran_on, stopwatch.padding(), stopwatch.samples)
+
+
+def _worker_counts(workers: int | Sequence[int] | None) -> list[int]:
+    if workers is None:
+        most = default_workers()
+        return sorted({0, most, *(1 << power for power in range(most.bit_length()))})
+    return sorted({integer("workers", count, 0) for count in (workers if isinstance(workers, Iterable) else [workers])})
+
+
+def _epochs(loader: Loader[Any]) -> Iterator[Any]:
+    """An unbatched sample is rendered, as a worker would render it."""
+    while True:
+        is_empty = True
+        for value in loader:
+            is_empty = False
+            yield value
+            del value  # so that its memory is used again, as in a training loop
+        if is_empty:
+            raise ValueError("the pipe is empty, so there is nothing to measure")
+
+
+def _time_stages(program: Program, seconds: float) -> Stopwatch:
+    stopwatch = Stopwatch()
+    timed = watched(program, stopwatch)
+    render = _rendered if stopwatch.has_batches else stopwatch.stage("render", _rendered)
+    with Loader[Any](timed, Options()) as loader, event.install_recorder("numba:compiler_lock") as compiling:
+        values, is_first = _epochs(loader), True
+        while stopwatch.seconds < seconds or stopwatch.steps < _LEAST_STEPS:
+            stopwatch.measure(lambda: render(next(values)))
+            # The first step imports and opens things, and any step may meet a kernel that is not compiled yet.
+            stopwatch.end_step(counts=not (is_first or compiling.buffer))
+            is_first = False
+            compiling.buffer.clear()
+    return stopwatch
+
+
+def _rendered(value: Any) -> Any:
+    return value._rendered() if isinstance(value, Sample) else value
+
+
+def _throughput(program: Program, options: Options, seconds: float, per_step: float) -> float:
+    """Workers finish their steps in waves, so whole waves are timed, after the first."""
+    wave, samples = max(options.workers, 1), 0.0
+    with Loader[Any](program, options) as loader:
+        finish = _rendered if options.workers == 0 else lambda value: value
+        sizes = map(lambda value: len(value) if isinstance(finish(value), Batch) else per_step, _epochs(loader))  # noqa: C417
+        sum(islice(sizes, wave))
+        start, waves = perf_counter(), 0
+        while (elapsed := perf_counter() - start) < seconds or waves < _LEAST_STEPS:
+            samples, waves = samples + sum(islice(sizes, wave)), waves + 1
+    return samples / elapsed

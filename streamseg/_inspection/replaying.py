@@ -1,0 +1,166 @@
+"""Making one sample again, by its key."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+
+from streamseg._arguments import integer
+from streamseg._batching.memory import MemoryPool
+from streamseg._inspection.watching import Run, watched
+from streamseg._listings.listing import Listing
+from streamseg._loading.engine import Options
+from streamseg._loading.error_log import ErrorLog
+from streamseg._loading.executors import Threads, call_job
+from streamseg._loading.jobs import Job
+from streamseg._loading.loader import Loader
+from streamseg._loading.passes import epoch_name, job_runner
+from streamseg._loading.program import Program
+from streamseg._loading.streams import Mapped, Planned, Reading
+from streamseg._plan.keys import derive
+from streamseg._plan.ranks import Place
+from streamseg._steps.draws import Occasion
+from streamseg._steps.step import Chain, Step
+from streamseg._structures.sample import Sample
+from streamseg._structures.shown import with_classes
+
+_POSITIONS_AT_ONCE = 1 << 16
+_ENDLESS_POSITIONS, _ENDLESS_ITEMS = 1 << 24, 10_000
+"""How far an endless plan, and an endless stream, are searched for each turn of a sample."""
+_KEYS_TO_SUGGEST = 2000
+
+
+def unbatched(program: Program) -> Program:
+    return dataclasses.replace(program, batching=None, after=Chain())
+
+
+@contextmanager
+def one_pass(program: Program, epoch: int | None) -> Iterator[Iterator[Any]]:
+    """What the pipe yields in `epoch`, in this thread."""
+    with Loader[Any](dataclasses.replace(program, epoch=_epoch(program, epoch)), Options()) as loader:
+        yield iter(loader)
+
+
+def replay(program: Program, key: str, epoch: int | None, occurrence: int) -> Any:
+    return with_classes(_replayed(program, _Recorder(key), epoch, occurrence), program.classes)
+
+
+def history(program: Program, key: str, epoch: int | None, occurrence: int) -> list[tuple[str, Any]]:
+    """Each stage's name, and what the sample was after it."""
+    recorder = _Recorder(key)
+    result = _replayed(program, recorder, epoch, occurrence)
+    return [stage for _, stage in sorted(recorder.seen.items())] or [("source", result)]
+
+
+class _Recorder:
+    """Keeps what each stage last made of the sample."""
+
+    def __init__(self, key: str) -> None:
+        if not isinstance(key, str):
+            raise TypeError(f"key must be a string, as in sample.key and batch.keys, got {key!r:.60}")
+        self.key, self._numbers = key, count(1)
+        self.seen: dict[int, tuple[str, Any]] = {}
+
+    def follows(self, value: Any) -> bool:
+        is_named = isinstance(value, Sample) and value.key == self.key
+        return is_named or any(value is seen for _, seen in self.seen.values())
+
+    def step(self, step: Step, depth: int, run: Run) -> Run:
+        number = next(self._numbers)
+
+        def recorded(step: Step, value: Any, occasion: Occasion) -> Any:
+            result = run(step, value, occasion)
+            if self.follows(value) or self.follows(result):
+                if number == 1:
+                    self.seen[0] = "source", value
+                self.seen[number] = str(step), result
+            return result
+
+        return run if depth else recorded
+
+    def stage(self, name: str, run: Run) -> Run:
+        number = next(self._numbers)
+
+        def recorded(*arguments: Any) -> Any:
+            result = run(*arguments)
+            if isinstance(result, Sample) and self.follows(result):
+                self.seen[number] = name, result
+            return result
+
+        return recorded
+
+
+def _epoch(program: Program, epoch: int | None) -> int:
+    if epoch is None:
+        return program.epoch or 0
+    if integer("epoch", epoch, 0) != (program.epoch or 0) and program.source.is_endless:
+        raise ValueError("an endless pipe stays in one epoch; replay a sample's later turns with occurrence=")
+    return int(epoch)
+
+
+def _replayed(program: Program, recorder: _Recorder, epoch: int | None, occurrence: int) -> Any:
+    name, occurrence = epoch_name(program, _epoch(program, epoch)), integer("occurrence", occurrence, 0)
+    single, plan, key = watched(unbatched(program), recorder), program.source.plan, recorder.key
+    if plan is None:
+        return _from_stream(single, recorder, _reading(program, name, program.place(), 0), occurrence)
+    position = _position(plan, name, key, occurrence)
+    if isinstance(single.source, Planned):
+        # A step that draws for the whole batch is named by where the global step ends.
+        schedule = dataclasses.replace(program.schedule(program.place()), drop_last=False)
+        end = schedule.share(0, position // (schedule.size * schedule.place.world_size)).end
+        run = job_runner(dataclasses.replace(single, error_limit=None), plan, renders=False)
+        return run(Job(name, end, plan.entries(np.array([position]), name, [False])), MemoryPool())
+    # As the only share of this many ranks, no other sample is read.
+    alone = Place(0, _ENDLESS_POSITIONS << 16)
+    reading = _reading(dataclasses.replace(program, error_limit=None), name, alone, position)
+    for item in islice(Mapped(single.source, single.chain).open(reading), 1):
+        if item.end == position + 1:
+            return item.value
+    raise KeyError(f"a filter drops {key!r}")
+
+
+def _reading(program: Program, name: str, place: Place, start: int) -> Reading:
+    return Reading(name, place, start, Threads(call_job, MemoryPool(), 0, 1), ErrorLog(program.error_limit))
+
+
+def _from_stream(program: Program, recorder: _Recorder, reading: Reading, occurrence: int) -> Any:
+    most = _ENDLESS_ITEMS * (occurrence + 1) if program.source.is_endless else None
+    items = islice(Mapped(program.source, program.chain).open(reading), most)
+    for item in islice((item for item in items if recorder.follows(item.value)), occurrence, None):
+        return item.value
+    where = "this rank's stream" if most is None else f"the first {most:,} items of this rank's stream"
+    raise KeyError(f"{recorder.key!r} has no turn number {occurrence} in {where}; batches are not searched")
+
+
+def _position(plan: Planned, name: str, key: str, occurrence: int) -> int:
+    index, length, turns = _index(plan.listing, key), plan.order.length, 0
+    end = max(_ENDLESS_POSITIONS, 2 * len(plan.listing) * (occurrence + 1)) if length is None else length
+    start, size = 0, min(len(plan.listing), _POSITIONS_AT_ONCE)
+    while start < end:
+        positions = np.arange(start, min(start + size, end))
+        found = positions[plan.order.locate(positions, derive(name))[0] == index]
+        if occurrence < turns + len(found):
+            return int(found[occurrence - turns])
+        turns, start, size = turns + len(found), start + size, min(2 * size, _POSITIONS_AT_ONCE)
+        if length is None and not turns and start > 64 * len(plan.listing):
+            break
+    if turns:
+        raise KeyError(f"{key!r} comes {turns} time(s) in this epoch, so occurrence must be below that")
+    raise KeyError(f"{key!r} is in the source, but this epoch leaves it out")
+
+
+def _index(listing: Listing, key: str) -> int:
+    if key.isascii() and key.isdecimal() and int(key) < len(listing) and listing.key(int(key)) == key:
+        return int(key)  # a sequence that loads lazily names its samples so
+    first: list[str] = []
+    for index in range(len(listing)):
+        if (own := listing.key(index)) == key:
+            return index
+        first += [own] if index < _KEYS_TO_SUGGEST else []
+    close = get_close_matches(key, first, 1)
+    advice = f"did you mean {close[0]!r}?" if close else f"its keys look like {first[0]!r}"
+    raise KeyError(f"the source has no sample {key!r}; {advice}")

@@ -1,0 +1,145 @@
+"""Timing each stage of a running pipe, and noticing where pending pixel work gets rendered."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+from streamseg._inspection.profile import Stage
+from streamseg._inspection.watching import Run
+from streamseg._rendering.smooth import SmoothRaster
+from streamseg._steps.draws import Occasion
+from streamseg._steps.step import Step
+from streamseg._structures.batch import Batch
+from streamseg._structures.sample import Sample
+
+
+@dataclass(eq=False)
+class _Row:
+    name: str
+    kind: str
+    depth: int = 0
+    seconds: float = 0.0
+    unconfirmed_seconds: float = 0.0
+    calls: int = 0
+    is_deferred: bool = False
+    renderings: int = 0
+    rendered: set["_Row"] = field(default_factory=set)
+
+
+class Stopwatch:
+    """A `Watcher`. A stage's time leaves out that of the stages that it calls."""
+
+    def __init__(self) -> None:
+        self.steps = self.samples = 0
+        self._rest = _Row("plan, read and hand over", "")
+        self._rows: list[_Row] = []
+        self._inner_seconds = [0.0]
+        self._pending: dict[int, frozenset[_Row]] = {}  # by a raster's id, the steps whose work it holds
+        self._unconfirmed_samples = 0
+        self._finished: list[Any] = []
+        self._pixels = Counter[str]()
+
+    @property
+    def seconds(self) -> float:
+        return sum(row.seconds for row in (*self._rows, self._rest))
+
+    @property
+    def has_batches(self) -> bool:
+        return any(row.kind == "batch" for row in self._rows)
+
+    def step(self, step: Step, depth: int, run: Run) -> Run:
+        has_steps = hasattr(step, "chains")
+        self._rows.append(row := _Row(f"{step.kind}(...)" if has_steps else str(step), step.kind, depth))
+
+        def timed(step: Step, value: Any, occasion: Occasion) -> Any:
+            images = _images(value)
+            waiting = [image for image in images if image._rendered is None]
+            result = self._timed(row, run, step, value, occasion)
+            if not has_steps or step.kind == "cache":
+                self._note_fusion(row, images, waiting, _images(result))
+            return result
+
+        return timed
+
+    def stage(self, name: str, run: Run) -> Run:
+        self._rows.append(row := _Row(name, name))
+
+        def timed(*arguments: Any) -> Any:
+            given = arguments[0] if name == "batch" else arguments[:1]
+            waiting = [image for value in given for image in _images(value) if image._rendered is None]
+            result = self._timed(row, run, *arguments)
+            if name in ("batch", "render"):
+                row.rendered.update(*(self._pending.get(id(image), ()) for image in waiting))
+                self._unconfirmed_samples += len(given)
+                self._finished.append(result)
+            else:
+                self._note_fusion(row, [], waiting, [])
+            return result
+
+        return timed
+
+    def measure(self, run: Callable[[], Any]) -> None:
+        """One step of the whole pipe. What no stage accounts for is the source's."""
+        self._timed(self._rest, run)
+
+    def end_step(self, counts: bool) -> None:
+        for row in (*self._rows, self._rest):
+            row.seconds, row.unconfirmed_seconds = row.seconds + counts * row.unconfirmed_seconds, 0.0
+        # A stream looks ahead, so a step may hand over what was finished during the one before it.
+        self.steps += counts * len(self._finished)
+        self.samples += counts * self._unconfirmed_samples
+        for value in self._finished:
+            self._count_padding(value)
+        self._unconfirmed_samples, self._finished = 0, []
+
+    def stages(self) -> tuple[Stage, ...]:
+        def stage(row: _Row) -> Stage:
+            rendered = tuple(other.kind for other in self._rows if other in row.rendered)
+            breaks = row.renderings / max(row.calls, 1)
+            return Stage(row.name, row.depth, 1000 * row.seconds / self.samples, row.is_deferred, rendered, breaks)
+
+        return tuple(map(stage, (self._rest, *self._rows)))
+
+    def padding(self) -> float | None:
+        return self._pixels["padding"] / self._pixels["all"] if self._pixels["all"] else None
+
+    def _timed(self, row: _Row, run: Run, *arguments: Any) -> Any:
+        self._inner_seconds.append(0.0)
+        start = perf_counter()
+        try:
+            return run(*arguments)
+        finally:
+            seconds = perf_counter() - start
+            row.unconfirmed_seconds += seconds - self._inner_seconds.pop()
+            self._inner_seconds[-1] += seconds
+
+    def _note_fusion(
+        self, row: _Row, before: list[SmoothRaster], waiting: list[SmoothRaster], after: list[SmoothRaster]
+    ) -> None:
+        row.calls += 1
+        rendered = [image for image in waiting if image._rendered is not None]
+        row.renderings += bool(rendered)
+        row.rendered.update(*(self._pending.get(id(image), ()) for image in rendered))
+        carried = frozenset[_Row]().union(*(self._pending.get(id(i), ()) for i in waiting if i._rendered is None))
+        for image in after:
+            if image._rendered is None and not any(image is old for old in before):
+                row.is_deferred, self._pending[id(image)] = True, carried | {row}
+
+    def _count_padding(self, value: Any) -> None:
+        if isinstance(value, Sample):
+            geometries = [leaf._geometry for leaf in value.views or (value,)]
+        elif isinstance(value, Batch):
+            geometries = [one.geometry for view in value._fields.get("views", [value]) for one in view._histories]
+        else:
+            return
+        for geometry in filter(None, geometries):
+            area, box = geometry.shape[0] * geometry.shape[1], geometry.real
+            real = area - int(geometry.padding().sum()) if box is None else (box[2] - box[0]) * (box[3] - box[1])
+            self._pixels.update(all=area, padding=area - real)
+
+
+def _images(value: Any) -> list[SmoothRaster]:
+    leaves = (value.views or (value,)) if isinstance(value, Sample) else ()
+    return [leaf._image for leaf in leaves if leaf._image is not None]

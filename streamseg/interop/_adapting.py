@@ -1,0 +1,230 @@
+"""Putting a sample through another library's transform, and keeping all its fields in line.
+
+The library gets the image, the label map, boxes and keypoints, and a *tracer*: two planes that hold each pixel's row
+and column, which it moves as masks. They tell afterwards whether anything moved, which pixels are padding, and
+whether an object was mirrored. Instance masks and Dense extras follow them, so those may be of any type and number.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL.Image import Image
+
+from streamseg._pipe.pipe import Pipe
+from streamseg._rendering.coordinates import box_areas, clip_boxes
+from streamseg._rendering.moves import Window
+from streamseg._steps.draws import Draws, Occasion
+from streamseg._steps.step import Step
+from streamseg._structures.dense import Dense
+from streamseg._structures.instances import Instances
+from streamseg._structures.sample import Sample, _moved_extra
+from streamseg._typing import Array, Shape
+
+_TRACER_START = 1 << 20
+"""Above any value that users fill masks with, and small enough for float32 to be exact."""
+
+
+class Fields(NamedTuple):
+    """What goes into a library, and what comes back. None stands for what the sample lacks.
+
+    Attributes:
+        image: (H, W, C).
+        tracer: Two (H, W) float32 planes. It comes back as None if the library cannot take it.
+        semantic: (H, W).
+        boxes: (N, 4) xyxy.
+        rows: (N,) each box's row in the sample's instances.
+        keypoints: (M, 3): x, y, and the keypoint's place among all the sample's.
+    """
+
+    image: Any
+    tracer: tuple[Any, Any] | None = None
+    semantic: Any = None
+    boxes: Any = None
+    rows: Any = None
+    keypoints: Any = None
+
+
+class Library(ABC):
+    name: str
+    changes_only_the_image = False
+
+    @abstractmethod
+    def __call__(self, fields: Fields, draws: Draws) -> Fields:
+        """It may run on several threads at once, and may write to the arrays."""
+
+
+@dataclass(frozen=True)
+class Adapted(Step):
+    library: Library
+
+    is_random = True
+    calls_user_code = True
+
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
+        image, draws = sample._pixels().array().copy(), Draws(occasion.sample)
+        if self.library.changes_only_the_image:
+            return sample.replace(image=_as_image(self.library(Fields(image), draws).image))
+        return _taken_back(sample, self.library(_fields_of(sample, image), draws))
+
+    def __str__(self) -> str:
+        return self.library.name
+
+
+def sub_pipe(library: Library) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
+    def adapted(pipe: Pipe[Sample]) -> Pipe[Sample]:
+        if not isinstance(pipe, Pipe):
+            raise TypeError(f"{library.name} goes from a pipe to a pipe; give it to pipe.apply(...)")
+        return pipe._then(Adapted(library))
+
+    vars(adapted)["is_sub_pipe"] = True
+    return adapted
+
+
+def _tracer(shape: Shape) -> tuple[Array, Array]:
+    rows, columns = np.indices(shape, np.float32) + np.float32(_TRACER_START)
+    return rows, columns
+
+
+def _fields_of(sample: Sample, image: Array) -> Fields:
+    shape, instances = sample._canvas().shape, sample._instances
+    fields = Fields(image, _tracer(shape))
+    if (ids := sample.semantic) is not None:
+        fields = fields._replace(semantic=ids.astype(np.uint8 if ids.dtype == np.uint8 else np.int32))
+    if instances is None:
+        return fields
+    boxes = clip_boxes(instances.boxes, shape).astype(np.float32)
+    rows = np.flatnonzero(box_areas(boxes) > 0)
+    fields = fields._replace(boxes=boxes[rows], rows=rows)
+    if "keypoints" in instances.fields:
+        points = instances.keypoints.reshape(-1, 3)
+        places = np.flatnonzero(points[:, 2] > 0)
+        fields = fields._replace(keypoints=np.column_stack([points[places, :2], places]).astype(np.float32))
+    return fields
+
+
+def _as_image(image: Any) -> Array:
+    if isinstance(image, torch.Tensor) and image.ndim == 3:
+        return image.permute(1, 2, 0).numpy(force=True)
+    if not isinstance(image, np.ndarray | Image):
+        raise TypeError(f"the transform must return one image, got {image!r:.60}; for several, use views")
+    return np.asarray(image)
+
+
+class _Trace:
+    """For each pixel now, the pixel that it came from."""
+
+    def __init__(self, tracer: tuple[Any, Any], before: Shape) -> None:
+        rows, columns = (np.rint(np.asarray(plane, np.float32) - _TRACER_START).astype(np.int64) for plane in tracer)
+        self.shape: Shape = rows.shape
+        self.rows, self.columns = rows, columns
+        self.is_real = (rows >= 0) & (rows < before[0]) & (columns >= 0) & (columns < before[1])
+        self._places = np.where(self.is_real, rows * before[1] + columns, 0)
+
+    def moved(self, array: Array, fill: float) -> Array:
+        """(H, W, ...)."""
+        moved = array.reshape(-1, *array.shape[2:]).take(self._places, 0)
+        moved[~self.is_real] = fill
+        return moved
+
+    def is_mirrored(self, box: Array) -> bool:
+        left, top, right, bottom = np.rint(box + np.array([-2, -2, 2, 2])).clip(0).astype(int).tolist()
+        window = np.s_[top:bottom, left:right]
+        is_real = self.is_real[window]
+        if is_real.sum() < 3:
+            return False
+        now_and_before = [*np.nonzero(is_real), self.rows[window][is_real], self.columns[window][is_real]]
+        return bool(np.linalg.det(np.cov(now_and_before)[:2, 2:]) < 0)
+
+
+def _taken_back(sample: Sample, result: Fields) -> Sample:
+    geometry, image = sample._canvas(), _as_image(result.image)
+    before, after = geometry.shape, (image.shape[0], image.shape[1])
+    tracer = result.tracer
+    if tracer is not None and any(tuple(plane.shape) != after for plane in tracer):
+        raise ValueError(f"the transform made an image of {after}, but masks of {tuple(tracer[0].shape)}")
+    is_still = tracer is not None and all(map(np.array_equal, tracer, _tracer(before)))
+    trace = None if is_still or tracer is None else _Trace(tracer, before)
+    changes: dict[str, Any] = {"image": image}
+    if result.semantic is not None:
+        ids = np.asarray(result.semantic)
+        if trace and not trace.is_real.any() and ids.min() != ids.max():
+            raise ValueError("the transform changes the values of masks; change labels in a map instead")
+        changes["semantic"] = ids.astype(
+            np.result_type(sample.semantic, np.uint8 if ids.dtype == np.uint8 else np.int32)
+        )
+        if is_still and np.array_equal(ids, sample.semantic):
+            del changes["semantic"]  # which keeps the label at its original size
+    if sample._instances is not None:
+        changes["instances"], rows = _instances(sample._instances, result, trace, after)
+        if lost := len(sample._instances) - len(np.unique(rows)):
+            sample = sample._with(_dropped={**sample._dropped, "cut_off": sample._dropped.get("cut_off", 0) + lost})
+    if is_still:
+        return sample.replace(**changes)
+    if sample._patch_mask is not None:
+        raise ValueError("the transform moved pixels under the patch mask; draw the mask after it")
+    changes["extras"] = {name: _extra(name, value, trace, before) for name, value in sample._extras.items()}
+    padding = None if trace is None else trace.moved(geometry.padding(), True)
+    return sample._with(_geometry=geometry.restarted(after, padding)).replace(**changes)._with(_original_semantic=None)
+
+
+def _extra(name: str, value: Any, trace: _Trace | None, before: Shape) -> Any:
+    if not isinstance(value, Dense):
+        return _moved_extra(name, value, Window(before, before, 0, 0))  # refuses one that would be left behind
+    if trace is None:
+        raise ValueError(f"the transform takes images only, so extras[{name!r}] cannot follow it")
+    return Dense(trace.moved(value.array, value.fill), value.interpolation, value.fill)
+
+
+def _instances(old: Instances, result: Fields, trace: _Trace | None, shape: Shape) -> tuple[Instances, Array]:
+    """The objects that are left, and their rows in `old`."""
+    boxes, rows = np.asarray(result.boxes, np.float32).reshape(-1, 4), np.asarray(result.rows).astype(np.int64)
+    if len(boxes) != len(rows):
+        raise ValueError(f"the transform left {len(boxes)} boxes but {len(rows)} labels; let it filter the labels too")
+    boxes = clip_boxes(boxes, shape)
+    is_kept = box_areas(boxes) > 0
+    boxes, rows = boxes[is_kept], rows[is_kept]
+    if trace is None:  # the library has at most rounded them
+        return old[rows], rows
+    new: dict[str, Any] = {"boxes": boxes}
+    picked, is_left = old[rows], np.ones(len(rows), np.bool_)
+    growth = box_areas(boxes) / box_areas(picked.boxes)
+    if "masks" in old.fields:
+        new["masks"] = masks = _masks(picked.masks, boxes, rows, trace)
+        was, now = (np.array([np.count_nonzero(mask) for mask in each]) for each in (picked.masks, masks))
+        is_left, growth = (now > 0) | (was == 0), np.where(was > 0, now / np.maximum(was, 1), growth)
+    if "areas" in old.fields:
+        new["areas"] = (picked.areas * growth).astype(np.float32)
+    if "keypoints" in old.fields:
+        new["keypoints"] = _keypoints(old, np.asarray(result.keypoints).reshape(-1, 3), boxes, rows, trace)
+    return picked.replace(**new)[is_left], rows[is_left]
+
+
+def _masks(masks: Array, boxes: Array, rows: Array, trace: _Trace) -> Array:
+    moved = np.zeros((len(masks), *trace.shape), np.bool_)
+    for mask, box, row, target in zip(masks, boxes, rows, moved, strict=True):
+        window: Any = np.s_[:, :]
+        if np.count_nonzero(rows == row) > 1:  # a reflecting border has made copies of it, each with its own box
+            (left, top), (right, bottom) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
+            window = np.s_[top:bottom, left:right]
+        target[window] = trace.moved(mask, False)[window]
+    return moved
+
+
+def _keypoints(old: Instances, points: Array, boxes: Array, rows: Array, trace: _Trace) -> Array:
+    """(N, K, 3). Neither library swaps left and right in a mirror image, so that is done here."""
+    count, (height, width) = old.keypoints.shape[1], trace.shape
+    points = points[((points[:, :2] >= 0) & (points[:, :2] <= (width, height))).all(1)]
+    owners, numbers = np.divmod(np.rint(points[:, 2]).astype(np.int64), count)
+    moved = np.zeros((len(rows), count, 3), np.float32)
+    for box, row, target in zip(boxes, rows, moved, strict=True):
+        own = np.flatnonzero(owners == row)
+        distances = np.abs(points[own, :2].clip(box[:2], box[2:]) - points[own, :2]).sum(1)
+        for place in own[np.argsort(-distances)]:  # of reflected copies, the one in this box comes last
+            target[numbers[place]] = *points[place, :2], old.keypoints[row, numbers[place], 2]
+        if old._mirror_order is not None and trace.is_mirrored(box):
+            target[:] = target[list(old._mirror_order)]
+    return moved

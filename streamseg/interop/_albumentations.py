@@ -1,0 +1,100 @@
+"""albumentations' transforms as steps."""
+
+import copy
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamseg._pipe.pipe import Pipe
+from streamseg._steps.draws import Draws
+from streamseg._structures.sample import Sample
+from streamseg.interop._adapting import Fields, Library, sub_pipe
+
+_TRACER = ("tracer_rows", "tracer_columns")
+_PAINTERS = ("BaseDropout", "MaskDropout", "PixelDropout", "Morphological", "OverlayElements")
+"""These change a mask's values and move nothing, so they must not touch the tracer."""
+
+
+def from_albumentations(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
+    """A sub-pipe for `apply`, `views` or `one_of` that runs an albumentations 2 transform, or a list of them.
+
+    Image, label map, boxes, masks, keypoints and Dense extras move together, and what it pads is padding.
+    It draws from the seed, the epoch and the sample, whatever its own `seed`. A Compose needs no `bbox_params`; if
+    it has them, their limits, such as `min_visibility`, hold, and their format is ignored. Once it has moved any
+    pixel, predictions cannot be restored.
+    """
+    parts = list(transform) if isinstance(transform, list | tuple) else [transform]
+    if not parts or not all(hasattr(part, "set_random_state") and not isinstance(part, type) for part in parts):
+        raise TypeError(f"expected a transform of albumentations 2, such as A.Compose([...]), got {transform!r:.60}")
+    return sub_pipe(_Albumentations(copy.deepcopy(parts)))
+
+
+def _leaves(parts: list[Any]) -> Iterator[Any]:
+    for part in parts:
+        yield from _leaves(part.transforms) if hasattr(part, "transforms") else [part]
+
+
+def _is_a(transform: Any, *names: str) -> bool:
+    return any(kind.__name__ in names for kind in type(transform).__mro__)
+
+
+class _Albumentations(Library):
+    """A transform keeps its generators and its last parameters, so each running call has a copy of its own."""
+
+    def __init__(self, parts: list[Any]) -> None:
+        self._parts = parts
+        self._idle: dict[tuple[bool, bool], list[Any]] = {}
+        self.name = f"from_albumentations({', '.join(type(leaf).__name__ for leaf in _leaves(parts))})"
+        self.changes_only_the_image = all(_is_a(leaf, "ImageOnlyTransform") for leaf in _leaves(parts))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Albumentations, (self._parts,)
+
+    def __call__(self, fields: Fields, draws: Draws) -> Fields:
+        data = {"image": fields.image, **dict(zip(_TRACER, fields.tracer or (), strict=False))}
+        if fields.semantic is not None:
+            data["mask"] = fields.semantic
+        if fields.boxes is not None:
+            data["bboxes"] = np.column_stack([fields.boxes, fields.rows]).astype(np.float32)
+        if fields.keypoints is not None:
+            data["keypoints"] = fields.keypoints
+        targets = "bboxes" in data, "keypoints" in data
+        idle = self._idle.setdefault(targets, [])
+        try:
+            compose = idle.pop()
+        except IndexError:
+            compose = self._composed(*targets)
+        compose.set_random_state(draws.generator(), random.Random(draws.integer(0, 2**64 - 1)))
+        data = compose(**data)
+        idle.append(compose)
+        tracer = fields.tracer and (data[_TRACER[0]], data[_TRACER[1]])
+        result = Fields(data["image"], tracer, data.get("mask"), keypoints=data.get("keypoints"))
+        if fields.boxes is None:
+            return result
+        boxes = np.asarray(data["bboxes"]).reshape(-1, 5)
+        return result._replace(boxes=boxes[:, :4], rows=np.rint(boxes[:, 4]))
+
+    def _composed(self, has_boxes: bool, has_keypoints: bool) -> Any:
+        import albumentations
+
+        parts = copy.deepcopy(self._parts)
+        own = next((part.processors["bboxes"] for part in parts if "bboxes" in part.processors), None)
+        boxes = albumentations.BboxParams("pascal_voc") if own is None else own.params
+        boxes.format, boxes.label_fields, boxes.clip = "pascal_voc", None, True
+        compose = albumentations.Compose(
+            parts,
+            bbox_params=boxes if has_boxes else None,
+            keypoint_params=albumentations.KeypointParams("xy") if has_keypoints else None,
+            is_check_shapes=False,
+        )
+        for leaf in _leaves(parts):
+            if not _is_a(leaf, *_PAINTERS) and not _is_mask_function(leaf):
+                leaf.add_targets(dict.fromkeys(_TRACER, "mask"))
+        return compose
+
+
+def _is_mask_function(transform: Any) -> bool:
+    """A Lambda that leaves the image alone can only be changing labels."""
+    return _is_a(transform, "Lambda") and transform.custom_apply_fns["image"].__name__ == "noop"

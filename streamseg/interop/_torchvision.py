@@ -1,0 +1,103 @@
+"""torchvision's v2 transforms as steps."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from streamseg._pipe.pipe import Pipe
+from streamseg._steps.draws import Draws
+from streamseg._structures.sample import Sample
+from streamseg.interop._adapting import Fields, Library, sub_pipe
+
+_DRAWING = {
+    *(getattr(torch, name) for name in ("rand", "randn", "randint", "randperm", "normal", "bernoulli", "poisson")),
+    *(torch.multinomial, torch.binomial, torch._sample_dirichlet, torch._standard_gamma),
+    *(getattr(torch.Tensor, name) for name in ("uniform_", "normal_", "random_", "bernoulli_", "exponential_")),
+    *(getattr(torch.Tensor, name) for name in ("cauchy_", "geometric_", "log_normal_", "bernoulli", "multinomial")),
+}
+_DRAWING_LIKE: dict[Any, Any] = {torch.rand_like: torch.rand, torch.randn_like: torch.randn}
+_DRAWING_LIKE[torch.randint_like] = torch.randint
+
+
+def from_torchvision(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
+    """A sub-pipe for `apply`, `views` or `one_of` that runs a `torchvision.transforms.v2` transform, or a list.
+
+    Image, label map, boxes, masks, keypoints and Dense extras move together, and what it pads is padding.
+    It draws from the seed, the epoch and the sample, and never from torch's global generator. Once it has moved
+    any pixel, predictions cannot be restored.
+    """
+    parts = list(transform) if isinstance(transform, list | tuple) else [transform]
+    if not parts or not all(callable(part) and not isinstance(part, type) for part in parts):
+        raise TypeError(f"expected a torchvision v2 transform, such as v2.Compose([...]), got {transform!r:.60}")
+    for leaf in _leaves(parts):
+        name, module = type(leaf).__name__, type(leaf).__module__
+        if module == "torchvision.transforms.transforms":
+            raise TypeError(f"this {name} would move the image alone; import it from torchvision.transforms.v2")
+        if name in ("FiveCrop", "TenCrop", "MixUp", "CutMix"):
+            fix = "use views(...)" if name.endswith("Crop") else "call it in your loop"
+            raise ValueError(f"{name} does not make one sample from one; {fix}")
+    return sub_pipe(_Torchvision(parts))
+
+
+def _leaves(parts: Any) -> Iterator[Any]:
+    for part in parts:
+        is_v2 = type(part).__module__ != "torchvision.transforms.transforms"
+        yield from _leaves(part.transforms) if is_v2 and hasattr(part, "transforms") else [part]
+
+
+class _OwnGenerator(TorchFunctionMode):
+    """Hands `generator` to every draw in this thread. Other threads, and the global generator, notice nothing."""
+
+    def __init__(self, generator: torch.Generator) -> None:
+        super().__init__()
+        self._generator = generator
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in _DRAWING_LIKE:  # older versions of these take no generator
+            like, func = args[0], _DRAWING_LIKE[func]
+            args, kwargs = (*args[1:], like.shape), {"dtype": like.dtype, "device": like.device, **kwargs}
+            kwargs.pop("memory_format", None)
+        if func in _DRAWING and kwargs.get("generator") is None:
+            kwargs = {**kwargs, "generator": self._generator}
+        return func(*args, **kwargs)
+
+
+class _Torchvision(Library):
+    def __init__(self, parts: list[Any]) -> None:
+        self._parts = parts
+        leaves = list(_leaves(parts))
+        self.name = f"from_torchvision({', '.join(getattr(x, '__name__', type(x).__name__) for x in leaves)})"
+        # RandAugment and its kin refuse masks, and so the tracer too.
+        self._takes_masks = not any(type(leaf).__module__.endswith("._auto_augment") for leaf in leaves)
+
+    def __call__(self, fields: Fields, draws: Draws) -> Fields:
+        from torchvision import tv_tensors
+
+        shape = fields.image.shape[:2]
+        target: dict[str, Any] = {}
+        if fields.tracer is not None and self._takes_masks:
+            target["tracer"] = [tv_tensors.Mask(plane) for plane in fields.tracer]
+        if fields.semantic is not None:
+            target["semantic"] = tv_tensors.Mask(fields.semantic)
+        if fields.boxes is not None:
+            target["boxes"] = tv_tensors.BoundingBoxes(fields.boxes, format="XYXY", canvas_size=shape)
+            target["labels"] = torch.from_numpy(fields.rows)  # so that SanitizeBoundingBoxes tells which it kept
+        if fields.keypoints is not None:
+            target["keypoints"] = tv_tensors.KeyPoints(fields.keypoints[:, :2].copy(), canvas_size=shape)
+        image = tv_tensors.Image(torch.from_numpy(fields.image).permute(2, 0, 1))
+        with _OwnGenerator(torch.Generator().manual_seed(draws.integer(0, 2**63 - 1))):
+            for part in self._parts:
+                image, target = part(image, target)
+        tracer = target.get("tracer")
+        if tracer is not None and tracer[0].element_size() < 4:
+            raise ValueError(f"the transform turns masks into {tracer[0].dtype}; leave their type as it is")
+        semantic, boxes, rows, keypoints = (
+            target[name].numpy() if name in target else None for name in ("semantic", "boxes", "labels", "keypoints")
+        )
+        keypoints = None if keypoints is None else np.column_stack([keypoints, fields.keypoints[:, 2]])
+        image = image.as_subclass(torch.Tensor) if isinstance(image, torch.Tensor) else image
+        return Fields(image, tracer and (tracer[0].numpy(), tracer[1].numpy()), semantic, boxes, rows, keypoints)
