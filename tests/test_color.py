@@ -48,7 +48,7 @@ def test_normalize_takes_the_files_own_units():
         (np.uint8, lambda p: p.normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), "multiply both by 255"),
         (np.uint8, lambda p: p.normalize(0.5, 0.5), "multiply both by 255"),
         (np.uint8, lambda p: p.normalize().normalize(), "normalised already"),
-        (np.uint8, lambda p: p.normalize().adjust_colors(), "before normalize"),
+        (np.uint8, lambda p: p.normalize().map(lambda s: s).adjust_colors(), "before normalize"),
         (np.uint8, lambda p: p.normalize([1, 2], [3, 4]), "3 channel"),
     ],
 )

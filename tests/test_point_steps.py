@@ -151,7 +151,7 @@ def test_a_map_cannot_part_points_from_their_labels():
     assert np.array_equal(
         sample.select_points(sample.points[:, 0] > 0).point_labels, sample.point_labels[sample.points[:, 0] > 0]
     )
-    with pytest.raises(ValueError, match="must come after"):
+    with pytest.raises(ValueError, match="before voxelize"):
         one(**scene()).voxelize((1, 1, 1), (0, 0, 0, 1, 1, 1), 1, 1).flip_points()[0]
 
 

@@ -35,7 +35,8 @@ def function_name(function: Callable[..., Any]) -> str:
 def checked_function(method: str, function: F, count: int) -> F:
     """`function`, if `method` can call it with `count` arguments."""
     name = function_name(_arguments.function(method, function))
-    if getattr(function, "is_sub_pipe", False) or str(getattr(function, "__module__", "")).startswith(_RECIPES):
+    is_recipe = str(getattr(function, "__module__", "")).startswith(_RECIPES) and not name.startswith("_")
+    if is_recipe or getattr(function, "is_sub_pipe", False):
         raise TypeError(f"{method} got a function from a pipe to a pipe; give it to apply instead")
     try:
         signature = inspect.signature(function, follow_wrapped=False)

@@ -36,16 +36,14 @@ _RULES = (
     ),
 )
 _BARS: dict[str, dict[str, str]] = {
-    earlier: {
-        later: f"{later} cannot follow {earlier}, since {rule.reason}; put it before" for later in rule.later.split()
-    }
+    earlier: {later: f"{later} must come before {earlier}, since {rule.reason}" for later in rule.later.split()}
     for rule in _RULES
     for earlier in rule.earlier.split()
 }
 
 
 def check_placement(steps: Iterable[Step], barred: dict[str, str] | None = None) -> dict[str, str]:
-    """Raises ValueError for a step in the wrong place. Returns the kinds that cannot come next, with the messages."""
+    """Raises ValueError for a step in the wrong place. Returns a message for each kind that cannot come next."""
     barred = barred or {}
     for step in steps:
         if step.kind in barred:

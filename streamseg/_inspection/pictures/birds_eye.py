@@ -23,7 +23,7 @@ def box_corners(boxes: Array) -> Array:
 
 
 class BirdsEye:
-    """Sample `row` of a batch. It spans the voxel grid, or else the boxes and nearly all points."""
+    """Sample `row` of a batch. It spans the boxes and nearly all points. A cross marks the origin."""
 
     def __init__(self, batch: Batch, row: int, size: int, legend: Legend) -> None:
         self._batch, self._row, self._legend = batch, row, legend
@@ -56,9 +56,6 @@ class BirdsEye:
         return panels
 
     def _bounds(self) -> tuple[Array, Array]:
-        if "voxels" in self._batch._fields:
-            grid = self._batch.voxels._grid
-            return np.array(grid.low[:2]), np.add(grid.low, np.multiply(grid.size, grid.cells))[:2]
         xy = self._points[:, :2]
         ends = np.percentile(xy, (_OUTLIERS, 100 - _OUTLIERS), axis=0) if len(xy) else np.zeros((1, 2))
         held = np.concatenate([ends, self._corners[..., :2].reshape(-1, 2)])
@@ -75,12 +72,19 @@ class BirdsEye:
         order = np.argsort(points[:, 2], kind="stable")
         corners, colors = np.floor(self._places(points[order]) - (cell - 1) / 2), colors[order]
         pixels = np.full((*self._shape, 3), _PAPER, np.uint8)
-        for offset in np.ndindex(*cell):
-            is_inside = ((corners + offset >= 0) & (corners + offset < self._shape)).all(1)
-            rows, columns = (corners[is_inside] + offset).astype(int).T
-            pixels[rows, columns] = colors[is_inside]
+        is_inside = ((corners + cell > 0) & (corners < self._shape)).all(1)
+        corners, colors = corners[is_inside].astype(int), colors[is_inside]
+        if (cell == 1).all():
+            pixels[corners[:, 0], corners[:, 1]] = colors
+        else:
+            for (top, left), color in zip(corners.tolist(), colors, strict=True):
+                pixels[max(top, 0) : top + cell[0], max(left, 0) : left + cell[1]] = color
         picture = Image.fromarray(pixels)
         draw = ImageDraw.Draw(picture)
+        if ((origin := self._places(np.zeros(2))) < self._shape).all() and (origin >= 0).all():
+            y, x = origin.tolist()
+            draw.line((x - 3, y, x + 3, y), "white")
+            draw.line((x, y - 3, x, y + 3), "white")
         for footprint, label in zip(self._places(self._corners[:, :4])[..., ::-1], self._box_labels, strict=True):
             color, centre, front = self._legend.color(label), footprint.mean(0), footprint[:2].mean(0)
             draw.polygon(footprint.ravel().tolist(), outline=color)

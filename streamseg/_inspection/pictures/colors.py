@@ -70,7 +70,7 @@ def _pattern(pixels: Array, meaning: str) -> Array:
     if meaning == "padding":
         shades = np.where((rows // _CHECKER + columns // _CHECKER) % 2, 200, 240).repeat(3, 2)
     else:
-        shades = np.where((rows + columns) % _STRIPE == 0, 255, pixels) if meaning == "ignored" else pixels // 6
+        shades = np.where((rows + columns) % _STRIPE == 0, 255, pixels) if meaning == "ignored" else 110 + pixels // 8
     return shades.astype(np.uint8)
 
 
