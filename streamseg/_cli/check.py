@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
+from streamseg._cli.datasets import SOURCE_OPTIONS, add_source_arguments
 from streamseg._errors import printable
 from streamseg._inspection.checking.folders import check_layouts
 from streamseg._inspection.layouts import find_layouts
@@ -15,15 +16,6 @@ from streamseg._structures.sample import Sample
 
 SUMMARY = "read a whole data set, report each problem with its fix, and print the line that loads it"
 
-_SOURCE_OPTIONS = (
-    "num_classes",
-    "label_suffix",
-    "reduce_zero_label",
-    "label_map",
-    "ignore_index",
-    "columns",
-    "max_annotation_bytes",
-)
 _DECODE_OPTIONS = ("exif", "max_pixels", "max_points", "max_instances")
 _VOXEL_OPTIONS = ("voxel_size", "point_cloud_range", "max_num_points", "max_voxels")
 
@@ -46,32 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     voxels.add_argument("--max-voxels", type=int, metavar="N")
 
 
-def add_source_arguments(parser: argparse.ArgumentParser) -> None:
-    own = parser.add_argument_group("your own labels and clouds, as in sources.segmentation and point_clouds")
-    own.add_argument("--labels", metavar="FOLDER", help="the label folder, if path is the image folder")
-    own.add_argument("--label-suffix", metavar="TEXT", help="what label names end in, such as _mask.png")
-    own.add_argument("--num-classes", type=int, metavar="N", help="without it, no class id is out of range")
-    own.add_argument("--reduce-zero-label", action="store_true", default=None)
-    own.add_argument("--label-map", type=_label_map, metavar="OLD:NEW,...", help="such as 255:1")
-    own.add_argument("--ignore-index", type=int, metavar="N")
-    own.add_argument("--columns", type=int, metavar="N", help="the width of raw point files")
-
-
-def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name in _SOURCE_OPTIONS if (value := getattr(arguments, name, None)) is not None}
-
-
-def _label_map(text: str) -> dict[int, int]:
-    try:
-        return {int(old): int(new) for old, new in (pair.split(":") for pair in text.split(","))}
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected pairs such as 255:1,128:2, got {text!r}") from None
-
-
 def run(arguments: argparse.Namespace, console: Console) -> int:
     source, decoding, voxels = (
         {name: value for name in names if (value := getattr(arguments, name)) is not None}
-        for names in (_SOURCE_OPTIONS, _DECODE_OPTIONS, _VOXEL_OPTIONS)
+        for names in (SOURCE_OPTIONS, _DECODE_OPTIONS, _VOXEL_OPTIONS)
     )
     if voxels and len(voxels) < len(_VOXEL_OPTIONS):
         raise ValueError("give --voxel-size, --point-cloud-range, --max-num-points and --max-voxels together")

@@ -1,28 +1,26 @@
 """Arguments, messages and exit status."""
 
 import argparse
-import pkgutil
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import version
 
 from rich.console import Console
 
-from streamseg import _cli
+from streamseg._cli import bench, check, demo, index, pack, show
 from streamseg._errors import printable
+
+_COMMANDS = {"demo": demo, "check": check, "show": show, "bench": bench, "pack": pack, "index": index}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="streamseg", description="A fast, reproducible loader for segmentation.")
     parser.add_argument("--version", action="version", version=f"streamseg {version('streamseg')}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for found in pkgutil.iter_modules(_cli.__path__):
-        module = import_module(f"{_cli.__name__}.{found.name}")
-        if summary := getattr(module, "SUMMARY", None):
-            command = commands.add_parser(found.name, help=summary, description=summary)
-            command.set_defaults(run=module.run)
-            module.add_arguments(command)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.SUMMARY, description=module.SUMMARY)
+        command.set_defaults(run=module.run)
+        module.add_arguments(command)
     arguments = parser.parse_args(argv)
     # Without markup, a file name such as "[red]" stays text.
     out, err = (

@@ -1,0 +1,65 @@
+"""The arguments that name a data set, which several commands share."""
+
+import argparse
+import os
+import re
+from typing import Any
+
+from streamseg._formats.storage import absolute, can_list, isdir, listdir
+from streamseg._formats.storage.patterns import is_shard_name
+from streamseg._inspection.layouts import Layout, recognise
+
+SOURCE_OPTIONS = (
+    "num_classes",
+    "label_suffix",
+    "reduce_zero_label",
+    "label_map",
+    "ignore_index",
+    "columns",
+    "max_annotation_bytes",
+)
+
+
+def add_source_arguments(parser: argparse.ArgumentParser) -> None:
+    own = parser.add_argument_group("your own labels and clouds, as in sources.segmentation and point_clouds")
+    own.add_argument("--labels", metavar="FOLDER", help="the label folder, if path is the image folder")
+    own.add_argument("--label-suffix", metavar="TEXT", help="what label names end in, such as _mask.png")
+    own.add_argument("--num-classes", type=int, metavar="N", help="without it, no class id is out of range")
+    own.add_argument("--reduce-zero-label", action="store_true", default=None)
+    own.add_argument("--label-map", type=_label_map, metavar="OLD:NEW,...", help="such as 255:1")
+    own.add_argument("--ignore-index", type=int, metavar="N")
+    own.add_argument("--columns", type=int, metavar="N", help="the width of raw point files")
+
+
+def _source_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in SOURCE_OPTIONS if (value := getattr(arguments, name, None)) is not None}
+
+
+def _label_map(text: str) -> dict[int, int]:
+    try:
+        return {int(old): int(new) for old, new in (pair.split(":") for pair in text.split(","))}
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected pairs such as 255:1,128:2, got {text!r}") from None
+
+
+def one_layout(arguments: argparse.Namespace) -> Layout:
+    path, options = absolute(arguments.path), _source_options(arguments)
+    if arguments.labels is not None or not _names_shards(path):
+        return recognise(path, arguments.labels, arguments.split, **options)
+    if arguments.split:
+        raise ValueError("shards have no splits; leave --split out")
+    if suffix := options.pop("label_suffix", None):
+        options |= {"image": [s for s in ("jpg", "jpeg", "png") if s != suffix.lstrip(".")], "semantic": suffix}
+    return Layout("shards", path, "", path, **options)
+
+
+def _names_shards(path: str) -> bool:
+    """A .tar file with folders in it is taken for a download, such as VOC's."""
+    if is_shard_name(path) and (not path.lower().endswith(".tar") or re.search(r"[*?\[{]", path)):
+        return True
+    if not (can_list(path) and isdir(path)):
+        return False
+    names = listdir(path)
+    if is_shard_name(path):
+        return "__streamseg__" in names or not any(isdir(os.path.join(path, name)) for name in names)
+    return any(map(is_shard_name, names)) and not any(isdir(os.path.join(path, name)) for name in names)
