@@ -108,8 +108,10 @@ def record_error(path: str, section: str, index: int, raw: Raw, problem: str) ->
 
 
 def plain_id(value: Id) -> Id:
-    """7 and "7" are the same id."""
-    return int(value) if isinstance(value, str) and value.isascii() and value.isdecimal() and len(value) < 19 else value
+    """7, "7" and "7.0" are the same id."""
+    if isinstance(value, str) and (digits := value.removesuffix(".0")).isascii() and digits.isdecimal():
+        return int(digits) if len(digits) < 19 else value
+    return value
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 Each header's size is checked against the file first, since the libraries would allocate whatever it says.
 """
 
+import codecs
 import importlib
 import io
 import re
@@ -36,6 +37,7 @@ def require_points(path: str, promised: int, found: int) -> None:
 
 def read_pcd(data: bytes, path: str, max_points: int) -> dict[str, Array]:
     library = _library("pypcd4", "pcd")
+    data = data.removeprefix(codecs.BOM_UTF8)
     header = re.match(rb"(?s).*?^POINTS\s+(\d+).*?^DATA\s+(\w+)[ \r]*\n", data[:_HEADER_BYTES], re.MULTILINE)
     if header is None:
         raise DataError(path, "expected a PCD header with POINTS and DATA; replace the file")
@@ -47,6 +49,9 @@ def read_pcd(data: bytes, path: str, max_points: int) -> dict[str, Array]:
     require_points_within(path, count, max_points)
     sides = re.findall(rb"(?m)^(?:WIDTH|HEIGHT)\s+(\d+)", header[0])
     require_points(path, count, int(sides[0]) * int(sides[1]) if len(sides) == 2 else count)
+    if header[2] == b"ascii":  # the library takes each space for a separator
+        rows = (b" ".join(line.split()) for line in data[header.end() :].splitlines())
+        data = header[0] + b"\n".join(filter(None, rows))
     if header[2] == b"ascii" and re.search(rb"(?mi)^FIELDS\s+x\s+y\s+z\s", header[0]):
         # Text may hold more digits than its declared type.
         data = re.sub(rb"(?m)^SIZE\s+4\s+4\s+4", b"SIZE 8 8 8", data, count=1)

@@ -32,7 +32,7 @@ def read_voc_xml(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> tupl
     for number, element in enumerate(root.findall("object"), 1):
         try:
             left, top, right, bottom = (_number(element, f"bndbox/{edge}") for edge in ("xmin", "ymin", "xmax", "ymax"))
-            if not (name := (element.findtext("name") or "").strip()):
+            if not (name := " ".join((element.findtext("name") or "").split())):
                 raise ValueError("it has no <name>")
         except ValueError as error:
             raise DataError(path, f"object {number}: {error}; correct or remove it") from error

@@ -15,7 +15,7 @@ from streamseg._formats import storage
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.points import POINT_SUFFIXES
 from streamseg._formats.raw_points import evident_width
-from streamseg._formats.text import read_lines
+from streamseg._formats.text import read_class_list, read_lines
 from streamseg._formats.voc import read_voc_xml
 from streamseg._formats.yolo import read_settings
 from streamseg._listings.pairing import fold
@@ -340,7 +340,7 @@ def _pair(images: _Folder, labels: _Folder, root: _Folder, split: str) -> Layout
 
 def _class_names(root: _Folder) -> dict[str, Any]:
     listed = next((name for name in root.files if name.lower() in _CLASS_LISTS), None)
-    names = [line for _, line in read_lines(root.join(listed))] if listed else []
+    names = read_class_list(root.join(listed)) if listed else []
     # labelme's list gives __ignore__ the id −1.
     names = names[1:] if names[:1] == ["__ignore__"] else names
     return {"class_names": names} if names else {}

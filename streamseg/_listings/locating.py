@@ -1,11 +1,12 @@
 """Finding the files that an annotation file names, as they were named on the machine that exported it."""
 
+import os
 from collections import defaultdict
 from functools import cached_property
 from urllib.parse import unquote
 
 from streamseg._errors import DataError, some_of
-from streamseg._formats.storage import can_list, is_junk, walk
+from streamseg._formats.storage import can_list, is_junk, isdir, listdir, walk
 from streamseg._listings.pairing import fold
 
 
@@ -51,3 +52,28 @@ class FileFinder:
             if written != own:
                 return 0 if shared == 1 and written in self._subfolders else shared
         return len(pairs)
+
+
+class LoosePaths:
+    """Paths as a file system that ignores letter case and Unicode form would follow them."""
+
+    def __init__(self) -> None:
+        self._listed: dict[str, dict[str, list[str]]] = {}
+
+    def find(self, home: str, written: str) -> str | None:
+        """None unless exactly one name fits at each level below `home`."""
+        for part in written.split("/"):
+            if part in ("", ".", ".."):
+                continue
+            if len(names := self._names(home).get(fold(part), ())) != 1:
+                return None
+            home = os.path.join(home, *names)
+        return home
+
+    def _names(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._listed:
+            groups = defaultdict(list)
+            for name in listdir(folder) if can_list(folder) and isdir(folder) else ():
+                groups[fold(name)].append(name)
+            self._listed[folder] = groups
+        return self._listed[folder]

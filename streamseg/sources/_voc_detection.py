@@ -47,7 +47,7 @@ def voc_detection(
     names = (named_classes("voc").names or ())[1:] if class_names is None else class_names
     if isinstance(names, str) or not all(isinstance(name, str) for name in names):
         raise TypeError(f"class_names must be a list of names, got {names!r:.60}")
-    labels = {fold(name): label for label, name in enumerate(names)}
+    labels = {fold(" ".join(name.split())): label for label, name in enumerate(names)}
     if len(labels) < len(names):
         raise ValueError("class_names must differ by more than letter case")
     folder, listed = find_root(root, "JPEGImages", ("VOC2012", "VOCdevkit/VOC2012")), None

@@ -23,7 +23,7 @@ from streamseg._formats.storage import (
     read_bytes,
     walk,
 )
-from streamseg._formats.text import read_lines
+from streamseg._formats.text import read_class_list, read_lines
 from streamseg._formats.witness import refuse
 from streamseg._formats.yolo import Settings, read_labels, read_settings
 from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
@@ -102,9 +102,9 @@ def _without_yaml(folder: str, splits: list[str]) -> tuple[Settings, list[str]]:
         places += [images] if "train" in splits else []  # else validation would read the training images
     if (place := next(filter(isdir, places), None)) is None:
         raise DataError(folder, f"expected a YAML file, images/{splits[0]} or {splits[0]}/images, found none of them")
-    lists = (os.path.join(at, "classes.txt") for at in (folder, os.path.join(folder, "labels"), _label_folder(place)))
-    listed = next(filter(isfile, lists), None)
-    names = None if listed is None else dict(enumerate(line for _, line in read_lines(listed)))
+    homes = filter(isdir, (folder, os.path.join(folder, "labels"), _label_folder(place)))
+    listed = next((os.path.join(at, name) for at in homes for name in listdir(at) if name.lower() == "classes.txt"), "")
+    names = dict(enumerate(read_class_list(listed))) if listed else None
     return Settings({}, names), [place]
 
 
@@ -169,7 +169,7 @@ def _label_files(images: list[str], places: list[str], may_lack_all: bool) -> tu
     for folder in {os.path.dirname(image) for image in images}:
         labels = _label_folder(folder)
         names = (name for name in listdir(labels) if name.lower().endswith(".txt") and not name.startswith("."))
-        texts[folder] = {name[:-4]: os.path.join(labels, name) for name in names if name not in _NOT_LABELS}
+        texts[folder] = {name[:-4]: os.path.join(labels, name) for name in names if name.lower() not in _NOT_LABELS}
     folded = {folder: {fold(stem): path for stem, path in paths.items()} for folder, paths in texts.items()}
     stems = ((os.path.dirname(image), os.path.splitext(os.path.basename(image))[0]) for image in images)
     found = [texts[folder].get(stem) or folded[folder].get(fold(stem)) for folder, stem in stems]

@@ -1,0 +1,237 @@
+"""Each reader, given a damaged file through its source. It may raise DataError, or give sound samples."""
+
+import io
+import struct
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import tifffile
+from mutations import with_png_checksums, with_tar_checksums
+from PIL import Image
+from text_sets import IMAGE, POINTS, TEXT_SETS, encoded
+
+import streamseg as ss
+from streamseg._formats.object_store import ObjectStore
+
+# Far below the defaults, so that any large allocation is a fault.
+LIMITS = {"max_pixels": 1_000_000, "max_points": 100_000}
+
+
+class FileTarget(NamedTuple):
+    """`seeds` are clean contents for the file `name`. `finish` turns a damaged one into what is written."""
+
+    name: str
+    seeds: list[bytes]
+    read: Callable[[Path], object]
+    others: dict[str, bytes] = {}  # noqa: RUF012
+    finish: Callable[[bytes], bytes] = bytes
+
+    def prepare(self, folder):
+        for name, content in {**self.others, self.name: b""}.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+    def run(self, folder, data):
+        """Whether it was read."""
+        (folder / self.name).write_bytes(self.finish(data))
+        try:
+            self.read(folder)
+        except ss.DataError as error:
+            assert error.path and error.problem and str(error).isprintable()  # noqa: PT017, PT018
+            cause = error
+            while cause := cause.__cause__ or cause.__context__:
+                assert not isinstance(cause, MemoryError), "it ran out of memory on the way"
+                assert "index is out of bounds" not in str(cause), "a kernel read out of bounds on the way"
+            return False
+        return True
+
+
+def loading(source):
+    def read(folder):
+        pipe = source(folder)
+        for sample in pipe.decode(**LIMITS):
+            _require_sound(sample, pipe.num_classes)
+
+    return read
+
+
+def _require_sound(sample, classes):
+    if sample.image is not None:
+        assert sample.image.ndim == 3
+        assert sample.image.size
+        assert sample.image.dtype.kind in "uif"
+    if sample.semantic is not None:
+        assert sample.semantic.shape == sample.image.shape[:2]
+        assert ((sample.semantic < (classes or 2**31)) | (sample.semantic == sample.ignore_index)).all()
+    if sample.points is not None:
+        assert np.isfinite(sample.points).all()
+    for instances in (sample.instances, sample.instances3d):
+        if instances is not None:
+            assert np.isfinite(instances.boxes).all()
+            assert ((instances.labels >= 0) & (instances.labels < (classes or 2**31))).all()
+    if (masks := getattr(sample.instances, "masks", None)) is not None:
+        assert masks.shape == (len(sample.instances), *sample.image.shape[:2])
+
+
+def _written(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+_RGB = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
+_IDS = _RGB[..., 0] // 64
+
+
+def _png_of_rows(data):
+    """The first 13 bytes are the header, and the rest the filtered rows."""
+    chunks = (b"IHDR", data[:13]), (b"PLTE", bytes(range(12))), (b"IDAT", zlib.compress(data[13:], 1)), (b"IEND", b"")
+    joined = b"".join(struct.pack(">I", len(body)) + name + body + bytes(4) for name, body in chunks)
+    return with_png_checksums(b"\x89PNG\r\n\x1a\n" + joined)
+
+
+def _png_rows():
+    for color_type, channels in ((0, 1), (2, 3), (3, 1), (4, 2), (6, 4)):
+        for depth in (8,) if color_type == 3 else (8, 16):
+            rows = np.random.default_rng(0).integers(0, 5, (6, 1 + 37 * channels * depth // 8), np.uint8)
+            yield struct.pack(">IIBBBBB", 37, 6, depth, color_type, 0, 0, 0) + rows.tobytes()
+
+
+def _tiff(pixels, **options):
+    return _written(lambda file: tifffile.imwrite(file, pixels, **options))
+
+
+def _images():
+    exif, picture = Image.Exif(), Image.fromarray(_RGB)
+    exif[0x0112] = 6
+    jpegs = [encoded(picture.convert(mode), "JPEG", exif=exif) for mode in ("RGB", "L", "CMYK")]
+    jpegs += [encoded(picture, "JPEG", progressive=True), encoded(picture, "JPEG", restart_marker_blocks=1)]
+    pngs = [encoded(picture.convert(mode), exif=exif) for mode in ("RGB", "L", "P", "1", "LA", "RGBA")]
+    deep, bands = _RGB.astype(np.uint16), {"photometric": "minisblack", "planarconfig": "contig"}
+    tiffs = [encoded(picture, "TIFF", exif=exif), encoded(picture.convert("P"), "TIFF", compression="tiff_lzw")]
+    tiffs += [_tiff(deep, tile=(16, 16), compression="zlib"), _tiff(deep[..., 0], byteorder=">", rowsperstrip=4)]
+    tiffs += [_tiff(_RGB[..., :2].astype(np.float32), bigtiff=True, **bands)]
+    others = [encoded(picture, kind) for kind in ("WEBP", "BMP", "GIF", "PPM")]
+    labels = [
+        encoded(_IDS),
+        encoded(_IDS.astype(np.uint16)),
+        _tiff(_IDS.astype(np.float32)),
+        _tiff(_IDS.astype(np.int64)),
+    ]
+    colors, read = [(n, 0, 0) for n in range(4)], loading(ss.sources.images)
+
+    def pairs(**options):
+        return loading(lambda at: ss.sources.segmentation(at / "images", at / "labels", **options))
+
+    image, colored = (
+        {"images/a.png": IMAGE},
+        [encoded(_IDS[..., None] * np.uint8([1, 0, 0]), kind) for kind in ("PNG", "BMP")],
+    )
+    return {
+        "jpeg": FileTarget("a.jpg", jpegs, read),
+        "png": FileTarget("a.png", [*pngs, encoded(deep[..., 0])], read, finish=with_png_checksums),
+        "png_rows": FileTarget("a.png", list(_png_rows()), read, finish=_png_of_rows),
+        "tiff": FileTarget("a.tif", tiffs, read),
+        "other_images": FileTarget("a.bmp", others, read),
+        "label": FileTarget("labels/a.png", labels, pairs(num_classes=4, reduce_zero_label=True), image),
+        "color_label": FileTarget("labels/a.png", colored, pairs(palette=colors), image),
+    }
+
+
+def _ply(order):
+    header = (
+        f"ply\nformat binary_{order}_endian 1.0\nelement face 1\nproperty list uchar int corners\nelement vertex 3\n"
+    )
+    header += "".join(f"property float {name}\n" for name in ("x", "y", "z", "label")) + "end_header\n"
+    return header.encode() + b"\1\0\0\0\0" + POINTS.astype("<f4" if order == "little" else ">f4").tobytes()
+
+
+def _las(compress):
+    import laspy
+
+    cloud = laspy.create(point_format=6 if compress else 3)
+    cloud.x, cloud.y, cloud.z, cloud.intensity = np.abs(POINTS).astype(int).T
+    return _written(lambda file: cloud.write(file, do_compress=compress))
+
+
+def _pcd(encoding):
+    import pypcd4
+
+    cloud = pypcd4.PointCloud.from_xyzi_points(np.tile(POINTS, (9, 1)))
+    return _written(lambda file: cloud.save(file, pypcd4.Encoding(encoding)))
+
+
+def _object_store():
+    arrays = POINTS, np.zeros(3, int), [0, 3], np.ones((1, 7), np.float32), ["Car"], [0], ["x", "y", "z", "intensity"]
+    named = dict(zip(ObjectStore._fields, arrays, strict=True))
+    return _written(lambda file: np.savez(file, version=1, **named))
+
+
+def _clouds():
+    named = np.rec.fromarrays(POINTS.T, names="x,y,z,intensity")
+    arrays = [_written(lambda file, a=a: np.save(file, a)) for a in (POINTS, np.asfortranarray(POINTS, ">f8"), named)]
+    read, points = loading(ss.sources.point_clouds), {"points/a.bin": POINTS.tobytes()}
+    labelled = loading(lambda at: ss.sources.point_clouds(at / "points", labels=at / "labels", num_classes=3))
+    labels = [_written(lambda file, kind=kind: np.save(file, np.arange(3, dtype=kind))) for kind in ("u1", ">i8", "f4")]
+    targets = {
+        "bin": FileTarget("a.bin", [np.tile(POINTS, (n, 1)).tobytes() for n in (1, 40)], read),
+        "npy": FileTarget("a.npy", arrays, read),
+        "ply": FileTarget("a.ply", [_ply("little"), _ply("big")], read),
+        "point_labels": FileTarget("labels/a.label", [np.arange(3, dtype="<u4").tobytes()], labelled, points),
+        "point_labels_npy": FileTarget("labels/a.npy", labels, labelled, points),
+        "object_store": FileTarget("a.npz", [_object_store()], lambda at: ObjectStore.read(str(at / "a.npz"))),
+    }
+    if find_spec("laspy"):
+        targets["las"] = FileTarget("a.las", [_las(False)], read)
+        targets["laz"] = FileTarget("a.laz", [_las(True)], read)
+    if find_spec("pypcd4"):
+        targets["pcd"] = FileTarget("a.pcd", [_pcd("binary"), _pcd("binary_compressed")], read)
+    return targets
+
+
+def tar(members, form=tarfile.PAX_FORMAT):
+    def write(file):
+        with tarfile.open(fileobj=file, mode="w", format=form) as archive:
+            for name, content in members.items():
+                entry = tarfile.TarInfo(name)
+                if isinstance(content, str):
+                    entry.type, entry.linkname = tarfile.SYMTYPE, content
+                else:
+                    entry.size = len(content)
+                archive.addfile(entry, io.BytesIO(content) if entry.size else None)
+
+    return _written(write).rstrip(b"\0") + bytes(1536 - len(_written(write).rstrip(b"\0")) % 512)
+
+
+def _zip(method):
+    def write(file):
+        with zipfile.ZipFile(file, "w", method) as archive:
+            for name in ("a.png", "é/b.png"):
+                archive.writestr(zipfile.ZipInfo(name), IMAGE, method)
+
+    return _written(write)
+
+
+def _archives():
+    members = {"a.png": IMAGE, f"é/{'b' * 120}.png": IMAGE, "c.png": "a.png"}
+    archives = [tar(members, form) for form in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT)]
+    methods = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
+    return {
+        "zip": FileTarget("a.zip", list(map(_zip, methods)), loading(lambda at: ss.sources.images(at / "a.zip"))),
+        "tar": FileTarget(
+            "a.tar", archives, loading(lambda at: ss.sources.images(at / "a.tar")), finish=with_tar_checksums
+        ),
+    }
+
+
+FILE_TARGETS = {
+    name: FileTarget(tiny.name, [tiny.content], loading(tiny.source), tiny.others)
+    for name, tiny in TEXT_SETS.items()
+    if name != "cloud_pcd" or find_spec("pypcd4")
+}
+FILE_TARGETS |= _images() | _clouds() | _archives()
