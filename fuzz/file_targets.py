@@ -1,8 +1,12 @@
 """Each reader, given a damaged file through its source. It may raise DataError, or give sound samples."""
 
+import gzip
 import io
+import os
+import random
 import struct
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -12,12 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 import tifffile
-from mutations import with_png_checksums, with_tar_checksums
+from mutations import mutate, with_png_checksums, with_tar_checksums
 from PIL import Image
-from text_sets import IMAGE, POINTS, TEXT_SETS, encoded
+from text_sets import IMAGE, POINTS, TEXT_SETS, contents, encoded
 
 import streamseg as ss
 from streamseg._formats.object_store import ObjectStore
+from streamseg._formats.storage import tars
 
 # Far below the defaults, so that any large allocation is a fault.
 LIMITS = {"max_pixels": 1_000_000, "max_points": 100_000}
@@ -179,7 +184,9 @@ def _clouds():
     labelled = loading(lambda at: ss.sources.point_clouds(at / "points", labels=at / "labels", num_classes=3))
     labels = [_written(lambda file, kind=kind: np.save(file, np.arange(3, dtype=kind))) for kind in ("u1", ">i8", "f4")]
     targets = {
-        "bin": FileTarget("a.bin", [np.tile(POINTS, (n, 1)).tobytes() for n in (1, 40)], read),
+        "bin": FileTarget(
+            "a.bin", [POINTS.tobytes(), (_RGB.reshape(-1, 4) / np.float32([2, 2, 50, 255])).tobytes()], read
+        ),
         "npy": FileTarget("a.npy", arrays, read),
         "ply": FileTarget("a.ply", [_ply("little"), _ply("big")], read),
         "point_labels": FileTarget("labels/a.label", [np.arange(3, dtype="<u4").tobytes()], labelled, points),
@@ -205,7 +212,8 @@ def tar(members, form=tarfile.PAX_FORMAT):
                     entry.size = len(content)
                 archive.addfile(entry, io.BytesIO(content) if entry.size else None)
 
-    return _written(write).rstrip(b"\0") + bytes(1536 - len(_written(write).rstrip(b"\0")) % 512)
+    used = _written(write).rstrip(b"\0")  # without most of the padding, where damage is wasted
+    return used + bytes(1536 - len(used) % 512)
 
 
 def _zip(method):
@@ -217,11 +225,37 @@ def _zip(method):
     return _written(write)
 
 
+def _index(archive):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "a.tar")).write_bytes(archive)
+        return gzip.decompress(tars._scanned(str(path), len(archive)).encoded())
+
+
+def _read_with_index(folder):
+    os.utime(folder / "a.tar")  # else the index that was read last is kept
+    loading(ss.sources.images)(folder / "a.tar")
+
+
+def _read_cached(folder):
+    """An entry's name and content depend on the folder, so the varied file only seeds the damage."""
+    source = ss.sources.segmentation(folder / "images", folder / "labels").decode()
+    cached = source.cache(folder / "cache")
+    cached[0]
+    (entry,) = (folder / "cache").glob("**/??/*")
+    entry.write_bytes(mutate(entry.read_bytes(), random.Random((folder / "seed").read_bytes())))
+    assert contents(cached) == contents(source)
+
+
 def _archives():
     members = {"a.png": IMAGE, f"é/{'b' * 120}.png": IMAGE, "c.png": "a.png"}
     archives = [tar(members, form) for form in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT)]
     methods = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
+    pair = {"images/a.png": encoded(_RGB), "labels/a.png": encoded(_IDS)}
     return {
+        "cache_entry": FileTarget("seed", [bytes(64)], _read_cached, pair),
+        "tar_index": FileTarget(
+            "a.tar.index.gz", [_index(archives[0])], _read_with_index, {"a.tar": archives[0]}, gzip.compress
+        ),
         "zip": FileTarget("a.zip", list(map(_zip, methods)), loading(lambda at: ss.sources.images(at / "a.zip"))),
         "tar": FileTarget(
             "a.tar", archives, loading(lambda at: ss.sources.images(at / "a.tar")), finish=with_tar_checksums

@@ -38,7 +38,7 @@ def damaged(name, case):
 def run_case(name, case, folder):
     """A case is a pure function of its target and its number. Returns whether its input was accepted."""
     if name in KERNEL_TARGETS:
-        return KERNEL_TARGETS[name](case)
+        return KERNEL_TARGETS[name](random.Random(case))
     return FILE_TARGETS[name].run(folder, damaged(name, case))
 
 
@@ -103,7 +103,7 @@ def main():
     logging.disable()
     failures = 0
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["STREAMSEG_CACHE"] = scratch
+        os.environ["STREAMSEG_CACHE_DIR"] = scratch
         for name in arguments.targets or TARGETS:
             folder = Path(scratch if arguments.case is None else tempfile.mkdtemp(), name)
             if target := FILE_TARGETS.get(name):

@@ -4,7 +4,7 @@ import codecs
 import gc
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -83,9 +83,11 @@ def read_document(path: str, max_bytes: int) -> Document:
         except msgspec.DecodeError:
             # Python's own parser names the line. It also reads NaN, which then becomes null.
             return msgspec.json.decode(msgspec.json.encode(json.loads(decode_text(data, path))), type=Document)
+    except DataError:
+        raise
     except msgspec.ValidationError as error:
         raise DataError(path, f"expected COCO's images, categories and annotations: {error}") from error
-    except (json.JSONDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise DataError(path, f"the JSON is broken or cut short ({error}); export it again") from error
 
 
@@ -96,12 +98,15 @@ def parse(path: str, section: str, raws: Sequence[Raw], kind: type[R], first: in
         for raw in raws:
             records.append(decode(raw))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise record_error(path, section, first + len(records), raws[len(records)], f"is malformed: {error}") from error
+        problem = "is not UTF-8 text" if isinstance(error, UnicodeDecodeError) else f"is malformed: {error}"
+        raise record_error(path, section, first + len(records), raws[len(records)], problem) from error
     return records
 
 
 def record_error(path: str, section: str, index: int, raw: Raw, problem: str) -> DataError:
-    record = json.loads(bytes(raw).decode(errors="replace"))
+    record = None
+    with suppress(ValueError, RecursionError):
+        record = json.loads(bytes(raw).decode(errors="replace"))
     ids = [f"{name} {record[name]!r:.40}" for name in ("id", "image_id") if isinstance(record, dict) and name in record]
     named = f" ({', '.join(ids)})" if ids else ""
     return DataError(path, f"{section}[{index}]{named} {problem}; correct or remove it")

@@ -12,6 +12,7 @@ from streamseg._typing import Array
 
 # Each level's least height in pixels, most occlusion and most truncation.
 _DIFFICULTIES = ((40, 0, 0.15), (25, 1, 0.3), (25, 2, 0.5))
+_LARGEST = 1e7  # so that no product of these overflows float32
 
 
 class KittiObjects(NamedTuple):
@@ -44,7 +45,7 @@ def _numbers(path: str, number: int, words: list[str], counts: tuple[int, ...]) 
         values = [float(word) for word in words]
     except ValueError:
         values = []
-    if len(values) not in counts or not math.isfinite(sum(values)):
+    if len(values) not in counts or not all(abs(value) < _LARGEST for value in values):
         raise DataError(
             path, f"line {number}: expected {counts[0]} numbers, found {' '.join(words)[:80]!r}; correct it"
         )
@@ -61,7 +62,7 @@ def read_calibration(path: str) -> tuple[Array, Array]:
             raise DataError(path, f"expected a line for {name}, found {', '.join(lines) or 'none'}; replace the file")
         matrices.append(matrix := np.eye(4))
         matrix[:3, :columns] = np.reshape(_numbers(path, *lines[name.lower()], (3 * columns,)), (3, columns))
-        if abs(np.linalg.det(matrix)) < 1e-6:
+        if np.linalg.cond(matrix[:3, :3]) > _LARGEST or abs(np.linalg.det(matrix)) < 1e-6:
             raise DataError(path, f"{name} cannot be inverted; replace the file")
     return matrices[0] @ matrices[1], matrices[2][:3]
 
@@ -72,6 +73,6 @@ def read_objects(path: str) -> KittiObjects:
     lines = [(number, line.split()) for number, line in numbered if line.split()[0].lower() != "dontcare"]
     rows = [_numbers(path, number, words[1:], (14, 15))[:14] for number, words in lines]
     for (number, _), row in zip(lines, rows, strict=True):
-        if min(row[7:10]) <= 0:
+        if min(row[7:10]) < 1 / _LARGEST:
             raise DataError(path, f"line {number}: expected a height, width and length above 0, found {row[7:10]}")
     return KittiObjects([words[0] for _, words in lines], np.array(rows, np.float64).reshape(-1, 14))

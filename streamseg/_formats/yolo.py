@@ -15,6 +15,7 @@ from streamseg._formats.witness import refuse
 
 _LOWEST, _HIGHEST = -0.5, 1.5
 _CHUNK = 4096
+_MOST_KEYPOINTS = 100_000
 
 
 class Settings(NamedTuple):
@@ -48,7 +49,7 @@ def read_settings(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> Set
             raise ValueError(f"nc is {document['nc']}, but names has {len(names)} classes")
         count, numbers = map(_whole, document.get("kpt_shape", ("0", "3")))
         order = tuple(map(_whole, document.get("flip_idx", ()))) or None
-        if numbers not in (2, 3) or (order and sorted(order) != list(range(count))):
+        if numbers not in (2, 3) or count > _MOST_KEYPOINTS or (order and sorted(order) != list(range(count))):
             raise ValueError("kpt_shape must be [keypoints, 2 or 3], and flip_idx must reorder them")
     except (TypeError, ValueError) as error:
         raise DataError(path, f"{error}; correct names, nc, kpt_shape or flip_idx") from error

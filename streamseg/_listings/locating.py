@@ -60,11 +60,9 @@ class LoosePaths:
     def __init__(self) -> None:
         self._listed: dict[str, dict[str, list[str]]] = {}
 
-    def find(self, home: str, written: str) -> str | None:
+    def find(self, home: str, parts: list[str]) -> str | None:
         """None unless exactly one name fits at each level below `home`."""
-        for part in written.split("/"):
-            if part in ("", ".", ".."):
-                continue
+        for part in parts:
             if len(names := self._names(home).get(fold(part), ())) != 1:
                 return None
             home = os.path.join(home, *names)

@@ -1,7 +1,8 @@
 """Data sets in YOLO's layout."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from streamseg._formats.witness import refuse
 from streamseg._formats.yolo import Settings, read_labels, read_settings
 from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
 from streamseg._listings.files import FileListing
+from streamseg._listings.locating import LoosePaths
 from streamseg._listings.pairing import fold
 from streamseg._listings.strings import Strings
 from streamseg._pipe.pipe import Pipe, listed_pipe
@@ -118,11 +120,11 @@ def _split_places(config: str, settings: Settings, splits: list[str]) -> list[st
     home, places = os.path.dirname(config), []
     for entry in (entry.replace("\\", "/") for entry in entries):
         # `path` often names its author's machine, and Roboflow writes "../train/images" for "train/images".
-        tries = [os.path.join(home, base.replace("\\", "/"), entry), *_endings(home, entry)]
-        if (place := next(filter(exists, tries), None)) is None:
+        stated = os.path.join(home, base.replace("\\", "/"), entry)
+        if (place := _locate(stated, home, entry, exists, LoosePaths())) is None:
             raise DataError(
                 config,
-                f"{splits[0]} names {normpath(tries[0])}, which does not exist; correct the path, or add the files",
+                f"{splits[0]} names {normpath(stated)}, which does not exist; correct the path, or add the files",
             )
         places.append(normpath(place))
     return places
@@ -132,12 +134,12 @@ def _images(place: str) -> Iterator[str]:
     if isdir(place):
         yield from (os.path.join(place, *n.split("/")) for n in walk(place) if n.lower().endswith(IMAGE_SUFFIXES))
         return
-    home, lines = os.path.dirname(place), read_lines(place)
+    home, lines, loose = os.path.dirname(place), read_lines(place), LoosePaths()
 
     def find(written: str) -> str | None:
-        return next(filter(isfile, (os.path.join(home, written), *_endings(home, written))), None)
+        return _locate(os.path.join(home, written), home, written, isfile, loose)
 
-    found = overlapped(find, (line.replace("\\", "/") for _, line in lines), place)
+    found = overlapped(find, (line.strip("\"'").replace("\\", "/") for _, line in lines), place)
     for (number, line), image in zip(lines, found, strict=True):
         if image is None:
             refuse(DataError(place, f"line {number} names {line[:200]}, which does not exist; correct or remove it"))
@@ -145,13 +147,16 @@ def _images(place: str) -> Iterator[str]:
             yield normpath(image)
 
 
-def _endings(home: str, written: str) -> list[str]:
-    """A path from another machine, below `home`, without ever more of its first folders.
+def _locate(stated: str, home: str, written: str, is_there: Callable[[str], bool], loose: LoosePaths) -> str | None:
+    """`stated`, or else a path from another machine, below `home`, without ever more of its first folders.
 
     Two parts always stay, or "val/images" could turn into the `images` of another split.
     """
     parts = [part for part in written.split("/") if part not in ("", ".", "..")]
-    return [os.path.join(home, *parts[first:]) for first in range(max(len(parts) - 1, 1))] if parts else []
+    endings = [parts[first:] for first in range(max(len(parts) - 1, 1))] if parts else []
+    exact = (os.path.join(home, *ending) for ending in endings)
+    similar = filter(None, (loose.find(home, ending) for ending in endings))
+    return next(filter(is_there, chain([stated], exact, similar)), None)
 
 
 def _label_folder(folder: str) -> str:
