@@ -1,12 +1,15 @@
 """Each reader, given a damaged file through its source. It may raise DataError, or give sound samples."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 import random
 import struct
 import tarfile
 import tempfile
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -23,6 +26,7 @@ from text_sets import IMAGE, POINTS, TEXT_SETS, contents, encoded
 import streamseg as ss
 from streamseg._formats.object_store import ObjectStore
 from streamseg._formats.storage import tars
+from streamseg._listings.shards.notes import NOTES_NAME
 
 # Far below the defaults, so that any large allocation is a fault.
 LIMITS = {"max_pixels": 1_000_000, "max_points": 100_000}
@@ -156,10 +160,10 @@ def _ply(order):
     return header.encode() + b"\1\0\0\0\0" + POINTS.astype("<f4" if order == "little" else ">f4").tobytes()
 
 
-def _las(compress):
+def _las(point_format, compress):
     import laspy
 
-    cloud = laspy.create(point_format=6 if compress else 3)
+    cloud = laspy.create(point_format=point_format)
     cloud.x, cloud.y, cloud.z, cloud.intensity = np.abs(POINTS).astype(int).T
     return _written(lambda file: cloud.write(file, do_compress=compress))
 
@@ -194,8 +198,8 @@ def _clouds():
         "object_store": FileTarget("a.npz", [_object_store()], lambda at: ObjectStore.read(str(at / "a.npz"))),
     }
     if find_spec("laspy"):
-        targets["las"] = FileTarget("a.las", [_las(False)], read)
-        targets["laz"] = FileTarget("a.laz", [_las(True)], read)
+        targets["las"] = FileTarget("a.las", [_las(3, False), _las(6, False)], read)
+        targets["laz"] = FileTarget("a.laz", [_las(form, True) for form in (3, 6, 8)], read)
     if find_spec("pypcd4"):
         targets["pcd"] = FileTarget("a.pcd", [_pcd("binary"), _pcd("binary_compressed")], read)
     return targets
@@ -228,7 +232,7 @@ def _zip(method):
 def _index(archive):
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "a.tar")).write_bytes(archive)
-        return gzip.decompress(tars._scanned(str(path), len(archive)).encoded())
+        return gzip.decompress(tars.scanned_index(str(path)).encoded())
 
 
 def _read_with_index(folder):
@@ -263,9 +267,41 @@ def _archives():
     }
 
 
+def _packed_notes(name):
+    """The notes that `pack` writes for a text set, changed under a checksum that fits."""
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        TEXT_SETS[name].write(Path(folder, "set"))
+        (shard,) = ss.pack(TEXT_SETS[name].source(Path(folder, "set")), Path(folder, "shards"))
+        members = dict(tars.streamed_members(shard))
+    return FileTarget(
+        "a.tar",
+        [gzip.decompress(members[NOTES_NAME])],
+        _read_shard,
+        finish=lambda notes: tar(members | {NOTES_NAME: gzip.compress(notes)}),
+    )
+
+
+def _shards():
+    members = {"0.jpg": encoded(_RGB, "JPEG"), "0.seg.png": encoded(_IDS), "0.cls": b"3", "0.json": b'{"a": [1]}'}
+    plain = tar(members | {name.replace("0", "é/1"): content for name, content in members.items()})
+    streamed = loading(lambda at: ss.sources.shards(at / "a.tgz"))
+    return {
+        "shard": FileTarget("a.tar", [plain], _read_shard, finish=with_tar_checksums),
+        "streamed_shard": FileTarget(
+            "a.tgz", [plain], streamed, finish=lambda data: gzip.compress(with_tar_checksums(data))
+        ),
+        "compressed_shard": FileTarget(
+            "a.tgz", [pack(plain) for pack in (gzip.compress, bz2.compress, lzma.compress)], streamed
+        ),
+        **{f"{name}_notes": _packed_notes(name) for name in ("split", "coco", "kitti_objects")},
+    }
+
+
+_read_shard = loading(lambda at: ss.sources.shards(at / "a.tar"))
+
 FILE_TARGETS = {
     name: FileTarget(tiny.name, [tiny.content], loading(tiny.source), tiny.others)
     for name, tiny in TEXT_SETS.items()
     if name != "cloud_pcd" or find_spec("pypcd4")
 }
-FILE_TARGETS |= _images() | _clouds() | _archives()
+FILE_TARGETS |= _images() | _clouds() | _archives() | _shards()

@@ -97,6 +97,10 @@ def _line(data, rng):
 
 
 def _json_value(data, rng):
+    if b"}\n{" in data:  # one document a line
+        lines = data.split(b"\n")
+        at = rng.randrange(len(lines))
+        return b"\n".join([*lines[:at], _json_value(lines[at] or b"0", rng), *lines[at + 1 :]])
     try:
         holder = [json.loads(data)]
         parent, key = holder, 0

@@ -55,6 +55,6 @@ class ObjectStore(NamedTuple):
                 raise ValueError("its arrays do not fit together")
         except DataError:
             raise
-        except (OSError, KeyError, ValueError, TypeError, zipfile.BadZipFile) as error:
+        except Exception as error:  # zipfile raises many types
             raise DataError(path, f"expected a file from ss.build_object_store ({error}); build it again") from error
         return store

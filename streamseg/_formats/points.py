@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError, some_of, warn
+from streamseg._formats.las import read_las
 from streamseg._formats.limits import MAX_POINTS, require_points_within, unread_size
-from streamseg._formats.named_points import read_las, read_pcd
+from streamseg._formats.pcd import read_pcd
 from streamseg._formats.ply import read_ply
 from streamseg._formats.raw_points import read_binary, read_npy
 from streamseg._formats.storage import read_bytes
@@ -53,7 +54,9 @@ def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS) 
         named, chosen = _read_columns(data, path, options, max_points)
     except (DataError, ImportError):
         raise
-    except Exception as error:  # the formats' libraries raise many types
+    except BaseException as error:  # the formats' libraries raise many types, and a panic in Rust is no Exception
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         raise DataError(path, f"the point file is damaged or cut short ({error!r:.200}); replace it") from error
     named = {name.lower(): values for name, values in named.items()}
     names = (*XYZ, *(name for name in chosen or named if name not in (*XYZ, options.label_column)))
