@@ -1,11 +1,12 @@
 """COCO's polygons and run-length encodings, as the runs of `_kernels.masks`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from streamseg._formats.limits import LONGEST_RING_PIXELS
 from streamseg._kernels.masks import runs_of_rle
 from streamseg._typing import Array, Shape
 
@@ -46,3 +47,21 @@ def encode_masks(masks: Array) -> list[dict[str, Any]]:
     """(N, H, W) bool as the JSON values of COCO's results."""
     encoded = coco_mask.encode(np.asfortranarray(masks.transpose(1, 2, 0), np.uint8)) if len(masks) else []
     return [{"size": list(rle["size"]), "counts": rle["counts"].decode()} for rle in encoded]
+
+
+def require_fillable(shapes: Iterable[Sequence[Array] | bytes], shape: Shape) -> None:
+    """For outlines that no annotation reader has checked. pycocotools crashes on wild points, and kernels trust runs.
+
+    Raises:
+        ValueError: If an RLE does not cover `shape`, or a ring is malformed or too long.
+    """
+    for form in shapes:
+        if isinstance(form, bytes):
+            if parse_rle(form)[1] != shape[0] * shape[1]:
+                raise ValueError(f"an RLE does not add up to {shape[0]} × {shape[1]} pixels")
+            continue
+        for ring in form:
+            if ring.ndim != 1 or len(ring) < 6 or len(ring) % 2 or not np.abs(ring).max() <= LONGEST_RING_PIXELS / 4:
+                raise ValueError("a polygon is malformed, or far outside its image")
+            if np.abs(ring[2:] - ring[:-2]).sum() > LONGEST_RING_PIXELS:
+                raise ValueError(f"a polygon's perimeter is past the limit of {LONGEST_RING_PIXELS:,} pixels")

@@ -92,7 +92,8 @@ def _decoded(data: bytes | memoryview, size: int) -> TarIndex | None:
     except (isal_zlib.error, msgspec.DecodeError):  # type: ignore[misc]
         return None
     fits = index.version == INDEX_VERSION and index.size == size and len(index.names) == len(index.members)
-    return index if fits else None
+    is_inside = all(0 <= m.start <= m.data <= m.data + m.size <= size and 0 <= m.checked <= size for m in index.members)
+    return index if fits and (is_inside or size < 0) else None
 
 
 def scanned_index(archive: str) -> TarIndex:
@@ -202,8 +203,10 @@ def _opened(archive: str, file: Any, mode: Any) -> Iterator[Any]:
             None, mode, file, tarinfo=_StrictInfo, ignore_zeros=True, encoding="utf-8", errors="backslashreplace"
         ) as tar:
             yield tar
-    except ConnectionError:
+    except (ConnectionError, DataError):
         raise
+    except (OverflowError, ValueError) as error:  # from a read or a seek by the size in a header
+        raise DataError(archive, f"expected a whole tar file, but a header is damaged ({error})") from error
     except (tarfile.TarError, EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError) as error:  # type: ignore[misc]
         raise DataError(archive, f"expected a whole tar file, but it is damaged or cut short ({error})") from error
 
