@@ -1,5 +1,8 @@
+import importlib
 import os
+import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 os.environ.update(
     NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_OFFLINE="1", GLOO_SOCKET_IFNAME="lo"
@@ -63,6 +66,15 @@ def shapes(shapes_folder):
 def mmseg():
     """mmsegmentation 0.30's pipeline steps."""
     return pytest.importorskip("mmseg.datasets.pipelines", reason="needs scripts/install-mmsegmentation")
+
+
+@pytest.fixture
+def mmseg_models(mmseg, monkeypatch):
+    try:
+        importlib.import_module("mmcv._ext")
+    except ImportError:  # mmseg.models imports mmcv's compiled operators, none of which the tests use
+        monkeypatch.setitem(sys.modules, "mmcv._ext", MagicMock())
+    return importlib.import_module("mmseg.models")
 
 
 @pytest.fixture(scope="session")

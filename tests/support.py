@@ -83,7 +83,7 @@ def labelled(folder, label, label_name="a.png", **options):
 
 
 def environment(**extra):
-    return {**os.environ, "PYTHONPATH": str(PROJECT / "tests"), "OMP_NUM_THREADS": "1", **extra}
+    return {**os.environ, "PYTHONPATH": f"{PROJECT}{os.pathsep}{PROJECT / 'tests'}", "OMP_NUM_THREADS": "1", **extra}
 
 
 def python(*arguments, cwd=None, **variables):

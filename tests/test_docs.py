@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from support import PROJECT, noise, rectangle
 
@@ -27,6 +28,7 @@ def workspace(tmp_path_factory):
         for ours, theirs in (("images", "images"), ("labels", "annotations")):
             shutil.copytree(folder / "data/shapes" / ours, folder / "data/ADEChallengeData2016" / theirs / split)
     write_coco(folder / "data/shapes", folder / "data/coco")
+    write_scenes(folder / "data/scenes")
     for kind, array in (("points", noise(500, 4, high=8, dtype=np.float32) - 4), ("labels", noise(500, high=3))):
         (folder / "data/clouds" / kind).mkdir(parents=True)
         np.save(folder / "data/clouds" / kind / "a.npy", array)
@@ -39,6 +41,20 @@ def write_coco(shapes, folder):
     objects = [rectangle(20, 30, 60, 50) | {"image_id": number, "category_id": 1} for number in range(6)]
     document = {"images": images, "annotations": objects, "categories": [{"id": 1, "name": "box"}]}
     (folder / "instances.json").write_text(json.dumps(document))
+
+
+def write_scenes(folder):
+    """Five 16-bit bands, of which one is brighter on 0.1% of the pixels. Half of the scenes have none of those."""
+    folder.mkdir()
+    rng, rows = np.random.default_rng(0), ["Survey;;", "image;mask;site"]
+    for number in range(12):
+        mask, (top, left) = np.zeros((240, 300), np.uint8), rng.integers(0, 200, 2)
+        mask[top : top + 12, left : left + 12] = 255 * (number % 2)
+        bands = rng.normal(20000, 2000, (240, 300, 5)) + mask[..., None] * np.array([0, 0, 0, 60, 0])
+        tifffile.imwrite(folder / f"{number}.tif", bands.astype(np.uint16), photometric=1, planarconfig="contig")
+        tifffile.imwrite(folder / f"{number}_mask.tif", mask)
+        rows.append(f"{number}.tif;{number}_mask.tif;site {number // 2}")
+    (folder / "scenes.csv").write_text("\n".join(rows), "utf-8-sig")
 
 
 def run(page):

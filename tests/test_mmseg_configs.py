@@ -1,9 +1,7 @@
 """`from_mmseg` and `to_mmseg` against real mmsegmentation 0.30: its configs, data sets and models."""
 
 import importlib
-import sys
 from pathlib import Path
-from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -181,7 +179,6 @@ def test_other_training_steps_match(mmseg, small, monkeypatch, steps, rim):
         assert (apart > 1).mean() <= rim
 
 
-@pytest.mark.skip(reason="needs concat")
 def test_every_stock_config_translates_and_lists_the_same_files(tmp_path, monkeypatch):
     from mmseg.datasets import CustomDataset
 
@@ -223,13 +220,8 @@ def test_every_stock_config_translates_and_lists_the_same_files(tmp_path, monkey
 
 
 @pytest.mark.usefixtures("real_files")
-def test_a_real_fcn_trains_and_runs_multi_scale_inference(monkeypatch):
-    try:
-        importlib.import_module("mmcv._ext")
-    except ImportError:  # mmseg.models imports mmcv's compiled operators, none of which an FCN uses
-        monkeypatch.setitem(sys.modules, "mmcv._ext", MagicMock())
+def test_a_real_fcn_trains_and_runs_multi_scale_inference(mmseg_models):
     from mmcv.parallel import MMDataParallel
-    from mmseg.models import build_segmentor
 
     torch.manual_seed(0)
     settings, norm = stock("models/fcn_r50-d8").model, {"norm_cfg": {"type": "BN"}}
@@ -237,7 +229,7 @@ def test_a_real_fcn_trains_and_runs_multi_scale_inference(monkeypatch):
     settings.update(pretrained=None, backbone=settings.backbone | thin | norm)
     settings.decode_head.update(in_channels=32, channels=8, num_classes=150, **norm)
     settings.auxiliary_head.update(in_channels=16, channels=8, num_classes=150, **norm)
-    model, data = build_segmentor(settings), stock("datasets/ade20k").data
+    model, data = mmseg_models.build_segmentor(settings), stock("datasets/ade20k").data
     optimizer, weights = torch.optim.SGD(model.parameters(), 0.1), model.decode_head.conv_seg.weight
     before = weights.detach().clone()
     data.train.pipeline[3].crop_size = data.train.pipeline[7].size = (128, 128)

@@ -21,7 +21,7 @@ def read_picture(path: str, max_pixels: int) -> Picture:
 
 def read_shape(path: str) -> Shape:
     """The upright size, from the header where that can tell."""
-    if shape := header_shape(path):
+    if shape := tiff.tiff_shape(path) if path.lower().endswith(tiff.SUFFIXES) else header_shape(path):
         return shape
     height, width, _ = read_picture(path, MAX_PIXELS).upright().pixels.shape
     return height, width

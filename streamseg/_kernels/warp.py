@@ -7,7 +7,7 @@ with its blended edges, could not promise.
 import numpy as np
 
 from streamseg._kernels.compiler import helper, kernel
-from streamseg._typing import Array
+from streamseg._typing import Array, Shape
 
 
 @helper
@@ -32,9 +32,22 @@ def trace_back(ys: Array, xs: Array, inverse: Array, rows: Array, columns: Array
 
 
 @kernel
-def warp(source: Array, inverse: Array, top: int, left: int, fill: Array, rounds: bool, out: Array) -> None:
-    """Write the window of the bilinearly warped `source`, (H, W, C), that starts at `top` and `left`."""
-    height, width, channels = source.shape
+def warp(
+    source: Array,
+    corner: Shape,
+    shape: Shape,
+    inverse: Array,
+    top: int,
+    left: int,
+    fill: Array,
+    rounds: bool,
+    out: Array,
+) -> None:
+    """Write the window of a bilinearly warped image of `shape` that starts at `top` and `left`.
+
+    `source`, (h, w, C), is that image from `corner` on, as far as the window reads it.
+    """
+    (height, width), channels = shape, source.shape[2]
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             v, u = _source_point(inverse, top + y, left + x)
@@ -45,6 +58,7 @@ def warp(source: Array, inverse: Array, top: int, left: int, fill: Array, rounds
             v, u = min(max(v - 0.5, 0.0), height - 1.0), min(max(u - 0.5, 0.0), width - 1.0)
             y0, x0 = np.uint64(v), np.uint64(u)
             down, right = v - y0, u - x0
+            y0, x0 = y0 - np.uint64(corner[0]), x0 - np.uint64(corner[1])
             y1, x1 = y0 + np.uint64(down > 0), x0 + np.uint64(right > 0)
             for channel in range(channels):
                 upper = source[y0, x0, channel] * (1 - right) + source[y0, x1, channel] * right

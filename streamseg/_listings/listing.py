@@ -52,24 +52,31 @@ class Listing(ABC):
     def shape(self, index: int) -> Shape:
         """The image's upright size, found as cheaply as can be."""
 
-    @cached_property
-    def aspect_ratios(self) -> Array:
-        """(N,) float64 width over height. An unreadable file counts as square; its error comes when it is decoded."""
+    def shapes(self, indices: Array) -> Array:
+        """(N, 2) int64, read side by side. An unreadable file gives (0, 0); its error comes when it is decoded."""
 
-        def ratio(index: int) -> float:
+        def shape(index: int) -> Shape:
             try:
-                height, width = self.shape(index)
+                return self.shape(index)
             except DataError:
-                return 1.0
-            return width / height
+                return 0, 0
 
         chunk, readers = (_REMOTE_CHUNK, _REMOTE_HEADER_READERS) if self.is_remote else (_CHUNK, _HEADER_READERS)
+        shapes = np.empty((len(indices), 2), np.int64)
 
-        def ratios(first: int) -> list[float]:
-            return [ratio(index) for index in range(first, min(first + chunk, len(self)))]
+        def read(first: int) -> None:
+            shapes[first : first + chunk] = list(map(shape, indices[first : first + chunk].tolist()))
 
         with ThreadPoolExecutor(readers) as pool:
-            return np.concatenate(list(pool.map(ratios, range(0, len(self), chunk))))
+            list(pool.map(read, range(0, len(indices), chunk)))
+        return shapes
+
+    @cached_property
+    def aspect_ratios(self) -> Array:
+        """(N,) float64 width over height. An unreadable file counts as square."""
+        heights, widths = np.maximum(self.shapes(np.arange(len(self))), 1).T
+        ratios: Array = widths / heights
+        return ratios
 
     @abstractmethod
     def _digest(self) -> str: ...
@@ -82,6 +89,10 @@ class Listing(ABC):
     def key(self, index: int) -> str:
         """A listing whose `reader` is slow overrides this."""
         return self.sample(index).key
+
+    def whole_key(self, index: int) -> str:
+        """The key of the sample that this one was cut from, or its own."""
+        return self.key(index)
 
     def sample(self, index: int) -> Sample:
         return self.reader(self.record(index))._with(_index=index)

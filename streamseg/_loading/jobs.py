@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from streamseg._batching.collate import Batching
 from streamseg._batching.memory import Allocate
 from streamseg._errors import DataError
+from streamseg._formats.paged import Paged
 from streamseg._formats.storage import holding
 from streamseg._formats.storage.urls import adopt, credentials
 from streamseg._loading.thread_budget import openmp_libraries, single_threaded
@@ -136,6 +137,8 @@ class JobRunner:
             items = [self._read(job, slot, failures) for slot in range(len(job.entries))]
             occasions = [Occasion(item.name, f"{job.epoch_name}\0step{job.end}") for item in items]
             values = self._chain.run_all([item.value for item in items], occasions, failures)
+        if failures is not None:
+            _read_windows(values, failures)
         done = [Item(value, item.name, item.is_filler) for value, item in zip(values, items, strict=True)]
         return failures or self._finish(done, allocate)
 
@@ -147,3 +150,13 @@ class JobRunner:
                 raise
             failures[slot] = error
             return Item(None, "")
+
+
+def _read_windows(values: list[Any], failures: Failures) -> None:
+    """A large TIFF is read when it is rendered. In a batch, that would be too late to replace its sample."""
+    for slot, value in enumerate(values):
+        if slot not in failures and isinstance(value, Sample) and any(isinstance(s, Paged) for s in value._sources()):
+            try:
+                values[slot] = value._rendered()
+            except DataError as error:
+                failures[slot] = error

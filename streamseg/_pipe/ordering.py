@@ -10,11 +10,12 @@ from streamseg._errors import warn
 from streamseg._loading.feeds import Buffered, Fed
 from streamseg._loading.streams import Head, Kept, Mapped, Planned, Rounds, Stream
 from streamseg._pipe.base import PipeBase
-from streamseg._plan.order import Filtered, Grouped, Order, Repeated, Shuffled, Taken
+from streamseg._plan.order import Filtered, Grouped, Order, Repeated, Shuffled, Taken, within_rounds
 from streamseg._plan.ranks import Place, Sharding, Tail
-from streamseg._steps.custom import Map, function_name, passes_filter
+from streamseg._steps.custom import function_name, passes_filter
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain
+from streamseg._steps.unread import is_map
 
 
 class OrderMethods(PipeBase):
@@ -52,10 +53,7 @@ class OrderMethods(PipeBase):
         if source.plan is None:
             raise ValueError("this stream cannot be grouped; group its source")
         order, ratios = source.plan.order, source.plan.listing.aspect_ratios
-        if isinstance(order, Repeated) and order.length is None:
-            order = Repeated(Grouped(order.inner, ratios, window), None)
-        else:
-            order = Grouped(order, ratios, window)
+        order = within_rounds(order, lambda each: Grouped(each, ratios, window))
         return self._derive(f"group_by_aspect(window={window})", source=source.reordered(order))
 
     def shard(self, rank: int | None = None, world_size: int | None = None, *, tail: Tail = "pad") -> Self:
@@ -112,7 +110,7 @@ class OrderMethods(PipeBase):
         self._require_unbatched("filter")
         program, written = self._program, f"filter({function_name(function('filter', fn))})"
         source = program.source
-        if isinstance(source, Planned) and all(isinstance(step, Map) for step in program.chain.steps):
+        if isinstance(source, Planned) and all(map(is_map, program.chain.steps)):
             order = _filtered(
                 source, source.order, lambda sample: passes_filter(fn, program.chain.run(sample, Occasion("")))
             )

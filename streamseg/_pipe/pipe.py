@@ -22,7 +22,9 @@ from streamseg._pipe.datapipe import DataPipe
 from streamseg._pipe.inspecting import InspectingMethods
 from streamseg._pipe.pixels import PixelMethods
 from streamseg._pipe.points import PointMethods
+from streamseg._pipe.sampling import SamplingMethods
 from streamseg._pipe.storing import StoringMethods
+from streamseg._pipe.tiling import TilingMethods
 from streamseg._plan.order import Listed
 from streamseg._steps.custom import Map, RandomMap, call_for_value, checked_function
 from streamseg._structures.batch import Batch
@@ -36,7 +38,16 @@ U = TypeVar("U")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Pipe(CustomMethods, InspectingMethods, PixelMethods, PointMethods, StoringMethods, DataPipe[T_co]):
+class Pipe(
+    CustomMethods,
+    InspectingMethods,
+    PixelMethods,
+    PointMethods,
+    SamplingMethods,
+    StoringMethods,
+    TilingMethods,
+    DataPipe[T_co],
+):
     """A chain of steps over a source; `streamseg.sources` makes one.
 
     Each method returns a new pipe and leaves this one usable. Iterating it runs it in the caller's

@@ -17,7 +17,7 @@ from streamseg._steps.jitter import LargeScaleJitter
 from streamseg._steps.patch_masks import RandomBlockMask, RandomPatchMask
 from streamseg._steps.pretext import PatchViews, RotationViews
 from streamseg._steps.resize import BatchRandomResize, RandomResize, RandomShortSide, Resize
-from streamseg._steps.step import Chain
+from streamseg._steps.step import Chain, Step
 from streamseg._steps.warp import Affine, RandomAffine, RandomRotate, Rotate
 
 
@@ -77,6 +77,13 @@ class PixelMethods(PipeBase):
         if len(odds) != len(branches) or sum(number("weights", weight, 0) for weight in odds) == 0:
             raise ValueError("one_of takes at least one function, and one weight for each, not all 0")
         return self._then(OneOf(tuple(self._lower("one_of", branch) for branch in branches), odds))
+
+    def _then(self, step: Step) -> Self:
+        program = self._program
+        wanted, count = getattr(step, "containing", None) or (), program.classes.number
+        if count and max(wanted, default=0) >= count and program.calls and not program.chain.has_user_code:
+            raise ValueError(f"containing={max(wanted)} is none of the classes 0 to {count - 1}, so it is never found")
+        return super()._then(step)
 
     def _lower(self, method: str, sub_pipe: Callable[[Self], Any]) -> Chain:
         """The steps that `sub_pipe` adds."""

@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Order(ABC):
     rounds: int
     is_stable: bool
     description: str
+    inner: "Order"
 
     @abstractmethod
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
@@ -31,6 +33,12 @@ class Order(ABC):
 
         `key` stands for the seed and the epoch.
         """
+
+    def members(self) -> Array:
+        """The listing indices that some epoch may hold, sorted."""
+        if self.is_stable and self.length is not None:
+            return np.unique(self.locate(np.arange(self.length), 0)[0])
+        return self.inner.members()
 
     def _extend(self, inner: "Order", step: str) -> None:
         self.inner = inner
@@ -84,7 +92,7 @@ class Repeated(Order):
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
         rounds, within = np.divmod(positions, max(self.inner.finite_length, 1))
         indices, occurrences = np.empty_like(positions), np.empty_like(positions)
-        for number, group in _groups(rounds):
+        for number, group in groups(rounds):
             round_key = derive(key, "round", number, self.inner.rounds) if number else key
             indices[group], occurrences[group] = self.inner.locate(within[group], round_key)
         return indices, occurrences + rounds * self.inner.rounds
@@ -126,7 +134,7 @@ class Grouped(Order):
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
         windows, within = np.divmod(positions, self._window)
         inner_positions = np.empty_like(positions)
-        for number, group in _groups(windows):
+        for number, group in groups(windows):
             inner_positions[group] = self._sorted_window(number, key)[within[group]]
         return self.inner.locate(inner_positions, key)
 
@@ -141,9 +149,19 @@ class Grouped(Order):
         return recent[1]
 
 
-def _groups(numbers: Array) -> list[tuple[int, Array | slice]]:
+def groups(numbers: Array) -> list[tuple[int, Array | slice]]:
     """Each different number, and where it stands."""
     if len(different := set(numbers.tolist())) <= 1:  # as in nearly every step
         return [(number, slice(None)) for number in different]
     order = np.argsort(numbers, kind="stable")
     return [(int(numbers[group[0]]), group) for group in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)]
+
+
+def within_rounds(order: Order, change: Callable[[Order], Order]) -> Order:
+    """`change(order)`; or, if it is endless, endless rounds of the changed round."""
+    is_endless = isinstance(order, Repeated) and order.length is None
+    return Repeated(change(order.inner), None) if is_endless else change(order)
+
+
+def one_round(order: Order) -> Order:
+    return order.inner if isinstance(order, Repeated) and order.length is None else order

@@ -22,6 +22,14 @@ class Box(NamedTuple):
 _NOTHING = Box(0, 0, 0, 0)
 
 
+def covering_box(matrix: Array, box: Box, margin: int, shape: Shape) -> Box:
+    """Where an affine matrix takes `box`, widened by `margin`, and within `shape`. It is never empty."""
+    corners = np.array([(x, y, 1) for x in (box.left, box.right) for y in (box.top, box.bottom)]) @ matrix[:2].T
+    left, top = np.clip(np.floor(corners.min(0)) - margin, 0, np.subtract(shape[::-1], 1)).astype(int).tolist()
+    right, bottom = np.clip(np.ceil(corners.max(0)) + margin, (left + 1, top + 1), shape[::-1]).astype(int).tolist()
+    return Box(top, left, bottom, right)
+
+
 class Geometry(NamedTuple):
     """Attributes:
     original: The shape when the sample was decoded or built.

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from streamseg._formats.paged import Paged
 from streamseg._kernels.labels import gather, largest_class
-from streamseg._rendering.moves import Move, trace
+from streamseg._rendering.moves import Move, Window, trace
 from streamseg._typing import Array, Shape
 
 
@@ -14,14 +15,15 @@ class NearestRaster:
 
     __slots__ = ("_indices", "_rendered", "fill", "moves", "source")
 
-    def __init__(self, source: Array, fill: float, moves: tuple[Move, ...] = ()) -> None:
+    def __init__(self, source: Array | Paged, fill: float, moves: tuple[Move, ...] = ()) -> None:
         """`source` must be C-contiguous and must never change. Its type must hold `fill`."""
-        if not moves:
+        self._rendered: Array | None = None
+        if not moves and not isinstance(source, Paged):
             source.flags.writeable = False
+            self._rendered = source
         self.source = source
         self.fill = fill
         self.moves = moves
-        self._rendered = None if moves else source
         self._indices: tuple[Array, Array] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -34,10 +36,17 @@ class NearestRaster:
     def moved(self, move: Move) -> "NearestRaster":
         return NearestRaster(self.source, self.fill, (*self.moves, move))
 
-    def _traced(self) -> tuple[Array, Array]:
+    def window(self, top: int, left: int, height: int, width: int) -> "NearestRaster":
+        return self.moved(Window(self.shape, (height, width), top, left))
+
+    def _traced(self) -> tuple[Array, Array, Array]:
+        """As much of the source as it shows, and the row and column in that of each pixel."""
         if self._indices is None:
             self._indices = trace(self.moves, self.shape)
-        return self._indices
+        if not isinstance(self.source, Paged):
+            return self.source, *self._indices
+        (top, bottom, rows), (left, right, columns) = map(_localized, self._indices)
+        return self.source.window(top, left, bottom, right), rows, columns
 
     def array(self) -> Array:
         """The moved array, read-only."""
@@ -50,29 +59,39 @@ class NearestRaster:
 
     def render_into(self, out: Array) -> None:
         """Write all of `out`, (H, W) or (H, W, C), with `fill` past this map's size."""
-        rows, columns = self._traced()
+        source, rows, columns = self._traced()
         if rows.ndim == 2:
             out[...] = self.fill
             is_real = (rows >= 0).reshape(rows.shape + (1,) * (out.ndim - 2))
-            flat = self.source.reshape(-1, *self.source.shape[2:])
-            picked = flat.take(rows.astype(np.int64) * self.source.shape[1] + columns, axis=0, mode="clip")
+            flat = source.reshape(-1, *source.shape[2:])
+            picked = flat.take(rows.astype(np.int64) * source.shape[1] + columns, axis=0, mode="clip")
             np.copyto(out[: rows.shape[0], : rows.shape[1]], picked, casting="unsafe", where=is_real)
             return
-        if self.source.ndim == 2 and self.source.dtype != np.float16:
-            gather(self.source, rows, columns, np.array([self.fill], self.source.dtype), out)
+        if source.ndim == 2 and source.dtype != np.float16:
+            gather(source, rows, columns, np.array([self.fill], source.dtype), out)
             return
         out[...] = self.fill
         ys, xs = np.flatnonzero(rows >= 0), np.flatnonzero(columns >= 0)
         if ys.size and xs.size:
-            out[ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1] = self.source.take(rows[ys], 0).take(columns[xs], 1)
+            out[ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1] = source.take(rows[ys], 0).take(columns[xs], 1)
 
     def largest_class(self, top: int, left: int, height: int, width: int) -> tuple[int, int]:
         """Pixels of the commonest value, and of all values, in a window. `fill` counts for neither."""
+        if isinstance(self.source, Paged):
+            window = NearestRaster(self.window(top, left, height, width).array(), self.fill)
+            return window.largest_class(0, 0, height, width)
         if self.source.dtype.kind == "u" and self.source.itemsize <= 2:
-            source, (rows, columns) = self.source, self._traced()
+            source, rows, columns = self._traced()
             if rows.ndim == 2:
                 source, (rows, columns) = self.array(), trace((), self.shape)
             return largest_class(source, rows[top : top + height], columns[left : left + width], int(self.fill))
-        window = self.array()[top : top + height, left : left + width]
-        counts = np.unique(window[window != self.fill], return_counts=True)[1]
+        values = self.array()[top : top + height, left : left + width]
+        counts = np.unique(values[values != self.fill], return_counts=True)[1]
         return int(counts.max(initial=0)), int(counts.sum())
+
+
+def _localized(indices: Array) -> tuple[int, int, Array]:
+    """The range of the indices that are not −1, and the same indices from its start."""
+    real = indices[indices >= 0]
+    begin, end = (int(real.min()), int(real.max()) + 1) if real.size else (0, 1)
+    return begin, end, np.maximum(indices - begin, -1)

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamseg._formats.paged import Paged
 from streamseg._kernels.render import render
 from streamseg._kernels.stages import run_stages
 from streamseg._kernels.warp import warp
 from streamseg._rendering.axis import Axis
+from streamseg._rendering.geometry import Box, covering_box
 from streamseg._rendering.moves import Mirror, Move, Scale, Warp
 from streamseg._rendering.tones import HALF_BITS, ROUND, Normalization, Tones, blur, clip_to, factors_of, first_stage
 from streamseg._typing import Array, Shape
@@ -29,13 +31,25 @@ class _PendingWarp(NamedTuple):
     move: Warp
     fill: tuple[float, ...]
 
-    def window(self, source: Array, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
+    def window(self, source: Array | Paged, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
         """Warp only the pixels that the axes read. Returns them, and the axes into them."""
         (top, rows), (left, columns) = rows.trimmed(), columns.trimmed()
         out = np.empty((rows.size, columns.size, source.shape[2]), source.dtype)
-        warp(source, self.move.inverse(), top, left, np.array(self.fill, np.float64), source.dtype.kind != "f", out)
+        inverse, corner = self.move.inverse(), (0, 0)
+        if isinstance(source, Paged):
+            box = covering_box(inverse, Box(top, left, top + rows.size, left + columns.size), 2, self.move.before)
+            source, corner = source.window(*box), box[:2]
+        fill, rounds = np.array(self.fill, np.float64), source.dtype.kind != "f"
+        warp(source, corner, self.move.before, inverse, top, left, fill, rounds, out)
         out.flags.writeable = False
         return out, rows, columns
+
+
+def _paged_window(source: Paged, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
+    (top, bottom, rows), (left, right, columns) = rows.localized(source.shape[0]), columns.localized(source.shape[1])
+    # The renderer rounds an array's last row apart from the others, so that row is one that it does not show.
+    bottom = min(bottom + columns.is_resized, source.shape[0])
+    return source.window(top, left, bottom, right), rows, columns
 
 
 class SmoothRaster:
@@ -58,9 +72,12 @@ class SmoothRaster:
         "warp",
     )
 
-    def __init__(self, source: Array) -> None:
+    def __init__(self, source: Array | Paged) -> None:
         """`source` must be C-contiguous and must never change."""
-        source.flags.writeable = False
+        self._rendered: Array | None = None
+        if not isinstance(source, Paged):
+            source.flags.writeable = False
+            self._rendered = source
         self.source = source
         self.rows = Axis.whole(source.shape[0])
         self.columns = Axis.whole(source.shape[1])
@@ -69,7 +86,6 @@ class SmoothRaster:
         self.tones: Tones = ()
         self.normalization: Normalization | None = None
         self.fill: tuple[float, ...] = (0.0,) * source.shape[2]
-        self._rendered: Array | None = source
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SmoothRaster, (self.array(),)
@@ -111,7 +127,9 @@ class SmoothRaster:
             if move.is_cubic and new.dtype.kind != "f":  # the filter overshoots
                 new.tones = clip_to(new.dtype)
         elif isinstance(move, Warp):
-            new = SmoothRaster(self.array())._copy()
+            is_whole = (self.rows, self.columns) == tuple(map(Axis.whole, self.source.shape[:2]))
+            is_idle = is_whole and not (self.warp or self.tones or self.normalization)
+            new = SmoothRaster(self.source if is_idle else self.array())._copy()
             new.warp = _PendingWarp(move, fill)
             new.rows, new.columns = Axis.whole(move.after[0]), Axis.whole(move.after[1])
         elif isinstance(move, Mirror):
@@ -185,6 +203,8 @@ class SmoothRaster:
         rows, columns = self.rows, self.columns
         if self.warp is not None:
             source, rows, columns = self.warp.window(source, rows, columns)
+        elif isinstance(source, Paged):
+            source, rows, columns = _paged_window(source, rows, columns)
         unchanged = _unchanging_factors(len(fill))
         factors = unchanged if last is None else factors_of(last)
         rounds, color = self._is_resized and source.dtype.kind != "f", np.array(fill, _working_type(source.dtype))

@@ -1,9 +1,12 @@
 """Cropping and padding."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from streamseg._arguments import integer, numbers, positive, probability
+from streamseg._rendering.finding import random_pixel
+from streamseg._rendering.geometry import Box
 from streamseg._rendering.moves import Window
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, RandomStep
@@ -20,6 +23,8 @@ class Crop(FixedStep):
     left: int
     height: int
     width: int
+
+    changes_size = True
 
     def __post_init__(self) -> None:
         self._set(top=integer("top", self.top, 0), left=integer("left", self.left, 0))
@@ -40,6 +45,8 @@ class CenterCrop(FixedStep):
     height: int
     width: int
 
+    changes_size = True
+
     def __post_init__(self) -> None:
         self._set(height=integer("height", self.height, 1), width=integer("width", self.width, 1))
 
@@ -58,30 +65,74 @@ class RandomCrop(RandomStep):
         max_class_ratio: Below 1, prefer a window in which the commonest class has less than this share of
             the labelled pixels. Ten windows are tested, and then an eleventh is taken as it comes.
             This is mmsegmentation's `cat_max_ratio`. Samples without a label map take the first.
+        containing: A class id, or several, of which the window is to hold one. One is drawn among those that the
+            sample has, then one of its pixels, then a window that holds that pixel. Without a label map, it is
+            an object's box, or as much of it as fits. A sample without these classes is cropped as usual.
+        p: The probability that `containing` applies.
     """
 
     height: int
     width: int
     max_class_ratio: float = 1.0
+    containing: int | Sequence[int] | None = None
+    p: float = 1.0
 
     def __post_init__(self) -> None:
         self._set(height=integer("height", self.height, 1), width=integer("width", self.width, 1))
         positive("max_class_ratio", probability("max_class_ratio", self.max_class_ratio))
+        if self.containing is not None:
+            given = self.containing if isinstance(self.containing, Iterable) else [self.containing]
+            self._set(containing=tuple(sorted({integer("containing", value, 0) for value in given})))
+        if not self.containing and (probability("p", self.p) != 1 or self.containing is not None):
+            raise ValueError("containing takes at least one class id, and p is its probability")
+        probability("p", self.p)
+
+    def _wanted_box(self, sample: Sample, draws: Draws) -> Box | None:
+        if not isinstance(self.containing, tuple):
+            return None
+        labels, objects, classes = sample._semantic, sample._instances, list(self.containing)
+        if labels is None and objects is None:
+            raise ValueError(f"containing= needs a label map or objects, and sample {sample.key!r} has neither")
+        if labels is not None and labels.fill in classes:
+            raise ValueError(
+                f"containing={labels.fill} is the ignore value; read 0/255 masks with label_map={{255: 1}}"
+            )
+        if not draws.chance(self.p):
+            return None
+        while classes:
+            wanted = classes.pop(draws.integer(0, len(classes) - 1))
+            if labels is not None:
+                if pixel := random_pixel(labels, wanted, lambda count: draws.integer(0, count - 1)):
+                    return Box(*pixel, pixel[0] + 1, pixel[1] + 1)
+            elif objects is not None and len(boxes := objects.boxes[objects.labels == wanted]):
+                left, top, right, bottom = boxes[draws.integer(0, len(boxes) - 1)].tolist()
+                return Box(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
+        return None
 
     def draw(self, sample: Sample, draws: Draws) -> Crop | None:
         height, width = sample._canvas().shape
         spare_rows, spare_columns = max(height - self.height, 0), max(width - self.width, 0)
+        box = self._wanted_box(sample, draws)
         if spare_rows == spare_columns == 0:
             return None
+        tops, lefts = (0, spare_rows), (0, spare_columns)
+        if box is not None:
+            tops = _starts(box.top, box.bottom - self.height, spare_rows)
+            lefts = _starts(box.left, box.right - self.width, spare_columns)
         labels = sample._semantic if self.max_class_ratio < 1 else None
         for attempt in range(_TESTED_WINDOWS + 1):
-            top, left = draws.integer(0, spare_rows), draws.integer(0, spare_columns)
+            top, left = draws.integer(*tops), draws.integer(*lefts)
             if labels is None or attempt == _TESTED_WINDOWS:
                 break
             largest, labelled = labels.largest_class(top, left, self.height, self.width)
             if labelled and largest / labelled < self.max_class_ratio:
                 break
         return Crop.drawn(top=top, left=left, height=self.height, width=self.width)
+
+
+def _starts(one: int, other: int, latest: int) -> tuple[int, int]:
+    """The range from one start to the other, kept within 0..latest."""
+    return min(max(min(one, other), 0), latest), min(max(one, other, 0), latest)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +171,8 @@ class Pad(FixedStep):
     width: int | None = None
     divisor: int | None = None
     fill: float | Sequence[float] = 0
+
+    changes_size = True
 
     def __post_init__(self) -> None:
         given = {name: v for name in ("height", "width", "divisor") if (v := getattr(self, name)) is not None}

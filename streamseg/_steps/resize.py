@@ -45,6 +45,8 @@ class Resize(FixedStep):
     label_rule: LabelRule = "center"
     size_rule: SizeRule = "round"
 
+    changes_size = True
+
     def __post_init__(self) -> None:
         given = {name: getattr(self, name) for name in (*_SIZES, "min_size") if getattr(self, name) is not None}
         self._set(**{name: integer(name, value, 1) for name, value in given.items()})

@@ -39,6 +39,8 @@ class Affine(FixedStep):
     expand: bool = False
     fill: float | Sequence[float] = 0
 
+    changes_size = True
+
     def __post_init__(self) -> None:
         for name in ("degrees", "shift_x", "shift_y"):
             number(name, getattr(self, name))
@@ -69,6 +71,8 @@ class Rotate(FixedStep):
     degrees: float
     expand: bool = False
     fill: float | Sequence[float] = 0
+
+    changes_size = True
 
     def __post_init__(self) -> None:
         self._set(_affine=Affine(degrees=self.degrees, expand=self.expand, fill=self.fill))

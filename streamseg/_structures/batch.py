@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from streamseg._arguments import integer, option
+from streamseg._formats.paged import Paged
 from streamseg._rendering.geometry import Box, Geometry
 from streamseg._structures import restore
 from streamseg._structures.batch_points import PointFields, with_fill
@@ -55,7 +56,7 @@ class Batch(PointFields, BatchPretext, Shown):
     """What `Pipe.batch` yields. Reading a field that it lacks raises an AttributeError that says what makes it."""
 
     def __init__(
-        self, fields: dict[str, Any], histories: list[History], originals: list[Array] | None, ignore_index: int
+        self, fields: dict[str, Any], histories: list[History], originals: list[Array | Paged] | None, ignore_index: int
     ) -> None:
         self._fields = fields
         self._histories = histories
@@ -84,7 +85,7 @@ class Batch(PointFields, BatchPretext, Shown):
             raise self._missing("original_semantic")
         device = self.is_filler.device
         originals = self._originals
-        return self._once("originals", lambda: [torch.from_numpy(a.astype(np.int64)).to(device) for a in originals])
+        return self._once("originals", lambda: [torch.from_numpy(np.array(a, np.int64)).to(device) for a in originals])
 
     @property
     def instances(self) -> list[Instances]:
@@ -200,7 +201,7 @@ class Batch(PointFields, BatchPretext, Shown):
             For each sample, (K, H, W) or (H, W) at its `meta.ori_shape`.
         """
         restored = []
-        for one, geometry in self._with_geometry(prediction, "(K, h, w) or (h, w)", lambda shape: len(shape) in (2, 3)):
+        for one, geometry in self._dense_with_geometry(prediction):
             planes, value = with_fill(one if one.ndim == 3 else one[None], fill, self._ignore_index)
             planes = restore.restore_dense(planes, geometry, value, align_corners)
             restored.append(planes if one.ndim == 3 else planes[0])
@@ -220,10 +221,7 @@ class Batch(PointFields, BatchPretext, Shown):
         if not isinstance(onto, Batch) or onto.keys != self.keys:
             raise ValueError("onto must be another view of the same samples, such as batch.views[1]")
         warped, valid = [], []
-        sources, targets = (
-            view._with_geometry(prediction, "(K, h, w) or (h, w)", lambda shape: len(shape) in (2, 3))
-            for view in (self, onto)
-        )
+        sources, targets = (view._dense_with_geometry(prediction) for view in (self, onto))
         for (one, source), (_, target) in zip(sources, targets, strict=True):
             planes, value = with_fill(one if one.ndim == 3 else one[None], fill, self._ignore_index)
             planes, is_valid = restore.warp_dense(planes, source, target, value)
@@ -268,6 +266,9 @@ class Batch(PointFields, BatchPretext, Shown):
         order = self.instances[0]._mirror_order if "instances" in self._fields else None
         pairs = self._with_geometry(keypoints, "(N, K, 2 or 3)", lambda shape: len(shape) == 3 and shape[2] >= 2)
         return [restore.restore_keypoints(one.float(), geometry, order) for one, geometry in pairs]
+
+    def _dense_with_geometry(self, predictions: Tensor | Sequence[Tensor]) -> list[tuple[Tensor, Geometry]]:
+        return self._with_geometry(predictions, "(K, h, w) or (h, w)", lambda shape: len(shape) in (2, 3))
 
     def _with_geometry(
         self, predictions: Tensor | Sequence[Tensor], expected: str, fits: Callable[[tuple[int, ...]], bool]

@@ -1,7 +1,7 @@
 """A user's own per-pixel field."""
 
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._structures.arrays import as_array, as_image, can_hold
 from streamseg._typing import Array
+
+Interpolation = Literal["nearest", "bilinear"]
 
 
 class Dense:
@@ -27,10 +29,8 @@ class Dense:
 
     __slots__ = ("_fill", "_ndim", "_raster")
 
-    def __init__(
-        self, array: Array, interpolation: Literal["nearest", "bilinear"] = "nearest", fill: float = 0
-    ) -> None:
-        option("interpolation", interpolation, ("nearest", "bilinear"))
+    def __init__(self, array: Array, interpolation: Interpolation = "nearest", fill: float = 0) -> None:
+        option("interpolation", interpolation, get_args(Interpolation))
         self._ndim = np.ndim(array)
         if self._ndim not in (2, 3):
             raise ValueError(f"Dense takes shape (height, width) or (height, width, channels), got {np.shape(array)}")
@@ -52,7 +52,7 @@ class Dense:
         return array[..., 0] if array.ndim > self._ndim else array
 
     @property
-    def interpolation(self) -> Literal["nearest", "bilinear"]:
+    def interpolation(self) -> Interpolation:
         return "nearest" if isinstance(self._raster, NearestRaster) else "bilinear"
 
     @property
@@ -69,12 +69,14 @@ class Dense:
     def __repr__(self) -> str:
         return f"Dense({self.shape} {self._raster.source.dtype}, {self.interpolation}, fill={self._fill})"
 
+    @staticmethod
+    def _of(raster: SmoothRaster | NearestRaster, ndim: int, fill: float) -> "Dense":
+        dense = Dense.__new__(Dense)
+        dense._raster, dense._ndim, dense._fill = raster, ndim, fill
+        return dense
+
     def _moved(self, move: Move) -> "Dense":
-        new = Dense.__new__(Dense)
-        new._fill, new._ndim = self._fill, self._ndim
         if isinstance(self._raster, NearestRaster):
-            new._raster = self._raster.moved(move)
-        else:
-            move = move._replace(is_cubic=False) if isinstance(move, Scale) else move  # it would overshoot
-            new._raster = self._raster.moved(move, (self._fill,) * self._raster.channels)
-        return new
+            return Dense._of(self._raster.moved(move), self._ndim, self._fill)
+        move = move._replace(is_cubic=False) if isinstance(move, Scale) else move  # it would overshoot
+        return Dense._of(self._raster.moved(move, (self._fill,) * self._raster.channels), self._ndim, self._fill)

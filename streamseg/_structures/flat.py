@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from streamseg._formats.paged import Paged
 from streamseg._rendering.masks import Outline
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
@@ -62,6 +63,7 @@ class _Writer:
 
     def node(self, value: Any) -> Any:
         """A JSON scalar, or a list that starts with the value's kind."""
+        value = np.asarray(value) if isinstance(value, Paged) else value
         kind = type(value)
         if value is None or kind in (bool, int, float, str):
             return value

@@ -9,6 +9,7 @@ from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Affine, Mirror
 from streamseg._rendering.tones import Normalization
 from streamseg._structures.cloud import Frame
+from streamseg._structures.tile import Tile
 from streamseg._typing import Shape
 
 FlipDirection = Literal["horizontal", "vertical", "diagonal"]
@@ -66,6 +67,7 @@ class History(NamedTuple):
     category_ids: tuple[int, ...] | None
     dropped: dict[str, int]
     frame: Frame | None
+    tile: Tile | None
     own_shape: Shape | None = None
     """Its canvas before a batch padded it, if one did."""
 

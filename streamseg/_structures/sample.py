@@ -12,6 +12,7 @@ from PIL.Image import Image
 from streamseg._arguments import integer, numbers
 from streamseg._errors import DataError
 from streamseg._formats.options import DecodeOptions
+from streamseg._formats.paged import Paged
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Move
 from streamseg._rendering.nearest import NearestRaster
@@ -25,6 +26,7 @@ from streamseg._structures.meta import History, Meta
 from streamseg._structures.pretext import SamplePretext, moved_patch_mask, pretext_state
 from streamseg._structures.sample_points import CLOUD_FIELDS, CloudFields
 from streamseg._structures.shown import Shown
+from streamseg._structures.tile import Tile
 from streamseg._structures.warping import moves_of
 from streamseg._typing import Array, PathLike, Shape
 
@@ -76,7 +78,7 @@ class Sample(CloudFields, SamplePretext, Shown):
     _decoder: Decoder | None = None
     _image: SmoothRaster | None = None
     _semantic: NearestRaster | None = None
-    _original_semantic: Array | None = None
+    _original_semantic: Array | Paged | None = None
     _instances: Instances | None = None
     _listed_instances: Callable[[], Instances] | None = None
     _image_id: int | str | None = None
@@ -89,6 +91,9 @@ class Sample(CloudFields, SamplePretext, Shown):
     _normalization: Normalization | None = None
     _ignore_index: int = 255
     _is_filler: bool = False
+    _tile: Tile | None = None
+    _parts: tuple[tuple[int, str], ...] = ()
+    """For each concat or mix that it came through, outermost first: its pipe's number, and its key's prefix."""
 
     def __init__(
         self,
@@ -291,6 +296,7 @@ class Sample(CloudFields, SamplePretext, Shown):
             *ids,
             dict(self._dropped),
             self._cloud and self._cloud.frame,
+            self._tile,
         )
 
     def _require_decoded(self, wanted: str) -> None:
@@ -349,6 +355,22 @@ class Sample(CloudFields, SamplePretext, Shown):
         if self._extras:
             state["_extras"] = {name: _moved_extra(name, value, move) for name, value in self._extras.items()}
         return sample
+
+    def _joined(self, number: int, prefix: str) -> "Sample":
+        """As a sample of pipe `number` in a concat or a mix."""
+        tile = self._tile and self._tile._replace(whole_key=prefix + self._tile.whole_key)
+        views = tuple(view._joined(number, prefix) for view in self._views)
+        return self._with(_key=prefix + self._key, _parts=((number, prefix), *self._parts), _tile=tile, _views=views)
+
+    def _unjoined(self) -> "Sample":
+        prefix = self._parts[0][1]
+        tile = self._tile and self._tile._replace(whole_key=self._tile.whole_key.removeprefix(prefix))
+        return self._with(_key=self._key.removeprefix(prefix), _parts=self._parts[1:], _tile=tile)
+
+    def _sources(self) -> list[Array | Paged]:
+        """The arrays and the files behind its pixels."""
+        rasters = self._image, self._semantic, *(v._raster for v in self._extras.values() if isinstance(v, Dense))
+        return [raster.source for raster in rasters if raster] + [s for view in self._views for s in view._sources()]
 
     def _rendered(self) -> "Sample":
         """The same sample with nothing pending."""

@@ -1,7 +1,6 @@
 """mmsegmentation's data set configs as pipes."""
 
 import dataclasses
-import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -16,10 +15,11 @@ from streamseg._formats.storage import absolute, existing_folder, is_url, walk
 from streamseg._formats.text import read_lines
 from streamseg._listings.pairing import list_unlabelled
 from streamseg._loading.streams import Planned
+from streamseg._pipe.combining import concat
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._plan.order import Order
+from streamseg._plan.sampling import Picked
 from streamseg._structures.classes import Classes
-from streamseg._typing import Array, PathLike
+from streamseg._typing import PathLike
 from streamseg.interop._mmseg_config import LOCAL_FILES, Config, as_list, call_with, only, type_of, within
 from streamseg.interop._mmseg_pipeline import Context, Samples, flattened, moves_pixels, translate
 from streamseg.interop._mmseg_steps import MmsegLoad
@@ -104,9 +104,7 @@ def _concat(datasets: Any, separate_eval: bool = True, lazy_init: bool = False, 
 
 
 def _joined(pipes: list[Samples]) -> Samples:
-    if len(pipes) != 1:
-        raise ValueError("cannot honour several data sets in one")
-    return pipes[0]
+    return pipes[0] if len(pipes) == 1 else concat(pipes)
 
 
 def _dataset_0(
@@ -278,18 +276,6 @@ def _classes(own: Classes, names: Any, colors: Any, ignore_index: int) -> tuple[
     return classes, label_map
 
 
-class _Picked(Order):
-    """The listing's samples at `indices`, which all differ."""
-
-    def __init__(self, indices: Array) -> None:
-        self._indices = indices
-        self.length, self.shuffles, self.rounds, self.is_stable = len(indices), 0, 1, True
-        self.description = f"picked({hashlib.sha256(indices.tobytes()).hexdigest()[:16]})"
-
-    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
-        return self._indices[positions], np.zeros(len(positions), np.int64)
-
-
 def _in_their_order(pipe: Samples, is_sorted: bool, indices: Any) -> Samples:
     """mmsegmentation sorts whole file names, where we sort keys, and its `evaluate` pairs results by position."""
     source = pipe._program.source
@@ -309,4 +295,4 @@ def _in_their_order(pipe: Samples, is_sorted: bool, indices: Any) -> Samples:
             raise ValueError("cannot honour indices that name a sample twice")
     if order == listed:
         return pipe
-    return pipe._derive(f"picked({len(order)})", source=source.reordered(_Picked(np.array(order, np.int64))))
+    return pipe._derive(f"picked({len(order)})", source=source.reordered(Picked(np.array(order, np.int64))))

@@ -52,6 +52,8 @@ def sizes(width: int, height: int, keep_ratio: bool) -> dict[str, Any]:
 
 
 class _ResizeFromShape(FixedStep):
+    changes_size = True
+
     @abstractmethod
     def sizes(self, shape: Shape) -> dict[str, Any]: ...
 

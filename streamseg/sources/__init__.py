@@ -1,5 +1,6 @@
 """Where a pipe starts. A source lists its samples once and reads none of them."""
 
+from streamseg.sources._classification import classification
 from streamseg.sources._coco import coco, coco_panoptic
 from streamseg.sources._folders import files, images
 from streamseg.sources._kitti import kitti, semantic_kitti
@@ -8,12 +9,14 @@ from streamseg.sources._named import ade20k, cityscapes, voc
 from streamseg.sources._point_clouds import point_clouds
 from streamseg.sources._segmentation import segmentation
 from streamseg.sources._shards import shards
+from streamseg.sources._table import table
 from streamseg.sources._voc_detection import voc_detection
 from streamseg.sources._yolo import yolo
 
 __all__ = [
     "ade20k",
     "cityscapes",
+    "classification",
     "coco",
     "coco_panoptic",
     "files",
@@ -25,6 +28,7 @@ __all__ = [
     "semantic_kitti",
     "shards",
     "stream",
+    "table",
     "voc",
     "voc_detection",
     "yolo",

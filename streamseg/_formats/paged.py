@@ -1,0 +1,100 @@
+"""Arrays that stay in their files, and are read by the window."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamseg._errors import DataError
+from streamseg._formats.labels import LabelCoding
+from streamseg._formats.picture import Picture
+from streamseg._formats.recent import Recent
+from streamseg._formats.tiff_windows import TiffWindows
+from streamseg._typing import Array
+
+BLOCK = 256
+"""The side of the squares in which a label map's classes are counted. Crops depend on it, so it must never change."""
+_SCANNED_WIDTH = 2048
+
+
+class Paged:
+    """Stands for the (H, W) or (H, W, C) array that `convert` would make of the whole file."""
+
+    def __init__(self, file: TiffWindows, convert: Callable[[Picture], Array], like: Array | None = None) -> None:
+        """`like` is any converted window."""
+        self.file, self._convert = file, convert
+        like = convert(file.blank()) if like is None else like
+        self.shape: tuple[int, ...] = (*file.shape, *like.shape[2:])
+        self.dtype: np.dtype[Any] = like.dtype
+
+    def window(self, top: int, left: int, bottom: int, right: int) -> Array:
+        """C-contiguous and read-only."""
+        array = np.ascontiguousarray(self._convert(self.file.read(top, left, bottom, right)), self.dtype)
+        array.flags.writeable = False
+        return array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.window(0, 0, *self.file.shape), dtype, copy=copy)
+
+
+class _Census(NamedTuple):
+    like: Array
+    counts: Array
+    """(N, 4) int64: a block's row and column, a class in it, and its pixels."""
+
+
+_censuses: Recent[_Census] = Recent(256 << 20, lambda census: census.counts.nbytes)
+
+
+class PagedLabels(Paged):
+    """Class ids. The whole file is checked once in each process, so a bad value is found whichever crop is drawn."""
+
+    def __init__(self, file: TiffWindows, coding: LabelCoding) -> None:
+        self._coding = coding
+        super().__init__(file, partial(coding.class_ids, path=file.path), self._census(file).like)
+
+    def _census(self, file: TiffWindows) -> _Census:
+        return _censuses.get((file.path, file.version, self._coding), partial(_scan, file, self._coding))
+
+    def classes(self) -> list[int]:
+        classes: list[int] = np.unique(self._census(self.file).counts[:, 2]).tolist()
+        return classes
+
+    def block_counts(self, value: int) -> Array:
+        """The pixels of a class in each block, (rows, columns) int64."""
+        rows, columns, _, pixels = (counts := self._census(self.file).counts)[counts[:, 2] == value].T
+        grid = np.zeros([math.ceil(side / BLOCK) for side in self.shape], np.int64)
+        grid[rows, columns] = pixels
+        return grid
+
+
+def value_counts(ids: Array) -> tuple[Array, Array]:
+    """The values that occur, in order, and how often."""
+    flat = ids.reshape(-1)
+    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))  # labels come in long runs
+    values, value_of_run = np.unique(flat[starts], return_inverse=True)
+    return values, np.bincount(value_of_run, np.diff(starts, append=flat.size)).astype(np.int64)
+
+
+def _scan(file: TiffWindows, coding: LabelCoding) -> _Census:
+    (height, width), (segment_height, segment_width) = file.shape, file.segment_shape
+    down, across = (side + -side % BLOCK for side in (segment_height, max(segment_width, _SCANNED_WIDTH)))
+    counts: list[tuple[int, int, int, int]] = []
+    dtype: np.dtype[Any] = np.dtype(np.uint8)
+    for top in range(0, height, down):
+        for left in range(0, width, across):
+            picture = file.read(top, left, min(top + down, height), min(left + across, width), keeps=False)
+            try:
+                ids = coding.class_ids(picture, file.path)
+            except DataError as error:
+                raise DataError(file.path, f"in the part from row {top}, column {left}, {error.problem}") from None
+            dtype = np.result_type(dtype, ids.dtype)
+            for y in range(0, ids.shape[0], BLOCK):
+                for x in range(0, ids.shape[1], BLOCK):
+                    block, place = ids[y : y + BLOCK, x : x + BLOCK], ((top + y) // BLOCK, (left + x) // BLOCK)
+                    is_even = (block == block[0, 0]).all()
+                    found = ([block[0, 0]], [block.size]) if is_even else value_counts(block)
+                    counts += [(*place, int(value), int(pixels)) for value, pixels in zip(*found, strict=True)]
+    return _Census(np.empty((0, 0), dtype), np.array(counts, np.int64))

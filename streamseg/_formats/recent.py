@@ -1,0 +1,60 @@
+"""Results that are costly to make, kept in memory for a while."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+_ENTRY_BYTES = 4096
+_ALWAYS_KEPT = 2
+
+
+class Recent(Generic[T]):
+    """The values used last, up to `budget` bytes. Threads that want the same one make it once. A copy starts empty."""
+
+    def __init__(self, budget: int, size_of: Callable[[T], int]) -> None:
+        self._budget, self._size_of = budget, size_of
+        self._empty()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recent, (self._budget, self._size_of)
+
+    def _empty(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
+        self._pending: dict[Hashable, Future[T]] = {}
+        self._bytes, self._process = 0, os.getpid()
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        if self._process != os.getpid():  # the threads that others would wait for did not survive the fork
+            self._empty()
+        own: Future[T] = Future()
+        with self._lock:
+            if key in self._kept:
+                self._kept.move_to_end(key)
+                return self._kept[key][0]
+            pending = self._pending.setdefault(key, own)
+        if pending is not own:
+            # After a failure each thread meets its own error, since steps add notes to it.
+            return make() if pending.exception() else pending.result()
+        try:
+            value = make()
+            self._keep(key, value)
+            own.set_result(value)
+            return value
+        except BaseException as error:
+            own.set_exception(error)
+            raise
+        finally:
+            self._pending.pop(key, None)
+
+    def _keep(self, key: Hashable, value: T) -> None:
+        size = self._size_of(value) + _ENTRY_BYTES
+        with self._lock:
+            self._kept[key] = value, size
+            self._bytes += size
+            while self._bytes > self._budget and len(self._kept) > _ALWAYS_KEPT:
+                self._bytes -= self._kept.popitem(last=False)[1][1]

@@ -1,0 +1,127 @@
+"""CSV files, as spreadsheets save them."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from streamseg._errors import DataError, some_of
+from streamseg._formats.limits import read_annotation
+from streamseg._formats.text import decode_text
+
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADER = 100
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
+# A leading zero or plus marks an identifier, and more digits than a float holds would be lost.
+_INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})", re.ASCII)
+_FRACTION = re.compile(r"-?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]\d{1,3})?", re.ASCII)
+_NO_NUMBER = frozenset({"", "nan", "na", "n/a", "#n/a", "null"})
+
+
+class Table(NamedTuple):
+    """Attributes:
+    name: The file, or what stands for it in an error.
+    columns: Each column's cells.
+    places: For each row, its line in the file or its index.
+    decimal_mark: If the cells are all text as it was written, the mark in their numbers.
+    """
+
+    name: str
+    columns: dict[str, list[Any]]
+    places: list[int]
+    decimal_mark: str | None = None
+
+    def error(self, row: int, problem: str) -> DataError:
+        return DataError(self.name, f"{self.place(row)} {problem}")
+
+    def place(self, row: int) -> str:
+        return f"{'line' if self.decimal_mark else 'row'} {self.places[row]}"
+
+    def values(self, name: str) -> list[Any]:
+        """A column of numbers, or of TRUE and FALSE, as such. A gap among numbers is NaN."""
+        cells = self.columns[name]
+        if self.decimal_mark is None or not any(cells):
+            return cells
+        if all(cell.lower() in ("true", "false") for cell in cells):
+            return [cell.lower() == "true" for cell in cells]
+        if all(map(_INTEGER.fullmatch, cells)):
+            return list(map(int, cells))
+        written = [None if cell.lower() in _NO_NUMBER else cell.replace(self.decimal_mark, ".") for cell in cells]
+        if any(written) and all(cell is None or _FRACTION.fullmatch(cell) for cell in written):
+            return [math.nan if cell is None else float(cell) for cell in written]
+        return cells
+
+
+def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
+    """The header is the first row that has `known_column`, in any letter case, and that decides the delimiter."""
+    data = read_annotation(path, max_bytes)
+    if data.startswith(_WORKBOOKS):
+        raise DataError(
+            path, "expected CSV text, found a workbook or a Parquet file; save it as CSV, or pass a DataFrame"
+        )
+    text = decode_text(data, path).replace("\ufeff", "").rstrip("\x1a")
+    headers = {mark: header for mark in _DELIMITERS if (header := _header(text, mark, known_column, path))}
+    if not headers:
+        first = text.strip()[:200].splitlines()[:1]
+        found = f"the first row is {first[0]!r}" if first else "the file is empty"
+        raise DataError(path, f"no row names the column {known_column!r} ({found}); add a header, or set image=")
+    delimiter = max(headers, key=lambda mark: sum(map(bool, headers[mark][1])))
+    header_line, names = headers[delimiter]
+    if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+        raise DataError(path, f"line {header_line} has several columns named {some_of(repeated)}; rename them")
+    table = Table(path, {name: [] for name in names if name}, [], "," if delimiter == ";" else ".")
+    for line, cells in _rows(text, delimiter, path):
+        if line <= header_line or cells == names or _is_comment(cells):
+            continue
+        if any(cells[len(names) :]):
+            raise DataError(
+                path,
+                f"line {line} has more cells than the header's {len(names)}; quote any cell that holds {delimiter!r}",
+            )
+        if len(cells) < len(names) and any(names[len(cells) :]):
+            raise DataError(path, f"line {line} has {len(cells)} of the header's {len(names)} cells; is it cut short?")
+        table.places.append(line)
+        for name, cell in zip(names, cells, strict=False):
+            if name:
+                table.columns[name].append(cell)
+    return table
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("# ") and not any(cells[1:])
+
+
+def _header(text: str, delimiter: str, known_column: str, path: str) -> tuple[int, list[str]] | None:
+    rows = islice(_rows(text[: 1 << 20], delimiter, path, is_strict=False), _ROWS_ABOVE_HEADER + 1)
+    found = [(line, cells) for line, cells in rows if known_column.casefold() in map(str.casefold, cells)]
+    # A title may be that one word.
+    return next((row for row in found if sum(map(bool, row[1])) > 1), found[0] if found else None)
+
+
+def _rows(text: str, delimiter: str, path: str, is_strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank: its first line's number, and its stripped cells."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            # A quote that is never closed would swallow the rows that follow.
+            if is_strict and reader.line_num > line and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
+                raise csv.Error("a quoted cell runs on through other rows")
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield line, stripped
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if is_strict:
+            raise DataError(path, f"line {line} is no valid CSV ({error}); check its quotes") from None
+
+
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    """Whether a later line of it has the cells of a row and names a file."""
+    later = cell.splitlines()[1:]
+    return any(
+        line.count(delimiter) >= width - 1 and re.search(r"\w\.(jpe?g|png|tiff?)\b", line, re.I) for line in later
+    )

@@ -1,0 +1,164 @@
+"""Large TIFFs in tiles or strips, of which only the segments under a window are read."""
+
+import io
+import math
+import zlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from streamseg._formats import tiff
+from streamseg._formats.picture import ORIENTATION_TAG, Picture, full_palette
+from streamseg._formats.recent import Recent
+from streamseg._formats.storage import open_file, stamp
+from streamseg._formats.storage.files import held
+from streamseg._formats.witness import current_witness
+from streamseg._typing import Array, Shape
+
+_FEWEST_PIXELS = 1 << 22
+"""A smaller file is decoded whole. Its header would cost more than its windows save."""
+_KEPT_SEGMENT_BYTES = 128 << 20
+
+
+class _Layout(NamedTuple):
+    shape: Shape
+    segment_shape: Shape
+    planes: int
+    bands: int
+    blank: Picture
+    """One pixel of what stands in a segment that the file leaves out, with all its samples."""
+    offsets: Array
+    lengths: Array
+    decode: Callable[[bytes, int], Any]
+
+
+_layouts: Recent[_Layout | None] = Recent(64 << 20, lambda layout: 0 if layout is None else 100 * len(layout.offsets))
+
+
+class _File(NamedTuple):
+    """With its bytes, if they were fetched ahead: a window is read after they would have been let go."""
+
+    path: str
+    data: bytes | None
+
+    def open(self) -> BinaryIO:
+        return open_file(self.path) if self.data is None else io.BytesIO(self.data)
+
+    def version(self) -> object:
+        return stamp(self.path) if self.data is None else (len(self.data), zlib.crc32(self.data))
+
+
+def _size_of(segment: Array) -> int:
+    return segment.nbytes
+
+
+class TiffWindows:
+    """It keeps the segments that it read last, since tiles overlap and a crop may be tried several times."""
+
+    def __init__(self, file: _File, version: object, layout: _Layout) -> None:
+        self.path, self.version, self._file, self._layout = file.path, version, file, layout
+        self.shape, self.segment_shape = layout.shape, layout.segment_shape
+        self._segments: Recent[Array] = Recent(_KEPT_SEGMENT_BYTES, _size_of)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _opened, (self._file, max(math.prod(self.shape), math.prod(self.segment_shape)) * self._layout.bands)
+
+    @property
+    def most_kept_bytes(self) -> int:
+        return min(_KEPT_SEGMENT_BYTES, math.prod(self.shape) * self._layout.blank.pixels.nbytes)
+
+    def blank(self) -> Picture:
+        return self._picture(self._layout.blank.pixels)
+
+    def read(self, top: int, left: int, bottom: int, right: int, keeps: bool = True) -> Picture:
+        layout, (down, across) = self._layout, self.segment_shape
+        rows, columns = math.ceil(self.shape[0] / down), math.ceil(self.shape[1] / across)
+        blank = layout.blank.pixels
+        out, samples = np.empty((bottom - top, right - left, blank.size), blank.dtype), blank.size // layout.planes
+        keeps = keeps and out.nbytes < _KEPT_SEGMENT_BYTES // 4
+        with self._file.open() as file:
+            for plane in range(layout.planes):
+                for row in range(top // down, (bottom - 1) // down + 1):
+                    y, first, last = row * down, max(row * down, top), min((row + 1) * down, bottom)
+                    for column in range(left // across, (right - 1) // across + 1):
+                        x, start, stop = column * across, max(column * across, left), min((column + 1) * across, right)
+                        index = (plane * rows + row) * columns + column
+                        decode = partial(self._segment, file, index, (self.shape[0] - y, self.shape[1] - x, samples))
+                        segment = self._segments.get(index, decode) if keeps else decode()
+                        target = out[first - top : last - top, start - left : stop - left, plane * samples :]
+                        target[..., :samples] = segment[first - y : last - y, start - x : stop - x]
+        return self._picture(out)
+
+    def _picture(self, pixels: Array) -> Picture:
+        return self._layout.blank._replace(pixels=np.ascontiguousarray(pixels[..., : self._layout.bands]))
+
+    def _segment(self, file: BinaryIO, index: int, rest: tuple[int, int, int]) -> Array:
+        """(h, w, samples). `rest` is the image's size from the segment's corner, with its number of samples."""
+        layout = self._layout
+        shape = min(self.segment_shape[0], rest[0]), min(self.segment_shape[1], rest[1]), rest[2]
+        if not (layout.offsets[index] and layout.lengths[index]):
+            return np.broadcast_to(layout.blank.pixels[..., :1], shape)
+        file.seek(layout.offsets[index])
+        data = file.read(layout.lengths[index])
+        try:
+            segment: Array = layout.decode(data, index)[0][0, : shape[0], : shape[1]].reshape(shape)
+        except Exception as error:  # codecs raise many types on damaged files
+            raise tiff.damaged(self.path, f"in segment {index}: {error}") from error
+        return segment
+
+
+def open_windows(path: str, max_pixels: int) -> TiffWindows | None:
+    """None if the file is small, or of a kind that must be decoded whole."""
+    if not path.lower().endswith(tiff.SUFFIXES) or current_witness() is not None:  # a check wants every byte read
+        return None
+    return _opened(_File(path, held(path)), max_pixels)
+
+
+def _opened(file: _File, max_pixels: int) -> TiffWindows | None:
+    version = file.version()
+    layout = _layouts.get((file.path, version, max_pixels), partial(_read_layout, file, max_pixels))
+    return layout and TiffWindows(file, version, layout)
+
+
+def _read_layout(file: _File, max_pixels: int) -> _Layout | None:
+    with file.open() as handle:
+        if handle.read(4) not in tiff.SIGNATURES:
+            return None
+        with tiff.first_page(handle, file.path, max_pixels) as page:
+            return _layout_of(page, file.path, max_pixels) if _has_windows(page) else None
+
+
+def _has_windows(page: Any) -> bool:
+    is_plain = page.photometric in (tiff.GREY, tiff.RGB) and page.bitspersample in (8, 16, 32, 64)
+    is_known = (page.photometric, page.bitspersample) in ((tiff.GREY, 1), (tiff.PALETTE, 8))
+    return bool(
+        page.imagelength * page.imagewidth >= _FEWEST_PIXELS
+        and (page.is_tiled or page.rowsperstrip < page.imagelength)
+        and (is_plain or is_known or (page.photometric == tiff.YCBCR and page.compression in tiff.JPEG_CODECS))
+        and page.dtype is not None
+        and page.dtype.kind in "buif"
+        and tiff.PREMULTIPLIED_ALPHA not in page.extrasamples
+        and page.tags.valueof(ORIENTATION_TAG, 1) == 1
+        and tiff.has_codec(page)
+    )
+
+
+def _layout_of(page: Any, path: str, max_pixels: int) -> _Layout:
+    shape = page.imagelength, page.imagewidth
+    down, across = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
+    planes, offsets, lengths = page.shaped[0], np.array(page.dataoffsets), np.array(page.databytecounts)
+    if not 0 < down * across <= max_pixels:
+        raise tiff.damaged(path, f"its segments are {down}×{across}")
+    if not len(offsets) == len(lengths) == planes * math.ceil(shape[0] / down) * math.ceil(shape[1] / across):
+        raise tiff.damaged(path, "its segments do not cover it")
+    if min(offsets.min(), lengths.min()) < 0 or (offsets.astype(float) + lengths).max() > page.parent.filehandle.size:
+        raise tiff.damaged(path, "the file ends before its last segment")
+    palette = None
+    if page.photometric == tiff.PALETTE:
+        palette = full_palette((page.colormap.T >> 8).astype(np.uint8).tobytes())
+    pixel = np.full((1, 1, page.samplesperpixel), page.nodata, page.dtype.newbyteorder("="))
+    blank = Picture(pixel, palette, is_lossy=page.compression in tiff.JPEG_CODECS)
+    decode = partial(page.decode, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
+    return _Layout(shape, (down, across), planes, tiff.bands_of(page), blank, offsets, lengths, decode)

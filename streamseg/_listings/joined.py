@@ -1,0 +1,65 @@
+"""Several listings as one."""
+
+import hashlib
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
+
+from streamseg._listings.listing import Listing
+from streamseg._structures.sample import Sample
+from streamseg._typing import Shape
+
+
+class JoinedListing(Listing):
+    """Each key gets its listing's prefix."""
+
+    def __init__(self, parts: Sequence[Listing], prefixes: Sequence[str]) -> None:
+        self.parts, self._prefixes = parts, prefixes
+        self.offsets = list(accumulate(map(len, parts), initial=0))
+        self.is_remote, self.decodes = any(part.is_remote for part in parts), any(part.decodes for part in parts)
+        self.reader = _Reader([part.reader for part in parts], prefixes)
+
+    def __len__(self) -> int:
+        return self.offsets[-1]
+
+    def _found(self, index: int) -> tuple[int, int]:
+        number = bisect_right(self.offsets, index) - 1
+        return number, index - self.offsets[number]
+
+    def record(self, index: int) -> tuple[int, Any]:
+        number, own = self._found(index)
+        return number, self.parts[number].record(own)
+
+    def files(self, record: tuple[int, Any]) -> Sequence[str]:
+        return self.parts[record[0]].files(record[1])
+
+    def fetch(self, record: tuple[int, Any]) -> dict[str, bytes]:
+        part = self.parts[record[0]]
+        return part.fetch(record[1]) if part.is_remote else {}
+
+    def key(self, index: int) -> str:
+        number, own = self._found(index)
+        return self._prefixes[number] + self.parts[number].key(own)
+
+    def whole_key(self, index: int) -> str:
+        number, own = self._found(index)
+        return self._prefixes[number] + self.parts[number].whole_key(own)
+
+    def shape(self, index: int) -> Shape:
+        number, own = self._found(index)
+        return self.parts[number].shape(own)
+
+    def _digest(self) -> str:
+        named = "\0".join(prefix + part.digest for prefix, part in zip(self._prefixes, self.parts, strict=True))
+        return hashlib.sha256(named.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+class _Reader:
+    def __init__(self, readers: Sequence[Callable[[Any], Sample]], prefixes: Sequence[str]) -> None:
+        self._readers, self._prefixes = readers, prefixes
+        self.has_user_code = any(getattr(reader, "has_user_code", False) for reader in readers)
+
+    def __call__(self, record: tuple[int, Any]) -> Sample:
+        number, own = record
+        return self._readers[number](own)._joined(number, self._prefixes[number])

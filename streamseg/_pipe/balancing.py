@@ -1,0 +1,74 @@
+"""Weights that make rare classes common."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from streamseg._arguments import number
+from streamseg._formats.options import DEFAULT_DECODING
+from streamseg._pipe.pipe import Pipe
+from streamseg._pipe.planned import getter, plan_of, refuse_draws
+from streamseg._plan.ranks import Place, Sharding
+from streamseg._plan.sampling import Picked
+from streamseg._rendering.finding import classes_in
+from streamseg._steps.unread import is_map
+from streamseg._structures.sample import Sample
+
+
+def balanced_weights(
+    pipe: Pipe[Sample], by: str | Callable[[Sample], Any] | None = None, *, power: float = 1.0
+) -> dict[str, float]:
+    """Weights by key for `Pipe.weighted`, as if one drew a class uniformly, and then a sample that has it.
+
+    Samples without any class count as one more class. It reads the whole pipe now, on each rank.
+
+    Args:
+        by: The name of an extra, or a function of the sample, that gives its class or a set of them. By default
+            it is the sample's `label`; else its listed objects' classes; else it is decoded, and they are those
+            in its label map, its objects or its points.
+        power: Each class adds 1 / (the samples that have it) ** power. 0.5 balances half-way.
+    """
+    if not isinstance(pipe, Pipe):
+        raise TypeError(f"balanced_weights takes a pipe, got a {type(pipe).__name__}")
+    source, power = plan_of(pipe._program, "balanced_weights"), number("power", power, 0, 1)
+    refuse_draws(pipe._program, "balanced_weights")
+    members = source.order.members()
+    alone = {"source": source.reordered(Picked(members)), "sharding": Sharding(Place(), "pad"), "error_limit": None}
+    each: Pipe[Sample] = Pipe(dataclasses.replace(pipe._program, **alone))  # type: ignore[arg-type]
+    is_quick = all(map(is_map, pipe._program.chain.steps)) and (by or not len(each) or _is_listed(each[0]))
+    classes_of = _own_classes if by is None else partial(_given_classes, getter("by", by))
+    with each.map(classes_of).loader(0 if is_quick else None) as loader:
+        found = [classes or frozenset([None]) for classes in loader]
+    shares = {one: count**-power for one, count in Counter(one for classes in found for one in classes).items()}
+    # Sorted, since a set's order differs between processes, and so would a sum's last bit.
+    weights = (sum(sorted(shares[one] for one in classes)) for classes in found)
+    return {source.listing.key(index): weight for index, weight in zip(members.tolist(), weights, strict=True)}
+
+
+def _is_listed(sample: Sample) -> bool:
+    return sample.label is not None or sample._listed_instances is not None
+
+
+def _own_classes(sample: Sample) -> frozenset[Hashable]:
+    if sample._decoder is not None and not _is_listed(sample):
+        sample = sample._decoder(sample, DEFAULT_DECODING)
+    if sample.label is not None:
+        return frozenset([sample.label])
+    if sample._semantic is not None:
+        return frozenset(classes_in(sample._semantic))
+    if (objects := sample.instances) is not None or (objects := sample.instances3d) is not None:
+        return frozenset(objects.labels.tolist())
+    if sample.point_labels is not None:
+        return frozenset(np.unique(sample.point_labels).tolist()) - {sample.ignore_index}
+    raise ValueError(f"sample {sample.key!r} has no label, label map or objects; say what its class is with by=")
+
+
+def _given_classes(by: Callable[[Sample], Any], sample: Sample) -> frozenset[Hashable]:
+    given = by(sample)
+    given = given.tolist() if hasattr(given, "tolist") else given
+    classes = given if isinstance(given, set | frozenset | list) else [given]
+    return frozenset(one for one in classes if one == one)  # NaN, an empty cell, is no class

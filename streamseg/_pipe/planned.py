@@ -1,0 +1,53 @@
+"""Looking at a pipe's plan while it is being built."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from streamseg._arguments import function
+from streamseg._errors import some_of
+from streamseg._loading.program import Program
+from streamseg._loading.streams import Planned
+from streamseg._plan.order import one_round
+from streamseg._steps.custom import call
+from streamseg._steps.draws import Occasion
+from streamseg._steps.unread import leading_maps
+from streamseg._structures.sample import Sample
+
+
+def plan_of(program: Program, method: str, must_be_stable: bool = True) -> Planned:
+    if program.batching is not None:
+        raise ValueError(f"{method} works on samples; put it before batch")
+    if not isinstance(program.source, Planned):
+        raise ValueError(
+            f"{method} needs a listing, and a stream has none; put it before the step that makes the stream"
+        )
+    if must_be_stable and not one_round(program.source.order).is_stable:
+        raise ValueError(
+            f"{method} needs the same samples in every epoch; put it before weighted, mix, or a take after shuffle"
+        )
+    return program.source
+
+
+def refuse_draws(program: Program, method: str) -> None:
+    for step in program.chain.all_steps():
+        if step.is_random:
+            raise ValueError(f"{method} needs samples that are the same each time; put it before {step.kind}")
+
+
+def on_listing(program: Program, ask: Callable[[Sample], Any]) -> Callable[[Sample], Any]:
+    """`ask`, for listed samples, which first go through the maps that come before `decode`."""
+    maps = leading_maps(program.chain)
+    return lambda sample: call(ask, maps.run(sample, Occasion("")))
+
+
+def getter(name: str, given: str | Callable[[Sample], Any]) -> Callable[[Sample], Any]:
+    """A function as it is, or one that reads the extra of that name."""
+    return partial(_extra, name, given) if isinstance(given, str) else function(name, given)
+
+
+def _extra(argument: str, name: str, sample: Sample) -> Any:
+    if name not in sample.extras:
+        known = some_of(list(sample.extras), 12) or "none"
+        raise ValueError(f"{argument}={name!r} names no extra of the listed sample {sample.key!r}, which has {known}")
+    return sample.extras[name]

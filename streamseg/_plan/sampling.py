@@ -1,0 +1,109 @@
+"""Orders that choose among samples, join several listings, or cut each sample into many."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamseg._kernels.permutation import permute
+from streamseg._plan.keys import derive
+from streamseg._plan.order import Order, groups
+from streamseg._typing import Array
+
+
+def _digest(values: Array, dtype: str) -> str:
+    return hashlib.sha256(np.ascontiguousarray(values, dtype).data).hexdigest()[:8]
+
+
+class Picked(Order):
+    """The listing's samples at `indices`, which all differ."""
+
+    def __init__(self, indices: Array) -> None:
+        self._indices = indices
+        self.length, self.shuffles, self.rounds, self.is_stable = len(indices), 0, 1, True
+        self.description = f"picked({_digest(indices, '<i8')})"
+
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        return self._indices[positions], np.zeros(len(positions), np.int64)
+
+    def members(self) -> Array:
+        return np.sort(self._indices)
+
+
+class Weighted(Order):
+    """`count` draws from the listing `indices`, by their `weights`, which are above 0.
+
+    The weights are laid end to end and cut into `count` equal parts, and each part gives one draw. So the expected
+    numbers are those of independent draws, with less noise.
+    """
+
+    def __init__(self, indices: Array, weights: Array, count: int) -> None:
+        self._indices, self._ends = indices, np.cumsum(weights / weights.max())
+        self.length, self.shuffles, self.rounds, self.is_stable = count, 1, count, False
+        self.description = f"weighted({count}, {_digest(indices, '<i8')}, {_digest(weights / weights.max(), '<f4')})"
+
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        parts = permute(positions, self.finite_length, derive(key, "weighted"))
+        points = (parts + _fractions(parts, derive(key, "within"))) * (self._ends[-1] / self.finite_length)
+        return self._indices[np.searchsorted(self._ends[:-1], points, "right")], parts
+
+    def members(self) -> Array:
+        return np.unique(self._indices)
+
+
+def _fractions(numbers: Array, key: int) -> Array:
+    """Uniform from 0 to 1, by SplitMix64."""
+    bits = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    fractions: Array = ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * 2.0**-53
+    return fractions
+
+
+class Concatenated(Order):
+    """Finite orders, one after another, over listings that begin at `offsets` in a joined one."""
+
+    def __init__(self, parts: Sequence[Order], offsets: Sequence[int]) -> None:
+        self._parts, self._offsets = parts, offsets
+        self._starts = np.cumsum([0, *(part.finite_length for part in parts)])
+        self.length, self.is_stable = int(self._starts[-1]), all(part.is_stable for part in parts)
+        self.shuffles, self.rounds = max(part.shuffles for part in parts), max(part.rounds for part in parts)
+        self.description = f"concat({', '.join(part.description for part in parts)})"
+
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        indices, occurrences = np.empty_like(positions), np.empty_like(positions)
+        for number, group in groups(np.searchsorted(self._starts, positions, "right") - 1):
+            within, part_key = positions[group] - self._starts[number], derive(key, "part", number)
+            indices[group], occurrences[group] = self._parts[number].locate(within, part_key)
+            indices[group] += self._offsets[number]
+        return indices, occurrences
+
+    def members(self) -> Array:
+        return np.concatenate([part.members() + at for part, at in zip(self._parts, self._offsets, strict=True)])
+
+
+class Expanded(Order):
+    """Each entry i of a finite, stable order becomes the entries firsts[i] to firsts[i + 1] − 1 of another listing."""
+
+    def __init__(self, inner: Order, firsts: Array) -> None:
+        self._extend(inner, "tiles()")
+        self._firsts = firsts
+        self._recent: tuple[tuple[int, Array, Array, Array], ...] = ()
+        self.length = int(self._epoch(0)[3][-1])
+
+    def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
+        _, indices, occurrences, starts = self._epoch(key if self.shuffles else 0)
+        entries = np.searchsorted(starts, positions, "right") - 1
+        return self._firsts[indices[entries]] + positions - starts[entries], occurrences[entries]
+
+    def members(self) -> Array:
+        return np.arange(self._firsts[-1])
+
+    def _epoch(self, key: int) -> tuple[int, Array, Array, Array]:
+        for known in self._recent:
+            if known[0] == key:
+                return known
+        indices, occurrences = self.inner.locate(np.arange(self.inner.finite_length), key)
+        epoch = key, indices, occurrences, np.concatenate([[0], np.diff(self._firsts)[indices].cumsum()])
+        self._recent = (*self._recent[-1:], epoch)  # two, as a step can span two rounds
+        return epoch

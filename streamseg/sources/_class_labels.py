@@ -1,0 +1,45 @@
+"""Whole samples' classes, written as numbers or as names."""
+
+import re
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any
+
+from streamseg._errors import DataError, some_of
+from streamseg._structures.classes import Classes
+from streamseg.sources._segmentation import checked_classes
+
+_WHOLE_NUMBER = re.compile(r"[-+]?\d{1,18}([.,]0*)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+
+
+def class_ids(
+    written: Sequence[Any], count: int | None, names: Sequence[str] | None, error: Callable[[int, str], DataError]
+) -> tuple[list[int], Classes]:
+    """Names are looked up in `names`, or else numbered in sorted order. `error` names the place of a bad one."""
+    classes = checked_classes(count, names, None, None)
+    cells = [str(int(cell) if isinstance(cell, Real) and float(cell).is_integer() else cell) for cell in written]
+    if classes.names is None and not all(map(_WHOLE_NUMBER.fullmatch, cells)):
+        numeric = [bool(_WHOLE_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(cell)) for cell in cells]
+        if 2 * sum(numeric) >= len(cells):  # else one slip would renumber every class
+            row = next(row for row, cell in enumerate(cells) if not _WHOLE_NUMBER.fullmatch(cell))
+            raise error(row, f"has the class {cells[row]!r:.60} among whole numbers; correct it, or give class_names=")
+        classes = checked_classes(count, sorted(set(cells)), None, None)
+        spellings: dict[str, str] = {}
+        for name in classes.names or ():
+            if (other := spellings.setdefault(name.casefold(), name)) != name:
+                raise error(cells.index(name), f"has the class {name!r}, and others {other!r}; give class_names=")
+    by_name = {name: number for number, name in enumerate(classes.names or ())}
+    is_named = all(cell in by_name for cell in cells)
+    ids = []
+    for row, cell in enumerate(cells):
+        if is_named or (cell in by_name and not _WHOLE_NUMBER.fullmatch(cell)):
+            ids.append(by_name[cell])
+        elif _WHOLE_NUMBER.fullmatch(cell) and 0 <= (number := int(re.split("[.,]", cell)[0])) < (
+            classes.number or 2**31
+        ):
+            ids.append(number)
+        else:
+            expected = f"one of {some_of(list(by_name), 8)}" if by_name else f"0 to {(classes.number or 2**31) - 1}"
+            raise error(row, f"has the class {cell!r:.60}; expected {expected}")
+    return ids, classes

@@ -1,0 +1,170 @@
+"""A spreadsheet of files."""
+
+import math
+import os
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from streamseg._arguments import option
+from streamseg._errors import DataError, some_of
+from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
+from streamseg._formats.storage import absolute, existing_folder, is_url, isfile
+from streamseg._formats.storage.urls import plain
+from streamseg._formats.table import Table, read_csv
+from streamseg._listings.table import DenseColumn, Fields, TableListing, located
+from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._structures.classes import Classes
+from streamseg._structures.dense import Interpolation
+from streamseg._structures.sample import Sample
+from streamseg._typing import Color, PathLike
+from streamseg.sources._class_labels import class_ids
+from streamseg.sources._segmentation import checked_coding
+
+_ROWS_TRIED = 8
+
+
+def table(
+    rows: PathLike | Sequence[Mapping[str, Any]] | Any,
+    *,
+    image: str = "image",
+    label: str | None = "label",
+    dense: Sequence[str] | Mapping[str, Interpolation | Mapping[str, Any]] = (),
+    key: str | None = None,
+    root: PathLike | None = None,
+    num_classes: int | None = None,
+    reduce_zero_label: bool = False,
+    label_map: Mapping[int, int] | None = None,
+    palette: Sequence[Sequence[int]] | Mapping[Color, int] | None = None,
+    ignore_index: int | None = None,
+    class_names: Sequence[str] | None = None,
+    max_annotation_bytes: int = MAX_SET_ANNOTATION_BYTES,
+) -> Pipe[Sample]:
+    """One sample for each row, in their order. Columns that no argument names are in `extras`, even before `decode`.
+
+    Args:
+        rows: A CSV file with a header, a pandas or Polars DataFrame, or a list of dicts.
+        image: The column of image files. Column names match in any letter case.
+        label: The column of label map files, for `semantic`; or of class ids or names, for `label`. None, or the
+            default in a table without it, is for no labels.
+        dense: Columns of further image or .npy files, which become `Dense` extras: a list; or a dict that gives each
+            its interpolation, or the arguments of `Dense`, as in `{"before": "bilinear", "depth": {"fill": -1}}`.
+        key: A column of unique names. By default the key is the image's path from `root`.
+        root: Where relative paths start. By default, the CSV file's folder, or else the current one.
+        num_classes, reduce_zero_label, label_map, palette, ignore_index, class_names: As in `segmentation`. Of
+            these, whole samples' classes take `num_classes` and `class_names`, as in `classification`.
+        max_annotation_bytes: A larger CSV file is refused.
+    """
+    dense_columns = _dense_columns(dense)
+    for argument, name in (("image", image), ("label", label or ""), ("key", key or "")):
+        if not isinstance(name, str):
+            raise TypeError(f"{argument} must be a column's name, got {name!r:.60}")
+    is_file = isinstance(rows, str | os.PathLike)
+    sheet = read_csv(absolute(rows), image, max_annotation_bytes) if is_file else _in_memory(rows)  # type: ignore[arg-type]
+    if not sheet.places:
+        raise DataError(sheet.name, "expected a row for each sample, found none")
+    folder = existing_folder(root) if root is not None else os.path.dirname(sheet.name) if is_file else os.getcwd()
+    if label == "label" and not any(name.casefold() == label for name in sheet.columns):
+        label = None
+    image, label, key = (name and _column(sheet, name) for name in (image, label, key))  # type: ignore[assignment]
+    dense_names = [_column(sheet, column.name) for column in dense_columns]
+
+    coding, labels, classes, files = None, None, Classes(), [image, *dense_names]
+    if label and any(_names_a_file(cell) for cell in sheet.columns[label]):
+        classes, coding = checked_coding(num_classes, reduce_zero_label, label_map, palette, ignore_index, class_names)
+        files.insert(1, label)
+    elif reduce_zero_label or label_map or palette is not None or ignore_index is not None:
+        raise ValueError(f"a label map's options need label= to name a column of files, among {list(sheet.columns)}")
+    elif label:
+        labels, classes = class_ids(_filled(sheet, label), num_classes, class_names, sheet.error)
+    elif num_classes or class_names:
+        raise ValueError(f"classes need label= to name a column, among {list(sheet.columns)}")
+    paths = [_paths(sheet, name, folder) for name in files]
+    keys = [str(cell) for cell in _filled(sheet, key)] if key else paths[0]
+    _require_unique(sheet, keys)
+    extras = {name: sheet.values(name) for name in sheet.columns if name not in (*files, label)}
+    listing = TableListing(folder, keys, paths, Fields(coding, dense_columns), labels, extras)
+    return listed_pipe(listing, f"table({sheet.name!r})" if is_file else "table(…)", classes)
+
+
+def _dense_columns(dense: Any) -> tuple[DenseColumn, ...]:
+    named = (
+        dense if isinstance(dense, Mapping) else dict.fromkeys([dense] if isinstance(dense, str) else dense, "nearest")
+    )
+    columns = []
+    for name, given in named.items():
+        arguments = given if isinstance(given, Mapping) else {"interpolation": given}
+        fill = arguments.get("fill", 0)
+        if (
+            not isinstance(name, str)
+            or arguments.keys() - {"interpolation", "fill"}
+            or not isinstance(fill, int | float)
+        ):
+            raise TypeError(f"dense takes columns' names, each with an interpolation and a fill, got {dense!r:.80}")
+        columns.append(DenseColumn(name, **arguments))
+        option("interpolation", columns[-1].interpolation, get_args(Interpolation))
+    return tuple(columns)
+
+
+def _in_memory(rows: Any) -> Table:
+    columns: dict[Any, list[Any]]
+    if hasattr(rows, "columns") and not isinstance(rows, Sequence):
+        if len(set(rows.columns)) < len(rows.columns):
+            raise ValueError(f"several columns have one name: {list(rows.columns)}")
+        columns = {name: rows[name].to_list() for name in rows.columns}
+    elif isinstance(rows, Sequence) and all(isinstance(row, Mapping) for row in rows):
+        columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(n for row in rows for n in row)}
+    else:
+        raise TypeError(f"rows must be a CSV file's path, a DataFrame or a list of dicts, got {rows!r:.60}")
+    cells = {
+        str(name): [v.item() if isinstance(v, np.generic) else v for v in column] for name, column in columns.items()
+    }
+    return Table("the table", cells, list(range(len(rows))))
+
+
+def _column(sheet: Table, name: str) -> str:
+    fits = (
+        [name] if name in sheet.columns else [own for own in sheet.columns if own.strip().casefold() == name.casefold()]
+    )
+    if len(fits) != 1:
+        raise DataError(sheet.name, f"expected one column named {name!r}, found {some_of(list(sheet.columns), 20)}")
+    return fits[0]
+
+
+def _names_a_file(cell: Any) -> bool:
+    return isinstance(cell, os.PathLike) or (isinstance(cell, str) and cell.strip().lower().endswith(IMAGE_SUFFIXES))
+
+
+def _filled(sheet: Table, name: str) -> list[Any]:
+    cells = [cell.strip() if isinstance(cell, str) else cell for cell in sheet.columns[name]]
+    for row, cell in enumerate(cells):
+        if str(cell) in ("", "<NA>") or cell is None or (isinstance(cell, float) and math.isnan(cell)):
+            raise sheet.error(row, f"has nothing in the column {name!r}; fill it in, or remove the row")
+    return cells
+
+
+def _paths(sheet: Table, name: str, folder: str) -> list[str]:
+    """With forward slashes, and from `folder` where they lie in it, so that keys do not depend on its place."""
+    paths, inside = [], os.path.join(folder, "")
+    for row, cell in enumerate(_filled(sheet, name)):
+        if not isinstance(cell, str | os.PathLike) or (not (path := os.fspath(cell)).isprintable() and "\n" in path):
+            raise sheet.error(row, f"has {cell!r:.80} in the column {name!r}; expected a file's path")
+        path = plain(path) if is_url(path) or path.startswith("~/") else posixpath.normpath(path.replace("\\", "/"))
+        paths.append(path.removeprefix(inside))
+    if not any(isfile(located(folder, path)) for path in paths[:_ROWS_TRIED]):
+        raise sheet.error(
+            0, f"names {located(folder, paths[0])}, which does not exist; say where paths start with root="
+        )
+    return paths
+
+
+def _require_unique(sheet: Table, keys: list[str]) -> None:
+    firsts: dict[str, int] = {}
+    for row, key in enumerate(keys):
+        if (first := firsts.setdefault(key, row)) != row:
+            raise sheet.error(
+                row, f"repeats {key!r} of {sheet.place(first)}; remove one, or name unique keys with key="
+            )
