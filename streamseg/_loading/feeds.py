@@ -90,7 +90,7 @@ def _opened(source: Any, start: Mark) -> Any:
         source.load_state_dict(state)
     if start.state or not start.offset:
         return iter(source)
-    if isinstance(source, Sequence):
+    if isinstance(source, Sequence) and start.offset <= len(source):
         return map(source.__getitem__, range(start.offset, len(source)))
     iterator = iter(source)
     if sum(1 for _ in islice(iterator, start.offset)) < start.offset:

@@ -55,7 +55,7 @@ def shards(
     Args:
         url: A tar file, a folder of them, a glob, a brace range such as "train-{000..127}.tar", or a list of these.
         image, semantic, points, point_labels: What follows the key in those files' names, such as "jpg" or
-            "seg.png", or several such suffixes. If none is given, they are told from the names. A "cls" file is `label`.
+            "seg.png", or several such suffixes. If none is given, they are told from the names. "cls" is `label`.
         extras: The suffixes of the other files to put in `extras` at `decode`; by default all. JSON, text and
             .npy are parsed, and the rest stays bytes.
         columns: As in `point_clouds`.

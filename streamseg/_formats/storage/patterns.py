@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.storage import remote
@@ -29,7 +29,7 @@ def find_shards(written: PathLike) -> tuple[str, list[str]]:
     pattern = absolute(written)
     try:
         parts = [pattern] if os.path.exists(pattern) else list(islice(braceexpand(pattern, False), _MOST_SHARDS + 1))
-    except UnbalancedBracesError:
+    except ValueError:
         raise ValueError(f"{pattern} has a brace without its partner; write a range as {{000..127}}") from None
     if len(parts) > _MOST_SHARDS:
         raise ValueError(f"{pattern} names more than {_MOST_SHARDS:,} shards")

@@ -11,7 +11,7 @@ from typing import IO
 
 from isal import isal_zlib
 
-from streamseg._errors import DataError, some_of
+from streamseg._errors import some_of
 from streamseg._formats.storage import remote
 from streamseg._formats.storage.folders import is_junk, isdir, isfile, listdir
 from streamseg._formats.storage.tars import INDEX_VERSION, TarIndex, TarMember, is_listed_text

@@ -136,5 +136,6 @@ def _key_prefixes(shards: list[_Shard]) -> list[str]:
     hashes = np.sort(np.concatenate([np.fromiter(map(hash, _each(shard.keys)), np.int64) for shard in shards]))
     if (hashes[1:] != hashes[:-1]).all():
         return [""] * len(shards)
-    shared = len(os.path.dirname(os.path.commonprefix([shard.archive for shard in shards])))
-    return [shard.archive[shared:].replace(os.sep, "/").lstrip("/") + "/" for shard in shards]
+    paths = [shard.archive.replace(os.sep, "/").split("/") for shard in shards]
+    shared = next((at for at, parts in enumerate(zip(*paths, strict=False)) if len(set(parts)) > 1), -1)
+    return ["/".join(parts[shared:]) + "/" for parts in paths]

@@ -134,7 +134,7 @@ def coding_fields(coding: LabelCoding | None) -> dict[str, Any] | None:
 
 
 def _image(sample: Sample, label_path: str | None, coding: LabelCoding | None) -> _Parts:
-    files = {"image": sample.path, "semantic": coding and label_path}
+    files = {"image": sample.path, "semantic": label_path if coding else None}
     return _Parts({"kind": "image", "coding": coding_fields(coding)}, {}, files)
 
 
@@ -157,7 +157,8 @@ def _objects(sample: Sample, reading: annotated.Reading, record: annotated.Recor
 def _object_fields(fields: Mapping[str, Array], outlines: Sequence[list[Array] | bytes] | None) -> dict[str, Any]:
     if taken := fields.keys() & {"types", "bad_rings", "mirror_order"}:
         raise ValueError(f"an instance field named {min(taken)!r} cannot be packed; rename it")
-    masks = outlines and [f.decode() if isinstance(f, bytes) else [ring.tolist() for ring in f] for f in outlines]
+    forms = [f.decode() if isinstance(f, bytes) else [ring.tolist() for ring in f] for f in outlines or ()]
+    masks = None if outlines is None else forms
     types = {name: (values.dtype.name, values.shape) for name, values in fields.items()}
     return {name: values.tolist() for name, values in fields.items()} | {"masks": masks, "types": types}
 

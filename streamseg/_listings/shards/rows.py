@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -72,7 +72,7 @@ def listed(record: Record) -> Sample:
     extras = ExtraFiles(row.get("extra_files", {}), row.get("dense", {}))
     return sample._with(
         _key=record.key,
-        _decoder=partial(decode_stored, record.stored, extras, sample._decoder),
+        _decoder=partial(decode_stored, record.stored, extras, cast(Decoder, sample._decoder)),
         _label=row.get("label"),
         _extras=row.get("extras", {}),
         _image_id=row.get("image_id"),
