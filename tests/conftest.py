@@ -7,6 +7,7 @@ from unittest.mock import MagicMock
 os.environ.update(
     NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_OFFLINE="1", GLOO_SOCKET_IFNAME="lo"
 )
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 
 import pytest
@@ -33,6 +34,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.stem in ("test_processes", "test_torch_loaders", "test_distributed", "test_docs"):
             item.add_marker(pytest.mark.xdist_group("shared_memory"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache_folder(tmp_path_factory):
+    """Indexes and remote bytes stay out of the user's own cache."""
+    os.environ["STREAMSEG_CACHE_DIR"] = str(tmp_path_factory.mktemp("node"))
 
 
 @pytest.fixture(scope="session")
