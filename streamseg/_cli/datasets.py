@@ -62,4 +62,6 @@ def _names_shards(path: str) -> bool:
     names = listdir(path)
     if is_shard_name(path):
         return "__streamseg__" in names or not any(isdir(os.path.join(path, name)) for name in names)
-    return any(map(is_shard_name, names)) and not any(isdir(os.path.join(path, name)) for name in names)
+    shards = [name for name in names if is_shard_name(name)]  # to isdir, an archive is a folder too
+    has_folders = any(isdir(os.path.join(path, name)) for name in names if not is_shard_name(name))
+    return bool(shards) and not has_folders and _names_shards(os.path.join(path, min(shards)))

@@ -43,8 +43,8 @@ def watched(program: Program, watcher: Watcher) -> Program:
     """It yields the same as `program`, in the caller's thread only."""
     source, chain = _watched_stream(program.source, watcher), _WatchedChain(program.chain, watcher, 0)
     batching = copy.copy(program.batching)
-    if batching is not None:
-        vars(batching)["collate"] = watcher.stage("batch", batching.collate)
+    if program.batching is not None:
+        vars(batching)["collate"] = watcher.stage("batch", program.batching.collate)
     after = _WatchedChain(program.after, watcher, 0)
     return dataclasses.replace(program, source=source, chain=chain, batching=batching, after=after)
 

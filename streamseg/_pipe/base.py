@@ -31,7 +31,7 @@ class PipeBase:
             raise ValueError(f"{step.kind} needs decoded samples; put .decode() before it")
         if program.is_stream and any(inner.draws_per_batch for inner in Chain((step,)).all_steps()):
             raise ValueError(f"{step.kind} draws once for each step of the plan, and a stream has none")
-        check_placement((*program.chain.steps, step))
+        check_placement((*program.chain.earlier, *program.chain.steps, step))
         return self._derive(str(step), chain=program.chain.then(step), may_have_pixels=True)
 
     def _require_unbatched(self, method: str) -> None:

@@ -17,8 +17,9 @@ from streamseg._pipe.base import PipeBase
 from streamseg._pipe.datapipe import ItemsDataPipe, is_torchs_own, torch_functions
 from streamseg._pipe.ordering import OrderMethods
 from streamseg._pipe.spelling import unknown_method
-from streamseg._steps.custom import call_for_value, function_name
+from streamseg._steps.custom import Map, call_for_value, function_name
 from streamseg._steps.draws import Draws
+from streamseg._steps.step import Chain
 
 F = TypeVar("F", bound=Callable[..., Any])
 _registered: dict[str, Callable[..., Any]] = {}
@@ -66,6 +67,7 @@ class CustomMethods(OrderMethods):
             if method := _registered.get(name) or _OWN_FORMS.get(name):
                 return MethodType(method, self)
             if name != "sharding_filter" and (made := torch_functions().get(name)):  # that one would do nothing here
+                made = getattr(made, "__wrapped__", made)  # the class, since torch's wrapper cannot be pickled
                 return update_wrapper(partial(_through_datapipe, name, made, self), made, ("__doc__",), ())
             raise unknown_method(name, dir(self))
 
@@ -83,6 +85,8 @@ class CustomMethods(OrderMethods):
         program = self._program
         if program.batching is None:
             streamed = self._streamed(written, lambda stream: Through(stream, written, make))._program
+            # Like a map, it may undo what bars a later step.
+            streamed = dataclasses.replace(streamed, chain=Chain(earlier=(*streamed.chain.earlier, Map(make))))
         else:
             source, calls = Through(Inner(program), written, make), (*program.calls, written)
             kept = {name: getattr(program, name) for name in ("classes", "seed", "epoch", "sharding", "error_limit")}

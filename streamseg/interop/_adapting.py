@@ -38,6 +38,7 @@ class Fields(NamedTuple):
         boxes: (N, 4) xyxy.
         rows: (N,) each box's row in the sample's instances.
         keypoints: (M, 3): x, y, and the keypoint's place among all the sample's.
+        sample: Where it all came from. It does not come back.
     """
 
     image: Any
@@ -46,6 +47,7 @@ class Fields(NamedTuple):
     boxes: Any = None
     rows: Any = None
     keypoints: Any = None
+    sample: Any = None
 
 
 class Library(ABC):
@@ -67,7 +69,7 @@ class Adapted(Step):
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         image, draws = sample._pixels().array().copy(), Draws(occasion.sample)
         if self.library.changes_only_the_image:
-            return sample.replace(image=_as_image(self.library(Fields(image), draws).image))
+            return sample.replace(image=_as_image(self.library(Fields(image, sample=sample), draws).image))
         return _taken_back(sample, self.library(_fields_of(sample, image), draws))
 
     def __str__(self) -> str:
@@ -91,7 +93,7 @@ def _tracer(shape: Shape) -> tuple[Array, Array]:
 
 def _fields_of(sample: Sample, image: Array) -> Fields:
     shape, instances = sample._canvas().shape, sample._instances
-    fields = Fields(image, _tracer(shape))
+    fields = Fields(image, _tracer(shape), sample=sample)
     if (ids := sample.semantic) is not None:
         fields = fields._replace(semantic=ids.astype(np.uint8 if ids.dtype == np.uint8 else np.int32))
     if instances is None:
@@ -187,10 +189,11 @@ def _instances(old: Instances, result: Fields, trace: _Trace | None, shape: Shap
     boxes = clip_boxes(boxes, shape)
     is_kept = box_areas(boxes) > 0
     boxes, rows = boxes[is_kept], rows[is_kept]
-    if trace is None:  # the library has at most rounded them
-        return old[rows], rows
-    new: dict[str, Any] = {"boxes": boxes}
     picked, is_left = old[rows], np.ones(len(rows), np.bool_)
+    if trace is None:
+        is_only_rounded = np.allclose(boxes, picked.boxes, rtol=1e-5, atol=1e-3)
+        return picked if is_only_rounded else picked.replace(boxes=boxes), rows
+    new: dict[str, Any] = {"boxes": boxes}
     growth = box_areas(boxes) / box_areas(picked.boxes)
     if "masks" in old.fields:
         new["masks"] = masks = _masks(picked.masks, boxes, rows, trace)

@@ -33,7 +33,7 @@ def from_albumentations(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]
 
 def _leaves(parts: list[Any]) -> Iterator[Any]:
     for part in parts:
-        yield from _leaves(part.transforms) if hasattr(part, "transforms") else [part]
+        yield from _leaves(part.transforms) if _is_a(part, "BaseCompose") else [part]
 
 
 def _is_a(transform: Any, *names: str) -> bool:
@@ -48,23 +48,30 @@ class _Albumentations(Library):
         self._idle: dict[tuple[bool, bool], list[Any]] = {}
         self.name = f"from_albumentations({', '.join(type(leaf).__name__ for leaf in _leaves(parts))})"
         self.changes_only_the_image = all(_is_a(leaf, "ImageOnlyTransform") for leaf in _leaves(parts))
+        # Such as FDA's "fda_metadata". Those that mix other samples in are left to fail, since no tracer follows that.
+        colours = [leaf for leaf in _leaves(parts) if _is_a(leaf, "ImageOnlyTransform")]
+        self._references = {name for leaf in colours for name in leaf.targets_as_params} - {"image"}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Albumentations, (self._parts,)
 
     def __call__(self, fields: Fields, draws: Draws) -> Fields:
         data = {"image": fields.image, **dict(zip(_TRACER, fields.tracer or (), strict=False))}
+        data |= {name: value for name, value in fields.sample.extras.items() if name in self._references}
         if fields.semantic is not None:
             data["mask"] = fields.semantic
         if fields.boxes is not None:
-            data["bboxes"] = np.column_stack([fields.boxes, fields.rows]).astype(np.float32)
+            labels = fields.sample.instances.labels[fields.rows]  # some transforms choose by the fifth column
+            data["bboxes"] = np.column_stack([fields.boxes, labels, fields.rows]).astype(np.float32)
         if fields.keypoints is not None:
             data["keypoints"] = fields.keypoints
         targets = "bboxes" in data, "keypoints" in data
         idle = self._idle.setdefault(targets, [])
         try:
-            compose = idle.pop()
+            compose = idle.pop()  # atomic, unlike a test followed by a pop
         except IndexError:
+            compose = None
+        if compose is None:
             compose = self._composed(*targets)
         compose.set_random_state(draws.generator(), random.Random(draws.integer(0, 2**64 - 1)))
         data = compose(**data)
@@ -73,8 +80,8 @@ class _Albumentations(Library):
         result = Fields(data["image"], tracer, data.get("mask"), keypoints=data.get("keypoints"))
         if fields.boxes is None:
             return result
-        boxes = np.asarray(data["bboxes"]).reshape(-1, 5)
-        return result._replace(boxes=boxes[:, :4], rows=np.rint(boxes[:, 4]))
+        boxes = np.asarray(data["bboxes"]).reshape(-1, 6)
+        return result._replace(boxes=boxes[:, :4], rows=np.rint(boxes[:, 5]))
 
     def _composed(self, has_boxes: bool, has_keypoints: bool) -> Any:
         import albumentations

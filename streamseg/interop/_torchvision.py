@@ -20,6 +20,12 @@ _DRAWING = {
 }
 _DRAWING_LIKE: dict[Any, Any] = {torch.rand_like: torch.rand, torch.randn_like: torch.randn}
 _DRAWING_LIKE[torch.randint_like] = torch.randint
+_REFUSED = {
+    **dict.fromkeys(("FiveCrop", "TenCrop"), "it makes several images; use views(...)"),
+    **dict.fromkeys(("MixUp", "CutMix"), "it mixes a batch; call it in your loop"),
+    "ConvertBoundingBoxFormat": "a sample's boxes are always xyxy; convert them after batch",
+    "SanitizeKeyPoints": "keypoints that leave the image get visibility 0 without it; leave it out",
+}
 
 
 def from_torchvision(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
@@ -36,9 +42,8 @@ def from_torchvision(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
         name, module = type(leaf).__name__, type(leaf).__module__
         if module == "torchvision.transforms.transforms":
             raise TypeError(f"this {name} would move the image alone; import it from torchvision.transforms.v2")
-        if name in ("FiveCrop", "TenCrop", "MixUp", "CutMix"):
-            fix = "use views(...)" if name.endswith("Crop") else "call it in your loop"
-            raise ValueError(f"{name} does not make one sample from one; {fix}")
+        if name in _REFUSED:
+            raise ValueError(f"{name} cannot be a step: {_REFUSED[name]}")
     return sub_pipe(_Torchvision(parts))
 
 

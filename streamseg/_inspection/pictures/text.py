@@ -12,7 +12,7 @@ LINE = 15
 """A line's height in pixels."""
 
 _SIZE = 12
-_MOST_CHARACTERS = 400
+_KEPT_AT_EACH_END = 400
 _SYSTEM_FONTS = ("DejaVuSans.ttf", "NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "msyh.ttc", "arial.ttf")
 _Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
@@ -34,7 +34,9 @@ def _has(name: str, character: str) -> bool:
 
 def _legible(text: str) -> tuple[str, _Font]:
     """In the first font that has all its letters, or else with escapes, so that different keys look different."""
-    text = printable(text[:_MOST_CHARACTERS])
+    text = printable(
+        text if len(text) <= 2 * _KEPT_AT_EACH_END else text[:_KEPT_AT_EACH_END] + text[-_KEPT_AT_EACH_END:]
+    )
     for name in ("", *_SYSTEM_FONTS):
         if all(_has(name, character) for character in text):
             return text, _font(name)
