@@ -61,7 +61,7 @@ def _mix_four_pixels(typing_context: Any, values: Any, at: Any, weights: Any, fi
 
     if not all(array.layout == "C" and array.dtype == types.float32 for array in (values, weights)):
         return None
-    return types.UniTuple(types.float32, 3)(values, types.intp, weights, types.intp), generate
+    return types.containers.UniTuple(types.float32, 3)(values, types.intp, weights, types.intp), generate
 
 
 mix_four_pixels: Callable[[Any, Any, Any, Any], Any] = intrinsic(_mix_four_pixels)

@@ -62,7 +62,7 @@ def _gaussian(sigma: float, weights: Array) -> None:
 def _mean_luma(planes: Array) -> float:
     mean = 0.0
     for channel in range(len(planes)):
-        values, total = planes[channel].reshape(planes[0].size), 0
+        values, total = planes[channel].reshape(planes[0].size), np.int64(0)
         for x in range(values.size):
             total += np.int64(values[x])
         mean += total / values.size * (LUMA[channel] if len(planes) == 3 else 1.0)

@@ -63,7 +63,7 @@ class Stitcher:
         owners = [[self._note(tile, rank) for tile, _, _ in listed] for rank, listed in enumerate(everyones)]
         for (slot, (tile, _)), owner in zip(own.items(), owners[place.rank], strict=True):
             if owner == place.rank and tile.whole_key not in self._mosaics:
-                label = batch._originals and batch._originals[slot]
+                label = batch._originals[slot] if batch._originals else None
                 self._mosaics[tile.whole_key] = Mosaic(tile, batch._histories[slot], label, batch.ignore_index)
         device = self._device or _device_of(prediction)
         for tile, values in _exchanged([values for _, values in own.values()], everyones, owners, place.rank):

@@ -120,7 +120,7 @@ class SmoothRaster:
     def moved(self, move: Move, fill: tuple[float, ...]) -> "SmoothRaster":
         """`fill` colours any padding that `move` adds: one value per channel, in the current units."""
         if isinstance(move, Scale):
-            is_busy = self._is_resized or self.is_padded or self.tones or self.normalization
+            is_busy = bool(self._is_resized or self.is_padded or self.tones or self.normalization)
             new = (SmoothRaster(self.array()) if is_busy else self)._copy()
             new.rows, new.columns = new.rows.resized(move.after[0]), new.columns.resized(move.after[1])
             new.antialias, new.is_cubic = move.antialias, move.is_cubic
@@ -207,7 +207,8 @@ class SmoothRaster:
             source, rows, columns = _paged_window(source, rows, columns)
         unchanged = _unchanging_factors(len(fill))
         factors = unchanged if last is None else factors_of(last)
-        rounds, color = self._is_resized and source.dtype.kind != "f", np.array(fill, _working_type(source.dtype))
+        color: Array = np.array(fill, _working_type(source.dtype))
+        rounds = self._is_resized and source.dtype.kind != "f"
         window = source, tuple(rows), tuple(columns), self.antialias, self.is_cubic, rounds
         if (stage := first_stage(tones)) is None:
             render(*window, program, factors, color, out, planar)

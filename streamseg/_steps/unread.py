@@ -21,7 +21,7 @@ def leading_maps(chain: Chain) -> Chain:
     following = chain.steps[len(steps)] if len(steps) < len(chain.steps) else None
     if isinstance(following, Parts):
         return Chain((*steps, Parts(tuple(map(leading_maps, following.chains)))))
-    inner = getattr(following, "chains", ()) if following and not following.is_random else ()
+    inner: tuple[Chain, ...] = getattr(following, "chains", ()) if following and not following.is_random else ()
     return Chain(steps + leading_maps(inner[0]).steps if len(inner) == 1 else steps)
 
 

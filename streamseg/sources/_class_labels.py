@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from numbers import Real
 from typing import Any
 
 from streamseg._errors import DataError, some_of
@@ -18,7 +17,7 @@ def class_ids(
 ) -> tuple[list[int], Classes]:
     """Names are looked up in `names`, or else numbered in sorted order. `error` names the place of a bad one."""
     classes = checked_classes(count, names, None, None)
-    cells = [str(int(cell) if isinstance(cell, Real) and float(cell).is_integer() else cell) for cell in written]
+    cells = [str(int(cell) if isinstance(cell, int | float) and float(cell).is_integer() else cell) for cell in written]
     if classes.names is None and not all(map(_WHOLE_NUMBER.fullmatch, cells)):
         numeric = [bool(_WHOLE_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(cell)) for cell in cells]
         if 2 * sum(numeric) >= len(cells):  # else one slip would renumber every class
