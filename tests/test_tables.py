@@ -77,6 +77,8 @@ def test_a_spreadsheets_csv_reads_like_a_clean_one(folder, text, encoding):
         (CLEAN.replace("b_mask.png", ""), "line 3 has nothing in the column 'label'"),
         (CLEAN.replace("sub/é b", "./a"), "line 3 repeats 'a.png' of line 2"),
         (CLEAN.replace("_mask", "_gone"), "line 2 names .*a_gone.png.*root="),
+        ("image,label\na.png,1\nTotal,1", "line 3 has 'Total' in the column 'image'"),
+        ("image;label\na.png;1.000", "line 2 has the class '1.000'"),
         ("PK\x03\x04", "workbook"),
         ("image,label\na.png,1\nb.png,l", "line 3 has the class 'l' among whole numbers"),
         ("image,label\na.png,0.5", "line 2 has the class '0.5'"),
@@ -86,6 +88,11 @@ def test_a_spreadsheets_csv_reads_like_a_clean_one(folder, text, encoding):
 def test_a_bad_table_is_refused_with_its_line(folder, text, words):
     with pytest.raises(ss.DataError, match=rf"rows\.csv: .*{words}"):
         sheet(folder, text)
+
+
+def test_a_point_that_may_part_thousands_is_not_guessed(folder):
+    pipe = sheet(folder, "image;count;share\na.png;1.031;1.25\nb.png;31;1.125")
+    assert dict(pipe[0].extras) == {"count": "1.031", "share": 1.25}
 
 
 def test_a_legacy_encoding_is_named(folder):

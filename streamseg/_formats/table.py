@@ -19,6 +19,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
 # A leading zero or plus marks an identifier, and more digits than a float holds would be lost.
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})", re.ASCII)
 _FRACTION = re.compile(r"-?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]\d{1,3})?", re.ASCII)
+_PERHAPS_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}", re.ASCII)
 _NO_NUMBER = frozenset({"", "nan", "na", "n/a", "#n/a", "null"})
 
 
@@ -50,6 +51,9 @@ class Table(NamedTuple):
             return [cell.lower() == "true" for cell in cells]
         if all(map(_INTEGER.fullmatch, cells)):
             return list(map(int, cells))
+        pointed = [cell for cell in cells if "." in cell]
+        if self.decimal_mark == "," and pointed and all(map(_PERHAPS_THOUSANDS.fullmatch, pointed)):
+            return cells
         written = [None if cell.lower() in _NO_NUMBER else cell.replace(self.decimal_mark, ".") for cell in cells]
         if any(written) and all(cell is None or _FRACTION.fullmatch(cell) for cell in written):
             return [math.nan if cell is None else float(cell) for cell in written]

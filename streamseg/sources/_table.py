@@ -4,6 +4,7 @@ import math
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any, get_args
 
 import numpy as np
@@ -158,6 +159,10 @@ def _paths(sheet: Table, name: str, folder: str) -> list[str]:
         raise sheet.error(
             0, f"names {located(folder, paths[0])}, which does not exist; say where paths start with root="
         )
+    unusual = (row for row, path in enumerate(paths) if not path.lower().endswith((*IMAGE_SUFFIXES, ".npy")))
+    for row in islice(unusual, _ROWS_TRIED):
+        if not isfile(located(folder, paths[row])):
+            raise sheet.error(row, f"has {paths[row]!r:.80} in the column {name!r}, which is no file; remove the row")
     return paths
 
 
