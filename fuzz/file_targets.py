@@ -107,8 +107,8 @@ def _png_of_rows(data):
 def _png_rows():
     for color_type, channels in ((0, 1), (2, 3), (3, 1), (4, 2), (6, 4)):
         for depth in (8,) if color_type == 3 else (8, 16):
-            rows = np.random.default_rng(0).integers(0, 5, (6, 1 + 37 * channels * depth // 8), np.uint8)
-            yield struct.pack(">IIBBBBB", 37, 6, depth, color_type, 0, 0, 0) + rows.tobytes()
+            rows = np.random.default_rng(0).integers(0, 5, (17, 1 + 37 * channels * depth // 8), np.uint8)
+            yield struct.pack(">IIBBBBB", 37, 17, depth, color_type, 0, 0, 0) + rows.tobytes()
 
 
 def _tiff(pixels, **options):

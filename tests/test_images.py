@@ -40,7 +40,7 @@ def by_opencv(data):
 
 @settings(max_examples=300)
 @given(
-    st.integers(1, 9), st.integers(1, 70), st.sampled_from([0, 2, 4, 6]), st.sampled_from([8, 16]), st.integers(0, 999)
+    st.integers(1, 26), st.integers(1, 70), st.sampled_from([0, 2, 4, 6]), st.sampled_from([8, 16]), st.integers(0, 999)
 )
 def test_every_png_filter_equals_libpng(height, width, color_type, depth, seed):
     rng = np.random.default_rng(seed)
@@ -50,6 +50,20 @@ def test_every_png_filter_equals_libpng(height, width, color_type, depth, seed):
     data = png(height, width, color_type, depth, rows.tobytes())
     ours = decode_picture(data, "a.png", 10**6).pixels
     assert np.array_equal(ours, by_opencv(data)[..., : ours.shape[2]])
+
+
+@pytest.mark.skipif(not hasattr(cv2, "IMWRITE_PNG_FILTER"), reason="needs OpenCV 4.11")
+def test_paeth_for_all_three_neighbours():
+    """The vector form is arranged differently from the standard's, so all 2**24 cases go against libpng."""
+    corner, up = np.indices((256, 256), np.uint8).reshape(2, -1)
+    for first in range(0, 256, 16):
+        # Each pair of rows holds (corner, up) over (left, anything), with four values of left in the channels.
+        rows = np.zeros((8, len(up), 2, 4), np.uint8)
+        rows[::2, :, 0], rows[::2, :, 1] = corner[:, None], up[:, None]
+        rows[1::2, :, 0] = np.arange(first, first + 16).reshape(4, 1, 4)
+        data = cv2.imencode(".png", rows.reshape(8, -1, 4), [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_PAETH])[1]
+        picture = decode_picture(data.tobytes(), "a.png", 10**7)
+        assert np.array_equal(np.dstack([picture.pixels[..., ::-1], picture.alpha]), rows.reshape(8, -1, 4))
 
 
 def test_every_real_image_equals_another_library(data):

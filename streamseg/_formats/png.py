@@ -24,7 +24,9 @@ def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
     chunks, compressed = _read_chunks(data, path)
     if len(chunks.get(b"IHDR", b"")) != _HEADER.size:
         raise _damaged(path, "it has no header")
-    width, height, depth, color_type, _, _, interlaced = _HEADER.unpack(chunks[b"IHDR"])
+    width, height, depth, color_type, compression, filtering, interlaced = _HEADER.unpack(chunks[b"IHDR"])
+    if compression or filtering or interlaced > 1:
+        raise _damaged(path, "its header names an unknown method")
     check_size(path, height, width, max_pixels)
     is_indexed = color_type == _PALETTE_TYPE
     if color_type not in _CHANNELS or (is_indexed and (depth > 8 or b"PLTE" not in chunks)):

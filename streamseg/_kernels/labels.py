@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamseg._kernels.compiler import brief_kernel, helper, kernel
-from streamseg._kernels.memory import load_uint64
+from streamseg._kernels.memory import load_uint64, store_uint64
 from streamseg._typing import Array
 
 SHIFT, CENTER, OPENCV, TORCH = range(4)
@@ -91,18 +91,28 @@ def remap(stored: Array, table: Array, out: Array) -> bool:
     per_word = 8 // stored.itemsize
     whole = stored.size - stored.size % per_word if out.itemsize == stored.itemsize else 0
     flags = 0
-    words = out[:whole].view(np.uint64)
-    previous, mapped = np.uint64(0), np.uint64(0)
-    for word in range(words.size):
-        current = load_uint64(stored, 8 * word)
-        if word > 0 and current == previous:  # most of a label map repeats its neighbour
-            words[word] = mapped
-            continue
-        for i in range(word * per_word, (word + 1) * per_word):
+    at, end = 0, whole * stored.itemsize
+    while at < end:
+        first = np.uint64(at // stored.itemsize)
+        for i in range(first, first + np.uint64(per_word)):
             value = table[stored[i]]
             flags |= value
             out[i] = value
-        previous, mapped = current, load_uint64(out, 8 * word)
+        current, mapped = load_uint64(stored, at), load_uint64(out, at)
+        at += 8
+        # Most of a label map repeats its neighbour.
+        while at + 32 <= end and not (
+            load_uint64(stored, at) ^ current
+            | load_uint64(stored, at + 8) ^ current
+            | load_uint64(stored, at + 16) ^ current
+            | load_uint64(stored, at + 24) ^ current
+        ):
+            for offset in range(0, 32, 8):
+                store_uint64(out, at + offset, mapped)
+            at += 32
+        while at < end and load_uint64(stored, at) == current:
+            store_uint64(out, at, mapped)
+            at += 8
     for i in range(whole, stored.size):
         value = table[stored[i]]
         flags |= value

@@ -3,6 +3,8 @@
 import numpy as np
 
 from streamseg._kernels.compiler import helper, kernel
+from streamseg._kernels.memory import load_uint32, load_uint64, store_uint32, store_uint64
+from streamseg._kernels.wavefront import ROWS, moved_down, pixel_of, unfiltered, with_pixel, zero_front
 from streamseg._typing import Array
 
 
@@ -18,19 +20,16 @@ def _paeth(left: int, above: int, corner: int) -> int:
 def _paeth_grey(deltas: Array, above: Array, out: Array) -> None:
     left, corner, x = np.int64(0), np.int64(0), 0
     while x < out.size:
-        if left == corner and x + 16 <= out.size:
-            # Where nothing is added and `left` equals `corner`, the row copies the one above: most of a label map.
-            block, top, target = deltas[x : x + 16], above[x : x + 16], out[x : x + 16]
-            added = 0
-            for i in range(16):
-                added |= block[i]
-            if added == 0:
-                for i in range(16):
-                    target[i] = top[i]
-                left = corner = np.int64(top[15])
+        # Where nothing is added and `left` equals `corner`, the row copies the one above: most of a label map.
+        if left == corner:
+            start = x
+            while x + 16 <= out.size and load_uint64(deltas, x) | load_uint64(deltas, x + 8) == 0:
+                store_uint64(out, x, load_uint64(above, x))
+                store_uint64(out, x + 8, load_uint64(above, x + 8))
                 x += 16
-                continue
-        stop = min(x + 16, out.size)
+            if x > start:
+                left = corner = np.int64(above[x - 1])
+        stop = min(x + 8, out.size)
         for i in range(np.uint64(x), np.uint64(stop)):
             up = np.int64(above[i])
             left = (deltas[i] + _paeth(left, up, corner)) & 255  # type: ignore[arg-type]
@@ -39,15 +38,40 @@ def _paeth_grey(deltas: Array, above: Array, out: Array) -> None:
 
 
 @helper
-def _paeth_rgb(deltas: Array, above: Array, out: Array) -> None:
-    r = g = b = corner_r = corner_g = corner_b = np.int64(0)
-    for x in range(out.size // 3):
-        up_r, up_g, up_b = np.int64(above[3 * x]), np.int64(above[3 * x + 1]), np.int64(above[3 * x + 2])
-        r = (deltas[3 * x] + _paeth(r, up_r, corner_r)) & 255  # type: ignore[arg-type]
-        g = (deltas[3 * x + 1] + _paeth(g, up_g, corner_g)) & 255  # type: ignore[arg-type]
-        b = (deltas[3 * x + 2] + _paeth(b, up_b, corner_b)) & 255  # type: ignore[arg-type]
-        out[3 * x], out[3 * x + 1], out[3 * x + 2] = r, g, b
-        corner_r, corner_g, corner_b = up_r, up_g, up_b
+def _color_band(filtered: Array, top: int, above: Array, out: Array, pixel_bytes: int) -> None:
+    """Unfilter ROWS rows of three or four bytes to a pixel. Each row runs one pixel behind the one above."""
+    stride = out.shape[1]
+    width, kinds = stride // pixel_bytes, zero_front()
+    for row in range(ROWS):
+        kinds = with_pixel(kinds, row, filtered[top + row, 0] * 0x01010101)
+    left = corner = deltas = zero_front()
+    for lead in range(width + ROWS - 1):
+        source, target = top * (stride + 1) + 1 + lead * pixel_bytes, top * stride + lead * pixel_bytes
+        # Words reach into the next pixel, so the ends of the rows go byte by byte.
+        if ROWS - 1 <= lead < width - 1:
+            for row in range(ROWS):
+                deltas = with_pixel(deltas, row, load_uint32(filtered, source + row * (stride + 1 - pixel_bytes)))
+            up = moved_down(left, load_uint32(above, lead * pixel_bytes))
+            left, corner = unfiltered(kinds, deltas, left, up, corner), up
+            for row in range(ROWS):
+                store_uint32(out, target + row * (stride - pixel_bytes), pixel_of(left, row))
+            continue
+        for row in range(ROWS):
+            deltas = with_pixel(deltas, row, _pixel_at(filtered[top + row, 1:], lead - row, pixel_bytes))
+        up = moved_down(left, _pixel_at(above, lead, pixel_bytes))
+        left, corner = unfiltered(kinds, deltas, left, up, corner), up
+        for row in range(max(lead - width + 1, 0), min(lead + 1, ROWS)):
+            for byte in range(pixel_bytes):
+                out[top + row, (lead - row) * pixel_bytes + byte] = pixel_of(left, row) >> 8 * byte
+
+
+@helper
+def _pixel_at(row: Array, x: int, pixel_bytes: int) -> int:
+    """0 outside the row."""
+    pixel = 0
+    for byte in range(pixel_bytes if 0 <= x * pixel_bytes < row.size else 0):
+        pixel |= row[x * pixel_bytes + byte] << 8 * byte
+    return pixel
 
 
 @helper
@@ -68,8 +92,15 @@ def _any_filter(kind: int, deltas: Array, above: Array, out: Array, pixel_bytes:
 @kernel
 def unfilter(filtered: Array, pixel_bytes: int, out: Array) -> bool:
     """Turn `filtered`, (H, 1 + N) uint8, into `out`, (H, N). Returns False at an unknown filter type."""
-    above = np.zeros(out.shape[1], np.uint8)
     for y in range(out.shape[0]):
+        if filtered[y, 0] > 4:
+            return False
+    above = np.zeros(out.shape[1], np.uint8)
+    banded = out.shape[0] - out.shape[0] % ROWS if 3 <= pixel_bytes <= 4 else 0
+    for top in range(0, banded, ROWS):
+        _color_band(filtered, top, above, out, pixel_bytes)
+        above = out[top + ROWS - 1]
+    for y in range(banded, out.shape[0]):
         kind, deltas, row = filtered[y, 0], filtered[y, 1:], out[y]
         if kind == 0:
             for x in range(row.size):
@@ -79,11 +110,7 @@ def unfilter(filtered: Array, pixel_bytes: int, out: Array) -> bool:
                 row[x] = deltas[x] + above[x]
         elif kind == 4 and pixel_bytes == 1:
             _paeth_grey(deltas, above, row)
-        elif kind == 4 and pixel_bytes == 3:
-            _paeth_rgb(deltas, above, row)
-        elif kind <= 4:
-            _any_filter(kind, deltas, above, row, pixel_bytes)
         else:
-            return False
+            _any_filter(kind, deltas, above, row, pixel_bytes)
         above = row
     return True
