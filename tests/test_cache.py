@@ -87,6 +87,25 @@ def test_a_changed_label_file_is_noticed_even_with_its_size_and_time_restored(tm
         pipe[0]
 
 
+@pytest.mark.parametrize("through", ["another cache", "a filled cache", "tiles", "concat"])
+def test_a_changed_label_file_is_noticed_through(through, tmp_path):
+    def built(inner):
+        return {
+            "tiles": lambda: inner.tiles(height=1, width=1),
+            "concat": lambda: ss.concat([inner.cache(tmp_path / "inner"), inner]),
+        }.get(through, lambda: inner.cache(tmp_path / "inner").flip())()
+
+    source = labelled(tmp_path, np.uint8([[1, 2]]))
+    if through == "a filled cache":
+        list(built(source))
+    for label in ([[1, 2]], [[3, 4]]):
+        if label != [[1, 2]]:
+            save(tmp_path / "labels/a.png", np.uint8(label), compress_level=0)
+        expected = everything(built(S.samples(list(source))))
+        assert everything(built(source).cache(tmp_path / "outer")) == expected
+    assert len(entries(tmp_path / "outer")) == len(expected)
+
+
 def test_changed_options_and_annotations_are_noticed(tmp_path):
     labelled(tmp_path, np.uint8([[1, 2]]))
     for options, expected in (({}, [1, 2]), ({"reduce_zero_label": True}, [0, 1]), ({"label_map": {1: 5}}, [5, 2])):
@@ -227,7 +246,8 @@ def test_processes_that_write_at_once_and_are_killed_leave_a_sound_cache(tmp_pat
                 writer.start()
                 assert started.wait(60)
             for number in range(200):
-                assert (found := cache.get(str(number))) is None or found == content_of(number)
+                found = cache.get(str(number))
+                assert found is None or found == content_of(number)
                 hits += found is not None
         finally:
             for writer in filter(lambda writer: writer.pid, writers):

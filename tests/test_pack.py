@@ -8,17 +8,18 @@ import os
 import shutil
 import subprocess
 import tarfile
+import warnings
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stored import FIXTURES, batches, classes_of, everything, flip_byte, numbered_members, write_tar
-from support import coco_files, noise, rectangle
+from support import coco_files, noise, rectangle, save
 
 import streamseg as ss
 from streamseg._cli.main import main
-from streamseg._listings.shards.notes import stem_of
+from streamseg._listings.shards.notes import NOTES_NAME, stem_of
 
 S = ss.sources
 REAL = {
@@ -138,6 +139,48 @@ def test_what_maps_set_and_objects_are_known_before_decode(tmp_path):
     assert (shards[0].key, shards[0].label, shards[0].extras["site"]) == ("other", 4, "é")
     assert shards[0].instances.boxes.tolist() == [[2, 3, 12, 23]]
     assert everything(shards.decode().flip()) == everything(source.decode().flip())
+
+
+def test_tables_classes_splits_joins_and_tiles(shapes, shapes_folder, tmp_path):
+    depth = save(tmp_path / "depth.png", noise(*shapes.decode()[0].image.shape[:2], dtype=np.uint16))
+    row = {"image": shapes[0].path, "mask": str(shapes_folder / "labels/0000.png"), "depth": str(depth), "age": 4.5}
+    table = S.table([row], image="image", semantic="mask", dense={"depth": "bilinear"})
+    parts = [
+        table,
+        S.classification(shapes_folder).take(2),
+        shapes.split((0.5, 0.5))[1].map(lambda s: s.replace(label=1)),
+    ]
+    with warnings.catch_warnings(action="ignore"):
+        joined = ss.concat(parts)
+    (path,) = ss.pack(joined, tmp_path / "joined")
+    assert without_indices(everything(S.shards(path))) == without_indices(everything(joined))
+    with tarfile.open(path) as tar:
+        assert not any(name.endswith(".npy") for name in tar.getnames())
+    tiles = table.tiles(height=90, width=90)
+    stored = everything(S.shards(ss.pack(tiles, tmp_path / "tiles")))
+    assert [sample | {"meta": None} for sample in stored] == [sample | {"meta": None} for sample in everything(tiles)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"version": 1', b'"version": 2', "format version 2"),
+        (b'"reading":3', b'"reading":3,"later":1', "later release"),
+        (b"[[[1.0,1.0,4.0", b"[[[1e300,1.0,4.0", "polygon"),
+        (b'"masks":["11"]', b'"masks":["19"]', "RLE"),
+        (b'"values":[1]', b'"values":[-1]', "out of range"),
+        (b'"semantic":"seg.png"', b'"semantic":"other.png"', "taken out"),
+    ],
+)
+def test_notes_are_not_taken_on_trust(old, new, message, tmp_path):
+    with tarfile.open(next((FIXTURES / "shards_v1").glob("*.tar"))) as tar:
+        members = {member.name: tar.extractfile(member).read() for member in tar}
+    notes = gzip.decompress(members[NOTES_NAME])
+    assert old in notes
+    with pytest.raises(ss.DataError, match=message):
+        everything(
+            S.shards(write_tar(tmp_path / "a.tar", members | {NOTES_NAME: gzip.compress(notes.replace(old, new))}))
+        )
 
 
 def test_any_key_survives_and_no_member_leads_out_of_a_folder(tmp_path):

@@ -17,6 +17,7 @@ from support import augmented, contents
 
 import streamseg as ss
 from streamseg._cli.main import main
+from streamseg._formats.storage import remote
 
 S = ss.sources
 pytestmark = pytest.mark.xdist_group("servers")
@@ -282,13 +283,26 @@ def test_a_cached_sample_is_not_fetched(web, shards_url, tmp_path, monkeypatch):
     assert (everything(pipe), web.requests) == (first, [])
 
 
+def test_joined_and_tiled_shards_are_fetched_ahead_and_once(web, shards_url, shapes, monkeypatch):
+    monkeypatch.setenv("STREAMSEG_CACHE_GB", "0")
+    local, far = (
+        ss.concat([s.take(3), shapes.take(1)]).decode().tiles(height=90, width=90)
+        for s in (shapes, S.shards(shards_url))
+    )
+    web.requests.clear()
+    readers, read = [], remote.read
+    monkeypatch.setattr(remote, "read", lambda *given: readers.append(threading.current_thread().name) or read(*given))
+    assert everything(far) == everything(local)
+    assert [name.rpartition("_")[0] for name in readers] == ["streamseg fetch"] * 3
+
+
 def test_cached_bytes_that_are_damaged_or_outdated_are_fetched_again(web, node_cache):
     def values():
         return [int(sample.image[0, 0, 0]) for sample in S.shards(f"{web.url}/a.tar").decode()]
 
     write_tar(web.folder / "a.tar", {"0.bmp": picture(1, "BMP"), "1.bmp": picture(2, "BMP")})
     assert values() == [1, 2]
-    for entry in (entries := [path for path in node_cache.glob("*/??/*")]):
+    for entry in (entries := list(node_cache.glob("*/??/*"))):
         flip_byte(entry, -3)
     assert (len(entries), values()) == (3, [1, 2])
     time.sleep(0.02)  # for the file's time, which is the server's ETag

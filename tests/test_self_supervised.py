@@ -196,7 +196,10 @@ def test_a_block_mask_is_exact_or_refused(rows, columns, count, min_block, min_a
         (lambda p: p.random_block_mask(rows=3, columns=3, count=8, min_block=8), "no block"),
         (lambda p: ss.recipes.simmim(p, size=200), "multiple of mask_patch_size"),
         (lambda p: ss.recipes.simmim(p, model_patch_size=5), "multiple of model_patch_size"),
-        (lambda p: p.random_patch_mask(rows=2, columns=2).crop(top=1, left=1, height=4, width=4)[0], "before random_patch_mask"),
+        (
+            lambda p: p.random_patch_mask(rows=2, columns=2).crop(top=1, left=1, height=4, width=4)[0],
+            "before random_patch_mask",
+        ),
         (lambda p: p.random_patch_mask(rows=2, columns=2).batch(1, stride=32)[0], "against its patch mask"),
     ],
 )

@@ -16,6 +16,8 @@ from streamseg._listings.shards.packing import Packed, packed
 from streamseg._loading.program import Program
 from streamseg._pipe.pipe import Pipe
 from streamseg._steps.custom import Map
+from streamseg._steps.parts import Parts
+from streamseg._steps.step import Chain
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
@@ -65,8 +67,8 @@ def pack(source: Pipe[Sample], destination: PathLike, *, shard_mb: float = 256, 
 def _require_packable(program: Program) -> None:
     if program.batching is not None or program.sharding is not None or program.source.is_endless:
         raise ValueError("pack takes each sample once; give it the source without batch, shard or repeat")
-    for step in (*program.chain.earlier, *program.chain.steps):
-        if not isinstance(step, Map):
+    for step in Chain(program.chain.earlier + program.chain.steps).all_steps():
+        if not isinstance(step, Map | Parts):
             raise ValueError(f"pack copies files as they are; give it the source before {step.kind}")
 
 

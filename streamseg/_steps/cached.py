@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamseg._errors import printable
-from streamseg._formats.storage import noting_reads, version
+from streamseg._formats.storage import note_reads, noting_reads, version
 from streamseg._formats.storage.disk_cache import DiskCache
 from streamseg._steps.draws import Occasion
 from streamseg._steps.fingerprint import fingerprint
@@ -31,8 +31,7 @@ class Cache(Step):
 
     @staticmethod
     def of(chain: Chain, store: DiskCache, users_version: str) -> "Cache":
-        steps = [step.recipe if isinstance(step, Cache) else step for step in chain.steps]
-        cache = Cache((chain,), store, fingerprint((FORMAT, Sample, users_version, steps)))
+        cache = Cache((chain,), store, fingerprint((FORMAT, Sample, users_version, chain.steps)))
         cache._set(is_users=chain.has_user_code)  # so that it takes whatever a map takes
         return cache
 
@@ -61,6 +60,7 @@ class Cache(Step):
         except (ValueError, TypeError):  # from a build with other fields
             reads, result = {}, None
         if isinstance(result, Sample) and all(version(path) == known for path, known in reads.items()):
+            note_reads(reads)
             return result
         self.store.discard(key)
         return None
@@ -76,6 +76,7 @@ class Cache(Step):
         if result._instances is not None and (masks := result._instances._masks) is not None:
             for outline in masks.outlines:
                 outline.runs(masks.source)  # so that polygons are filled only once
+        note_reads(reads)
         self.store.put(key, flatten((reads, result)))
         return result
 

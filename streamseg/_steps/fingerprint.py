@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from streamseg._formats.labels import LabelCoding
+from streamseg._formats.storage.disk_cache import DiskCache
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, range, type(...)})
 _INSTALLED = tuple(os.path.realpath(sysconfig.get_path(name)) + os.sep for name in ("stdlib", "purelib", "platlib"))
@@ -68,6 +69,8 @@ class _Walk:
             return value.__name__, _library_version(value.__name__)
         if isinstance(value, type):
             return _class_parts(value)
+        if isinstance(value, DiskCache):
+            return ()  # where results are kept does not change them
         if isinstance(value, LabelCoding):
             return [item for item in vars(value).items() if item[0] != "_tables"]  # those are filled on first use
         if isinstance(value, staticmethod | classmethod | property):

@@ -4,7 +4,7 @@ A path is a string: a local path or an fsspec URL without its credentials, in wh
 a folder. `absolute` makes one from what a user wrote. `os.path.join`, `dirname` and `basename` work on all of them.
 """
 
-from streamseg._formats.storage.files import holding, noting_reads, open_file, read_bytes, stamp, version
+from streamseg._formats.storage.files import holding, note_reads, noting_reads, open_file, read_bytes, stamp, version
 from streamseg._formats.storage.folders import (
     absolute,
     can_list,
@@ -32,6 +32,7 @@ __all__ = [
     "isfile",
     "listdir",
     "normpath",
+    "note_reads",
     "noting_reads",
     "open_file",
     "overlapped",

@@ -71,6 +71,12 @@ def holding(files: Mapping[str, bytes]) -> Iterator[None]:
         _held.reset(token)
 
 
+def note_reads(earlier: Mapping[str, Stamp | None]) -> None:
+    """For a result that is used again without a read: its files count as read now."""
+    if (reads := _reads.get()) is not None:
+        reads.update(earlier)
+
+
 @contextmanager
 def noting_reads(reads: dict[str, Stamp | None]) -> Iterator[None]:
     """Add each file that this thread reads to `reads`, with its `version`."""

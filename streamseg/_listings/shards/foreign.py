@@ -77,8 +77,10 @@ class ForeignShard:
             number = int(text.lstrip("\ufeff"))
         except ValueError:
             raise DataError(f"{self._archive}/{name}", f"expected a class number, found {text!r:.40}") from None
-        if count and not 0 <= number < count:
-            raise DataError(f"{self._archive}/{name}", f"expected a class from 0 to {count - 1}, found {number}")
+        if (count and not 0 <= number < count) or abs(number) >= 2**63:
+            raise DataError(
+                f"{self._archive}/{name}", f"expected a class from 0 to {(count or 2**63) - 1}, found {number}"
+            )
         return number
 
     def report_orphans(self) -> None:

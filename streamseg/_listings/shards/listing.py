@@ -1,6 +1,5 @@
 """Shards with an index: any sample is one range read away."""
 
-import json
 import os
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -14,11 +13,12 @@ from streamseg._formats.annotations import Ragged
 from streamseg._formats.images import read_shape
 from streamseg._formats.storage import holding, is_url, overlapped
 from streamseg._formats.storage.tars import TarIndex, TarMember, read_members, tar_index
-from streamseg._listings.listing import LARGEST_FETCHED, Listing
+from streamseg._listings.listing import Listing
 from streamseg._listings.shards.foreign import ForeignShard, Kind, Options, require_no_options
 from streamseg._listings.shards.grouping import by_stem, groups_of
 from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.rows import Record, Stored, listed
+from streamseg._listings.shards.schema import Row, parsed
 from streamseg._listings.strings import Strings
 from streamseg._typing import Shape
 
@@ -62,18 +62,22 @@ class ShardListing(Listing):
         key, members = shard.keys[own], map(TarMember._make, shard.members.item(own).tolist())
         parts = dict(zip(filter(None, shard.suffixes[own].split("/")), members, strict=True))
         stored = Stored(shard.archive, stem_of(key) if shard.kind.roles is None else key, parts)
-        return Record(self._prefixes[number] + key, shard.rows[own], shard.readings, stored)
+        return Record(self._prefixes[number] + key, shard.rows[own], shard.readings, self.classes.number, stored)
 
     def fetch(self, record: Record) -> dict[str, bytes]:
-        size = sum(part.size for part in record.stored.parts.values() if isinstance(part, TarMember))
-        return record.stored.contents() if size <= LARGEST_FETCHED else {}
+        return record.stored.contents()
+
+    def key(self, index: int) -> str:
+        number = bisect_right(self._starts, index) - 1
+        return self._prefixes[number] + self._shards[number].keys[index - self._starts[number]]
 
     def shape(self, index: int) -> Shape:
         record = self.record(index)
-        row = json.loads(record.row)
-        if shape := row.get("shape"):
-            return shape[0], shape[1]
-        if (suffix := row["files"].get("image")) is None:
+        with record.stored.blaming_notes():
+            row = parsed(record.row, Row)
+        if row.shape:
+            return row.shape
+        if (suffix := row.files.get("image")) is None:
             raise DataError(record.stored.archive, f"{record.key} has no image to take a size from")
         with holding(record.stored.contents()):
             return read_shape(record.stored.path(suffix))

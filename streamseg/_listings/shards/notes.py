@@ -3,12 +3,14 @@
 import gzip
 import json
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import msgspec
 from isal import isal_zlib
 
 from streamseg._errors import DataError
 from streamseg._formats.storage.zips import MOST_MEMBER_BYTES
+from streamseg._listings.shards.schema import FAULTS, Head, parsed
 from streamseg._structures.classes import Classes
 
 VERSION = 1
@@ -39,21 +41,15 @@ class Notes(NamedTuple):
         try:
             text = (unpacker := isal_zlib.decompressobj(31)).decompress(data, MOST_MEMBER_BYTES).decode()
             first, *rows = text.split("\n")
-            if (head := json.loads(first))["version"] == VERSION:
-                if not unpacker.eof or len(head["keys"]) != len(rows):
-                    raise ValueError("they are cut short")
-                classes = Classes(**as_tuples(head["classes"]))
-                return Notes(classes, tuple(map(json.dumps, head["readings"])), head["keys"], rows)
-        except (isal_zlib.error, ValueError, KeyError, TypeError) as error:  # type: ignore[misc]
+            if (version := json.loads(first)["version"]) == VERSION:
+                head = parsed(first, Head)
+                if not unpacker.eof or not len(head.keys) == len(set(head.keys)) == len(rows):
+                    raise ValueError("it lacks a row or a key")
+                classes = Classes(**msgspec.structs.asdict(head.classes))
+                return Notes(classes, tuple(map(json.dumps, head.readings)), head.keys, rows)
+        except (isal_zlib.error, *FAULTS) as error:  # type: ignore[misc]
             raise DataError(archive, f"its {NOTES_NAME} is damaged ({error}); restore the shard") from error
-        raise DataError(archive, f"it has format version {head['version']}, but this release reads {VERSION}; upgrade")
-
-
-def as_tuples(value: Any) -> Any:
-    """JSON's lists, at any depth."""
-    if isinstance(value, dict):
-        return {name: as_tuples(item) for name, item in value.items()}
-    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
+        raise DataError(archive, f"it has format version {version!r:.20}, but this release reads {VERSION}; upgrade")
 
 
 def stem_of(key: str) -> str:

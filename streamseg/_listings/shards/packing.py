@@ -20,7 +20,7 @@ from streamseg._formats.options import DEFAULT_DECODING
 from streamseg._formats.points import PointOptions
 from streamseg._formats.rle import encode_masks
 from streamseg._formats.storage import holding, read_bytes
-from streamseg._listings import annotated
+from streamseg._listings import annotated, table
 from streamseg._listings.clouds import KittiFiles, KittiReading, decode_cloud, decode_kitti
 from streamseg._listings.decoding import decode_pair
 from streamseg._listings.shards.notes import stem_of
@@ -72,7 +72,8 @@ def packed(sample: Sample) -> Packed:
     if sample._label is not None:
         contents["cls"] = b"%d" % sample._label
     if objects := row.get("objects") or row.get("instances"):
-        contents["objects.json"] = json.dumps(objects).encode()
+        fields = {name: field["values"] for name, field in objects["fields"].items()}
+        contents["objects.json"] = json.dumps(fields | {"masks": objects["masks"]}).encode()
     given = {"label": sample._label, "image_id": sample._image_id, "files": suffixes}
     reading |= {"ignore_index": sample._ignore_index, "category_ids": sample._category_ids}
     return Packed(sample.key, json.dumps(reading), row | {k: v for k, v in given.items() if v is not None}, contents)
@@ -138,6 +139,13 @@ def _image(sample: Sample, label_path: str | None, coding: LabelCoding | None) -
     return _Parts({"kind": "image", "coding": coding_fields(coding)}, {}, files)
 
 
+def _table_row(sample: Sample, fields: table.Fields, paths: tuple[str, ...]) -> _Parts:
+    reading, row, files = _image(sample, paths[0] if fields.coding else None, fields.coding)
+    dense = {f"dense{number}": path for number, path in enumerate(paths[fields.coding is not None :])}
+    columns = [(name, interpolation, np.asarray(fill).item()) for name, interpolation, fill in fields.dense]
+    return _Parts(reading | ({"dense": columns} if columns else {}), row, {**files, **dense})
+
+
 def _cloud(sample: Sample, options: PointOptions, label_path: str | None, coding: LabelCoding | None) -> _Parts:
     reading = {"kind": "cloud", "coding": coding_fields(coding), "points": options._asdict()}
     return _Parts(reading, {}, {"points": sample.path, "point_labels": label_path})
@@ -155,12 +163,9 @@ def _objects(sample: Sample, reading: annotated.Reading, record: annotated.Recor
 
 
 def _object_fields(fields: Mapping[str, Array], outlines: Sequence[list[Array] | bytes] | None) -> dict[str, Any]:
-    if taken := fields.keys() & {"types", "bad_rings", "mirror_order"}:
-        raise ValueError(f"an instance field named {min(taken)!r} cannot be packed; rename it")
     forms = [f.decode() if isinstance(f, bytes) else [ring.tolist() for ring in f] for f in outlines or ()]
-    masks = None if outlines is None else forms
-    types = {name: (values.dtype.name, values.shape) for name, values in fields.items()}
-    return {name: values.tolist() for name, values in fields.items()} | {"masks": masks, "types": types}
+    typed = {name: {"dtype": a.dtype.name, "shape": a.shape, "values": a.tolist()} for name, a in fields.items()}
+    return {"fields": typed, "masks": None if outlines is None else forms}
 
 
 def _arrays(sample: Sample) -> _Parts:
@@ -189,6 +194,7 @@ def _instances(instances: Instances) -> dict[str, Any]:
 
 _DESCRIBERS: dict[Any, Callable[..., _Parts]] = {
     decode_pair: _image,
+    table._decode: _table_row,
     decode_cloud: _cloud,
     decode_kitti: _kitti,
     annotated._decode: _objects,

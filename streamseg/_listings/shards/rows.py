@@ -1,26 +1,30 @@
 """From a shard's row to a listed sample, which the decoders of its first source then read. `packing` goes back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from msgspec.structs import asdict
 
 from streamseg._errors import DataError
-from streamseg._formats.annotations import Objects
+from streamseg._formats import annotations
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.options import DecodeOptions
 from streamseg._formats.points import PointOptions
 from streamseg._formats.raw_points import read_npy
+from streamseg._formats.rle import require_fillable
 from streamseg._formats.storage import holding, read_bytes
 from streamseg._formats.storage.files import held
 from streamseg._formats.storage.tars import TarMember, read_members
 from streamseg._formats.text import decode_text
-from streamseg._listings import annotated
+from streamseg._listings import annotated, table
 from streamseg._listings.clouds import KittiFiles, KittiReading, decode_cloud, decode_kitti
 from streamseg._listings.decoding import decode_pair
-from streamseg._listings.shards.notes import as_tuples
+from streamseg._listings.listing import LARGEST_FETCHED
+from streamseg._listings.shards.schema import FAULTS, Objects, Reading, Row, parsed
 from streamseg._rendering.masks import Masks, Outline
 from streamseg._structures.classes import Classes
 from streamseg._structures.cloud import Cloud
@@ -41,44 +45,34 @@ class Stored(NamedTuple):
         return f"{self.archive}/{self.stem}.{suffix}"
 
     def contents(self) -> dict[str, bytes]:
-        """By path."""
+        """By path. A large file is left to be opened by its path, since it may be read a window at a time."""
         files, wanted = {}, {}
         for suffix, part in self.parts.items():
             if isinstance(part, bytes):
                 files[self.path(suffix)] = part
             elif (data := held(path := self.path(suffix))) is not None:
                 files[path] = data
-            else:
+            elif part.size <= LARGEST_FETCHED or not self.archive.lower().endswith(".tar"):
                 wanted[path] = part
         return files | dict(zip(wanted, read_members(self.archive, list(wanted.values())), strict=True))
+
+    @contextmanager
+    def blaming_notes(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError:
+            raise
+        except FAULTS as error:
+            problem = f"its notes on {self.stem} are damaged, or from a later release ({error!r:.200})"
+            raise DataError(self.archive, f"{problem}; pack it again, or upgrade") from error
 
 
 class Record(NamedTuple):
     key: str
     row: str
     readings: tuple[str, ...]
+    num_classes: int | None
     stored: Stored
-
-
-def listed(record: Record) -> Sample:
-    try:
-        row = json.loads(record.row)
-        reading = _reading(record.readings[row.get("reading", 0)])
-        paths = {role: record.stored.path(suffix) for role, suffix in row["files"].items()}
-        sample = _KINDS[reading["kind"]](reading, row, paths)
-    except (ValueError, LookupError, TypeError) as error:
-        problem = f"this release cannot read the notes on {record.key!r} ({error!r}); upgrade, or pack it again"
-        raise DataError(record.stored.archive, problem) from error
-    extras = ExtraFiles(row.get("extra_files", {}), row.get("dense", {}))
-    return sample._with(
-        _key=record.key,
-        _decoder=partial(decode_stored, record.stored, extras, cast(Decoder, sample._decoder)),
-        _label=row.get("label"),
-        _extras=row.get("extras", {}),
-        _image_id=row.get("image_id"),
-        _ignore_index=reading["ignore_index"],
-        _category_ids=reading.get("category_ids"),
-    )
 
 
 class ExtraFiles(NamedTuple):
@@ -89,7 +83,38 @@ class ExtraFiles(NamedTuple):
 
     def read(self, stored: Stored) -> dict[str, Any]:
         values = {name: _extra(stored.path(suffix)) for name, suffix in self.suffixes.items()}
-        return values | {name: Dense(values[name], *options) for name, options in self.dense.items()}
+        with stored.blaming_notes():
+            return values | {name: Dense(values[name], *options) for name, options in self.dense.items()}
+
+
+class _Noted(NamedTuple):
+    """`paths` holds the files by role."""
+
+    record: Record
+    row: Row
+    paths: dict[str, str]
+    reading: Reading
+    coding: LabelCoding | None
+
+
+def listed(record: Record) -> Sample:
+    with record.stored.blaming_notes():
+        row = parsed(record.row, Row)
+        reading, coding = _reading(record.readings[row.reading])
+        paths = {role: record.stored.path(suffix) for role, suffix in row.files.items()}
+        if lacking := {*row.files.values(), *row.extra_files.values()} - record.stored.parts.keys():
+            raise DataError(record.stored.path(min(lacking)), "it was taken out of the shard; pack it again")
+        sample = _KINDS[reading.kind](_Noted(record, row, paths, reading, coding))
+    extras = ExtraFiles(row.extra_files, row.dense)
+    return sample._with(
+        _key=record.key,
+        _decoder=partial(decode_stored, record.stored, extras, cast(Decoder, sample._decoder)),
+        _label=row.label,
+        _extras=row.extras,
+        _image_id=row.image_id,
+        _ignore_index=reading.ignore_index,
+        _category_ids=reading.category_ids,
+    )
 
 
 def decode_stored(
@@ -98,7 +123,19 @@ def decode_stored(
     with holding(stored.contents()):
         if extras.suffixes:
             sample = sample._with(_extras={**extras.read(stored), **sample._extras})
-        return decode(sample, options)
+        sample = decode(sample, options)
+    if sample._instances is not None:
+        _fillable(stored, sample._instances)
+    return sample
+
+
+def _fillable(stored: Stored, instances: Instances) -> Instances:
+    """Only now is the size known that the outlines must fit."""
+    if (masks := instances._masks) is not None:
+        forms = (outline._form for outline in masks.outlines)
+        with stored.blaming_notes():
+            require_fillable((form for form in forms if not isinstance(form, np.ndarray)), masks.source)
+    return instances
 
 
 def _extra(path: str) -> Any:
@@ -107,7 +144,7 @@ def _extra(path: str) -> Any:
     if extension == "npy":
         return read_npy(data, path)
     if extension in ("txt", "text"):
-        return decode_text(data, path) if b"\0" not in data else data
+        return decode_text(data, path)
     if extension != "json":
         return data
     try:
@@ -117,68 +154,125 @@ def _extra(path: str) -> Any:
 
 
 @lru_cache(256)
-def _reading(text: str) -> dict[str, Any]:
-    reading: dict[str, Any] = as_tuples(json.loads(text))
-    if coding := reading.get("coding"):
-        colors = coding["colors"] and {tuple(color): value for *color, value in coding["colors"]}
-        reading["coding"] = LabelCoding(**coding | {"label_map": dict(coding["label_map"]), "colors": colors})
-    return reading
+def _reading(text: str) -> tuple[Reading, LabelCoding | None]:
+    reading = parsed(text, Reading)
+    return reading, None if reading.coding is None else reading.coding.built()
 
 
-def _image(reading: dict[str, Any], row: dict[str, Any], paths: dict[str, str]) -> Sample:
-    return Sample._of(_path=paths["image"], _decoder=partial(decode_pair, paths.get("semantic"), reading["coding"]))
+def _labels_path(noted: _Noted, role: str) -> str | None:
+    if role in noted.paths and noted.coding is None:
+        raise ValueError("a label file has no coding")
+    return noted.paths.get(role)
 
 
-def _cloud(reading: dict[str, Any], row: dict[str, Any], paths: dict[str, str]) -> Sample:
-    decode = partial(decode_cloud, PointOptions(**reading["points"]), paths.get("point_labels"), reading["coding"])
-    return Sample._of(_path=paths["points"], _decoder=decode)
+def _image(noted: _Noted) -> Sample:
+    label, columns = _labels_path(noted, "semantic"), tuple(table.DenseColumn(*c) for c in noted.reading.dense)
+    decode: Decoder = partial(decode_pair, label, noted.coding)
+    if columns:
+        paths = *filter(None, [label]), *(noted.paths[f"dense{number}"] for number in range(len(columns)))
+        decode = partial(table._decode, table.Fields(noted.coding if label else None, columns), paths)
+    return Sample._of(_path=noted.paths["image"], _decoder=decode)
 
 
-def _kitti(reading: dict[str, Any], row: dict[str, Any], paths: dict[str, str]) -> Sample:
-    files = KittiFiles(paths["calibration"], paths.get("image"), paths.get("objects"))
-    return Sample._of(_path=paths["points"], _decoder=partial(decode_kitti, KittiReading(**reading["kitti"]), files))
+def _cloud(noted: _Noted) -> Sample:
+    options, labels = PointOptions(**asdict(noted.reading.points)), _labels_path(noted, "point_labels")
+    return Sample._of(_path=noted.paths["points"], _decoder=partial(decode_cloud, options, labels, noted.coding))
 
 
-def _objects(reading: dict[str, Any], row: dict[str, Any], paths: dict[str, str]) -> Sample:
-    classes = Classes(ignore_index=reading["ignore_index"], category_ids=reading.get("category_ids"))
-    rules = annotated.Reading("its annotation", classes, **reading["objects"])
-    stated, given = tuple(row["stated_shape"]), row["objects"]
-    objects = Objects(_fields(given), _outlines(given), given["bad_rings"])
-    record = annotated.Record("", paths["image"], row["image_id"], stated, objects, paths.get("segments"))
-    sized = record if stated[0] or "shape" not in row else record._replace(shape=tuple(row["shape"]))
-    return annotated._listed(rules, record)._with(_listed_instances=annotated._listed(rules, sized)._listed_instances)
+def _kitti(noted: _Noted) -> Sample:
+    paths, rules = noted.paths, KittiReading(**asdict(noted.reading.kitti))
+    files = KittiFiles(
+        paths["calibration"], paths["image"] if rules.reads_image else paths.get("image"), paths.get("objects")
+    )
+    return Sample._of(_path=paths["points"], _decoder=partial(decode_kitti, rules, files))
 
 
-def _fields(objects: dict[str, Any]) -> dict[str, Array]:
-    return {name: np.array(objects[name], dtype).reshape(shape) for name, (dtype, shape) in objects["types"].items()}
+def _objects(noted: _Noted) -> Sample:
+    row, reading, paths = noted.row, noted.reading, noted.paths
+    if row.objects is None:
+        raise ValueError("its objects are missing")
+    classes = Classes(ignore_index=reading.ignore_index, category_ids=reading.category_ids)
+    rules = annotated.Reading("its annotation", classes, **asdict(reading.objects))
+    objects = annotations.Objects(row.objects.arrays(), row.objects.outlines(), row.objects.bad_rings)
+    _require_sound(objects, rules, noted.record.num_classes, "segments" in paths)
+    record = annotated.Record("", paths["image"], 0, row.stated_shape, objects, paths.get("segments"))
+    sized = record if row.stated_shape[0] or not row.shape else record._replace(shape=row.shape)
+    unread = partial(_unread_instances, noted.record.stored, rules, sized)
+    return annotated._listed(rules, record)._with(_listed_instances=unread)
 
 
-def _outlines(objects: dict[str, Any]) -> list[list[Array] | bytes] | None:
-    if (outlines := objects["masks"]) is None:
-        return None
-    return [form.encode() if isinstance(form, str) else [np.array(ring, float) for ring in form] for form in outlines]
+def _unread_instances(stored: Stored, rules: annotated.Reading, record: annotated.Record) -> Instances:
+    with holding(stored.contents() if record.panoptic_path or not record.shape[0] else {}):
+        return _fillable(stored, annotated._without_image(rules, record))
 
 
-def _arrays(reading: dict[str, Any], row: dict[str, Any], paths: dict[str, str]) -> Sample:
-    return Sample._of(_path=next(iter(paths.values()), None), _decoder=partial(_decode_arrays, row, paths))
+def _require_sound(
+    objects: annotations.Objects, rules: annotated.Reading, classes: int | None, has_segments: bool
+) -> None:
+    """What the annotation readers promise, and the decoder relies on."""
+    fields, count = objects.fields, len(objects.fields["labels"])
+    layouts = {"labels": ("i", ()), **dict.fromkeys(rules.dropped_by, ("b", ()))}
+    layouts |= {"ids": ("i", ())} if has_segments else {"boxes": ("f", (4,))}
+    layouts |= {"areas": ("f", ())} if "areas" in fields else {}
+    layouts |= {"keypoints": ("f", (fields["keypoints"].shape[1], 3))} if "keypoints" in fields else {}
+    for name, (kind, shape) in layouts.items():
+        if (fields[name].dtype.kind, fields[name].shape) != (kind, (count, *shape)):
+            raise ValueError(f"its {name} are {fields[name].shape} {fields[name].dtype}")
+    if count and not 0 <= fields["labels"].min() <= fields["labels"].max() < (classes or 2**63):
+        raise ValueError("an object's class is out of range")
+    if not has_segments and np.isnan(fields["boxes"]).any():
+        raise ValueError("a box is not a number")
+    if (
+        "keypoints" in fields
+        and rules.mirror_order
+        and sorted(rules.mirror_order) != [*range(layouts["keypoints"][1][0])]
+    ):
+        raise ValueError("mirror_order does not fit the keypoints")
+    if rules.is_relative and any(
+        isinstance(f, bytes) or any(len(ring) % 2 for ring in f) for f in objects.shapes or ()
+    ):
+        raise ValueError("an outline is no polygon")
 
 
-def _decode_arrays(row: dict[str, Any], paths: dict[str, str], sample: Sample, options: DecodeOptions) -> Sample:
+def _arrays(noted: _Noted) -> Sample:
+    decode = partial(_decode_arrays, noted.record.stored, noted.row, noted.paths)
+    return Sample._of(_path=next(iter(noted.paths.values()), None), _decoder=decode)
+
+
+def _decode_arrays(stored: Stored, row: Row, paths: dict[str, str], sample: Sample, options: DecodeOptions) -> Sample:
     fields: Any = {role: read_npy(read_bytes(path), path) for role, path in paths.items()}
-    sample = sample._with(_decoder=None, _dropped=row.get("dropped", {}))
-    if "points" in fields:
-        per_point = {
-            name.removeprefix("point_"): fields.pop(name) for name in list(fields) if name.startswith("point_")
-        }
-        cloud = Cloud.of(fields.pop("points"), per_point, tuple(row["columns"]), tuple(row["origin"]))
-        if "instances3d" in row:
-            cloud = cloud._replace(instances=Instances3d._of(_fields(row["instances3d"]), None, None))
-        sample = sample._with_cloud(cloud)
-    if "instances" in row:
-        given, outlines = row["instances"], _outlines(row["instances"])
-        masks = None if outlines is None else Masks(tuple(map(Outline, outlines)), tuple(row["shape"]))
-        fields["instances"] = Instances._of(_fields(given), masks, as_tuples(given["mirror_order"]))
-    return sample.replace(**fields)
+    sample = sample._with(_decoder=None, _dropped=row.dropped)
+    with stored.blaming_notes():
+        if "points" in fields:
+            sample = sample._with_cloud(_cloud_of(fields, row))
+        if row.instances3d is not None:
+            fields["instances3d"] = Instances3d(**row.instances3d.arrays())
+        if row.instances is not None:
+            fields["instances"] = _instances_of(row.instances, row)
+        return sample.replace(**fields)
 
 
-_KINDS = {"image": _image, "cloud": _cloud, "kitti": _kitti, "objects": _objects, "arrays": _arrays}
+def _cloud_of(fields: dict[str, Array], row: Row) -> Cloud:
+    """It takes the cloud's arrays out of `fields`."""
+    points = fields.pop("points")
+    per_point = {name: fields.pop(f"point_{name}") for name in ("labels", "instance_ids") if f"point_{name}" in fields}
+    is_aligned = all(values.shape == points.shape[:1] and values.dtype.kind in "iu" for values in per_point.values())
+    if points.dtype != np.float32 or points.shape[1:] != (max(len(row.columns), 3),) or not is_aligned:
+        raise ValueError("its points, columns and labels do not fit together")
+    return Cloud.of(np.ascontiguousarray(points), per_point, row.columns, row.origin).finite()
+
+
+def _instances_of(objects: Objects, row: Row) -> Instances:
+    arrays: Any = objects.arrays()
+    checked, outlines = Instances(**arrays, mirror_order=objects.mirror_order), objects.outlines()
+    masks = None if outlines is None else Masks(tuple(map(Outline, outlines)), row.shape or (0, 0))
+    return Instances._of(checked._fields, masks, checked._mirror_order)
+
+
+_KINDS: dict[str, Callable[[_Noted], Sample]] = {
+    "image": _image,
+    "cloud": _cloud,
+    "kitti": _kitti,
+    "objects": _objects,
+    "arrays": _arrays,
+}

@@ -40,7 +40,7 @@ def _packed(archive: str, notes: Notes, members: Members) -> Iterator[Record]:
         if run is not None and run[0] == stem:
             parts = {name.partition(".")[2]: data for name, data in run[1]}
             run = next(runs, None)
-        yield Record(key, row, notes.readings, Stored(archive, stem, parts))
+        yield Record(key, row, notes.readings, notes.classes.number, Stored(archive, stem, parts))
     if run is not None:
         raise unnoted(archive, run[0])
 
@@ -76,7 +76,7 @@ def _foreign(archive: str, foreign: ForeignShard, groups: Iterator[tuple[Group, 
     for group, files in groups:
         if row := foreign.row(group, lambda name: files[name].decode(errors="replace")):  # noqa: B023
             parts = {suffix: files[f"{group.stem}.{suffix}"] for suffix in (*group.files.values(), *group.extras)}
-            yield Record(group.stem, row, foreign.readings, Stored(archive, group.stem, parts))
+            yield Record(group.stem, row, foreign.readings, None, Stored(archive, group.stem, parts))
     foreign.report_orphans()
 
 
