@@ -101,7 +101,7 @@ def test_a_changed_label_file_is_noticed_through(through, tmp_path):
     for label in ([[1, 2]], [[3, 4]]):
         if label != [[1, 2]]:
             save(tmp_path / "labels/a.png", np.uint8(label), compress_level=0)
-        expected = everything(built(S.samples(list(source))))
+        expected = everything(built(S.samples(list(source)).decode()))
         assert everything(built(source).cache(tmp_path / "outer")) == expected
     assert len(entries(tmp_path / "outer")) == len(expected)
 

@@ -144,7 +144,7 @@ def test_what_maps_set_and_objects_are_known_before_decode(tmp_path):
 def test_tables_classes_splits_joins_and_tiles(shapes, shapes_folder, tmp_path):
     depth = save(tmp_path / "depth.png", noise(*shapes.decode()[0].image.shape[:2], dtype=np.uint16))
     row = {"image": shapes[0].path, "mask": str(shapes_folder / "labels/0000.png"), "depth": str(depth), "age": 4.5}
-    table = S.table([row], image="image", semantic="mask", dense={"depth": "bilinear"})
+    table = S.table([row], image="image", label="mask", dense={"depth": "bilinear"})
     parts = [
         table,
         S.classification(shapes_folder).take(2),

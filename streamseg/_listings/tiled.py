@@ -10,6 +10,7 @@ import numpy as np
 from streamseg._formats.options import DecodeOptions
 from streamseg._formats.paged import Paged
 from streamseg._formats.recent import Recent
+from streamseg._formats.storage import note_reads, noting_reads
 from streamseg._listings.listing import Listing
 from streamseg._rendering.moves import Window
 from streamseg._structures.dense import Dense
@@ -47,6 +48,7 @@ class TiledListing(Listing):
         kinds, kind_of = np.unique(shapes, axis=0, return_inverse=True)
         counts = np.array([grid.count((height, width)) if height >= 0 else 0 for height, width in kinds.tolist()])
         self.firsts = np.concatenate([[0], counts[kind_of.reshape(-1)].cumsum()])
+        self.is_remote = inner.is_remote
         self.reader = _Reader(inner.reader, grid, preparation)
 
     def __len__(self) -> int:
@@ -56,6 +58,10 @@ class TiledListing(Listing):
         whole = int(np.searchsorted(self.firsts, index, "right")) - 1
         height, width = self._shapes[whole].tolist()
         return _Record(self.inner.record(whole), whole, (height, width), index - self.firsts.item(whole))
+
+    def fetch(self, record: _Record) -> dict[str, bytes]:
+        """For the first tile, since the others are cut from what it has decoded."""
+        return {} if record.number else self.inner.fetch(record.whole)
 
     def key(self, index: int) -> str:
         record = self.record(index)
@@ -81,12 +87,17 @@ def _size_of(sample: Sample) -> int:
     return sum(s.file.most_kept_bytes if isinstance(s, Paged) else s.nbytes for s in sample._sources())
 
 
+def _size_of_first(pair: tuple[Sample, Any]) -> int:
+    return _size_of(pair[0])
+
+
 class _Reader:
     """It keeps the last whole samples, so that each is decoded once for all its tiles."""
 
     def __init__(self, reader: Callable[[Any], Sample], grid: TileGrid, preparation: Preparation) -> None:
         self._reader, self._grid, self._preparation = reader, grid, preparation
         self._wholes: Recent[Sample] = Recent(_KEPT_BYTES, _size_of)
+        self._decoded: Recent[tuple[Sample, dict[str, Any]]] = Recent(_KEPT_BYTES, _size_of_first)
         self.has_user_code = preparation.has_user_code or getattr(reader, "has_user_code", False)
 
     def __call__(self, record: _Record) -> Sample:
@@ -104,11 +115,14 @@ class _Reader:
         return whole._with(_key=whole.key + _ending(self._grid, record), _tile=tile)
 
     def _decode(self, record: _Record, listed: Sample, options: DecodeOptions) -> Sample:
-        def decoded() -> Sample:
-            whole = (self._preparation.finish or self._preparation.label)(self._listed(record))
-            return whole if whole._decoder is None else whole._decoder(whole, options)
+        def decoded() -> tuple[Sample, dict[str, Any]]:
+            with noting_reads(reads := dict[str, Any]()):
+                whole = (self._preparation.finish or self._preparation.label)(self._listed(record))
+                return whole if whole._decoder is None else whole._decoder(whole, options), reads
 
-        tile = self._cut(self._wholes.get((record.whole_index, options), decoded), record)
+        whole, reads = self._decoded.get((record.whole_index, options), decoded)
+        note_reads(reads)  # a cache of each tile must know them
+        tile = self._cut(whole, record)
         # What a concat or the plan has done to the listed tile still holds, and so do maps before a later decode.
         kept = {name: getattr(listed, name) for name in ("_key", "_index", "_is_filler", "_parts")}
         if self._preparation.finish is None:

@@ -34,7 +34,10 @@ class StoringMethods(PipeBase):
             if step.is_random:
                 raise ValueError(f"cache would keep one draw of {step.kind} for all epochs; put it before that step")
         if not chain.steps:
-            fix = "put it before the step that makes this a stream" if chain.earlier else "put .decode() before it"
-            raise ValueError(f"cache has no work to save here; {fix}")
+            fix = (
+                "do the costly work in a map before it" if self._program.may_have_pixels else "put .decode() before it"
+            )
+            fix = "put it before the step that makes this a stream" if chain.earlier else fix
+            raise ValueError(f"cache saves the work of steps, and there is none here; {fix}")
         step = Cache.of(chain, DiskCache(place, capacity), version)
         return self._derive(str(step), chain=Chain((step,), chain.earlier))

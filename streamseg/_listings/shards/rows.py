@@ -211,7 +211,10 @@ def _require_sound(
 ) -> None:
     """What the annotation readers promise, and the decoder relies on."""
     fields, count = objects.fields, len(objects.fields["labels"])
-    layouts = {"labels": ("i", ()), **dict.fromkeys(rules.dropped_by, ("b", ()))}
+    layouts: dict[str, tuple[str, tuple[int, ...]]] = {
+        "labels": ("i", ()),
+        **dict.fromkeys(rules.dropped_by, ("b", ())),
+    }
     layouts |= {"ids": ("i", ())} if has_segments else {"boxes": ("f", (4,))}
     layouts |= {"areas": ("f", ())} if "areas" in fields else {}
     layouts |= {"keypoints": ("f", (fields["keypoints"].shape[1], 3))} if "keypoints" in fields else {}
