@@ -14,7 +14,7 @@ from support import coco_files, noise, rectangle, save
 import streamseg as ss
 from streamseg._cli.main import main
 from streamseg._inspection.checking import report as reports
-from streamseg._inspection.layouts import find_layouts, recognise
+from streamseg._inspection.layouts import recognise
 
 
 @pytest.fixture
@@ -317,6 +317,80 @@ def test_several_sets_are_not_taken_for_one(folder, tmp_path):
     assert [recognise(tmp_path).split, recognise(tmp_path, split="val").split] == ["train", "valid"]
 
 
+def test_a_mask_that_shows_0_as_white_is_read_as_stored_and_named(tmp_path):
+    mask = noise(4, 6, high=2) > 0
+    save(tmp_path / "images/a.png", noise(4, 6, 3))
+    (tmp_path / "labels").mkdir()
+    tifffile.imwrite(tmp_path / "labels/a.tif", mask, photometric="miniswhite")
+    stored, shown = (
+        ss.sources.segmentation(tmp_path / "images", tmp_path / "labels", palette=palette)
+        for palette in (None, [(0, 0, 0), (255, 255, 255)])
+    )
+    assert np.array_equal(stored.decode()[0].semantic, mask)
+    assert np.array_equal(shown.decode()[0].semantic, ~mask)
+    assert (kinds(ss.check(stored)), kinds(ss.check(shown))) == (["inverted_label"], [])
+    for pixels in (mask, noise(4, 6)):
+        tifffile.imwrite(path := tmp_path / "labels/a.tif", pixels, photometric="miniswhite")
+        assert np.array_equal(ss.sources.images(path.parent).decode()[0].image, Image.open(path).convert("RGB"))
+
+
+def test_joined_tiled_and_cached_pipes_name_each_fault_once(folder, tmp_path):
+    (folder / "labels/0000.png").unlink()
+    cut(folder / "labels/0001.png")
+    rewrite(folder / "images/0002.jpg", lambda image: image, **turned(6))
+    with pytest.warns(ss.DataWarning):
+        source = ss.sources.segmentation(folder / "images", folder / "labels").take(3)
+    found = ["exif", "unreadable", "orphan"]
+    assert kinds(ss.check(source.decode().cache(tmp_path / "cache"))) == found
+    assert not list(tmp_path.glob("cache/??"))
+    assert kinds(ss.check(source.tiles(height=64, width=64))) == found
+    joined = ss.concat([source.decode(exif="ignore").flip(), source.decode()])
+    assert kinds(ss.check(joined)) == ["exif", "unreadable", "unreadable", "orphan", "orphan"]
+    boxes = coco_files(tmp_path / "coco", rectangle(10, 10, 40.2, 80), {"bbox": [5, 5, 0, 9]})
+    assert kinds(ss.check(boxes.tiles(height=50, width=50))) == ["degenerate_box"]
+
+
+def test_archives_and_shards(folder, tmp_path, check):
+    cut(folder / "images/0003.jpg")
+    ss.pack(ss.sources.segmentation(folder / "images", folder / "labels"), tmp_path / "shards")
+    archives = [shutil.make_archive(str(tmp_path / "a"), kind, tmp_path, "set") for kind in ("zip", "tar")]
+    for path, source in zip([*archives, tmp_path / "shards"], ["segmentation"] * 2 + ["shards"], strict=True):
+        status, ((_, kind, name),), (one,) = check(path)
+        assert (status, kind, name[:4], one["source"], one["statistics"]["decoded"]) == (
+            1,
+            "unreadable",
+            "0003",
+            source,
+            22,
+        )
+
+
+def test_class_folders_share_their_ids_between_splits(tmp_path, check):
+    for name in ("train/cat/a", "train/cow/a", "train/dog/a", "val/cat/a", "val/dog/a", "test/a"):
+        save(tmp_path / f"{name}.png", noise(2, 2, 3))
+    status, found, sets = check(tmp_path)
+    labels = [[sample.label for sample in eval(one["code"])] for one in sets]
+    assert (status, found, labels) == (0, [], [[0, 1, 2], [0, 2], [None]])
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("image,label\nx/a.png,y/a.png\n", ", num_classes=2"),
+        ("\ufeffid;Mask;Photo\r\n1;y\\a.png;x\\a.png\r\n", ", image='Photo', label='Mask', num_classes=2"),
+        ("file,class\nb.png,1\n", ", image='file', label='class', root='{}/x', num_classes=2"),
+    ],
+)
+def test_tables(tmp_path, check, text, options):
+    for name in ("x/a", "x/b", "y/a"):
+        save(tmp_path / f"{name}.png", np.uint8([[0, 1]]))
+    (table := tmp_path / "train.csv").write_text(text, "utf-8")
+    for path in (tmp_path, table):
+        status, _, (one,) = check(path)
+        assert (status, one["split"]) == (0, "train")
+        assert one["code"] == f"ss.sources.table('{table}'{options.format(tmp_path)})"
+
+
 REAL_SETS = {
     "ade20k": (["ade20k"] * 2, []),
     "camvid": (["segmentation"] * 2, []),
@@ -332,6 +406,7 @@ REAL_SETS = {
     "semantickitti": (["semantic_kitti"], []),
     "semantickitti_npy": (["point_clouds"], []),
     "nuscenes": (["point_clouds"], []),
+    "webdataset": (["shards"], []),
     "scannet": (["point_clouds"], []),
     "exports/cvat_cars": (["coco"], [("warning", "wrong_box", "instances_default.json")]),  # its boxes are wrong
     "dubai_aerial": (["segmentation"] * 3, [("warning", "color_label", "masks")] * 3),
@@ -345,7 +420,7 @@ REAL_SETS = {
 def test_real_sets_pass_or_get_a_true_finding_and_their_lines_load_them(data, check, name):
     _, found, sets = check(data / name)
     assert ([one["source"] for one in sets], found) == REAL_SETS[name]
-    assert len(eval(sets[0]["code"])) == sets[0]["statistics"]["decoded"] == len(find_layouts(data / name)[0].pipe)
+    assert sum(1 for _ in eval(sets[0]["code"])) == sets[0]["statistics"]["decoded"] > 0
 
 
 @pytest.mark.parametrize(("name", "pattern"), [("ade20k", "annotations/validation/*"), ("cityscapes", "**/*labelIds*")])

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
-from streamseg._cli.datasets import SOURCE_OPTIONS, add_source_arguments
+from streamseg._cli.datasets import add_source_arguments, source_options
 from streamseg._errors import printable
 from streamseg._inspection.checking.folders import check_layouts
 from streamseg._inspection.layouts import find_layouts
@@ -21,7 +21,9 @@ _VOXEL_OPTIONS = ("voxel_size", "point_cloud_range", "max_num_points", "max_voxe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", help="a data set's folder, or its COCO JSON, YOLO YAML or point file")
+    parser.add_argument(
+        "path", help="a data set's folder, archive, shards, COCO JSON, YOLO YAML or CSV; a path or a URL"
+    )
     parser.add_argument("--split", metavar="NAME", help="default: all")
     parser.add_argument("--json", action="store_true", help="print JSON, with up to 10,000 findings of each kind")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
@@ -39,13 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, console: Console) -> int:
-    source, decoding, voxels = (
+    decoding, voxels = (
         {name: value for name in names if (value := getattr(arguments, name)) is not None}
-        for names in (SOURCE_OPTIONS, _DECODE_OPTIONS, _VOXEL_OPTIONS)
+        for names in (_DECODE_OPTIONS, _VOXEL_OPTIONS)
     )
     if voxels and len(voxels) < len(_VOXEL_OPTIONS):
         raise ValueError("give --voxel-size, --point-cloud-range, --max-num-points and --max-voxels together")
-    layouts = find_layouts(arguments.path, arguments.labels, arguments.split, **source)
+    layouts = find_layouts(arguments.path, arguments.labels, arguments.split, **source_options(arguments))
     results = check_layouts(layouts, partial(_steps, decoding, voxels), arguments.workers)
     is_ok = all(report.ok and not (arguments.strict and report.findings) for _, report in results)
     if arguments.json:

@@ -1,12 +1,8 @@
 """The arguments that name a data set, which several commands share."""
 
 import argparse
-import os
-import re
 from typing import Any
 
-from streamseg._formats.storage import absolute, can_list, isdir, listdir
-from streamseg._formats.storage.patterns import is_shard_name
 from streamseg._inspection.layouts import Layout, recognise
 
 SOURCE_OPTIONS = (
@@ -31,7 +27,7 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
     own.add_argument("--columns", type=int, metavar="N", help="the width of raw point files")
 
 
-def _source_options(arguments: argparse.Namespace) -> dict[str, Any]:
+def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in SOURCE_OPTIONS if (value := getattr(arguments, name, None)) is not None}
 
 
@@ -43,25 +39,4 @@ def _label_map(text: str) -> dict[int, int]:
 
 
 def one_layout(arguments: argparse.Namespace) -> Layout:
-    path, options = absolute(arguments.path), _source_options(arguments)
-    if arguments.labels is not None or not _names_shards(path):
-        return recognise(path, arguments.labels, arguments.split, **options)
-    if arguments.split:
-        raise ValueError("shards have no splits; leave --split out")
-    if suffix := options.pop("label_suffix", None):
-        options |= {"image": [s for s in ("jpg", "jpeg", "png") if s != suffix.lstrip(".")], "semantic": suffix}
-    return Layout("shards", path, "", path, **options)
-
-
-def _names_shards(path: str) -> bool:
-    """A .tar file with folders in it is taken for a download, such as VOC's."""
-    if is_shard_name(path) and (not path.lower().endswith(".tar") or re.search(r"[*?\[{]", path)):
-        return True
-    if not (can_list(path) and isdir(path)):
-        return False
-    names = listdir(path)
-    if is_shard_name(path):
-        return "__streamseg__" in names or not any(isdir(os.path.join(path, name)) for name in names)
-    shards = [name for name in names if is_shard_name(name)]  # to isdir, an archive is a folder too
-    has_folders = any(isdir(os.path.join(path, name)) for name in names if not is_shard_name(name))
-    return bool(shards) and not has_folders and _names_shards(os.path.join(path, min(shards)))
+    return recognise(arguments.path, arguments.labels, arguments.split, **source_options(arguments))

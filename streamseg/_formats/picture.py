@@ -20,6 +20,7 @@ class Picture(NamedTuple):
         orientation: The EXIF orientation, 1 to 8. It has not been applied.
         is_lossy: Whether the compression changes values.
         alpha: (H, W), only to tell whether it holds the picture. It is never turned.
+        is_inverted: Whether the file shows 0 as white. It then has a `palette` that does so.
     """
 
     pixels: Array
@@ -27,6 +28,7 @@ class Picture(NamedTuple):
     orientation: int = 1
     is_lossy: bool = False
     alpha: Array | None = None
+    is_inverted: bool = False
 
     def upright(self) -> "Picture":
         """The picture as a viewer shows it."""

@@ -39,7 +39,8 @@ def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
     elif depth == 16:
         pixels = _decode_deep_interlaced(data, path)
     else:
-        pixels, _, _, _, alpha = decode_with_pillow(data, path, max_pixels)
+        unusual = decode_with_pillow(data, path, max_pixels)
+        pixels, alpha = unusual.pixels, unusual.alpha
     return Picture(
         np.ascontiguousarray(pixels[..., : 3 if channels >= 3 else 1]),
         full_palette(chunks[b"PLTE"]) if is_indexed else None,

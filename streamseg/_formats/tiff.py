@@ -15,7 +15,7 @@ from streamseg._typing import Shape
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 SUFFIXES = (".tif", ".tiff")
-GREY, RGB, PALETTE, YCBCR = 1, 2, 3, 6
+_INVERTED_GREY, GREY, RGB, PALETTE, YCBCR = 0, 1, 2, 3, 6
 PREMULTIPLIED_ALPHA, _PLAIN_ALPHA = 1, 2
 JPEG_CODECS = (6, 7)
 _MOST_BANDS = 16
@@ -76,9 +76,22 @@ def decode_tiff(data: bytes, path: str, max_pixels: int) -> Picture:
             # Pillow turns a TIFF upright unasked, so it is turned back.
             turned = decode_with_pillow(data, path, max_pixels)
             stored = turned._replace(orientation={6: 8, 8: 6}.get(orientation, orientation)).upright()
+            if page.photometric == _INVERTED_GREY and stored.pixels.shape[2] == 1 and stored.palette is None:
+                stored = _uninverted(stored)
             return stored._replace(orientation=orientation, is_lossy=is_lossy)
         if not has_codec(page):
             raise DataError(path, "its compression needs the extra 'tiff': pip install 'streamseg[tiff]'")
+        if bands < 1 or page.dtype is None or page.dtype.kind not in "buif":
+            raise DataError(path, f"expected bands of real numbers, found {bands} of {page.dtype}; convert the file")
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         pixels = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
+        if not pixels.size:
+            raise damaged(path, "it holds no pixels")
         return Picture(np.ascontiguousarray(pixels[..., :bands]), None, orientation, is_lossy)
+
+
+def _uninverted(shown: Picture) -> Picture:
+    """Pillow gives what a viewer shows. A label is its stored values: tifffile and ImageJ save masks inverted."""
+    greys = np.zeros(256, np.uint8) if shown.pixels.dtype == np.bool_ else 255 - np.arange(256, dtype=np.uint8)
+    greys[0] = 255
+    return shown._replace(pixels=(~shown.pixels).astype(np.uint8), palette=np.dstack([greys] * 3)[0], is_inverted=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamseg._errors import DataError
 from streamseg._formats.picture import Picture
-from streamseg._typing import Array
+from streamseg._typing import Array, Shape
 
 
 @dataclass
@@ -17,6 +17,7 @@ class Witness:
     orientations: Each decoded picture's path and EXIF orientation.
     labels: Each label map's path, its picture, and the LabelCoding that was to read it.
     objects: An image's objects as they are stored, with boxes in pixels, before any is clipped or dropped.
+    shape: That image's size.
     errors: Bad records that were passed over.
     warnings: The texts of DataWarnings.
     """
@@ -24,6 +25,7 @@ class Witness:
     orientations: list[tuple[str, int]] = field(default_factory=list)
     labels: list[tuple[str, Picture, Any]] = field(default_factory=list)
     objects: dict[str, Array] = field(default_factory=dict)
+    shape: Shape = (0, 0)
     errors: list[DataError] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -160,7 +160,7 @@ def _annotate(reading: Reading, record: Record, shape: Shape, options: DecodeOpt
         if "keypoints" in fields:
             fields["keypoints"] = (fields["keypoints"] * (*size, 1)).astype(np.float32)
     if (witness := current_witness()) is not None:
-        witness.objects = dict(fields)
+        witness.objects, witness.shape = dict(fields), shape
     fields["boxes"] = clip_boxes(fields["boxes"], shape).astype(np.float32)
     areas = box_areas(fields["boxes"])
     fields.setdefault("areas", areas)

@@ -36,11 +36,14 @@ class Census:
         self._counts: dict[str, Counter[int]] = defaultdict(Counter)
         self._holders: dict[str, Counter[int]] = defaultdict(Counter)
         self._dropped = Counter[str]()
+        self._latest: set[Finding] = set()
+        """The last sample's findings, which the other tiles of its image would repeat."""
 
     def add(self, seen: Observation) -> None:
         self._samples += 1
         self._decoded += seen.is_decoded
-        self.findings.add(*seen.findings)
+        self.findings.add(*(finding for finding in seen.findings if finding not in self._latest))
+        self._latest = set(seen.findings)
         for label in seen.labels:
             self.findings.add(*self.labels.add(label))
         for name, size in seen.sizes.items():

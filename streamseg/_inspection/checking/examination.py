@@ -1,21 +1,23 @@
 """Looking at one sample, in a worker."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamseg._errors import DataError, some_of
+from streamseg._errors import DataError
 from streamseg._formats.picture import Picture
 from streamseg._formats.witness import Witness, witnessed
+from streamseg._inspection.checking.boxes import box_problems
 from streamseg._inspection.checking.label_maps import StoredLabel, count_values
 from streamseg._inspection.checking.report import Finding, counted, from_error, from_warning
-from streamseg._rendering.coordinates import box_areas, clip_boxes
+from streamseg._steps.cached import Cache
 from streamseg._steps.decode import Decode
 from streamseg._steps.draws import Occasion
-from streamseg._steps.step import Chain
+from streamseg._steps.parts import Parts
+from streamseg._steps.step import Chain, Step
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
@@ -73,10 +75,8 @@ class Examiner:
     """It measures a sample as `decode` leaves it, and then lets the pipe's other steps try it."""
 
     def __init__(self, chain: Chain) -> None:
-        steps = chain.steps
-        cut = next((at + 1 for at, step in enumerate(steps) if isinstance(step, Decode)), 0)
         self._decode = next((step for step in chain.all_steps() if isinstance(step, Decode)), Decode())
-        self._before, self._after = Chain(steps[:cut], chain.earlier), Chain(steps[cut:], chain.earlier + steps[:cut])
+        self._before, self._after = _cut_after_decode(chain)
 
     def __call__(self, read: Callable[[], Any], name: str) -> Observation:
         """`name` stands for the sample until it is read."""
@@ -103,6 +103,27 @@ class Examiner:
         return seen
 
 
+def _cut_after_decode(chain: Chain) -> tuple[Chain, Chain]:
+    """Without any decode, all steps come after the cut. Caches are left out, since it is the files that are checked."""
+    steps = _uncached(chain)
+    head, tail = steps[:0], steps
+    for at, step in enumerate(steps):
+        if isinstance(step, Decode):
+            head, tail = steps[: at + 1], steps[at + 1 :]
+            break
+        if isinstance(step, Parts) and any(isinstance(inner, Decode) for inner in Chain((step,)).all_steps()):
+            heads, tails = zip(*map(_cut_after_decode, step.chains), strict=True)
+            head, tail = (*steps[:at], Parts(heads)), (Parts(tails), *steps[at + 1 :])
+            break
+    return Chain(head, chain.earlier), Chain(tail, chain.earlier + head)
+
+
+def _uncached(chain: Chain) -> tuple[Step, ...]:
+    return tuple(
+        own for step in chain.steps for own in (_uncached(*step.chains) if isinstance(step, Cache) else [step])
+    )
+
+
 class _NoSample(TypeError):
     pass
 
@@ -117,14 +138,14 @@ def _measure(sample: Sample, witness: Witness, seen: Observation) -> None:
     seen.dropped.update(sample._dropped)
     if sample._geometry is not None:
         seen.sizes["height"], seen.sizes["width"] = sample._geometry.shape
-        _orientation(sample, sample._geometry.shape, witness, seen)
+        _orientation(sample, sample._tile.whole_shape if sample._tile else sample._geometry.shape, witness, seen)
     if (image := sample.image) is not None:
         _image(image, seen)
     if (semantic := sample.semantic) is not None:
         seen.classes["pixels"] = counts = count_values(semantic)
-        if not witness.labels and sample.instances is None:  # it was built from arrays
+        if not witness.labels and sample.instances is None and sample._tile is None:  # it was built from arrays
             witness.labels.append((seen.path, Picture(semantic[..., None]), None))
-        if counts.keys() == {sample.ignore_index}:
+        if counts.keys() == {sample.ignore_index} and sample._tile is None:
             path = witness.labels[0][0] if witness.labels else None
             fix = "label or remove it, or correct label_map; a batch of such samples has no loss"
             seen.warn("empty_label", "every pixel is ignored", fix, path)
@@ -132,7 +153,7 @@ def _measure(sample: Sample, witness: Witness, seen: Observation) -> None:
         seen.classes["samples"] = {sample.label: 1}
     if (instances := sample.instances) is not None:
         seen.sizes["objects"], seen.classes["objects"] = len(instances), count_values(instances.labels)
-        for kind, problem, fix in _box_problems(sample, witness.objects):
+        for kind, problem, fix in box_problems(sample, witness):
             seen.warn(kind, problem, fix)
     if sample.points is not None:
         _cloud(sample, seen)
@@ -159,45 +180,6 @@ def _orientation(sample: Sample, shape: Shape, witness: Witness, seen: Observati
             problem = f"it has EXIF orientation {orientation}, and no size tells in which frame it was labelled"
             fix = "look at it with its labels, and choose decode(exif='apply') or decode(exif='ignore')"
             seen.warn("exif", problem, fix, path)
-
-
-def _box_problems(sample: Sample, stored: dict[str, Array]) -> Iterator[tuple[str, str, str]]:
-    """Each one's kind, problem and fix."""
-    instances, dropped = sample.instances, sample._dropped
-    shape, boxes = sample._geometry and sample._geometry.shape, stored.get("boxes")
-    is_empty = is_outside = np.zeros(0, np.bool_)
-    if boxes is not None and shape:
-        inside = box_areas(clip_boxes(boxes, shape))
-        is_empty, is_outside = inside == 0, (inside > 0) & (inside < box_areas(boxes) / 2)
-    if count := dropped.get("empty_boxes"):
-        problem = f"{counted(count, 'object')} left out for a box without area inside the image"
-        yield "degenerate_box", problem + _named(stored, is_empty), "correct or remove the annotation"
-    if is_outside.any():
-        problem = f"most of a box lies outside the image{_named(stored, is_outside)}"
-        yield "degenerate_box", problem, "correct it; are corners given where a width and a height belong?"
-    if (is_speck := (instances.boxes[:, 2:] - instances.boxes[:, :2] < 1).any(1)).any():
-        problem = f"a box is under one pixel wide or high{_named(instances._fields, is_speck, is_whole=not dropped)}"
-        yield "degenerate_box", problem, "correct or remove it; are fractions given where pixels belong?"
-    if count := dropped.get("bad_rings"):
-        problem = f"{counted(count, 'polygon')} left out for having under three points, or half a point"
-        yield "degenerate_polygon", problem, "correct or remove the polygon"
-    rows = Counter(zip(instances.labels.tolist(), map(tuple, instances.boxes.tolist()), strict=True))
-    if twice := [f"class {label} at {_written(box)}" for (label, box), count in rows.items() if count > 1]:
-        yield "duplicate_box", f"an object is listed more than once: {some_of(twice)}", "keep one of them"
-
-
-def _named(fields: dict[str, Array], is_bad: Array, is_whole: bool = True) -> str:
-    """The objects by their id, or else by their place among the image's annotations."""
-    names = []
-    for row in np.flatnonzero(is_bad).tolist():
-        has_id = "ids" in fields and fields["ids"][row] >= 0
-        name = f"id {fields['ids'][row]} " if has_id else f"object {row + 1} " if is_whole else ""
-        names.append(f"{name}at {_written(fields['boxes'][row])}")
-    return f" ({some_of(names)})" if names else ""
-
-
-def _written(box: Any) -> str:
-    return f"xyxy [{', '.join(f'{edge:.6g}' for edge in box)}]"
 
 
 def _cloud(sample: Sample, seen: Observation) -> None:

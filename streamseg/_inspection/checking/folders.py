@@ -24,7 +24,7 @@ class Checked(NamedTuple):
 def check_layouts(layouts: list[Layout], steps: Steps, workers: int | None) -> list[Checked]:
     """Each comes back with the options that its labels turned out to need, which are the same for all splits."""
     censuses = [_census(layout, steps, workers) for layout in layouts]
-    plain = [at for at, layout in enumerate(layouts) if layout.source == "segmentation"]
+    plain = [at for at, layout in enumerate(layouts) if layout.source in ("segmentation", "table")]
     layouts, surveys = list(layouts), [censuses[at].labels for at in plain]
     if any(survey.needs_palette for survey in surveys) and all(survey.colors is not None for survey in surveys):
         colors = sorted({color for survey in surveys for color in survey.colors or ()})
@@ -32,7 +32,7 @@ def check_layouts(layouts: list[Layout], steps: Steps, workers: int | None) -> l
         for at in plain:
             layouts[at] = layouts[at].given(palette=colors, class_names=None, num_classes=None)
             censuses[at] = _census(layouts[at], steps, workers)
-            note = Finding("warning", "color_label", layouts[at].arguments[1], problem, "put palette= in class order")
+            note = Finding("warning", "color_label", layouts[at].arguments[-1], problem, "put palette= in class order")
             censuses[at].findings.add(note)
     reports = [census.conclude() for census in censuses]
 

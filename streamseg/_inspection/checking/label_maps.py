@@ -7,6 +7,7 @@ import numpy as np
 
 from streamseg._errors import some_of
 from streamseg._formats.labels import LabelCoding
+from streamseg._formats.paged import value_counts
 from streamseg._formats.picture import Picture
 from streamseg._inspection.checking.report import Finding, Findings, Severity
 from streamseg._typing import Array, Color
@@ -19,14 +20,7 @@ _MOST_COLORS = 256
 
 
 def count_values(array: Array) -> dict[int, int]:
-    """By runs, of which a label map has few."""
-    flat = array.reshape(-1)
-    if not flat.size:
-        return {}
-    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
-    values, of_run = np.unique(flat[starts], return_inverse=True)
-    counts = np.bincount(of_run, np.diff(starts, append=flat.size)).astype(np.int64)
-    return dict(zip(values.tolist(), counts.tolist(), strict=True))
+    return dict(zip(*(part.tolist() for part in value_counts(array)), strict=True)) if array.size else {}
 
 
 class StoredLabel(NamedTuple):
@@ -45,6 +39,7 @@ class StoredLabel(NamedTuple):
     colors: list[Color] | None
     is_rgb: bool
     strays: int
+    is_inverted: bool
 
     @staticmethod
     def of(path: str, picture: Picture, coding: LabelCoding | None) -> "StoredLabel | None":
@@ -62,7 +57,9 @@ class StoredLabel(NamedTuple):
             colors = [(value >> 16, value >> 8 & 255, value & 255) for value in values]
         elif picture.palette is not None:
             colors = [(red, green, blue) for red, green, blue in picture.palette[values].tolist()]
-        return StoredLabel(path, coding, pixels.dtype, values, colors, is_rgb, _strays(plane, counts))
+        return StoredLabel(
+            path, coding, pixels.dtype, values, colors, is_rgb, _strays(plane, counts), picture.is_inverted
+        )
 
 
 def _strays(plane: Array, counts: dict[int, int]) -> int:
@@ -116,6 +113,10 @@ class LabelSurvey:
         if label.is_rgb:
             self.needs_palette = True
             return
+        if label.is_inverted:
+            problem = "it is a TIFF that shows 0 as white, and its stored values are taken as the classes"
+            fix = "if what a viewer shows is meant, give palette=[(0, 0, 0), (255, 255, 255)]"
+            yield Finding("warning", "inverted_label", label.path, problem, fix)
         yield from self._own_indices(label)
         ignores_255 = (255 if coding is None else coding.id_of(255)) == self._ignore_index
         if ignores_255 and 255 in label.values and set(label.values) <= {0, 255} and len(label.values) == 2:

@@ -17,7 +17,9 @@ from streamseg._formats.witness import current_witness, witnessed
 from streamseg._inspection.checking.census import Census
 from streamseg._inspection.checking.examination import Examiner, Observation
 from streamseg._inspection.checking.report import Finding, Report, from_error
+from streamseg._listings.joined import JoinedListing
 from streamseg._listings.listing import Listing
+from streamseg._listings.tiled import TiledListing
 from streamseg._loading.error_log import ErrorLog
 from streamseg._loading.executors import Threads, call_job, map_in_order
 from streamseg._loading.passes import epoch_name
@@ -136,6 +138,10 @@ def _streamed_jobs(program: Program, examine: Examiner, threads: Threads) -> Ite
 
 
 def _add_orphans(listing: Listing, census: Census) -> None:
+    for inner in listing.parts if isinstance(listing, JoinedListing) else ():
+        _add_orphans(inner, census)
+    if isinstance(listing, TiledListing):
+        _add_orphans(listing.inner, census)
     for lacks, paths in getattr(listing, "orphans", {}).items():
         problem, fix = f"it has no {lacks} of the same name, and is left out", f"add its {lacks}, or remove it"
         for number in range(len(paths)):

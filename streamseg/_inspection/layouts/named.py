@@ -1,0 +1,75 @@
+"""Public data sets, as they are downloaded."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from streamseg._errors import DataError
+from streamseg._formats.voc import read_voc_xml
+from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout
+from streamseg._inspection.layouts.pairs import listed_classes, paired_folders
+from streamseg._listings.pairing import fold
+from streamseg.sources._kitti import _SEQUENCES
+from streamseg.sources._named import named_classes
+
+
+def find_cityscapes(root: Folder) -> Iterator[Layout]:
+    if images := root.get("leftImg8bit"):
+        yield from (Layout("cityscapes", root.path, split, root.path, split) for split in images.folders)
+
+
+def find_ade20k(root: Folder) -> Iterator[Layout]:
+    for split in ("training", "validation"):
+        labels = root.get("annotations", split)
+        # Other sets borrow ADE20K's folder names, but not its classes.
+        if labels and root.get("images", split) and any(name.startswith("ADE_") for name in labels.files):
+            yield Layout("ade20k", root.path, split, root.path, split)
+
+
+def find_voc(root: Folder) -> Iterator[Layout]:
+    def splits(task: str) -> list[str]:
+        lists = root.get("ImageSets", task)
+        present = [name for name in SPLITS if lists and f"{name}.txt" in lists.files]
+        return [name for name in present if name != "trainval" or not {"train", "val"} <= set(present)]
+
+    if not root.get("JPEGImages"):
+        return
+    if root.get("SegmentationClass") and not listed_classes(root):
+        for split in splits("Segmentation"):
+            yield Layout("voc", root.path, split, root.path, split)
+    if root.get("SegmentationClass") and (listed_classes(root) or not splits("Segmentation")):
+        yield from paired_folders(root)
+    if (boxes := root.get("Annotations")) and boxes.sample((".xml",), 1):
+        options = _voc_classes(boxes)
+        # VOC's own test list has no annotations.
+        for part in [split for split in splits("Main") if split != "test" or options] or [""]:
+            yield Layout("voc_detection", root.path, part, root.path, part or None, **options)
+
+
+def _voc_classes(folder: Folder) -> dict[str, Any]:
+    def count(files: Sequence[str]) -> Counter[str]:
+        names = Counter[str]()
+        for file in files:
+            with suppress(DataError):  # the source will name it
+                names.update(fold(found.name) for found in read_voc_xml(folder.join(file))[1])
+        return names
+
+    names, known = count(folder.sample((".xml",))), named_classes("voc").names or ()
+    if sum(names[name] for name in known) >= 0.9 * names.total():  # the rest are then typing errors
+        return {}
+    return {"class_names": sorted(count(list(folder.below((".xml",)))))}
+
+
+def find_kitti(root: Folder) -> Iterator[Layout]:
+    for split in ("training", "testing"):
+        if root.get(split, "velodyne") and root.get(split, "calib"):
+            options = {"image": True} if root.get(split, "image_2") else {}
+            yield Layout("kitti", root.path, split, root.path, split, **options)
+
+
+def find_semantic_kitti(root: Folder) -> Iterator[Layout]:
+    for split in ("train", "val", "test"):
+        if present := [number for number in _SEQUENCES[split] if root.get("sequences", f"{number:02}", "velodyne")]:
+            is_whole = len(present) == len(_SEQUENCES[split])
+            yield Layout("semantic_kitti", root.path, split, root.path, split if is_whole else present)

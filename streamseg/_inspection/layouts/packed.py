@@ -1,0 +1,78 @@
+"""Sets that one kind of file describes: shards and tables."""
+
+import csv
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.storage import can_list, isdir, isfile, listdir
+from streamseg._formats.storage.patterns import is_shard_name
+from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout, file_head
+
+TABLE_SUFFIXES = (".csv", ".tsv")
+_TABLE_HEAD_BYTES = 1 << 16
+_MOST_TABLES = 16
+_LABEL_COLUMN = re.compile(r"(?i)label|mask|class|categor|target|seg|annot|(?<![a-z])gt(?![a-z])")
+
+
+def names_shards(path: str) -> bool:
+    """A .tar file with folders in it is taken for a download, such as VOC's."""
+    if is_shard_name(path) and (not path.lower().endswith(".tar") or re.search(r"[*?\[{]", path)):
+        return True
+    if not (can_list(path) and isdir(path)):
+        return False
+    names = listdir(path)
+    if is_shard_name(path):
+        return "__streamseg__" in names or not any(isdir(os.path.join(path, name)) for name in names)
+    shards = [name for name in names if is_shard_name(name)]  # to isdir, an archive is a folder too
+    has_folders = any(isdir(os.path.join(path, name)) for name in names if not is_shard_name(name))
+    return bool(shards) and not has_folders and names_shards(os.path.join(path, min(shards)))
+
+
+def shard_layout(path: str, options: dict[str, Any]) -> Layout:
+    options = dict(options)
+    if suffix := options.pop("label_suffix", None):
+        options |= {"image": [s for s in ("jpg", "jpeg", "png") if s != suffix.lstrip(".")], "semantic": suffix}
+    return Layout("shards", path, "", path, **options)
+
+
+def find_tables(root: Folder) -> Iterator[Layout]:
+    """Those with labels, whose first image is there."""
+    names = [name for name in root.files if name.lower().endswith(TABLE_SUFFIXES)]
+    for name in names if len(names) <= _MOST_TABLES else []:
+        layout, is_placed = table_layout(root, name)
+        if layout is not None and is_placed and layout.options.get("label", "label") is not None:
+            yield layout
+
+
+def table_layout(root: Folder, name: str) -> tuple[Layout | None, bool]:
+    """None if no row names an image. The second value is whether the first such image was found."""
+    if not (row := _first_row(root.join(name))):
+        return None, False
+    files = [column for column, cell in row.items() if cell.lower().endswith(IMAGE_SUFFIXES)]
+    image = min(files, key=lambda column: bool(_LABEL_COLUMN.search(column)))
+    label = next((column for column in (*files, *row) if column != image and _LABEL_COLUMN.search(column)), None)
+    options: dict[str, Any] = {} if image == "image" else {"image": image}
+    options |= {} if label == "label" else {"label": label}
+    homes = (folder.path for folder in (root, *root.folders.values()))
+    home = next((at for at in homes if isfile(os.path.join(at, row[image].replace("\\", "/")))), None)
+    options |= {} if home in (None, root.path) else {"root": home}
+    split = next((word for word in re.split(r"[\W_]", name.lower()) if word in SPLITS), "")
+    return Layout("table", root.path, split, root.join(name), **options), home is not None
+
+
+def _first_row(path: str) -> dict[str, str]:
+    """The first that names an image, by the names in the line above."""
+    text = file_head(path, _TABLE_HEAD_BYTES).lstrip(b"\xef\xbb\xbf\xff\xfe").decode(errors="replace")
+    lines, rows = [line for line in text.splitlines() if line.strip(" ,;\t")], []
+    for delimiter in ",;\t|":
+        with suppress(csv.Error):
+            cells = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
+            has_image = (any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in row) for row in cells)
+            if at := next((at for at, found in enumerate(has_image) if found), 0):
+                rows.append(dict(zip(cells[at - 1], cells[at], strict=False)))
+    rows = [row for row in rows if any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in row.values())]
+    return max(rows, key=len, default={})
