@@ -29,6 +29,9 @@ PIPES = {
     "one draw for the batch": lambda source: source.shuffle().decode().batch_random_resize(range(32, 64)),
     "filtered stream": lambda source: augmented(source.shuffle().decode().filter(lambda s: s.key != "0001")),
     "through": lambda source: augmented(source.shuffle().decode().through(twice)),
+    "mixed": lambda source: ss.mix([augmented(source), augmented(source).flip()], [1, 2], num_samples=15),
+    "weighted": lambda source: augmented(source.weighted([1, 1, 2, 1, 3], num_samples=9)),
+    "tiles": lambda source: augmented(source.take(2).decode().tiles(height=128, width=128).shuffle()),
     "iterable": lambda source: augmented(ss.sources.stream(list(source)).shuffle()),
 }
 
@@ -42,7 +45,10 @@ def test_every_sample_of_an_epoch_is_replayed_bit_for_bit(shapes, name):
             assert alone(pipe.replay(key, epoch=7, occurrence=turns[key])) == (key, content)
             turns[key] += 1
     assert len(turns) >= 4
-    assert alone(pipe.replay("0000")) != alone(pipe.replay("0000", epoch=7))
+    assert alone(pipe.replay(key)) != alone(pipe.replay(key, epoch=7))
+    assert pipe.show(2, size=32).width > 64
+    assert pipe.show_steps(size=32).height > 64
+    assert pipe.profile((), seconds=0.001).stages[-1].milliseconds > 0
 
 
 def test_another_ranks_sample_and_an_endless_pipes_later_turns(shapes):
@@ -91,6 +97,14 @@ def test_each_stage_of_a_history_is_what_the_shorter_pipe_gives(shapes):
         "random_rotate",
     ]
     assert [alone(sample) for _, sample in stages[1:]] == [alone(pipe.replay("0002", epoch=1)) for pipe in pipes]
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_a_history_follows_the_branch_and_the_joined_pipe_that_the_sample_took(shapes, is_stream):
+    branching = shapes.take(2).decode().one_of(lambda b: b.flip(), lambda b: b.grayscale(), weights=(0, 1))
+    pipe = ss.concat({"a": shapes.take(2).decode().flip(), "b": branching}).views(lambda view: view.flip())
+    stages = replaying.history((pipe.through(iter) if is_stream else pipe)._program, "b/0001", 0, 0)
+    assert [name for name, _ in stages][:4] == ["source", "decode()", "grayscale()", "views(flip())"]
 
 
 @pytest.fixture

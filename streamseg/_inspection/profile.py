@@ -7,7 +7,6 @@ from typing import Any
 from streamseg._errors import printable
 
 _LONGEST_NAME = 44
-_MUCH_PADDING = 0.2
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,7 @@ class Profile:
             lines += ["", f"{self.executor.capitalize():<9}  samples/s"]
             lines += [f"{workers:9}  {speed:9,.0f}" for workers, speed in self.throughput.items()]
         if self.padding is not None:
-            advice = "; try group_by_aspect(), or one crop size" if self.padding > _MUCH_PADDING else ""
-            lines += ["", f"Padding: {self.padding:.1%} of the pixels{advice}"]
+            lines += ["", f"Padding: {self.padding:.1%} of the pixels"]
         return "\n".join(lines)
 
 

@@ -23,6 +23,7 @@ from streamseg._loading.program import Program
 from streamseg._loading.streams import Mapped, Planned, Reading
 from streamseg._plan.keys import derive
 from streamseg._plan.ranks import Place
+from streamseg._steps.custom import Views
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain, Step
 from streamseg._structures.sample import Sample
@@ -64,23 +65,36 @@ class _Recorder:
             raise TypeError(f"key must be a string, as in sample.key and batch.keys, got {key!r:.60}")
         self.key, self._numbers = key, count(1)
         self.seen: dict[int, tuple[str, Any]] = {}
+        self._inner: dict[int, list[int]] = {}  # by a step's id, the numbers of the steps inside it
+        self._is_following = False
 
     def follows(self, value: Any) -> bool:
         is_named = isinstance(value, Sample) and value.key == self.key
         return is_named or any(value is seen for _, seen in self.seen.values())
 
-    def step(self, step: Step, depth: int, run: Run) -> Run:
+    def step(self, step: Step, within: tuple[Step, ...], run: Run) -> Run:
+        """`one_of`, `cache` and joined pipes give way to those of their steps that ran. `views` stays one stage."""
+        if any(isinstance(outer, Views) for outer in within):
+            return run
         number = next(self._numbers)
+        own = self._inner[id(step)] = []
+        for outer in within:
+            self._inner[id(outer)].append(number)
 
         def recorded(step: Step, value: Any, occasion: Occasion) -> Any:
+            if not within:  # further in, a joined pipe's sample has another key
+                self._is_following = self.follows(value)
+            if self._is_following:
+                self.seen = {place: stage for place, stage in self.seen.items() if place not in (number, *own)}
             result = run(step, value, occasion)
-            if self.follows(value) or self.follows(result):
+            if self._is_following or (not within and self.follows(result)):
                 if number == 1:
                     self.seen[0] = "source", value
-                self.seen[number] = str(step), result
+                if not self.seen.keys() & own:
+                    self.seen[number] = str(step), result
             return result
 
-        return run if depth else recorded
+        return recorded
 
     def stage(self, name: str, run: Run) -> Run:
         number = next(self._numbers)

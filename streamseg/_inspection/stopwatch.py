@@ -49,9 +49,9 @@ class Stopwatch:
     def has_batches(self) -> bool:
         return any(row.kind == "batch" for row in self._rows)
 
-    def step(self, step: Step, depth: int, run: Run) -> Run:
+    def step(self, step: Step, within: tuple[Step, ...], run: Run) -> Run:
         has_steps = hasattr(step, "chains")
-        self._rows.append(row := _Row(f"{step.kind}(...)" if has_steps else str(step), step.kind, depth))
+        self._rows.append(row := _Row(f"{step.kind}(...)" if has_steps else str(step), step.kind, len(within)))
 
         def timed(step: Step, value: Any, occasion: Occasion) -> Any:
             images = _images(value)

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from streamseg._inspection.pictures.colors import Legend, ramp, stretched
+from streamseg._inspection.pictures.colors import NO_VALUE, Legend, blended, ramp, stretched
 from streamseg._inspection.pictures.sheet import Panel
 from streamseg._structures.batch import Batch
 from streamseg._typing import Array
@@ -41,6 +41,7 @@ class BirdsEye:
         batch, points = self._batch, self._points
         if batch.points.labels is None:
             colors = ramp(stretched(points[:, 2]))
+            colors = blended(colors, NO_VALUE, 0.5) if self._box_labels else colors  # so that the boxes stand out
         else:
             labels = batch.points.split(batch.points.labels)[self._row].numpy(force=True)
             colors = self._legend.colored(labels, batch.points.ignore_index)

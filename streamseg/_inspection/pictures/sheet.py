@@ -8,7 +8,7 @@ from PIL import Image
 from streamseg._inspection.pictures.colors import Legend
 from streamseg._inspection.pictures.text import text_image
 
-_LEAST_WIDTH, _LEAST_CAPTION, _LEAST_TITLE = 480, 160, 60
+_ROW_WIDTH, _LEAST_WIDTH, _LEAST_CAPTION = 1080, 480, 250
 _PANELS_IN_A_ROW = 4
 _PANEL_GAP, _CARD_GAP, _MARGIN = 4, 14, 6
 _GREY = (110, 110, 110)
@@ -28,8 +28,10 @@ class Card(NamedTuple):
 
 
 def sheet(cards: Sequence[Card], legend: Legend, size: int, heading: str = "") -> Image.Image:
-    width = max(_PANELS_IN_A_ROW * (size + _CARD_GAP), _LEAST_WIDTH)
-    grid = _flowed([_card(card, width) for card in cards], width, _CARD_GAP, aligned=True)
+    width = max(_PANELS_IN_A_ROW * (size + _CARD_GAP), _ROW_WIDTH)
+    drawn = [_card(card, width) for card in cards]
+    widths = [card.width for card in drawn]
+    grid = _flowed(drawn, width, _CARD_GAP, aligned=max(widths) < 2 * min(widths))
     width = max(grid.width, _LEAST_WIDTH)
     keys = [
         _flowed([*([] if swatch is None else [Image.fromarray(swatch)]), text_image(text, 200)], width, 2)
@@ -46,7 +48,7 @@ def _card(card: Card, width: int) -> Image.Image:
     if not card.panels:
         return _stacked([text_image(card.caption, width // 2), text_image(card.facts, width // 2, _GREY)])
     titled = [
-        _stacked([picture, text_image(title, max(picture.width, _LEAST_TITLE), _GREY)]) if title else picture
+        _stacked([picture, text_image(title, max(picture.width, _LEAST_CAPTION), _GREY)]) if title else picture
         for title, picture in card.panels
     ]
     panels = _flowed(titled, width, _PANEL_GAP)
