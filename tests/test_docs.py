@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
-from support import PROJECT, noise, rectangle
+from support import PROJECT, noise, rectangle, save
 
 from streamseg._inspection.generated import write_shapes
 
@@ -29,10 +29,19 @@ def workspace(tmp_path_factory):
             shutil.copytree(folder / "data/shapes" / ours, folder / "data/ADEChallengeData2016" / theirs / split)
     write_coco(folder / "data/shapes", folder / "data/coco")
     write_scenes(folder / "data/scenes")
+    write_changes(folder / "data/changes")
     for kind, array in (("points", noise(500, 4, high=8, dtype=np.float32) - 4), ("labels", noise(500, high=3))):
         (folder / "data/clouds" / kind).mkdir(parents=True)
         np.save(folder / "data/clouds" / kind / "a.npy", array)
     return folder
+
+
+def write_changes(folder):
+    for number in range(8):
+        before, changed = noise(140, 150, 3, seed=number), noise(140, 150, high=2)
+        save(folder / f"before/{number}.jpg", before)
+        save(folder / f"after/{number}.jpg", before * (1 - changed[..., None]))
+        save(folder / f"label/{number}.png", changed)
 
 
 def write_coco(shapes, folder):
@@ -66,6 +75,8 @@ def run(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, workspace, monkeypatch):
+    if page.name == "custom.md":
+        pytest.importorskip("albumentations"), pytest.importorskip("torchvision")
     monkeypatch.chdir(workspace)
     assert "ss" in run(page)
 
@@ -90,9 +101,18 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("path", sorted((PROJECT / "notebooks").glob("*.ipynb")), ids=lambda path: path.name)
-def test_notebooks_run_and_draw(path, tmp_path):
+def test_notebooks_run_and_draw(tmp_path):
+    """In one kernel, since each start costs an import of torch."""
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
-    notebook = nbformat.read(path, as_version=4)
-    nbclient.NotebookClient(notebook, timeout=200, resources={"metadata": {"path": tmp_path}}).execute()
-    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+    pytest.importorskip("torchvision")
+    books = {path.name: nbformat.read(path, as_version=4).cells for path in (PROJECT / "notebooks").glob("*.ipynb")}
+    joined = nbformat.v4.new_notebook()
+    for name, cells in sorted(books.items()):
+        assert sum(cell.source.startswith("source = ") for cell in cells) == 1, name
+        code = ["%reset -f", *(cell.source for cell in cells if cell.cell_type == "code")]
+        joined.cells += [nbformat.v4.new_code_cell(source, metadata={"book": name}) for source in code]
+    nbclient.NotebookClient(joined, timeout=200, resources={"metadata": {"path": tmp_path}}).execute()
+    drawing = [cell for cell in joined.cells if any("image/png" in output.get("data", {}) for output in cell.outputs)]
+    assert {cell.metadata.book for cell in drawing} == books.keys()
+    # A picture that fails to draw is only printed, and does not fail its cell.
+    assert [output for cell in joined.cells for output in cell.outputs if output.output_type == "error"] == []

@@ -35,6 +35,7 @@ class Stopwatch:
         self.steps = self.samples = 0
         self._rest = _Row("plan, read and hand over", "")
         self._rows: list[_Row] = []
+        self._output: _Row | None = None
         self._inner_seconds = [0.0]
         self._pending: dict[int, frozenset[_Row]] = {}  # by a raster's id, the steps whose work it holds
         self._unconfirmed_samples = 0
@@ -47,7 +48,7 @@ class Stopwatch:
 
     @property
     def has_batches(self) -> bool:
-        return any(row.kind == "batch" for row in self._rows)
+        return self._output is not None and self._output.kind == "batch"
 
     def step(self, step: Step, within: tuple[Step, ...], run: Run) -> Run:
         has_steps = hasattr(step, "chains")
@@ -65,17 +66,20 @@ class Stopwatch:
 
     def stage(self, name: str, run: Run) -> Run:
         self._rows.append(row := _Row(name, name))
+        if is_output := name in ("batch", "render"):
+            self._output = row  # the last, if a `through` takes batches apart again
 
         def timed(*arguments: Any) -> Any:
             given = arguments[0] if name == "batch" else arguments[:1]
             waiting = [image for value in given for image in _images(value) if image._rendered is None]
             result = self._timed(row, run, *arguments)
-            if name in ("batch", "render"):
+            if is_output:
                 row.rendered.update(*(self._pending.get(id(image), ()) for image in waiting))
-                self._unconfirmed_samples += len(given)
-                self._finished.append(result)
             else:
                 self._note_fusion(row, [], waiting, [])
+            if row is self._output:
+                self._unconfirmed_samples += len(given)
+                self._finished.append(result)
             return result
 
         return timed

@@ -41,18 +41,17 @@ def functional_pipe(name: str) -> Callable[[F], F]:
         raise TypeError('functional_pipe takes the method\'s name, as in @ss.functional_pipe("cut_out")')
     if not name.isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
         raise ValueError(f"name must be a Python name that starts with a letter, got {name!r}")
-    if is_torchs_own(name) or any(hasattr(kind, name) for kind in CustomMethods.__subclasses__()):
+    pipe_classes = CustomMethods.__subclasses__()  # Pipe imports this module
+    if is_torchs_own(name) or any(hasattr(kind, name) for kind in pipe_classes):
         raise ValueError(f"{name} is a built-in method, and is never replaced; choose another name")
 
     def register(target: F) -> F:
         function("functional_pipe", target)
         if inspect.isclass(target) and not issubclass(target, Iterable):
             raise TypeError(f"{target.__name__} has no __iter__; for work on single samples, register a function")
-        if inspect.isclass(target) or inspect.isgeneratorfunction(target):
-            method = partial(_through_datapipe if inspect.isclass(target) else _through_generator, name, target)
-            _registered[name] = update_wrapper(method, target, updated=())
-        else:
-            _registered[name] = target
+        form: Callable[..., Any] = _through_generator if inspect.isgeneratorfunction(target) else _applied
+        method = partial(_through_datapipe if inspect.isclass(target) else form, name, target)
+        _registered[name] = update_wrapper(method, target, updated=())
         return target
 
     return register
@@ -96,6 +95,12 @@ class CustomMethods(OrderMethods):
 
 def _generator(intake: Intake, ordinal: int) -> np.random.Generator:
     return Draws(f"{intake.reading.epoch_name}\0rank{intake.reading.place.rank}\0through{ordinal}").generator()
+
+
+def _applied(name: str, fn: Callable[..., Any], pipe: CustomMethods, /, *args: Any, **kwargs: Any) -> Any:
+    if (result := fn(pipe, *args, **kwargs)) is None:
+        raise TypeError(f"{name} returned None; return the new pipe, such as pipe.map(...)")
+    return result
 
 
 def _through_generator(name: str, fn: Callable[..., Any], pipe: CustomMethods, /, *args: Any, **kwargs: Any) -> Any:
