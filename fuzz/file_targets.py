@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import os
 import random
@@ -16,6 +17,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import tifffile
@@ -24,8 +26,11 @@ from PIL import Image
 from text_sets import IMAGE, POINTS, TEXT_SETS, contents, encoded
 
 import streamseg as ss
+from streamseg._formats import tiff_windows
 from streamseg._formats.object_store import ObjectStore
 from streamseg._formats.storage import tars
+from streamseg._inspection.checking.folders import check_layouts
+from streamseg._inspection.layouts import find_layouts
 from streamseg._listings.shards.notes import NOTES_NAME
 
 # Far below the defaults, so that any large allocation is a fault.
@@ -150,6 +155,40 @@ def _images():
         "label": FileTarget("labels/a.png", labels, pairs(num_classes=4, reduce_zero_label=True), image),
         "color_label": FileTarget("labels/a.png", colored, pairs(palette=colors), image),
     }
+
+
+def _read_windows(folder):
+    with mock.patch.object(tiff_windows, "_FEWEST_PIXELS", 1):
+        source = ss.sources.table([{"image": "a.tif", "label": "a.tif"}], root=folder)
+        for pipe in (ss.sources.images(folder), source):
+            sample = pipe.decode(**LIMITS).random_crop(height=9, width=17)[0]
+            _require_sound(sample, None)
+
+
+def _fields():
+    grey, tiled = np.dstack([_IDS] * 3), {"tile": (16, 16), "compression": "zlib"}
+    tiffs = [_tiff(grey, **tiled), _tiff(_IDS.astype(np.uint16), rowsperstrip=4, byteorder=">")]
+    tiffs += [_tiff(grey.transpose(2, 0, 1), planarconfig="separate", photometric="rgb", bigtiff=True, **tiled)]
+    tiffs += [
+        _tiff(_IDS, colormap=np.zeros((3, 256), np.uint16), **tiled),
+        _tiff(_IDS > 0, photometric="minisblack", **tiled),
+    ]
+    maps = [_written(lambda file, a=a: np.save(file, a)) for a in (_IDS, np.asfortranarray(_RGB, ">f4"))]
+
+    def read_map(folder):
+        source = ss.sources.table([{"image": "a.png", "depth": "a.npy"}], dense=["depth"], root=folder)
+        assert source.decode(**LIMITS)[0].extras["depth"].array.shape[:2] == (20, 30)
+
+    return {
+        "tiff_windows": FileTarget("a.tif", tiffs, _read_windows),
+        "npy_map": FileTarget("a.npy", maps, read_map, {"a.png": IMAGE}),
+    }
+
+
+def _check(folder):
+    for _, report in check_layouts(find_layouts(str(folder)), lambda pipe: pipe.decode(**LIMITS), 0):
+        assert "failure" not in report.counts["error"], str(report)
+        json.dumps([report.to_dict(), str(report)], allow_nan=False)
 
 
 def _ply(order):
@@ -304,4 +343,19 @@ FILE_TARGETS = {
     for name, tiny in TEXT_SETS.items()
     if name != "cloud_pcd" or find_spec("pypcd4")
 }
-FILE_TARGETS |= _images() | _clouds() | _archives() | _shards()
+FILE_TARGETS |= _images() | _fields() | _clouds() | _archives() | _shards()
+FILE_TARGETS |= {
+    f"check_{name}": FILE_TARGETS[name]._replace(read=_check)
+    for name in (
+        "table",
+        "yolo_text",
+        "yolo_yaml",
+        "coco",
+        "voc_xml",
+        "kitti_objects",
+        "label",
+        "tiff",
+        "npy",
+        "coco_notes",
+    )
+}

@@ -103,7 +103,9 @@ def rgb_pixels(rng):
 
 
 def deep_pixels(rng):
-    dtype, half = rng.choice([(np.uint8, None), (np.uint16, None), (np.float32, torch.bfloat16), (np.float64, None)])
+    dtype, half = rng.choice(
+        [(np.uint8, None), (np.uint16, None), (np.float32, torch.bfloat16), (np.float64, None), (np.int16, None)]
+    )
     return _pixels(rng, dtype, rng.choice([1, 2, 3, 5]), rng.choice([np.uint16, np.int32]), {"dtype": half})
 
 

@@ -179,14 +179,26 @@ def _clouds():
     }
 
 
-TEXT_SETS = _split() | _yolo() | _coco() | _voc() | _kitti() | _clouds()
+def _tables():
+    rows = (f'images/{stem}.png,labels/{stem}.png,{number}.5,"a, b"' for number, stem in enumerate(STEMS))
+    files = _images("images") | _images("labels") | {"a.csv": _lines(["image,label,weight,note", *rows])}
+    listed = _images("images") | {"a.txt": _lines(f"{stem}.png {number}" for number, stem in enumerate(STEMS))}
+    return {
+        **_each_as_target(lambda at: ss.sources.table(at / "a.csv"), files, table="a.csv"),
+        **_each_as_target(
+            lambda at: ss.sources.classification(at / "images", at / "a.txt"), listed, image_list="a.txt"
+        ),
+    }
+
+
+TEXT_SETS = _tables() | _split() | _yolo() | _coco() | _voc() | _kitti() | _clouds()
 
 
 def contents(source):
     """All that a user would get from it, as plain values."""
 
     def plain(sample):
-        fields = {"key": sample.key, "columns": sample.columns}
+        fields = {"key": sample.key, "columns": sample.columns, "label": sample.label}
         arrays = {name: getattr(sample, name) for name in ("image", "semantic", "points", "lidar_to_image")}
         for kind in ("instances", "instances3d"):
             for name in ("boxes", "labels", "masks", "keypoints", "is_crowd", "is_difficult", "ids", "difficulty"):

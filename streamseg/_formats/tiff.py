@@ -39,6 +39,8 @@ def first_page(handle: BinaryIO, path: str, max_pixels: int) -> Iterator[Any]:
                 check_size(path, page.imagelength, page.imagewidth, limit)
             if sum(not getattr(other, "subfiletype", 0) for other in file.pages[:2]) > 1 or page.imagedepth > 1:
                 raise DataError(path, "expected one image, found a stack of pages; save each page as its own file")
+            if bands_of(page) < 1:
+                raise damaged(path, "it has no band")
             yield page
     except DataError:
         raise
@@ -81,8 +83,8 @@ def decode_tiff(data: bytes, path: str, max_pixels: int) -> Picture:
             return stored._replace(orientation=orientation, is_lossy=is_lossy)
         if not has_codec(page):
             raise DataError(path, "its compression needs the extra 'tiff': pip install 'streamseg[tiff]'")
-        if bands < 1 or page.dtype is None or page.dtype.kind not in "buif":
-            raise DataError(path, f"expected bands of real numbers, found {bands} of {page.dtype}; convert the file")
+        if page.dtype is None or page.dtype.kind not in "buif":
+            raise DataError(path, f"expected bands of real numbers, found {page.dtype}; convert the file")
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         pixels = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
         if not pixels.size:

@@ -7,12 +7,7 @@ from typing import Any
 from streamseg import sources
 from streamseg._errors import DataError, some_of
 from streamseg._formats import storage
-from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.points import POINT_SUFFIXES
-from streamseg._formats.raw_points import evident_width
-from streamseg._formats.text import read_class_list, read_lines
-from streamseg._formats.voc import read_voc_xml
-from streamseg._formats.yolo import read_settings
 from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout, file_head
 from streamseg._inspection.layouts.named import find_ade20k, find_cityscapes, find_kitti, find_semantic_kitti, find_voc
 from streamseg._inspection.layouts.objects import YAML_SUFFIXES, coco_file, find_coco, find_yolo, yolo_splits
@@ -25,28 +20,8 @@ from streamseg._inspection.layouts.pairs import (
     raw_columns,
     unlabelled,
 )
-from streamseg._listings.pairing import fold
-from streamseg._pipe.pipe import Pipe
-from streamseg._structures.sample import Sample
-from streamseg.sources._kitti import _SEQUENCES
-from streamseg.sources._named import named_classes
 
-__all__ = [
-    "IMAGE_SUFFIXES",
-    "_SEQUENCES",
-    "Layout",
-    "Pipe",
-    "Sample",
-    "evident_width",
-    "find_layouts",
-    "fold",
-    "named_classes",
-    "read_class_list",
-    "read_lines",
-    "read_settings",
-    "read_voc_xml",
-    "recognise",
-]
+__all__ = ["Layout", "find_layouts", "recognise"]
 
 _DEEPEST = 3
 

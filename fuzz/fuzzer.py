@@ -2,7 +2,7 @@
 
 import os
 
-os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 
 import argparse
 import ctypes
@@ -42,6 +42,10 @@ def run_case(name, case, folder):
     return FILE_TARGETS[name].run(folder, damaged(name, case))
 
 
+def _say(text):
+    os.write(1, f"{text}\n".encode(errors="backslashreplace"))  # a buffer would be lost with the child
+
+
 def _peak_bytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
 
@@ -51,8 +55,8 @@ def _run_capped(name, folder, progress, stop, deadline, places):
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
     resource.setrlimit(resource.RLIMIT_AS, (mapped + MOST_MAPPED_BYTES,) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    faulthandler.enable()
-    faulthandler.register(signal.SIGPROF, chain=True)
+    faulthandler.enable(2)
+    faulthandler.register(signal.SIGPROF, 2, chain=True)
     baseline = _peak_bytes()
     while progress[0] < stop and time.monotonic() < deadline:
         # CPU time, so that a busy machine is no hang. The first cases of a kernel also compile it.
@@ -65,9 +69,9 @@ def _run_capped(name, folder, progress, stop, deadline, places):
             progress[2] += 1
             if (key := (type(error), place.filename, place.lineno)) not in places:
                 places.add(key)
-                print(f"{name} --case {progress[0]}: {error!r:.200} at {Path(place.filename).name}:{place.lineno}")
+                _say(f"{name} --case {progress[0]}: {error!r:.200} at {Path(place.filename).name}:{place.lineno}")
         if (grown := _peak_bytes() - baseline) > MOST_RESIDENT_BYTES:
-            print(f"{name} --case {progress[0]}: it took {grown >> 20} MB")
+            _say(f"{name} --case {progress[0]}: it took {grown >> 20} MB")
             baseline, progress[2] = _peak_bytes(), progress[2] + 1
         progress[0] += 1
 
@@ -83,9 +87,9 @@ def fuzz(name, folder, first, count, seconds):
             finally:
                 os._exit(0)
         if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
-            print(f"{name} --case {progress[0]}: {'a hang' if status == -signal.SIGPROF else f'a crash ({status})'}")
+            _say(f"{name} --case {progress[0]}: {'a hang' if status == -signal.SIGPROF else f'a crash ({status})'}")
             progress[0], progress[2] = progress[0] + 1, progress[2] + 1
-    print(f"{name}: {progress[0] - first:,} cases, {progress[1]:,} accepted, {progress[2]:,} failed")
+    _say(f"{name}: {progress[0] - first:,} cases, {progress[1]:,} accepted, {progress[2]:,} failed")
     return progress[2]
 
 
@@ -98,7 +102,6 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.targets) - set(TARGETS):
         parser.error(f"there is no target {', '.join(unknown)}")
-    sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     warnings.simplefilter("ignore")
     logging.disable()
     failures = 0
