@@ -185,6 +185,7 @@ MISTAKES = {
     "normalise()": "did you mean normalize",
     "random_horizontal_flip()": r"use random_flip\(\)",
     "sharding_filter()": r"use shard\(\)",
+    "replace(key='a')": "each sample",
     "qqq()": "functional_pipe",
     "random_crop(hieght=4, width=4)": "did you mean height",
     "batch(2).random_crop(height=4, width=4)": "before batch",

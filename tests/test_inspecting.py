@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections import Counter
+from functools import partial
 
 import pytest
 from support import augmented, digest, noise, numbered, one, sample_contents
@@ -107,6 +108,19 @@ def test_a_history_follows_the_branch_and_the_joined_pipe_that_the_sample_took(s
     assert [name for name, _ in stages][:4] == ["source", "decode()", "grayscale()", "views(flip())"]
 
 
+def test_without_a_key_a_history_follows_the_first_sample_whatever_becomes_of_it(shapes):
+    def keys(pipe):
+        return [getattr(value, "key", value) for _, value in replaying.history(pipe._program, None, 0, 0)]
+
+    assert keys(shapes.map(lambda sample: sample.replace(key="x")).map(repr).map(bool))[:2] == ["0000", "x"]
+    assert keys(shapes.decode().filter(lambda sample: sample.key > "0001").map(bool)) == ["0002", "0002", True]
+    assert keys(ss.sources.stream(iter(list(shapes))).decode()) == ["0000"] * 2
+    shuffled = shapes.decode().through(iter).shuffle()
+    assert keys(shuffled) == [next(iter(shuffled)).key] * 3
+    with pytest.raises(ValueError, match="too few"):
+        keys(shapes.take(0))
+
+
 @pytest.fixture
 def spend(monkeypatch):
     """Time passes only when a test says so."""
@@ -171,6 +185,16 @@ def test_a_profile_names_what_was_fused_and_what_broke_it():
     ]
     assert profile.padding == 1 - 36**2 / 48**2
     assert "BREAKS THE FUSION: renders resize + flip" in str(profile)
+
+
+@pytest.mark.parametrize("looks", [False, True])
+def test_a_filter_or_a_generator_that_reads_pixels_breaks_the_fusion(looks):
+    def keeps(sample):
+        return not looks or sample.image.any()
+
+    pipe = one(image=noise(8, 8, 3)).repeat().flip().filter(keeps).pad(divisor=9).through(partial(filter, keeps))
+    stages = pipe.profile((), seconds=0.001).stages
+    assert [stage.name for stage in stages if stage.breaks_fusion] == looks * ["filter(keeps)", "through(filter)"]
 
 
 def test_looking_changes_no_epoch_and_no_pixel(shapes):

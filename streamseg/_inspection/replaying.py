@@ -35,7 +35,7 @@ _ENDLESS_POSITIONS, _ENDLESS_ITEMS = 1 << 24, 10_000
 _KEYS_TO_SUGGEST = 2000
 
 
-def unbatched(program: Program) -> Program:
+def _unbatched(program: Program) -> Program:
     return dataclasses.replace(program, batching=None, after=Chain())
 
 
@@ -47,29 +47,47 @@ def one_pass(program: Program, epoch: int | None) -> Iterator[Iterator[Any]]:
 
 
 def replay(program: Program, key: str, epoch: int | None, occurrence: int) -> Any:
-    return with_classes(_replayed(program, _Recorder(key), epoch, occurrence), program.classes)
+    return with_classes(_replayed(program, _Recorder(_checked(key)), epoch, occurrence), program.classes)
 
 
-def history(program: Program, key: str, epoch: int | None, occurrence: int) -> list[tuple[str, Any]]:
-    """Each stage's name, and what the sample was after it."""
-    recorder = _Recorder(key)
+def history(program: Program, key: str | None, epoch: int | None, occurrence: int) -> list[tuple[str, Any]]:
+    """Each stage's name, and what the sample was after it. Without a key, it is the epoch's first."""
+    recorder = _Recorder(_first_key(program, epoch) if key is None else _checked(key))
     result = _replayed(program, recorder, epoch, occurrence)
     return [stage for _, stage in sorted(recorder.seen.items())] or [("source", result)]
 
 
-class _Recorder:
-    """Keeps what each stage last made of the sample."""
+def _checked(key: object) -> str:
+    if not isinstance(key, str):
+        raise TypeError(f"key must be a string, as in sample.key and batch.keys, got {key!r:.60}")
+    return key
 
-    def __init__(self, key: str) -> None:
-        if not isinstance(key, str):
-            raise TypeError(f"key must be a string, as in sample.key and batch.keys, got {key!r:.60}")
+
+def _first_key(program: Program, epoch: int | None) -> str | None:
+    """None if samples go through the stream one by one, so that the first to come out is the last that went in."""
+    source = program.source
+    if isinstance(source, Planned) and source.order.length != 0:
+        indices, _ = source.order.locate(np.zeros(1, np.int64), derive(epoch_name(program, _epoch(program, epoch))))
+        return source.listing.key(int(indices[0]))
+    if source.plan or source.fed:
+        return None
+    with one_pass(_unbatched(program), epoch) as values:
+        if isinstance(first := next(values, None), Sample):
+            return first.key
+    raise ValueError(f"the pipe yields no ss.Sample to follow, but {first!r:.60}; call this earlier in the pipe")
+
+
+class _Recorder:
+    """Keeps what each stage last made of the sample, or of any sample if `key` is None."""
+
+    def __init__(self, key: str | None) -> None:
         self.key, self._numbers = key, count(1)
         self.seen: dict[int, tuple[str, Any]] = {}
         self._inner: dict[int, list[int]] = {}  # by a step's id, the numbers of the steps inside it
         self._is_following = False
 
     def follows(self, value: Any) -> bool:
-        is_named = isinstance(value, Sample) and value.key == self.key
+        is_named = self.key is None or (isinstance(value, Sample) and value.key == self.key)
         return is_named or any(value is seen for _, seen in self.seen.values())
 
     def step(self, step: Step, within: tuple[Step, ...], run: Run) -> Run:
@@ -118,8 +136,8 @@ def _epoch(program: Program, epoch: int | None) -> int:
 
 def _replayed(program: Program, recorder: _Recorder, epoch: int | None, occurrence: int) -> Any:
     name, occurrence = epoch_name(program, _epoch(program, epoch)), integer("occurrence", occurrence, 0)
-    single, plan, key = watched(unbatched(program), recorder), program.source.plan, recorder.key
-    if plan is None:
+    single, plan, key = watched(_unbatched(program), recorder), program.source.plan, recorder.key
+    if plan is None or key is None:
         return _from_stream(single, recorder, _reading(program, name, program.place(), 0), occurrence)
     position = _position(plan, name, key, occurrence)
     if isinstance(single.source, Planned):
@@ -146,6 +164,8 @@ def _from_stream(program: Program, recorder: _Recorder, reading: Reading, occurr
     items = islice(Mapped(program.source, program.chain).open(reading), most)
     for item in islice((item for item in items if recorder.follows(item.value)), occurrence, None):
         return item.value
+    if recorder.key is None:
+        raise ValueError("the pipe yields too few samples to follow one")
     where = "this rank's stream" if most is None else f"the first {most:,} items of this rank's stream"
     raise KeyError(f"{recorder.key!r} has no turn number {occurrence} in {where}; batches are not searched")
 

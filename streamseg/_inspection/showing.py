@@ -3,7 +3,6 @@
 import dataclasses
 import io
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 from PIL.Image import Image
@@ -12,7 +11,7 @@ from streamseg._arguments import integer
 from streamseg._inspection.pictures.cards import batch_card, sample_card
 from streamseg._inspection.pictures.colors import Legend
 from streamseg._inspection.pictures.sheet import Card, sheet
-from streamseg._inspection.replaying import history, one_pass, unbatched
+from streamseg._inspection.replaying import history, one_pass
 from streamseg._loading.program import Program
 from streamseg._steps.decode import Decode
 from streamseg._steps.step import Chain
@@ -65,12 +64,6 @@ def show_steps(
     program: Program, key: str | None, epoch: int | None, occurrence: int, size: int, class_names: Sequence[str] | None
 ) -> Image:
     size, legend = integer("size", size, _LEAST_SIZE), _legend(program.classes, class_names)
-    if key is None:
-        with one_pass(unbatched(program), epoch) as values:
-            first = list(islice(values, 1))
-        if not first or not isinstance(first[0], Sample):
-            raise ValueError("the pipe yields no ss.Sample to follow; give a key, or leave out its last map")
-        key = first[0].key
     stages = history(program, key, epoch, occurrence)
     # An undecoded sample looks just as it will after decode.
     shown = [stage for stage in stages if not (isinstance(stage[1], Sample) and stage[1]._decoder)] or stages[-1:]
@@ -80,7 +73,8 @@ def show_steps(
         else Card(name, f"a {type(value).__name__}", [])
         for name, value in shown
     ]
-    return sheet(cards, legend, size, key)
+    keys = [value.key for _, value in shown if isinstance(value, Sample)]
+    return sheet(cards, legend, size, key or "".join(keys[-1:]))
 
 
 def _legend(classes: Classes, class_names: Sequence[str] | None) -> Legend:

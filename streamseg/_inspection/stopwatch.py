@@ -1,7 +1,7 @@
 """Timing each stage of a running pipe, and noticing where pending pixel work gets rendered."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
@@ -38,6 +38,7 @@ class Stopwatch:
         self._output: _Row | None = None
         self._inner_seconds = [0.0]
         self._pending: dict[int, frozenset[_Row]] = {}  # by a raster's id, the steps whose work it holds
+        self._on_the_way: dict[int, SmoothRaster] = {}  # between steps, where a filter or a `through` may render them
         self._unconfirmed_samples = 0
         self._finished: list[Any] = []
         self._pixels = Counter[str]()
@@ -55,11 +56,13 @@ class Stopwatch:
         self._rows.append(row := _Row(f"{step.kind}(...)" if has_steps else str(step), step.kind, len(within)))
 
         def timed(step: Step, value: Any, occasion: Occasion) -> Any:
-            images = _images(value)
-            waiting = [image for image in images if image._rendered is None]
+            waiting = self._taken([value])
             result = self._timed(row, run, step, value, occasion)
-            if not has_steps or step.kind == "cache":
-                self._note_fusion(row, images, waiting, _images(result))
+            made = _unrendered(result)
+            if not has_steps:
+                self._note_rendering(row, waiting)
+                self._note_deferring(row, waiting, made)
+            self._on_the_way.update((id(image), image) for image in made)
             return result
 
         return timed
@@ -69,20 +72,22 @@ class Stopwatch:
         if is_output := name in ("batch", "render"):
             self._output = row  # the last, if a `through` takes batches apart again
 
-        def timed(*arguments: Any) -> Any:
-            given = arguments[0] if name == "batch" else arguments[:1]
-            waiting = [image for value in given for image in _images(value) if image._rendered is None]
-            result = self._timed(row, run, *arguments)
-            if is_output:
-                row.rendered.update(*(self._pending.get(id(image), ()) for image in waiting))
-            else:
-                self._note_fusion(row, [], waiting, [])
+        def finish(given: Any, *arguments: Any) -> Any:
+            values = given if name == "batch" else [given]
+            row.rendered.update(*(self._pending.get(id(image), ()) for image in self._taken(values)))
+            result = self._timed(row, run, given, *arguments)
             if row is self._output:
-                self._unconfirmed_samples += len(given)
+                self._unconfirmed_samples += len(values)
                 self._finished.append(result)
             return result
 
-        return timed
+        def pull(*arguments: Any) -> Any:
+            result = self._timed(row, run, *arguments)
+            looked_at = [image for image in self._on_the_way.values() if image._rendered is not None]
+            self._note_rendering(row, [self._on_the_way.pop(id(image)) for image in looked_at])
+            return result
+
+        return finish if is_output else pull
 
     def measure(self, run: Callable[[], Any]) -> None:
         """One step of the whole pipe. What no stage accounts for is the source's."""
@@ -96,7 +101,7 @@ class Stopwatch:
         self.samples += counts * self._unconfirmed_samples
         for value in self._finished:
             self._count_padding(value)
-        self._unconfirmed_samples, self._finished = 0, []
+        self._unconfirmed_samples, self._finished, self._on_the_way = 0, [], {}
 
     def stages(self) -> tuple[Stage, ...]:
         def stage(row: _Row) -> Stage:
@@ -119,16 +124,22 @@ class Stopwatch:
             row.unconfirmed_seconds += seconds - self._inner_seconds.pop()
             self._inner_seconds[-1] += seconds
 
-    def _note_fusion(
-        self, row: _Row, before: list[SmoothRaster], waiting: list[SmoothRaster], after: list[SmoothRaster]
-    ) -> None:
-        row.calls += 1
+    def _taken(self, values: Iterable[Any]) -> list[SmoothRaster]:
+        """The images with pending work that a stage is about to get."""
+        waiting = [image for value in values for image in _unrendered(value)]
+        for image in waiting:
+            self._on_the_way.pop(id(image), None)
+        return waiting
+
+    def _note_rendering(self, row: _Row, waiting: list[SmoothRaster]) -> None:
         rendered = [image for image in waiting if image._rendered is not None]
-        row.renderings += bool(rendered)
+        row.calls, row.renderings = row.calls + 1, row.renderings + bool(rendered)
         row.rendered.update(*(self._pending.get(id(image), ()) for image in rendered))
+
+    def _note_deferring(self, row: _Row, waiting: list[SmoothRaster], made: list[SmoothRaster]) -> None:
         carried = frozenset[_Row]().union(*(self._pending.get(id(i), ()) for i in waiting if i._rendered is None))
-        for image in after:
-            if image._rendered is None and not any(image is old for old in before):
+        for image in made:
+            if not any(image is old for old in waiting):
                 row.is_deferred, self._pending[id(image)] = True, carried | {row}
 
     def _count_padding(self, value: Any) -> None:
@@ -144,6 +155,6 @@ class Stopwatch:
             self._pixels.update(all=area, padding=area - real)
 
 
-def _images(value: Any) -> list[SmoothRaster]:
+def _unrendered(value: Any) -> list[SmoothRaster]:
     leaves = (value.views or (value,)) if isinstance(value, Sample) else ()
-    return [leaf._image for leaf in leaves if leaf._image is not None]
+    return [leaf._image for leaf in leaves if leaf._image is not None and leaf._image._rendered is None]

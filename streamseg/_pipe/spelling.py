@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from streamseg._structures.sample import Sample
+
 _ELSEWHERE = {
     "apply_transform": "map(fn)",
     "collate_fn": "map(fn) after batch",
@@ -39,5 +41,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 def unknown_method(name: str, known: Iterable[str]) -> AttributeError:
     plain = {theirs.replace("_", ""): ours for theirs, ours in _ELSEWHERE.items()}
     ours = plain.get(name.lower().replace("_", ""))
+    if ours is None and hasattr(Sample, name):
+        ours = f"map(lambda sample: ...) to reach each sample's {name}"
     advice = f"; use {ours}" if ours else did_you_mean(name, known) or "; add your own with @ss.functional_pipe"
     return AttributeError(f"a pipe has no method {name!r}{advice}", name=name)  # so that Python adds no second guess

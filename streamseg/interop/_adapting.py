@@ -8,6 +8,7 @@ whether an object was mirrored. Instance masks and Dense extras follow them, so 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from PIL.Image import Image
 
 from streamseg._pipe.pipe import Pipe
 from streamseg._rendering.coordinates import box_areas, clip_boxes
+from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Window
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.step import Step
@@ -61,6 +63,8 @@ class Library(ABC):
 
 @dataclass(frozen=True)
 class Adapted(Step):
+    """Each library has a subclass, whose name keys the draws and stands in messages."""
+
     library: Library
 
     is_random = True
@@ -76,24 +80,26 @@ class Adapted(Step):
         return self.library.name
 
 
-def sub_pipe(library: Library) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
+def sub_pipe(step: Adapted) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
     def adapted(pipe: Pipe[Sample]) -> Pipe[Sample]:
         if not isinstance(pipe, Pipe):
-            raise TypeError(f"{library.name} goes from a pipe to a pipe; give it to pipe.apply(...)")
-        return pipe._then(Adapted(library))
+            raise TypeError(f"{step} goes from a pipe to a pipe; give it to pipe.apply(...)")
+        return pipe._then(step)
 
     vars(adapted)["is_sub_pipe"] = True
     return adapted
 
 
 def _tracer(shape: Shape) -> tuple[Array, Array]:
-    rows, columns = np.indices(shape, np.float32) + np.float32(_TRACER_START)
-    return rows, columns
+    """Read-only views, which take no memory."""
+    rows, columns = (np.arange(_TRACER_START, _TRACER_START + side, dtype=np.float32) for side in shape)
+    return np.broadcast_to(rows[:, None], shape), np.broadcast_to(columns, shape)
 
 
 def _fields_of(sample: Sample, image: Array) -> Fields:
     shape, instances = sample._canvas().shape, sample._instances
-    fields = Fields(image, _tracer(shape), sample=sample)
+    by_row, by_column = _tracer(shape)
+    fields = Fields(image, (by_row.copy(), by_column.copy()), sample=sample)
     if (ids := sample.semantic) is not None:
         fields = fields._replace(semantic=ids.astype(np.uint8 if ids.dtype == np.uint8 else np.int32))
     if instances is None:
@@ -120,11 +126,19 @@ class _Trace:
     """For each pixel now, the pixel that it came from."""
 
     def __init__(self, tracer: tuple[Any, Any], before: Shape) -> None:
-        rows, columns = (np.rint(np.asarray(plane, np.float32) - _TRACER_START).astype(np.int64) for plane in tracer)
+        rows, columns = ((np.asarray(plane, np.float32) - (_TRACER_START - 0.5)).astype(np.int32) for plane in tracer)
         self.shape: Shape = rows.shape
         self.rows, self.columns = rows, columns
         self.is_real = (rows >= 0) & (rows < before[0]) & (columns >= 0) & (columns < before[1])
-        self._places = np.where(self.is_real, rows * before[1] + columns, 0)
+        self._width = before[1]
+
+    @cached_property
+    def _places(self) -> Array:
+        return np.where(self.is_real, self.rows.astype(np.intp) * self._width + self.columns, 0)
+
+    def padding(self, geometry: Geometry) -> Array:
+        """(H, W) bool: the transform's, and what `geometry` had before it."""
+        return ~self.is_real if geometry.real == (0, 0, *geometry.shape) else self.moved(geometry.padding(), True)
 
     def moved(self, array: Array, fill: float) -> Array:
         """(H, W, ...)."""
@@ -138,7 +152,7 @@ class _Trace:
         is_real = self.is_real[window]
         if is_real.sum() < 3:
             return False
-        now_and_before = [*np.nonzero(is_real), self.rows[window][is_real], self.columns[window][is_real]]
+        now_and_before: Any = [*np.nonzero(is_real), self.rows[window][is_real], self.columns[window][is_real]]
         return bool(np.linalg.det(np.cov(now_and_before)[:2, 2:]) < 0)
 
 
@@ -169,7 +183,7 @@ def _taken_back(sample: Sample, result: Fields) -> Sample:
     if sample._patch_mask is not None:
         raise ValueError("the transform moved pixels under the patch mask; draw the mask after it")
     changes["extras"] = {name: _extra(name, value, trace, before) for name, value in sample._extras.items()}
-    padding = None if trace is None else trace.moved(geometry.padding(), True)
+    padding = None if trace is None else trace.padding(geometry)
     return sample._with(_geometry=geometry.restarted(after, padding)).replace(**changes)._with(_original_semantic=None)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from streamseg._pipe.pipe import Pipe
 from streamseg._steps.draws import Draws
 from streamseg._structures.sample import Sample
-from streamseg.interop._adapting import Fields, Library, sub_pipe
+from streamseg.interop._adapting import Adapted, Fields, Library, sub_pipe
 
 _TRACER = ("tracer_rows", "tracer_columns")
 _PAINTERS = ("BaseDropout", "MaskDropout", "PixelDropout", "Morphological", "OverlayElements")
@@ -28,7 +28,11 @@ def from_albumentations(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]
     parts = list(transform) if isinstance(transform, list | tuple) else [transform]
     if not parts or not all(hasattr(part, "set_random_state") and not isinstance(part, type) for part in parts):
         raise TypeError(f"expected a transform of albumentations 2, such as A.Compose([...]), got {transform!r:.60}")
-    return sub_pipe(_Albumentations(copy.deepcopy(parts)))
+    return sub_pipe(FromAlbumentations(_Albumentations(copy.deepcopy(parts))))
+
+
+class FromAlbumentations(Adapted):
+    pass
 
 
 def _leaves(parts: list[Any]) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from streamseg._pipe.pipe import Pipe
 from streamseg._steps.draws import Draws
 from streamseg._structures.sample import Sample
-from streamseg.interop._adapting import Fields, Library, sub_pipe
+from streamseg.interop._adapting import Adapted, Fields, Library, sub_pipe
 
 _DRAWING = {
     *(getattr(torch, name) for name in ("rand", "randn", "randint", "randperm", "normal", "bernoulli", "poisson")),
@@ -44,7 +44,11 @@ def from_torchvision(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
             raise TypeError(f"this {name} would move the image alone; import it from torchvision.transforms.v2")
         if name in _REFUSED:
             raise ValueError(f"{name} cannot be a step: {_REFUSED[name]}")
-    return sub_pipe(_Torchvision(parts))
+    return sub_pipe(FromTorchvision(_Torchvision(parts)))
+
+
+class FromTorchvision(Adapted):
+    pass
 
 
 def _leaves(parts: Any) -> Iterator[Any]:
