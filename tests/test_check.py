@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from collections import Counter
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from support import coco_files, noise, rectangle, save
+from support import PROJECT, coco_files, noise, rectangle, save
 
 import streamseg as ss
 from streamseg._cli.main import main
@@ -432,3 +433,11 @@ def test_real_labels_that_went_through_jpeg_are_found(data, tmp_path, name, patt
         ss.sources.segmentation(shutil.copytree(tmp_path / "labels", tmp_path / "i"), tmp_path / "labels")
     )
     assert kinds(report) == ["lossy_label"] * 2
+
+
+def test_the_docs_list_every_kind():
+    code = "".join(path.read_text() for path in (PROJECT / "streamseg/_inspection/checking").glob("*.py"))
+    named = re.findall(r'(?:"error", |"warning", |severity, |warn\(|yield )"([a-z_]+)",', code)
+    named += [*reports._ERROR_KINDS, *reports._WARNING_KINDS, "invalid", "notice", "mixed_images", "mixed_clouds"]
+    table = (PROJECT / "docs/checking.md").read_text().partition("## Findings")[2].partition("## JSON")[0]
+    assert set(re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*", table)))) == set(named)

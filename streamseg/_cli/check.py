@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
         sets = [{"source": x.source, "split": x.split, "code": x.code, **report.to_dict()} for x, report in results]
         print(json.dumps({"version": 1, "ok": is_ok, "sets": sets}, indent=1), file=console.file)
     else:
-        console.print("\n\n".join(f"{printable(layout.code)}\n{report}" for layout, report in results))
+        console.print("\n\n".join(f"source = {printable(layout.code)}\n{report}" for layout, report in results))
     return 0 if is_ok else 1
 
 

@@ -113,7 +113,7 @@ class LabelCoding:
         is_bad = ~self._convert(values)[1]
         found = some_of([f"{v} ({_counted(n, unit)})" for v, n in zip(values[is_bad], counts[is_bad], strict=True)])
         expected = f"class ids 0 to {(self.num_classes or 2**31) - 1} or the ignore value {self.ignore_index}"
-        fix = "raise num_classes, or send the value to a class or to the ignore value with label_map"
+        fix = "correct the file, raise num_classes, or send the value to a class or to the ignore value with label_map"
         if self._stored_values is not None:
             expected, fix = f"the data set's own ids, up to {self._stored_values[-1]}", "replace the file"
         elif self.reduces_zero_label or self._label_map:

@@ -62,7 +62,7 @@ class Table(NamedTuple):
 
 def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
     """The header is the first row that has `known_column`, in any letter case, and that decides the delimiter."""
-    data = read_annotation(path, max_bytes)
+    data = read_annotation(path, max_bytes, is_large=True)
     if data.startswith(_WORKBOOKS):
         raise DataError(
             path, "expected CSV text, found a workbook or a Parquet file; save it as CSV, or pass a DataFrame"

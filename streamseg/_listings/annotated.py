@@ -111,7 +111,8 @@ def check_outlines(annotations: Annotations, origin: str) -> None:
         return
     if is_missing.all() and not annotations.outlines.bad_rings.any():
         raise DataError(origin, "masks=True expects polygons or RLE, found boxes alone; leave masks= out")
-    warn(f"{origin}: {is_missing.sum()} of {len(is_missing)} objects have no usable outline, so their masks are empty")
+    problem = f"{is_missing.sum()} of {len(is_missing)} objects have no usable outline, so their masks are empty"
+    warn(f"{origin}: {problem}; add their polygons, or leave masks= out")
 
 
 def _listed(reading: Reading, record: Record) -> Sample:

@@ -29,6 +29,7 @@ _ERROR_KINDS = {
 _WARNING_KINDS = {
     "orphan": r"have no \w+ of the same name",
     "color_label": r"if the colours are the classes",
+    "degenerate_polygon": r"no usable outline",
     "wrong_box": r"do not enclose their polygons",
 }
 
@@ -49,7 +50,8 @@ class Finding(NamedTuple):
     fix: str
 
     def __str__(self) -> str:
-        return printable(f"{self.path}{': ' * bool(self.path)}{self.problem}. Fix: {self.fix}")
+        sentence = self.problem if self.problem.endswith("?") else f"{self.problem}."
+        return printable(f"{self.path}{': ' * bool(self.path)}{sentence} Fix: {self.fix}")
 
 
 def _split_fix(message: str, default: str) -> tuple[str, str]:
