@@ -46,6 +46,8 @@ class Notes(NamedTuple):
                 if not unpacker.eof or not len(head.keys) == len(set(head.keys)) == len(rows):
                     raise ValueError("it lacks a row or a key")
                 classes = Classes(**msgspec.structs.asdict(head.classes))
+                if classes.names is not None and len(classes.names) != classes.number:
+                    raise ValueError("its classes and their names differ in number")
                 return Notes(classes, tuple(map(json.dumps, head.readings)), head.keys, rows)
         except (isal_zlib.error, *FAULTS) as error:  # type: ignore[misc]
             raise DataError(archive, f"its {NOTES_NAME} is damaged ({error}); restore the shard") from error
