@@ -128,7 +128,10 @@ class JobRunner:
         adopt(pickled[1])
 
     def __call__(self, job: Job, allocate: Allocate) -> Any:
-        with holding({path: data for entry in job.entries if entry.files for path, data in entry.files.items()}):
+        files = {path: data for entry in job.entries if entry.files for path, data in entry.files.items()}
+        if not files:
+            return self._run(job, allocate)
+        with holding(files):
             return self._run(job, allocate)
 
     def _run(self, job: Job, allocate: Allocate) -> Any:

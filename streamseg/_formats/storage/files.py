@@ -61,14 +61,17 @@ def held(path: str) -> bytes | None:
     return files.get(path) if files else None
 
 
-@contextmanager
-def holding(files: Mapping[str, bytes]) -> Iterator[None]:
-    """In this thread, reads of these paths get these bytes."""
-    token = _held.set(files)
-    try:
-        yield
-    finally:
-        _held.reset(token)
+class holding:
+    """In this thread, reads of these paths get these bytes. It is entered for each sample, so it is no generator."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = files
+
+    def __enter__(self) -> None:
+        self._token = _held.set(self._files)
+
+    def __exit__(self, *exception: object) -> None:
+        _held.reset(self._token)
 
 
 def note_reads(earlier: Mapping[str, Stamp | None]) -> None:

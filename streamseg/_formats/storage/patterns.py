@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
 
@@ -11,7 +12,8 @@ from braceexpand import braceexpand
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.storage import remote
-from streamseg._formats.storage.folders import absolute, can_list, exists, is_junk, isdir, listdir, walk
+from streamseg._formats.storage.folders import absolute, can_list, exists, is_junk, listdir, walk
+from streamseg._formats.storage.retries import Missing
 from streamseg._formats.storage.tars import INDEX_SUFFIX
 from streamseg._formats.storage.urls import is_url
 from streamseg._typing import PathLike
@@ -33,10 +35,7 @@ def find_shards(written: PathLike) -> tuple[str, list[str]]:
         raise ValueError(f"{pattern} has a brace without its partner; write a range as {{000..127}}") from None
     if len(parts) > _MOST_SHARDS:
         raise ValueError(f"{pattern} names more than {_MOST_SHARDS:,} shards")
-    shards = [shard for part in parts for shard in _expanded(part)]
-    if is_url(pattern):
-        remote.forget_stamps(shard + INDEX_SUFFIX for shard in shards)
-    return pattern, shards
+    return pattern, [shard for part in parts for shard in _expanded(part)]
 
 
 def is_shard_name(name: str) -> bool:
@@ -45,7 +44,7 @@ def is_shard_name(name: str) -> bool:
 
 def _expanded(path: str) -> list[str]:
     if is_url(path):
-        remote.forget_stamps([path])
+        remote.forget_stamps([path, path + INDEX_SUFFIX])
     if (wildcard := _WILDCARD.search(path, path.find("/", path.find("://") + 3) if is_url(path) else 0)) and (
         not os.path.exists(path)
     ):
@@ -53,8 +52,10 @@ def _expanded(path: str) -> list[str]:
         globs = path[len(folder) :].replace(os.sep, "/").strip("/").split("/")
         names = walk(folder) if len(globs) > 1 else listdir(folder)
         return _chosen(path, folder, sorted(names), lambda name: _matches(name.split("/"), globs))
-    if os.path.isdir(path) or (not is_shard_name(path) and can_list(path) and isdir(path)):
-        return _chosen(path, path, sorted(listdir(path)), lambda _: True)
+    if os.path.isdir(path) or (is_url(path) and not is_shard_name(path) and can_list(path)):
+        with suppress(Missing):  # asking first whether it is a folder would cost two more requests
+            if (names := listdir(path)) or not is_url(path):
+                return _chosen(path, path, sorted(names), lambda _: True)
     if not is_shard_name(path) and not exists(path):
         fix = "check the path" if can_list(path) else "HTTP cannot list a folder, so name them, as in a-{000..127}.tar"
         raise DataError(path, f"expected shards, found nothing; {fix}")

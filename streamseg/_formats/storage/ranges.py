@@ -18,6 +18,8 @@ from streamseg._formats.storage.urls import is_url
 # Without O_NONBLOCK, opening a named pipe would wait forever.
 _FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _SMALLEST_READ = 1 << 16
+_LARGEST_BLIND_READ = 16 << 20
+"""Up to here, a range is read without first asking for the file's size."""
 _STREAMED_BLOCK, _BLOCKS_AHEAD = 4 << 20, 3
 
 
@@ -28,6 +30,13 @@ def read_range(
     if is_url(path):
         return remote.read(path, start, stop, is_sound)
     try:
+        if stop is not None and 0 <= stop - start <= _LARGEST_BLIND_READ and hasattr(os, "pread"):
+            descriptor = os.open(path, _FLAGS)
+            try:
+                if len(data := os.pread(descriptor, stop - start, start)) == stop - start:
+                    return data
+            finally:
+                os.close(descriptor)
         descriptor, size = _open(path)
         try:
             count = max((size if stop is None else min(stop, size)) - start, 0)

@@ -79,8 +79,8 @@ class Store:
         goes_direct = self._may_go_direct and time.monotonic() >= self._direct_from
         if goes_direct:
             address = self._signed(url, time.time() // _SIGNATURE_SECONDS) if self._is_s3 else self.name(url)
-            headers = self._headers if stop is None else self._headers | {"Range": f"bytes={start}-{stop - 1}"}
-            if (data := direct.get(address, headers, min(seconds, _SECONDS_OF_SILENCE))) is not None:
+            span = None if stop is None else (start, stop)
+            if (data := direct.get(address, self._headers, span, min(seconds, _SECONDS_OF_SILENCE))) is not None:
                 self._direct_failures = 0
                 return data
         seconds = min(seconds, _SECONDS_OF_SILENCE) + ((stop or size) - start) / _SLOWEST_BYTES_PER_SECOND
@@ -163,7 +163,7 @@ def names(folder: str, is_deep: bool) -> list[str]:
     try:
         found = ask(folder, lambda store, _: store.call("find" if is_deep else "ls", folder, None, detail=True))
     except Missing:
-        raise DataError(folder, "cannot be listed: there is no such folder") from None
+        raise Missing(folder, "cannot be listed: there is no such folder") from None
     prefix, result = store(folder).files._strip_protocol(folder).rstrip("/") + "/", []
     for details in found.values() if is_deep else found:
         name = details["name"].rstrip("/")[len(prefix) :] if details["name"].startswith(prefix) else ""

@@ -2,11 +2,18 @@
 
 import math
 import os
+from functools import cache
 
 
 def cache_folder() -> str:
-    default = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "streamseg")
-    return os.path.abspath(os.path.expanduser(os.environ.get("STREAMSEG_CACHE_DIR") or default))
+    return _full_path(
+        os.environ.get("STREAMSEG_CACHE_DIR") or f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/streamseg"
+    )
+
+
+@cache
+def _full_path(written: str) -> str:
+    return os.path.abspath(os.path.expanduser(written))
 
 
 def cache_bytes() -> int:

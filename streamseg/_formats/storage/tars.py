@@ -126,35 +126,39 @@ def scanned_index(archive: str) -> TarIndex:
 
 def read_members(archive: str, members: Sequence[TarMember]) -> list[bytes]:
     """Their contents, checked against the index. Neighbours take one request."""
-    groups: list[list[TarMember]] = []
+    contents: dict[TarMember, bytes] = {}
+    group: list[TarMember] = []
     for member in sorted(members):
-        if groups and member.start - (groups[-1][-1].data + groups[-1][-1].size) <= _LARGEST_GAP:
-            groups[-1].append(member)
-        else:
-            groups.append([member])
-    contents = {
-        member: data for group in groups for member, data in zip(group, _read_group(archive, group), strict=True)
-    }
+        if group and member.start - (group[-1].data + group[-1].size) > _LARGEST_GAP:
+            _read_group(archive, group, contents)
+            group = []
+        group.append(member)
+    if group:
+        _read_group(archive, group, contents)
     return [contents[member] for member in members]
 
 
-def _read_group(archive: str, group: list[TarMember]) -> list[bytes]:
-    first, stop = group[0].start, group[-1].data + group[-1].size
+def _read_group(archive: str, group: list[TarMember], contents: dict[TarMember, bytes]) -> None:
+    first, stop, checked = group[0].start, group[-1].data + group[-1].size, None
 
     def is_sound(data: bytes) -> bool:
+        nonlocal checked
         view = memoryview(data)
-        return len(data) == stop - first and all(
-            isal_zlib.crc32(view[member.start - first :][: member.checked]) == member.checksum for member in group
-        )
+        for start, _, _, length, checksum in group:
+            if isal_zlib.crc32(view[start - first : start - first + length]) != checksum:
+                return False
+        checked = data
+        return len(data) == stop - first
 
     data = read_range(archive, first, stop, is_sound)
-    if not is_sound(data):
+    if len(data) != stop - first or not (data is checked or is_sound(data)):
         raise DataError(
             archive,
             f"bytes {first} to {stop} are not what its index says, so it is damaged, cut short or changed; restore it, "
             f"or if it was changed on purpose, delete any {INDEX_SUFFIX} file beside it and make the source again",
         )
-    return [data[member.data - first : member.data - first + member.size] for member in group]
+    for member in group:
+        contents[member] = data[member.data - first : member.data - first + member.size]
 
 
 def is_compressed(archive: str) -> bool:

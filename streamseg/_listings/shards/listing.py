@@ -18,7 +18,7 @@ from streamseg._listings.shards.foreign import ForeignShard, Kind, Options, requ
 from streamseg._listings.shards.grouping import by_stem, groups_of
 from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.rows import Record, Stored, listed
-from streamseg._listings.shards.schema import Row, parsed
+from streamseg._listings.shards.schema import FAULTS, Row, parsed
 from streamseg._listings.strings import Strings
 from streamseg._typing import Shape
 
@@ -73,8 +73,10 @@ class ShardListing(Listing):
 
     def shape(self, index: int) -> Shape:
         record = self.record(index)
-        with record.stored.blaming_notes():
+        try:
             row = parsed(record.row, Row)
+        except FAULTS as error:
+            raise record.stored.bad_notes(error) from None
         if row.shape:
             return row.shape
         if (suffix := row.files.get("image")) is None:

@@ -1,10 +1,9 @@
 """From a shard's row to a listed sample, which the decoders of its first source then read. `packing` goes back."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import asdict
@@ -54,17 +53,15 @@ class Stored(NamedTuple):
                 files[path] = data
             elif part.size <= LARGEST_FETCHED or not self.archive.lower().endswith(".tar"):
                 wanted[path] = part
-        return files | dict(zip(wanted, read_members(self.archive, list(wanted.values())), strict=True))
+        if wanted:
+            files.update(zip(wanted, read_members(self.archive, list(wanted.values())), strict=True))
+        return files
 
-    @contextmanager
-    def blaming_notes(self) -> Iterator[None]:
-        try:
-            yield
-        except DataError:
-            raise
-        except FAULTS as error:
-            problem = f"its notes on {self.stem} are damaged, or from a later release ({error!r:.200})"
-            raise DataError(self.archive, f"{problem}; pack it again, or upgrade") from error
+    def bad_notes(self, error: Exception) -> DataError:
+        if isinstance(error, DataError):
+            return error
+        problem = f"its notes on {self.stem} are damaged, or from a later release ({error!r:.200})"
+        return DataError(self.archive, f"{problem}; pack it again, or upgrade")
 
 
 class Record(NamedTuple):
@@ -83,8 +80,10 @@ class ExtraFiles(NamedTuple):
 
     def read(self, stored: Stored) -> dict[str, Any]:
         values = {name: _extra(stored.path(suffix)) for name, suffix in self.suffixes.items()}
-        with stored.blaming_notes():
+        try:
             return values | {name: Dense(values[name], *options) for name, options in self.dense.items()}
+        except FAULTS as error:
+            raise stored.bad_notes(error) from None
 
 
 class _Noted(NamedTuple):
@@ -98,17 +97,21 @@ class _Noted(NamedTuple):
 
 
 def listed(record: Record) -> Sample:
-    with record.stored.blaming_notes():
+    try:
         row = parsed(record.row, Row)
         reading, coding = _reading(record.readings[row.reading])
         paths = {role: record.stored.path(suffix) for role, suffix in row.files.items()}
-        if lacking := {*row.files.values(), *row.extra_files.values()} - record.stored.parts.keys():
-            raise DataError(record.stored.path(min(lacking)), "it was taken out of the shard; pack it again")
-        sample = _KINDS[reading.kind](_Noted(record, row, paths, reading, coding))
+        for suffix in (*row.files.values(), *row.extra_files.values()):
+            if suffix not in record.stored.parts:
+                raise DataError(record.stored.path(suffix), "it was taken out of the shard; pack it again")
+        state = _KINDS[reading.kind](_Noted(record, row, paths, reading, coding))
+    except FAULTS as error:
+        raise record.stored.bad_notes(error) from None
     extras = ExtraFiles(row.extra_files, row.dense)
-    return sample._with(
+    state["_decoder"] = partial(decode_stored, record.stored, extras, state["_decoder"])
+    return Sample._of(
+        **state,
         _key=record.key,
-        _decoder=partial(decode_stored, record.stored, extras, cast(Decoder, sample._decoder)),
         _label=row.label,
         _extras=row.extras,
         _image_id=row.image_id,
@@ -133,8 +136,10 @@ def _fillable(stored: Stored, instances: Instances) -> Instances:
     """Only now is the size known that the outlines must fit."""
     if (masks := instances._masks) is not None:
         forms = (outline._form for outline in masks.outlines)
-        with stored.blaming_notes():
+        try:
             require_fillable((form for form in forms if not isinstance(form, np.ndarray)), masks.source)
+        except FAULTS as error:
+            raise stored.bad_notes(error) from None
     return instances
 
 
@@ -165,29 +170,32 @@ def _labels_path(noted: _Noted, role: str) -> str | None:
     return noted.paths.get(role)
 
 
-def _image(noted: _Noted) -> Sample:
-    label, columns = _labels_path(noted, "semantic"), tuple(table.DenseColumn(*c) for c in noted.reading.dense)
+def _image(noted: _Noted) -> dict[str, Any]:
+    label = _labels_path(noted, "semantic")
     decode: Decoder = partial(decode_pair, label, noted.coding)
-    if columns:
+    if noted.reading.dense:
+        columns = tuple(table.DenseColumn(*column) for column in noted.reading.dense)
         paths = *filter(None, [label]), *(noted.paths[f"dense{number}"] for number in range(len(columns)))
         decode = partial(table._decode, table.Fields(noted.coding if label else None, columns), paths)
-    return Sample._of(_path=noted.paths["image"], _decoder=decode)
+    return {"_path": noted.paths["image"], "_decoder": decode}
 
 
-def _cloud(noted: _Noted) -> Sample:
+def _cloud(noted: _Noted) -> dict[str, Any]:
     options, labels = PointOptions(**asdict(noted.reading.points)), _labels_path(noted, "point_labels")
-    return Sample._of(_path=noted.paths["points"], _decoder=partial(decode_cloud, options, labels, noted.coding))
+    return {"_path": noted.paths["points"], "_decoder": partial(decode_cloud, options, labels, noted.coding)}
 
 
-def _kitti(noted: _Noted) -> Sample:
+def _kitti(noted: _Noted) -> dict[str, Any]:
     paths, rules = noted.paths, KittiReading(**asdict(noted.reading.kitti))
+    if len(rules.class_names) > (noted.record.num_classes or len(rules.class_names)):
+        raise ValueError("it names more classes than there are")
     files = KittiFiles(
         paths["calibration"], paths["image"] if rules.reads_image else paths.get("image"), paths.get("objects")
     )
-    return Sample._of(_path=paths["points"], _decoder=partial(decode_kitti, rules, files))
+    return {"_path": paths["points"], "_decoder": partial(decode_kitti, rules, files)}
 
 
-def _objects(noted: _Noted) -> Sample:
+def _objects(noted: _Noted) -> dict[str, Any]:
     row, reading, paths = noted.row, noted.reading, noted.paths
     if row.objects is None:
         raise ValueError("its objects are missing")
@@ -198,7 +206,7 @@ def _objects(noted: _Noted) -> Sample:
     record = annotated.Record("", paths["image"], 0, row.stated_shape, objects, paths.get("segments"))
     sized = record if row.stated_shape[0] or not row.shape else record._replace(shape=row.shape)
     unread = partial(_unread_instances, noted.record.stored, rules, sized)
-    return annotated._listed(rules, record)._with(_listed_instances=unread)
+    return {"_path": record.path, "_decoder": partial(annotated._decode, rules, record), "_listed_instances": unread}
 
 
 def _unread_instances(stored: Stored, rules: annotated.Reading, record: annotated.Record) -> Instances:
@@ -237,15 +245,15 @@ def _require_sound(
         raise ValueError("an outline is no polygon")
 
 
-def _arrays(noted: _Noted) -> Sample:
+def _arrays(noted: _Noted) -> dict[str, Any]:
     decode = partial(_decode_arrays, noted.record.stored, noted.row, noted.paths)
-    return Sample._of(_path=next(iter(noted.paths.values()), None), _decoder=decode)
+    return {"_path": next(iter(noted.paths.values()), None), "_decoder": decode}
 
 
 def _decode_arrays(stored: Stored, row: Row, paths: dict[str, str], sample: Sample, options: DecodeOptions) -> Sample:
     fields: Any = {role: read_npy(read_bytes(path), path) for role, path in paths.items()}
     sample = sample._with(_decoder=None, _dropped=row.dropped)
-    with stored.blaming_notes():
+    try:
         if "points" in fields:
             sample = sample._with_cloud(_cloud_of(fields, row))
         if row.instances3d is not None:
@@ -253,6 +261,8 @@ def _decode_arrays(stored: Stored, row: Row, paths: dict[str, str], sample: Samp
         if row.instances is not None:
             fields["instances"] = _instances_of(row.instances, row)
         return sample.replace(**fields)
+    except FAULTS as error:
+        raise stored.bad_notes(error) from None
 
 
 def _cloud_of(fields: dict[str, Array], row: Row) -> Cloud:
@@ -272,10 +282,11 @@ def _instances_of(objects: Objects, row: Row) -> Instances:
     return Instances._of(checked._fields, masks, checked._mirror_order)
 
 
-_KINDS: dict[str, Callable[[_Noted], Sample]] = {
+_KINDS: dict[str, Callable[[_Noted], dict[str, Any]]] = {
     "image": _image,
     "cloud": _cloud,
     "kitti": _kitti,
     "objects": _objects,
     "arrays": _arrays,
 }
+"""Each gives the sample's private fields that say where its files are and how they are decoded."""

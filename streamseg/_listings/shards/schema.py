@@ -25,7 +25,10 @@ FAULTS = (ValueError, TypeError, LookupError, OverflowError, RecursionError)
 
 
 def parsed(text: str, kind: type[T]) -> T:
-    return msgspec.convert(json.loads(text), kind)  # msgspec's own parser refuses NaN
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except ValueError:  # the faster parser refuses NaN, and names that are not Unicode
+        return msgspec.convert(json.loads(text), kind)
 
 
 class _Strict(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
