@@ -8,12 +8,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamseg._inspection.profiling import Profile, profile
+    from streamseg._inspection.profile import Profile
+    from streamseg._inspection.profiling import profile
     from streamseg._inspection.replaying import replay
     from streamseg._inspection.showing import notebook_png, show_pipe, show_steps, show_value
 
 __all__ = ["Profile", "notebook_png", "profile", "replay", "show_pipe", "show_steps", "show_value"]
-_MODULES = {"Profile": "profiling", "profile": "profiling", "replay": "replaying"}
+_MODULES = {"Profile": "profile", "profile": "profiling", "replay": "replaying"}
 
 if not TYPE_CHECKING:
 

@@ -71,6 +71,7 @@ def test_replay_works_on_one_sample_and_explains_a_miss(shapes):
     misses = [
         (lambda: pipe.replay("0005.jpg"), "did you mean '0005'"),
         (lambda: pipe.replay("0020"), "leaves it out"),
+        (lambda: pipe.repeat().replay("0020"), "leaves it out"),
         (lambda: pipe.replay("0005", occurrence=1), "1 time"),
         (lambda: dropping.replay("0004"), "filter drops"),
         (lambda: dropping.repeat().replay("0004"), "filter drops"),

@@ -18,7 +18,6 @@ from streamseg._loading.thread_budget import default_workers
 from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
 
-__all__ = ["Profile", "profile"]
 _LEAST_STEPS = 2
 
 
@@ -42,7 +41,6 @@ def _worker_counts(workers: int | Sequence[int] | None) -> list[int]:
 
 
 def _epochs(loader: Loader[Any]) -> Iterator[Any]:
-    """An unbatched sample is rendered, as a worker would render it."""
     while True:
         is_empty = True
         for value in loader:
@@ -69,15 +67,19 @@ def _time_stages(program: Program, seconds: float) -> Stopwatch:
 
 
 def _rendered(value: Any) -> Any:
+    """An unbatched sample is rendered, as a worker would render it."""
     return value._rendered() if isinstance(value, Sample) else value
 
 
 def _throughput(program: Program, options: Options, seconds: float, per_step: float) -> float:
     """Workers finish their steps in waves, so whole waves are timed, after the first."""
+
+    def size(value: Any) -> float:
+        return len(value) if isinstance(_rendered(value), Batch) else per_step
+
     wave, samples = max(options.workers, 1), 0.0
     with Loader[Any](program, options) as loader:
-        finish = _rendered if options.workers == 0 else lambda value: value
-        sizes = map(lambda value: len(value) if isinstance(finish(value), Batch) else per_step, _epochs(loader))  # noqa: C417
+        sizes = map(size, _epochs(loader))
         sum(islice(sizes, wave))
         start, waves = perf_counter(), 0
         while (elapsed := perf_counter() - start) < seconds or waves < _LEAST_STEPS:

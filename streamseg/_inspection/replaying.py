@@ -173,6 +173,7 @@ def _from_stream(program: Program, recorder: _Recorder, reading: Reading, occurr
 def _position(plan: Planned, name: str, key: str, occurrence: int) -> int:
     index, length, turns = _index(plan.listing, key), plan.order.length, 0
     end = max(_ENDLESS_POSITIONS, 2 * len(plan.listing) * (occurrence + 1)) if length is None else length
+    end = 0 if length is None and index not in plan.order.members() else end
     start, size = 0, min(len(plan.listing), _POSITIONS_AT_ONCE)
     while start < end:
         positions = np.arange(start, min(start + size, end))
@@ -180,8 +181,6 @@ def _position(plan: Planned, name: str, key: str, occurrence: int) -> int:
         if occurrence < turns + len(found):
             return int(found[occurrence - turns])
         turns, start, size = turns + len(found), start + size, min(2 * size, _POSITIONS_AT_ONCE)
-        if length is None and not turns and start > 64 * len(plan.listing):
-            break
     if turns:
         raise KeyError(f"{key!r} comes {turns} time(s) in this epoch, so occurrence must be below that")
     raise KeyError(f"{key!r} is in the source, but this epoch leaves it out")

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import keyword
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -169,5 +169,5 @@ def _written(name: str, args: Iterable[Any], kwargs: dict[str, Any]) -> str:
             return "..."
         return function_name(value) if callable(value) else f"{value!r:.40}"
 
-    parts: Iterator[str] = (f"{key}={shown(value)}" for key, value in kwargs.items())
-    return f"{name}({', '.join([*map(shown, args), *parts])})"
+    named = (f"{key}={shown(value)}" for key, value in kwargs.items())
+    return f"{name}({', '.join([*map(shown, args), *named])})"

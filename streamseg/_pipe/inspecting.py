@@ -64,6 +64,6 @@ class InspectingMethods(PipeBase):
             workers: The worker counts whose throughput to measure. The default is 0, then 1, 2, 4, … up to
                 `loader`'s default.
             executor: As in `loader`.
-            seconds: How long to measure the stages, and then each worker count. Compiling is not counted.
+            seconds: How long to measure the stages, and then each worker count.
         """
         return _seam.profile(self._program, workers, executor, seconds)
