@@ -100,7 +100,7 @@ def remote(shards, scratch, rounds):
             pin(pids, others)
             times = [(epoch(shards, scratch, workers), epoch(url, scratch, workers)) for _ in range(rounds)]
             near, far = zip(*times, strict=True)
-            print(f"  {title}: {median(far):.2f} against {median(near):.2f} ms a sample, {ratio(near, far)} the speed")
+            print(f"  {title}: {median(far):.2f} ms a sample against {median(near):.2f}, speed {ratio(near, far)}")
         pin([os.getpid()], cores)
         fetched = []
         for rank in range(NODES):
@@ -148,7 +148,7 @@ def main():
     parser.add_argument("--cityscapes", type=Path, help="the folder with leftImg8bit and gtFine; train is used")
     parser.add_argument("--samples", type=int, default=1920, help="in the shards; files are repeated under new keys")
     parser.add_argument("--files", type=int, default=40, help="cache at most this many of Cityscapes")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=4)
     arguments = parser.parse_args()
     if not (arguments.ade20k or arguments.cityscapes):
         parser.error("give --ade20k, --cityscapes or both")

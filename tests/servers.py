@@ -134,15 +134,16 @@ class WebServer(ThreadingHTTPServer):
 
     Attributes:
         requests: (method, path with its query, the Authorization header, bytes sent) for each.
-        faults: For the next GETs, in turn: a status, or "cut" to stop halfway through the body.
+        faults: For the next GETs, in turn: a status, "cut" to stop halfway through the body, or "moved" for a redirect.
         on_get: Called before each GET is answered.
     """
 
     request_queue_size = 256
 
-    def __init__(self, folder):
+    def __init__(self, folder, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.folder, self.url = Path(folder), f"http://127.0.0.1:{self.server_port}"
+        self.socket = self.socket if tls is None else tls.wrap_socket(self.socket, server_side=True)
+        self.folder, self.url = Path(folder), f"{'http' if tls is None else 'https'}://127.0.0.1:{self.server_port}"
         self.requests, self.faults, self.takes_ranges, self.on_get = [], [], True, lambda: None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -179,6 +180,8 @@ class _Handler(BaseHTTPRequestHandler):
             if self.server.takes_ranges and (span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")):
                 status, headers["Content-Range"] = 206, f"bytes {span[1]}-{span[2]}/{len(body)}"
                 body = body[int(span[1]) : int(span[2]) + 1]
+        if fault == "moved":
+            status, body, headers = 307, b"elsewhere", {"Location": self.path}
         sent = b"" if self.command == "HEAD" else body[: len(body) // 2] if fault == "cut" else body
         self.server.requests.append((self.command, self.path, self.headers["Authorization"], len(sent)))
         self.send_response(status)

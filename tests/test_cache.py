@@ -14,6 +14,7 @@ from support import coco_files, contents, labelled, noise, rectangle, save
 
 import streamseg as ss
 from streamseg._formats import images
+from streamseg._formats.storage import disk_cache
 from streamseg._formats.storage.disk_cache import DiskCache
 from streamseg._steps.fingerprint import fingerprint
 from streamseg._structures.flat import unflatten
@@ -202,7 +203,7 @@ def test_a_damaged_entry_is_made_again(damage, shapes, decoded, tmp_path):
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_a_full_disk_gives_one_warning_and_the_right_batches(shapes, tmp_path, monkeypatch):
     with open("/dev/full", "wb") as full, pytest.warns(ss.DataWarning, match="No space left") as warnings:  # noqa: PT031
-        monkeypatch.setattr(os, "ftruncate", lambda descriptor, size: os.dup2(full.fileno(), descriptor))
+        monkeypatch.setattr(disk_cache, "_write", lambda _, *rest, write=disk_cache._write: write(full.fileno(), *rest))
         assert batches(shapes.decode().cache(tmp_path), workers=0) == batches(shapes)
     assert (len(warnings), entries(tmp_path)) == (1, [])
 
@@ -219,6 +220,13 @@ def test_a_small_cache_keeps_its_bound_and_serves_a_part_of_each_epoch(shapes, d
     list(shapes.decode().resize(height=99, width=99).cache(tmp_path, max_gb=0.001))  # a later run makes room
     assert set(entries(tmp_path)) & set(kept) == {own}
     assert 0.8e6 < size_on_disk(tmp_path) <= 1e6
+
+
+def test_many_small_entries_keep_the_bound_too(tmp_path):
+    caches = [DiskCache(str(tmp_path), 9_000_000) for _ in range(3)]
+    for number in range(2400):
+        caches[number % 3].put(str(number), [b"x"])
+    assert 8_900_000 < size_on_disk(tmp_path) <= 9_000_000
 
 
 def content_of(number):

@@ -4,6 +4,8 @@ import itertools
 import json
 import pickle
 import shutil
+import ssl
+import subprocess
 import threading
 import time
 import traceback
@@ -17,7 +19,7 @@ from support import augmented, contents
 
 import streamseg as ss
 from streamseg._cli.main import main
-from streamseg._formats.storage import remote
+from streamseg._formats.storage import direct, remote
 
 S = ss.sources
 pytestmark = pytest.mark.xdist_group("servers")
@@ -218,9 +220,24 @@ def shards_url(web, shapes):
 
 def test_passing_failures_are_waited_out(web, shards_url, shapes):
     source = S.shards(shards_url)
-    web.faults = [503, "cut", 429, 500, "cut", "cut", 502, 408] * 3
+    web.faults = [503, "cut", 429, 500, "cut", "cut", "moved", 502, 408] * 3
     assert batches(source) == batches(shapes)
     assert web.faults == []
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_a_certificate_is_verified_and_named_as_the_cause(tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=loopback -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
+    content = write_tar(tmp_path / "a.tar", numbered_members(range(40))).read_bytes()
+    with servers.WebServer(tmp_path, tls) as server:
+        with pytest.raises(ss.DataError, match="certificate is not trusted"):
+            S.shards(url := f"{server.url}/a.tar")
+        assert direct.get(url, {}, None, 30) is None
+        monkeypatch.setattr(direct, "_certificates", lambda: ssl.create_default_context(cafile=certificate))
+        assert [direct.get(url, {}, span, 30) for span in (None, (5, 70_000))] == [content, content[5:70_000]]
 
 
 def test_an_outage_ends_at_the_time_limit_and_no_sample_is_blamed(web, shards_url, monkeypatch):

@@ -70,8 +70,9 @@ def test_shards_from_its_writer_give_the_folders_batches(data, tmp_path):
     ],
 )
 def test_folders_globs_and_ranges(url, expected, tmp_path):
-    (three_shards(tmp_path, ".tar") / "._part-00.tar").write_bytes(b"junk")
-    assert labels(shards(tmp_path / url)) == list(expected)
+    folder = three_shards(tmp_path / "a [copy]", ".tar")
+    (folder / "._part-00.tar").write_bytes(b"junk")
+    assert labels(shards(folder / url)) == list(expected)
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def _taken_apart(value: Any) -> tuple[str, Any]:
         return "sample", [vars(value)]
     if kind.__module__.startswith(_OWN_LAYERS) and isinstance(value, Instances | tuple):
         return f"{kind.__module__}:{kind.__name__}", value.__reduce__()[1] if isinstance(value, Instances) else value
-    raise TypeError(f"a {kind.__name__} cannot be stored; use numbers, text, arrays, tensors, lists or dicts")
+    raise TypeError(f"a {kind.__name__} cannot be cached; use numbers, text, arrays, tensors, lists or dicts")
 
 
 _BUILDERS: dict[str, Any] = {"smooth": SmoothRaster, "nearest": NearestRaster, "dense": Dense, "outline": Outline}

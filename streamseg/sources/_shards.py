@@ -98,8 +98,10 @@ def _suffixes(name: str, given: Suffixes) -> tuple[str, ...] | None:
 def _archives(url: Any) -> tuple[str, list[str]]:
     """The call as it is shown, and the files."""
     patterns = list(url) if isinstance(url, Iterable) and not isinstance(url, str | bytes) else [url]
-    if not patterns or not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
-        raise TypeError(f"shards takes a path or a URL, or a list with at least one, got a {type(url).__name__}")
+    if not patterns:
+        raise ValueError("shards got an empty list")
+    if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+        raise TypeError(f"shards takes a path or a URL, or a list of them, got a {type(url).__name__}")
     found = list(map(find_shards, patterns))
     archives = [archive for _, own in found for archive in own]
     if (most := Counter(archives).most_common(1)[0])[1] > 1:

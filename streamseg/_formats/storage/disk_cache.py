@@ -11,7 +11,7 @@ import struct
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ _OWN_NAME = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{8}\.part)?")
 _BLOCK = 4096
 _SECONDS_BETWEEN_SWEEPS = 60
 _SECONDS_IN_USE = 24 * 3600
+_ENTRIES_PREPAID = 32
+"""The lock takes many system calls, and each makes a worker wait for the GIL."""
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -42,6 +44,7 @@ class DiskCache:
         self._opened = time.time()
         self._next_sweep = 0.0
         self._has_warned = False
+        self._prepaid: list[tuple[int, float]] = []
 
     def __contains__(self, key: str) -> bool:
         return os.path.exists(self._path(_hashed(key)))
@@ -71,11 +74,16 @@ class DiskCache:
         path, size = self._path(name := _hashed(key)), _HEADER.size + sum(map(len, parts))
         draft = f"{path}.{os.urandom(4).hex()}.part"
         try:
-            if (descriptor := self._reserve(draft, size)) is None:
+            is_prepaid = self._spend(_on_disk(size))
+            descriptor = _create(draft, os.O_WRONLY | os.O_EXCL) if is_prepaid else self._reserve(draft, size)
+            if descriptor is None:
                 return
-            with open(descriptor, "wb") as file:
-                file.writelines([_header(name, parts), *parts])
-            with suppress(FileNotFoundError), self._ledger():  # else a recount could miss it under both names
+            try:
+                _write(descriptor, [_header(name, parts), *parts], size)
+            finally:
+                os.close(descriptor)
+            # Without the lock, a recount could miss it under both names.
+            with suppress(FileNotFoundError), nullcontext() if is_prepaid else self._ledger():
                 _touch(draft)
                 os.replace(draft, path)
         except OSError as error:
@@ -100,6 +108,17 @@ class DiskCache:
     def _path(self, name: str) -> str:
         return f"{self.folder}/{name[:2]}/{name}"
 
+    def _spend(self, needed: int) -> bool:
+        """Use bytes that the ledger has counted in advance. They are granted only while no recount is near."""
+        try:
+            size, deadline = self._prepaid.pop()
+        except IndexError:
+            return False
+        if size < needed or time.monotonic() > deadline:
+            return False
+        self._prepaid.append((size - needed, deadline))
+        return True
+
     def _reserve(self, draft: str, size: int) -> int | None:
         needed = _on_disk(size)
         if needed > self.capacity:
@@ -110,8 +129,12 @@ class DiskCache:
             if used is None or (used + needed > self.capacity and time.monotonic() >= self._next_sweep):
                 used = self._sweep(needed)
             fits = used + needed <= self.capacity
+            advance = min(_ENTRIES_PREPAID * needed, self.capacity // 1000)
+            advance = advance if advance >= 2 * needed and used < 0.9 * self.capacity else 0
             os.lseek(ledger, 0, os.SEEK_SET)
-            os.write(ledger, b"%32d" % (used + needed * fits))
+            os.write(ledger, b"%32d" % (used + needed * fits + advance))
+            if advance:
+                self._prepaid.append((advance, time.monotonic() + 1))
             if not fits:
                 return None
             descriptor = _create(draft, os.O_WRONLY | os.O_EXCL)
@@ -169,6 +192,13 @@ def _create(path: str, flags: int) -> int:
     except FileNotFoundError:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         return os.open(path, flags | os.O_CREAT | _BINARY, 0o666)
+
+
+def _write(descriptor: int, parts: list[Any], size: int) -> None:
+    for part in [b"".join(parts)] if size < 1 << 20 else parts:
+        rest = memoryview(part)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
 
 
 def _touch(path: str) -> None:

@@ -1,6 +1,7 @@
 """Finding files."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -65,6 +66,8 @@ def existing_folder(path: PathLike, hint: str = "check the path") -> str:
     """`absolute(path)`, checked as far as its store allows."""
     folder = absolute(path)
     if can_list(folder) and not isdir(folder):
+        if re.search(r"\.(tar\.(gz|bz2|xz)|tgz|tbz2|txz)(/|$)", folder, re.IGNORECASE):
+            hint = "a compressed tar file cannot be read in place, so decompress it; for shards, use sources.shards"
         raise DataError(folder, f"expected a folder, found {'a file' if exists(folder) else 'nothing'}; {hint}")
     return folder
 

@@ -15,7 +15,7 @@ from streamseg._formats.storage import remote
 from streamseg._formats.storage.folders import absolute, can_list, exists, is_junk, listdir, walk
 from streamseg._formats.storage.retries import Missing
 from streamseg._formats.storage.tars import INDEX_SUFFIX
-from streamseg._formats.storage.urls import is_url
+from streamseg._formats.storage.urls import is_url, origin
 from streamseg._typing import PathLike
 
 SHARD_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz", ".tar.zst")
@@ -45,9 +45,7 @@ def is_shard_name(name: str) -> bool:
 def _expanded(path: str) -> list[str]:
     if is_url(path):
         remote.forget_stamps([path, path + INDEX_SUFFIX])
-    if (wildcard := _WILDCARD.search(path, path.find("/", path.find("://") + 3) if is_url(path) else 0)) and (
-        not os.path.exists(path)
-    ):
+    if wildcard := _first_wildcard(path):
         folder = os.path.dirname(path[: wildcard.start()])
         globs = path[len(folder) :].replace(os.sep, "/").strip("/").split("/")
         names = walk(folder) if len(globs) > 1 else listdir(folder)
@@ -60,6 +58,14 @@ def _expanded(path: str) -> list[str]:
         fix = "check the path" if can_list(path) else "HTTP cannot list a folder, so name them, as in a-{000..127}.tar"
         raise DataError(path, f"expected shards, found nothing; {fix}")
     return [path]
+
+
+def _first_wildcard(path: str) -> re.Match[str] | None:
+    """Past the host, and past the folders whose own names hold such a character."""
+    literal = origin(path) if is_url(path) else path
+    while not is_url(path) and not os.path.exists(literal) and literal != os.path.dirname(literal):
+        literal = os.path.dirname(literal)
+    return _WILDCARD.search(path, len(literal))
 
 
 def _chosen(path: str, folder: str, names: list[str], is_wanted: Callable[[str], bool]) -> list[str]:
