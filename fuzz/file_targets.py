@@ -120,11 +120,21 @@ def _tiff(pixels, **options):
     return _written(lambda file: tifffile.imwrite(file, pixels, **options))
 
 
+def _read_whole_and_cropped(folder):
+    """A decoder may do only the part that a crop needs."""
+    pipe = ss.sources.images(folder).decode(**LIMITS)
+    cropped = pipe.random_crop(height=20, width=27)[0]
+    (height, width, _), (left, top) = cropped.image.shape, -np.array(cropped.meta.matrix, int)[:2, 2]
+    assert np.array_equal(cropped.image, pipe[0].image[top : top + height, left : left + width])
+
+
 def _images():
     exif, picture = Image.Exif(), Image.fromarray(_RGB)
     exif[0x0112] = 6
     jpegs = [encoded(picture.convert(mode), "JPEG", exif=exif) for mode in ("RGB", "L", "CMYK")]
     jpegs += [encoded(picture, "JPEG", progressive=True), encoded(picture, "JPEG", restart_marker_blocks=1)]
+    for (width, height), subsampling in zip(((1, 1), (17, 33), (130, 70), (97, 120)), (2, 1, 2, 0), strict=True):
+        jpegs.append(encoded(picture.resize((width, height)), "JPEG", subsampling=subsampling, optimize=width > 50))
     pngs = [encoded(picture.convert(mode), exif=exif) for mode in ("RGB", "L", "P", "1", "LA", "RGBA")]
     deep, bands = _RGB.astype(np.uint16), {"photometric": "minisblack", "planarconfig": "contig"}
     tiffs = [encoded(picture, "TIFF", exif=exif), encoded(picture.convert("P"), "TIFF", compression="tiff_lzw")]
@@ -147,7 +157,7 @@ def _images():
         [encoded(_IDS[..., None] * np.uint8([1, 0, 0]), kind) for kind in ("PNG", "BMP")],
     )
     return {
-        "jpeg": FileTarget("a.jpg", jpegs, read),
+        "jpeg": FileTarget("a.jpg", jpegs, _read_whole_and_cropped),
         "png": FileTarget("a.png", [*pngs, encoded(deep[..., 0])], read, finish=with_png_checksums),
         "png_rows": FileTarget("a.png", list(_png_rows()), read, finish=_png_of_rows),
         "tiff": FileTarget("a.tif", tiffs, read),

@@ -90,6 +90,11 @@ FINDINGS = {
     "a LAZ layer of 4 GB": ("laz", 1, put(lambda data: las_points(data) + 8 + 30 + 4, "<I", 2**32 - 1)),
     "a LAZ point of no items": ("laz", 1, put(lambda data: las_points(data) - 8, "<H", 0)),
     "a TIFF of no bands": ("label", 2, put(tiff_tag(277), "<H", 0)),
+    "a TIFF tile of 400 GB": (
+        "tiff",
+        2,
+        put(lambda data: data.index(struct.pack("<HH", 322, 4)) + 8, "<I", 2**32 - 16),
+    ),
     "a tiled TIFF of no bands": ("tiff_windows", 3, put(tiff_tag(277), "<H", 0)),
     "an encrypted object store": ("object_store", 0, put(lambda data: data.index(b"PK\1\2") + 8, "<H", 1)),
     "a tar member of 2**80 bytes": ("tar", 0, put(124, "12s", b"\x80\1" + bytes(10))),

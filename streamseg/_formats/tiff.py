@@ -19,6 +19,7 @@ _INVERTED_GREY, GREY, RGB, PALETTE, YCBCR = 0, 1, 2, 3, 6
 PREMULTIPLIED_ALPHA, _PLAIN_ALPHA = 1, 2
 JPEG_CODECS = (6, 7)
 _MOST_BANDS = 16
+_MOST_TILE_VALUES = 1 << 26
 
 
 def damaged(path: str, cause: object) -> DataError:
@@ -39,6 +40,9 @@ def first_page(handle: BinaryIO, path: str, max_pixels: int) -> Iterator[Any]:
                 check_size(path, page.imagelength, page.imagewidth, limit)
             if sum(not getattr(other, "subfiletype", 0) for other in file.pages[:2]) > 1 or page.imagedepth > 1:
                 raise DataError(path, "expected one image, found a stack of pages; save each page as its own file")
+            tile = page.tilelength * page.tilewidth * page.tiledepth
+            if tile > max(4 * page.imagelength * page.imagewidth, _MOST_TILE_VALUES // max(page.samplesperpixel, 1)):
+                raise damaged(path, f"its tiles of {page.tilelength}×{page.tilewidth} are far larger than the image")
             if bands_of(page) < 1:
                 raise damaged(path, "it has no band")
             yield page
