@@ -132,6 +132,7 @@ def _images():
     exif, picture = Image.Exif(), Image.fromarray(_RGB)
     exif[0x0112] = 6
     jpegs = [encoded(picture.convert(mode), "JPEG", exif=exif) for mode in ("RGB", "L", "CMYK")]
+    jpegs += [encoded(picture, "JPEG", subsampling=kind, optimize=True, quality=98) for kind in (0, 1)]
     jpegs += [encoded(picture, "JPEG", progressive=True), encoded(picture, "JPEG", restart_marker_blocks=1)]
     for (width, height), subsampling in zip(((1, 1), (17, 33), (130, 70), (97, 120)), (2, 1, 2, 0), strict=True):
         jpegs.append(encoded(picture.resize((width, height)), "JPEG", subsampling=subsampling, optimize=width > 50))

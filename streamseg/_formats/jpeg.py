@@ -1,8 +1,9 @@
-"""JPEG, through libjpeg-turbo."""
+"""JPEG. What `jpeg_baseline` does not take goes to libjpeg-turbo, which also says what is wrong with a file."""
 
 import simplejpeg
 
 from streamseg._errors import DataError
+from streamseg._formats.jpeg_baseline import decode_baseline
 from streamseg._formats.picture import Picture, check_size, exif_orientation
 from streamseg._formats.pillow import decode_with_pillow
 
@@ -14,8 +15,13 @@ _DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst", "
 
 
 def decode_jpeg(data: bytes, path: str, max_pixels: int) -> Picture:
-    data, (height, width, channels), orientation = _read_header(data, path)
+    (height, width, channels), orientation, segments, scan = _read_header(data, path)
     check_size(path, height, width, max_pixels)
+    if sum(end - start for start, end in segments) + 2 != scan:
+        # libjpeg reports only its first warning, so stray bytes between segments would hide later damage.
+        data = b"".join([data[:2], *(data[start:end] for start, end in segments), data[scan:]])
+    elif (pixels := decode_baseline(data, segments, scan)) is not None:
+        return Picture(pixels, None, orientation, is_lossy=True)
     try:
         pixels = simplejpeg.decode_jpeg(data, "RGB" if channels != 4 else "CMYK", strict=True)
     except ValueError as error:
@@ -28,13 +34,10 @@ def decode_jpeg(data: bytes, path: str, max_pixels: int) -> Picture:
     return decode_with_pillow(data, path, max_pixels)._replace(orientation=orientation)
 
 
-def _read_header(data: bytes, path: str) -> tuple[bytes, tuple[int, int, int], int]:
-    """The file without stray bytes between its segments, its (height, width, channels), and its orientation.
-
-    libjpeg reports only its first warning, so stray bytes would hide later damage.
-    """
+def _read_header(data: bytes, path: str) -> tuple[tuple[int, int, int], int, list[tuple[int, int]], int]:
+    """Its (height, width, channels), its orientation, each segment's (start, end), and where its scan begins."""
     frame, orientation, at = None, None, 2
-    spans = [(0, at)]
+    spans = []
     while 0 <= (at := data.find(b"\xff", at)) <= len(data) - 4 and data[at + 1] != _START_OF_SCAN:
         marker = data[at + 1]
         if marker == 0xFF or marker < 0xC0 or 0xD0 <= marker <= 0xD9:  # fill bytes, and markers without a length
@@ -49,6 +52,4 @@ def _read_header(data: bytes, path: str) -> tuple[bytes, tuple[int, int, int], i
         at = end
     if frame is None or at < 0:
         raise DataError(path, "the JPEG header is damaged or cut short; replace the file")
-    if sum(end - start for start, end in spans) != at:
-        data = b"".join(data[start:end] for start, end in spans) + data[at:]
-    return data, frame, orientation or 1
+    return frame, orientation or 1, spans, at
