@@ -111,7 +111,7 @@ def remote(shards, scratch, rounds):
 
 
 def local(shards, rounds):
-    """Both shuffle, and both run streamseg's decoders on the image and the label. Rounds are parts of one long epoch."""
+    """Both shuffle, and run streamseg's decoders on image and label. Rounds are parts of one long epoch."""
     import webdataset
 
     coding = LabelCoding(150, 255, reduce_zero_label=True)

@@ -76,10 +76,8 @@ def _explained(url: str, error: BaseException, limit: float, action: str) -> Exc
         fix = "check the address and the network, or raise STREAMSEG_RETRY_SECONDS"
         return ConnectionError(f"{url}: no good answer in {limit:g} s ({detail}); {fix}")
     if "Certificate" in name:
-        return DataError(
-            url,
-            f"its server's certificate is not trusted ({detail}); name its issuer in SSL_CERT_FILE, or for S3 in AWS_CA_BUNDLE",
-        )
+        fix = "name its issuer in SSL_CERT_FILE, or for S3 in AWS_CA_BUNDLE"
+        return DataError(url, f"its server's certificate is not trusted ({detail}); {fix}")
     if action == "read" and isinstance(error, FileNotFoundError | NotADirectoryError) and status in (None, 404, 410):
         return Missing(url, "cannot be read: there is no such file")
     return DataError(url, f"cannot be {action} ({detail}); check the URL and your credentials")
