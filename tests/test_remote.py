@@ -14,8 +14,9 @@ from urllib.parse import quote
 
 import pytest
 import servers
+import tifffile
 from stored import batches, everything, flip_byte, numbered_members, picture, write_tar
-from support import augmented, contents
+from support import augmented, contents, noise
 
 import streamseg as ss
 from streamseg._cli.main import main
@@ -108,22 +109,6 @@ def test_every_source_reads_s3_and_zips(name, data, s3, tmp_path):
     expected = everything(REAL[name](data / name).take(2))
     for root in roots[: 1 if name == "webdataset" else 2]:
         assert everything(REAL[name](root).take(2)) == expected
-
-
-def test_restarting_the_server_mid_epoch_loses_nothing(s3, shapes, monkeypatch):
-    monkeypatch.setenv("STREAMSEG_CACHE_GB", "0")
-    remote = S.shards(ss.pack(shapes, "s3://data/restarted", shard_mb=0.1))
-    local, far = (augmented(source.shuffle().repeat(10)).batch(4).replace_errors(0) for source in (shapes, remote))
-    steps = iter(far.loader(2))
-    seen = [next(steps)]
-    s3.kill()
-    (restart := threading.Timer(0.5, s3.start)).start()
-    try:
-        seen += steps  # 230 samples are more than are ever fetched ahead
-    finally:
-        restart.join()
-        s3.wait()
-    assert contents(seen) == contents(local)
 
 
 def test_s3_names_what_is_wrong(s3, shapes_folder, monkeypatch):
@@ -313,6 +298,16 @@ def test_joined_and_tiled_shards_are_fetched_ahead_and_once(web, shards_url, sha
     assert [name.rpartition("_")[0] for name in readers] == ["streamseg fetch"] * 3
 
 
+def test_a_large_tiff_in_a_shard_is_fetched_by_the_window(web, tmp_path, monkeypatch):
+    monkeypatch.setattr("streamseg._listings.shards.rows.LARGEST_FETCHED", 1 << 20)
+    (tmp_path / "images").mkdir()
+    tifffile.imwrite(tmp_path / "images/a.tif", pixels := noise(2100, 2100, 3), tile=(256, 256))
+    (path,) = ss.pack(S.images(tmp_path / "images"), web.folder / "shards")
+    source = S.shards(path.replace(str(web.folder), web.url)).decode().crop(top=900, left=900, height=99, width=99)
+    assert (source[0].image == pixels[900:999, 900:999]).all()
+    assert web.bytes_sent() < pixels.nbytes / 10
+
+
 def test_cached_bytes_that_are_damaged_or_outdated_are_fetched_again(web, node_cache):
     def values():
         return [int(sample.image[0, 0, 0]) for sample in S.shards(f"{web.url}/a.tar").decode()]
@@ -369,3 +364,20 @@ def test_a_compressed_shard_streams_in_blocks(web, monkeypatch):
         write_tar(web.folder / name, numbered_members(range(40)))
         assert everything(S.shards(f"{web.url}/{name}")) == everything(S.shards(web.folder / name))
     assert [s.label for s in itertools.islice(S.shards(f"{web.url}/a.tgz").repeat(), 39, 41)] == [39, 0]
+
+
+def test_restarting_the_server_mid_epoch_loses_nothing(s3, shapes, monkeypatch):
+    """It comes last, since SeaweedFS is slow to take writes for a while after it starts."""
+    monkeypatch.setenv("STREAMSEG_CACHE_GB", "0")
+    remote = S.shards(ss.pack(shapes, "s3://data/restarted", shard_mb=0.1))
+    local, far = (augmented(source.shuffle().repeat(10)).batch(4).replace_errors(0) for source in (shapes, remote))
+    steps = iter(far.loader(2))
+    seen = [next(steps)]
+    s3.kill()
+    (restart := threading.Timer(0.5, s3.start)).start()
+    try:
+        seen += steps  # 230 samples are more than are ever fetched ahead
+    finally:
+        restart.join()
+        s3.wait()
+    assert contents(seen) == contents(local)

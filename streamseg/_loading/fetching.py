@@ -21,8 +21,9 @@ from streamseg._structures.sample import Sample
 Tag = TypeVar("Tag")
 Fetch: TypeAlias = Callable[[Entry], Entry]
 _REQUESTS_AT_ONCE = 64
-_REFILLED_AT = 0.75
 _SAMPLES_AHEAD, _BYTES_AHEAD = 128, 256 << 20
+_REFILLED_AT = 0.75
+"""Of the lead. Requests that go in bursts find their code in the CPU's cache."""
 
 
 def fetch_for(listing: Listing, chain: Chain) -> Fetch | None:
@@ -61,7 +62,7 @@ def fetched_ahead(
     source, wanted, ahead, typical_bytes = iter(groups), 1, 0, 0.0
     try:
         while True:
-            is_due = ahead <= _REFILLED_AT * wanted  # in bursts, while the code for it is in the CPU's cache
+            is_due = ahead <= _REFILLED_AT * wanted
             while is_due and ahead < wanted and (group := next(source, None)):
                 pending.append((group[0], [pool.submit(fetch, entry) for entry in group[1]]))
                 ahead += len(group[1])

@@ -187,8 +187,6 @@ def _cloud(noted: _Noted) -> dict[str, Any]:
 
 def _kitti(noted: _Noted) -> dict[str, Any]:
     paths, rules = noted.paths, KittiReading(**asdict(noted.reading.kitti))
-    if len(rules.class_names) > (noted.record.num_classes or len(rules.class_names)):
-        raise ValueError("it names more classes than there are")
     if len(rules.class_names) > (noted.record.num_classes or 2**63):
         raise ValueError("it names more classes than the set has")
     files = KittiFiles(
