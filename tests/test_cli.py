@@ -17,7 +17,7 @@ def test_the_demo_trains_and_draws(tmp_path):
 
 
 def demo(tmp_path, *arguments):
-    return main(["demo", *map(str, arguments), "--seconds", "0.05", "--picture", str(tmp_path / "batch.png")])
+    return main(["demo", *map(str, arguments), "--seconds", "0.05", "--output", str(tmp_path / "batch.png")])
 
 
 def test_the_demo_on_a_users_folder_prints_its_name_as_text(shapes_folder, tmp_path, capsys):

@@ -20,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pipe_arguments(parser, "a training recipe that suits the data")
     parser.add_argument("--batch-size", type=int, default=4, metavar="N", help="default: 4")
     parser.add_argument("--workers", type=int, nargs="+", metavar="N", help="default: 0, 1, 2, 4, ... up to the cores")
-    parser.add_argument("--executor", choices=("threads", "processes"), default="threads", help="default: threads")
+    parser.add_argument(
+        "--executor", choices=("threads", "processes"), default="threads", help="threads (the default) or processes"
+    )
     parser.add_argument("--seconds", type=float, default=2.0, help="for each measurement (default: 2)")
     parser.add_argument("--json", action="store_true", help="print JSON")
 

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="threads (default: one for each core, up to 8)")
     add_source_arguments(parser)
     decoding = parser.add_argument_group("EXIF and limits, as in decode and the sources")
-    decoding.add_argument("--exif", choices=("apply", "ignore"))
+    decoding.add_argument("--exif", choices=("apply", "ignore"), help="apply or ignore (default: apply)")
     for name in (*_DECODE_OPTIONS[1:], "max_annotation_bytes"):
         decoding.add_argument(f"--{name.replace('_', '-')}", type=int, metavar="N")
     voxels = parser.add_argument_group("as in voxelize, to find overflow; give all four")

@@ -21,9 +21,11 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
     own.add_argument("--labels", metavar="FOLDER", help="the label folder, if path is the image folder")
     own.add_argument("--label-suffix", metavar="TEXT", help="what label names end in, such as _mask.png")
     own.add_argument("--num-classes", type=int, metavar="N", help="without it, no class id is out of range")
-    own.add_argument("--reduce-zero-label", action="store_true", default=None)
+    own.add_argument(
+        "--reduce-zero-label", action="store_true", default=None, help="ignore 0, and count classes from 1"
+    )
     own.add_argument("--label-map", type=_label_map, metavar="OLD:NEW,...", help="such as 255:1")
-    own.add_argument("--ignore-index", type=int, metavar="N")
+    own.add_argument("--ignore-index", type=int, metavar="N", help="the label value for no class")
     own.add_argument("--columns", type=int, metavar="N", help="the width of raw point files")
 
 

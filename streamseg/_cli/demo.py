@@ -40,7 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--num-classes", type=int, metavar="N", help="default: from the first 200 labels")
     parser.add_argument("--seconds", type=float, default=5.0, help="how long to train (default: 5)")
     parser.add_argument("--workers", type=int, metavar="N", help="loader threads (default: one for each core, up to 8)")
-    parser.add_argument("--picture", default="streamseg-demo.png", metavar="FILE", help="default: %(default)s")
+    parser.add_argument(
+        "-o", "--output", default="streamseg-demo.png", metavar="FILE", help="the picture (default: %(default)s)"
+    )
 
 
 def run(arguments: argparse.Namespace, console: Console) -> None:
@@ -79,7 +81,7 @@ def _demonstrate(source: Pipe[Sample], arguments: argparse.Namespace, console: C
     )
     console.print("\n".join(map(printable, repr(train).split("\n"))))
     with console.status("Making the first batch (the first run ever also compiles for this CPU)"):
-        train[0].show(size=_SIDE).save(arguments.picture)
+        train[0].show(size=_SIDE).save(arguments.output)
     classes = source.num_classes or _count_classes(source)
     with train.loader(arguments.workers) as loader:
         losses, speed = _train(loader, classes, arguments.seconds, console)
@@ -88,7 +90,7 @@ def _demonstrate(source: Pipe[Sample], arguments: argparse.Namespace, console: C
     console.print(f"Loss: {statistics.mean(losses[:few]):.3f} at first, {statistics.mean(losses[-few:]):.3f} at last")
     console.print(f"Training: {len(losses)} steps at {speed:.0f} samples per second")
     console.print(f"The loader alone: {alone:.0f} samples per second")
-    console.print(printable(f"A picture of a batch: {arguments.picture}"))
+    console.print(printable(f"A picture of a batch: {arguments.output}"))
 
 
 def _count_classes(source: Pipe[Sample]) -> int:

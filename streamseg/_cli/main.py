@@ -13,15 +13,21 @@ from streamseg._errors import printable
 _COMMANDS = {"demo": demo, "check": check, "show": show, "bench": bench, "pack": pack, "index": index}
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="streamseg", description="A fast, reproducible loader for segmentation.")
+def command_line() -> argparse.ArgumentParser:
+    """Flags cannot be shortened, since a later one could make the short form ambiguous."""
+    summary = "A fast, reproducible loader for segmentation, detection and LiDAR."
+    parser = argparse.ArgumentParser(prog="streamseg", description=summary, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"streamseg {version('streamseg')}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.SUMMARY, description=module.SUMMARY)
+        command = commands.add_parser(name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False)
         command.set_defaults(run=module.run)
         module.add_arguments(command)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = command_line().parse_args(argv)
     # Without markup, a file name such as "[red]" stays text.
     out, err = (
         Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True) for stderr in (False, True)
@@ -30,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: err.print(printable(f"warning: {message}"))
             return int(arguments.run(arguments, out) or 0)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ImportError) as error:
         err.print(printable(f"error: {error}"))
         return 1
     except KeyboardInterrupt:

@@ -11,13 +11,15 @@ _LONGEST_NAME = 44
 
 @dataclass(frozen=True)
 class Stage:
-    """Attributes:
-    name: The call, as the pipe's `repr` has it.
-    depth: How many sub-pipes, such as `views`, lie around it.
-    milliseconds: For each sample that the pipe yields, on one thread, without the stages inside it.
-    is_fused: Whether it only records its work on the image. A later stage does that work, and has its time.
-    renders: The steps whose recorded work it does.
-    breaks_fusion: The share of its samples for which it does so before the pipe's end, from 0 to 1.
+    """One line of a profile.
+
+    Attributes:
+        name: The call, as the pipe's `repr` has it.
+        depth: How many sub-pipes, such as `views`, lie around it.
+        milliseconds: For each sample that the pipe yields, on one thread, without the stages inside it.
+        is_fused: Whether it only records its work on the image. A later stage does that work, and has its time.
+        renders: The steps whose recorded work it does.
+        breaks_fusion: The share of its samples for which it does so before the pipe's end, from 0 to 1.
     """
 
     name: str

@@ -15,6 +15,7 @@ from streamseg._loading.program import Program
 from streamseg._loading.through import Beside, Inner, Intake, Through
 from streamseg._pipe.base import PipeBase
 from streamseg._pipe.datapipe import ItemsDataPipe, is_torchs_own, torch_functions
+from streamseg._pipe.names import RESERVED
 from streamseg._pipe.ordering import OrderMethods
 from streamseg._pipe.spelling import unknown_method
 from streamseg._steps.custom import Map, call_for_value, function_name
@@ -34,15 +35,16 @@ def functional_pipe(name: str) -> Callable[[F], F]:
     - a generator function over the items, as for `through`;
     - a DataPipe class, or any iterable class, whose first argument is its source. It is made anew for each pass.
 
+    If a later release of streamseg or of torch adds a method of that name, yours still is the one that runs.
+
     Raises:
-        ValueError: Pipes or torch's DataPipes have a method of that name themselves.
+        ValueError: Pipes have had a method of that name, ours or torch's, since the first release.
     """
     if not isinstance(name, str):
         raise TypeError('functional_pipe takes the method\'s name, as in @ss.functional_pipe("cut_out")')
     if not name.isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
         raise ValueError(f"name must be a Python name that starts with a letter, got {name!r}")
-    pipe_classes = CustomMethods.__subclasses__()  # Pipe imports this module
-    if is_torchs_own(name) or any(hasattr(kind, name) for kind in pipe_classes):
+    if name in RESERVED:
         raise ValueError(f"{name} is a built-in method, and is never replaced; choose another name")
 
     def register(target: F) -> F:
@@ -57,7 +59,40 @@ def functional_pipe(name: str) -> Callable[[F], F]:
     return register
 
 
+class _LaterMethod:
+    """One that came after the first release gives way to a user's of that name.
+
+    So the library's own code calls it through the class, as `Pipe.name(pipe)`.
+    """
+
+    def __init__(self, name: str, built_in: Any) -> None:
+        self._name, self._built_in = name, built_in
+
+    def __get__(self, pipe: "CustomMethods | None", owner: type) -> Any:
+        users = None if pipe is None else _users_method(pipe, self._name)
+        return self._built_in.__get__(pipe, owner) if users is None else users
+
+
+def _users_method(pipe: "CustomMethods", name: str) -> Any:
+    if name in _registered:
+        return MethodType(_registered[name], pipe)
+    return None if is_torchs_own(name) else _torchs_method(pipe, name)
+
+
+def _torchs_method(pipe: "CustomMethods", name: str) -> Any:
+    if name == "sharding_filter" or not (made := torch_functions().get(name)):  # that one would do nothing here
+        return None
+    made = getattr(made, "__wrapped__", made)  # the class, since torch's wrapper cannot be pickled
+    return update_wrapper(partial(_through_datapipe, name, made, pipe), made, ("__doc__",), ())
+
+
 class CustomMethods(OrderMethods):
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in {name for name in dir(cls) if not name.startswith("_")} - RESERVED:
+            if hasattr(member := inspect.getattr_static(cls, name), "__get__"):
+                setattr(cls, name, _LaterMethod(name, member))
+
     if not TYPE_CHECKING:  # to mypy, it would make every misspelt method pass
 
         def __getattr__(self, name: str) -> Any:
@@ -65,9 +100,8 @@ class CustomMethods(OrderMethods):
                 return object.__getattribute__(self, name)  # so that a property's own error is the one raised
             if method := _registered.get(name) or _OWN_FORMS.get(name):
                 return MethodType(method, self)
-            if name != "sharding_filter" and (made := torch_functions().get(name)):  # that one would do nothing here
-                made = getattr(made, "__wrapped__", made)  # the class, since torch's wrapper cannot be pickled
-                return update_wrapper(partial(_through_datapipe, name, made, self), made, ("__doc__",), ())
+            if method := _torchs_method(self, name):
+                return method
             raise unknown_method(name, dir(self))
 
         def __dir__(self) -> list[str]:

@@ -104,6 +104,8 @@ def _dataloader_pass(program: Program, epoch: int, place: Place | None, worker: 
 
 class DataPipe(_OwnIterator, IterDataPipe[T_co]):
     def __init__(self, program: Program) -> None:
+        if not isinstance(program, Program):
+            raise TypeError("a pipe starts at a source; for your own items, use ss.sources.samples or stream")
         self._program = program
         self._iteration = _Iteration()
 

@@ -25,29 +25,29 @@ from streamseg._typing import PathLike
 _READERS, _REMOTE_READERS = 4, 32
 
 
-def pack(source: Pipe[Sample], destination: PathLike, *, shard_mb: float = 256, progress: bool = True) -> list[str]:
+def pack(pipe: Pipe[Sample], destination: PathLike, *, shard_mb: float = 256, progress: bool = True) -> list[str]:
     """Write the samples of epoch 0 as WebDataset shards with their indexes, and return the shards' paths.
 
     Files are copied as they are, with notes on how their labels are read, so `sources.shards(destination)` gives
-    the same batches as `source`. Samples that no file stands for are stored as arrays. No shard appears until
+    the same batches as `pipe`. Samples that no file stands for are stored as arrays. No shard appears until
     all are whole.
 
     Args:
-        source: Before `decode`. It may be filtered, shuffled, split or joined, and maps may set keys, labels or extras.
+        pipe: Before `decode`. It may be filtered, shuffled, split or joined, and maps may set keys, labels or extras.
         destination: A new or empty folder, local or in an object store.
         shard_mb: A shard ends with the sample that takes it past this many 10⁶ bytes.
         progress: Draw a bar, if there is a terminal or a notebook.
     """
-    if not isinstance(source, Pipe):
-        raise TypeError(f"pack takes a pipe from ss.sources, got a {type(source).__name__}")
-    program, folder, limit = source._program, absolute(destination), positive("shard_mb", shard_mb) * 1e6
+    if not isinstance(pipe, Pipe):
+        raise TypeError(f"pack takes a pipe from ss.sources, got a {type(pipe).__name__}")
+    program, folder, limit = pipe._program, absolute(destination), positive("shard_mb", shard_mb) * 1e6
     _require_packable(program)
     staging = Staging(folder)
     require_empty(folder)
     is_remote = program.source.plan is not None and program.source.plan.listing.is_remote
-    pipe = source.map(_packed).shard(0, 1)
-    with pipe.loader(_REMOTE_READERS if is_remote else _READERS) as loader, staging, _bar(progress) as bar:
-        samples = bar.track(loader, None if program.is_stream else len(pipe), description="Packing")
+    each = pipe.map(_packed).shard(0, 1)
+    with each.loader(_REMOTE_READERS if is_remote else _READERS) as loader, staging, _bar(progress) as bar:
+        samples = bar.track(loader, None if program.is_stream else len(each), description="Packing")
         whole, count = _each_once(sample for sample in samples if sample), 0
         try:
             for first in whole:

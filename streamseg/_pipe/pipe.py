@@ -82,6 +82,7 @@ class Pipe(
 
     @property
     def num_classes(self) -> int | None:
+        """The source's, if it knows."""
         return self._program.classes.number
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -69,6 +69,7 @@ class Rotate(FixedStep):
     """Turn counter-clockwise about the centre: `affine` with `degrees` alone."""
 
     degrees: float
+    _: KW_ONLY
     expand: bool = False
     fill: float | Sequence[float] = 0
 
@@ -125,6 +126,7 @@ class RandomRotate(RandomStep):
     """With probability `p`, `rotate` by a uniform angle: `degrees` is (lowest, highest), or as much either way."""
 
     degrees: float | tuple[float, float]
+    _: KW_ONLY
     p: float = 1.0
     expand: bool = False
     fill: float | Sequence[float] = 0

@@ -128,10 +128,12 @@ class Batch(PointFields, BatchPretext, Shown):
 
     @property
     def keys(self) -> list[str]:
+        """Each sample's key."""
         return [history.key for history in self._histories]
 
     @property
     def meta(self) -> list[Meta]:
+        """Each sample's sizes, scales, flip and matrix."""
         return self._once("meta", lambda: [history.meta() for history in self._histories])
 
     @property

@@ -57,10 +57,12 @@ class NestedTensor:
         )
 
     def pin_memory(self) -> "NestedTensor":
+        """A new pair in page-locked memory."""
         return type(self)(self.tensors.pin_memory(), None if self.mask is None else self.mask.pin_memory())
 
     @property
     def device(self) -> torch.device:
+        """That of `tensors`."""
         return self.tensors.device
 
     @property

@@ -179,6 +179,7 @@ class Sample(CloudFields, SamplePretext, Shown):
 
     @property
     def meta(self) -> Meta:
+        """Its sizes, scales, flip and matrix so far."""
         return self._history().meta()
 
     def replace(self, **fields: Unpack[SampleFields]) -> "Sample":

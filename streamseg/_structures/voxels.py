@@ -38,6 +38,7 @@ class Voxels:
 
     @property
     def is_dynamic(self) -> bool:
+        """Whether a cap was −1, so that there are no `features`."""
         return self._grid.is_dynamic
 
     @property

@@ -270,7 +270,7 @@ def _random_rotate(
     only("auto_bound", auto_bound, False)
     ends = numbers("degree", degree if isinstance(degree, list | tuple) else (degree, -number("degree", degree)))
     clockwise = interval("degree", sorted(ends))
-    return pipe.random_rotate((-clockwise[1], -clockwise[0]), probability("prob", prob), fill=_fill(pad_val, context))
+    return pipe.random_rotate((-clockwise[1], -clockwise[0]), p=probability("prob", prob), fill=_fill(pad_val, context))
 
 
 def _photometric_distortion(

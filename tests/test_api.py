@@ -1,0 +1,85 @@
+"""A program written against any release keeps working, and the reference is true."""
+
+import inspect
+
+import api
+import pytest
+from support import ids, numbered
+from torch.utils.data import IterDataPipe, functional_datapipe
+
+import streamseg as ss
+from streamseg._cli.main import main
+from streamseg._pipe import custom
+
+
+def test_no_public_name_is_removed_or_changed():
+    assert api.breaks(api.frozen(), api.interface()) == [], "keep the old form, and add the new one beside it"
+
+
+def test_new_public_names_are_frozen():
+    assert api.interface() == api.frozen(), "make it private, or to keep it for ever run `python scripts/api.py`"
+
+
+def test_the_reference_is_current():
+    written = {path: path.read_text("utf-8") for path in api.REFERENCE.glob("*.md")}
+    assert written == api.pages(), "run `python scripts/api.py`"
+
+
+@pytest.mark.parametrize("module", [ss, ss.sources, ss.recipes, ss.interop])
+def test_a_module_shows_only_what_it_exports(module):
+    assert sorted(name for name in vars(module) if name[0] != "_") == sorted(module.__all__)
+    assert all(inspect.getdoc(getattr(module, name)) for name in module.__all__)
+
+
+@pytest.mark.parametrize(
+    ("new", "is_kept"),
+    [
+        ("(a, b=1, *, c=2, d=3)", True),
+        ("(a, b=1, d=3, *, c=2)", True),
+        ("(a, b=1, c=2)", True),
+        ("(a, b=1, *, c=2, d)", False),
+        ("(a, d=3, b=1, *, c=2)", False),
+        ("(a, *, b=1, c=2)", False),
+        ("(a, b=1, *, c=3)", False),
+        ("(x, b=1, *, c=2)", False),
+        ("(a, b=1)", False),
+        ("", False),
+    ],
+)
+def test_only_new_optional_parameters_count_as_compatible(new, is_kept):
+    assert (api.breaks({"f": "(a, b=1, *, c=2)"}, {"f": new}) == []) == is_kept
+    assert api.breaks({"f": new}, {"g": new}) == [f"f{new} is gone"]
+
+
+def test_a_flag_cannot_be_shortened_since_a_later_one_may_begin_alike():
+    with pytest.raises(SystemExit, match="2"):
+        main(["check", "anywhere", "--stri"])
+
+
+@pytest.mark.parametrize("decorator", [ss.functional_pipe, functional_datapipe])
+def test_a_users_method_outranks_one_that_a_later_release_adds(decorator, monkeypatch):
+    monkeypatch.setattr(custom, "_registered", {})
+    monkeypatch.setattr(IterDataPipe, "functions", dict(IterDataPipe.functions))
+
+    class LaterPipe(ss.Pipe):
+        def few(self):
+            return self.take(1)
+
+    pipe = LaterPipe(numbered(3)._program)
+    assert ids(pipe.few()) == [0]
+
+    @decorator("few")
+    class Few(IterDataPipe):
+        def __init__(self, source):
+            self.source = source
+
+        def __iter__(self):
+            yield from list(self.source)[1:]
+
+    assert ids(pipe.few()) == [1, 2]
+    assert ids(LaterPipe.few(pipe)) == [0]  # as the library itself calls it
+
+
+def test_a_pipe_is_not_built_from_items():
+    with pytest.raises(TypeError, match=r"ss\.sources\.samples"):
+        ss.Pipe([ss.Sample()])
