@@ -50,8 +50,3 @@ def helper(function: F) -> F:
 def row_helper(function: F) -> F:
     """Like `helper`, for one that allocates nothing. It counts no references, which costs as much as a short row."""
     return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=False, _nrt=False, **_OPTIONS)(function))
-
-
-def finite_helper(function: F) -> F:
-    """Like `row_helper`, for values that are never NaN, so that min and max are one instruction."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath={"nnan", "nsz"}, _nrt=False, **_OPTIONS)(function))

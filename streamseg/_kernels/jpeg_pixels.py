@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamseg._kernels.compiler import kernel
-from streamseg._kernels.lanes import INT8, INT16, INT32, INT64, Lanes, Memory, inline
+from streamseg._kernels.lanes import INT8, INT16, INT32, INT64, Lanes, Memory, inline, joined
 from streamseg._typing import Array
 
 STEP = 32
@@ -35,9 +35,7 @@ def _inverse_dct_pass(pairs: Lanes, shift: int) -> Lanes:
     even = x0 + x4 + high, x0 - x4 + low, x0 - x4 - low, x0 + x4 - high
     odd = [x13.pair_products(a, b) + x57.pair_products(c, d) for a, b, c, d in _odd_factors()]
     points = [even[i] + odd[i] for i in range(4)] + [even[i] - odd[i] for i in (3, 2, 1, 0)]
-    while len(points) > 1:
-        points = [a.joined(b) for a, b in zip(points[::2], points[1::2], strict=True)]
-    return points[0] >> shift
+    return joined(points) >> shift
 
 
 @inline()
@@ -85,7 +83,7 @@ def _store_rgb(luma: Lanes, blue: Lanes, red: Lanes, out: Memory, at: Lanes) -> 
         luma + blue + blue + scaled(blue, _fixed(1.77200, 16) - 131072),
     )
     r, g, b = (channel.clipped(0, 255).cast("trunc", INT8) for channel in channels)
-    out.store(at, r.joined(g).picked((x + STEP * channel for x in range(STEP) for channel in range(3)), b.joined(b)))
+    out.store(at, joined([r, g, b, b]).picked(x + STEP * channel for x in range(STEP) for channel in range(3)))
 
 
 @inline()

@@ -3,9 +3,11 @@
 import numpy as np
 
 from streamseg._kernels.compiler import brief_kernel, helper, kernel
+from streamseg._kernels.lanes import Lanes, Memory, inline, loop
 from streamseg._kernels.memory import load_uint64, store_uint64
 from streamseg._typing import Array
 
+_GROUP, _SPAN = 16, 32
 SHIFT, CENTER, OPENCV, TORCH = range(4)
 """Kinds of move. SHIFT reads index a + b·i. The others resize to `a` pixels, each with its nearest rule."""
 
@@ -43,35 +45,49 @@ def trace(program: Array, height: int, width: int) -> tuple[Array, Array]:
     return _trace_axis(program, np.int64(1), height), _trace_axis(program, np.int64(4), width)  # type: ignore[arg-type]
 
 
+@inline()
+def _look_up_row(source: Memory, at: Lanes, bases: Memory, places: Memory, line: Memory, to: Lanes) -> None:
+    """For bytes. Each _GROUP of the line comes from the _SPAN that begins at its base, by its `places` in that."""
+    if getattr(source.element, "width", 0) == 8:
+        with loop(0, bases.size) as group:
+            values = source.load(at + bases[group], _SPAN)
+            line.store(to + group * _GROUP, values.looked_up(places.load(group * _GROUP, _GROUP)))
+
+
 @kernel
 def gather(source: Array, rows: Array, columns: Array, fill: Array, out: Array) -> None:
     """out[y, x] = source[rows[y], columns[x]], or fill[0] at index −1 and beyond the indices' lengths.
 
-    `fill` has the type of `source`. The indices that are not −1 must be consecutive in `columns`.
+    `fill` has the type of `source`. The indices that are not −1 must be consecutive in `columns`, and in order.
     """
-    line = np.empty(out.shape[1], source.dtype)
-    padding = fill[0]
-    start, stop = 0, 0
+    width, padding = source.shape[1], fill[0]
+    line, start, stop = np.empty(out.shape[1], source.dtype), 0, 0
     for x in range(line.size):
         line[x] = padding
         if x < columns.size and columns[x] >= 0:
             start = start if stop else x
             stop = x + 1
-    picks, real = columns[start:stop], line[start:stop]
-    row_in_line = -1
+    groups = (stop - start) // _GROUP if source.itemsize == 1 and width >= _SPAN else 0
+    bases, places = np.empty(groups, np.int64), np.empty(groups * _GROUP, np.uint8)
+    for x in range(places.size):
+        first = start + x // _GROUP * _GROUP
+        bases[x // _GROUP] = base = min(columns[first], columns[first + _GROUP - 1], width - _SPAN)
+        places[x] = columns[start + x] - base
+        groups = groups if columns[start + x] - base < _SPAN else 0
+    bases, row_in_line = bases[:groups], -1
     for y in range(out.shape[0]):
         row = rows[y] if y < rows.size else -1
-        target = out[y]
         if row < 0:
-            for x in range(target.size):
-                target[x] = padding
+            for x in range(line.size):
+                out[y, x] = padding
             continue
         if row != row_in_line:
-            row_in_line, values = row, source[row]
-            for x in range(picks.size):
-                real[x] = values[np.uint64(picks[x])]
-        for x in range(target.size):
-            target[x] = line[x]
+            row_in_line = row
+            _look_up_row(source, row * width, bases, places, line, start)
+            for x in range(start + groups * _GROUP, stop):
+                line[np.uint64(x)] = source[np.uint64(row), np.uint64(columns[np.uint64(x)])]
+        for x in range(line.size):
+            out[y, x] = line[x]
 
 
 @kernel

@@ -1,11 +1,14 @@
-"""Explicit SIMD for kernels, where a loop would not vectorise.
+"""Explicit SIMD for kernels, where a plain loop would not vectorise, or would take long to compile.
 
-A function under `inline` runs once, at compile time, and each operation on its `Lanes` emits one LLVM instruction.
-LLVM splits them to fit the CPU, so nothing here is tied to an instruction set.
+A function under `inline` runs once, at compile time, and each operation on its `Lanes` emits one LLVM instruction. So
+Python's `if` and `for` choose and unroll code, while `when` and `loop` emit branches. LLVM splits vectors to fit the
+CPU, so nothing here is tied to an instruction set.
 """
 
+import copy
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -13,17 +16,18 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 Operand: TypeAlias = "Lanes | int | float"
-INT8, INT16, INT32, INT64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+BIT, INT8, INT16, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 FLOAT32 = ir.FloatType()
 
 
 class Lanes:
-    """A vector, or a single number. Integers count as signed, and wrap around."""
+    """A vector, or a single number, which an operation spreads over a vector. Integers are signed, and wrap around."""
 
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder, self.value = builder, value
         self.count: int = getattr(value.type, "count", 0)
         self.element = value.type.element if self.count else value.type
+        self.is_integer = isinstance(self.element, ir.IntType)
 
     def _like(self, value: Any) -> "Lanes":
         return Lanes(self.builder, value)
@@ -34,8 +38,12 @@ class Lanes:
         return ir.Constant(self.value.type, [other] * self.count if self.count else other)
 
     def _binary(self, for_integers: str, for_floats: str, other: Operand) -> "Lanes":
-        name = for_integers if isinstance(self.element, ir.IntType) else for_floats
-        return self._like(getattr(self.builder, name)(self.value, self._operand(other)))
+        emit = getattr(self.builder, for_integers if self.is_integer else for_floats)
+        return self._like(emit(self.value, self._operand(other)))
+
+    def _compared(self, relation: str, other: Operand) -> "Lanes":
+        emit = self.builder.icmp_signed if self.is_integer else self.builder.fcmp_ordered
+        return self._like(emit(relation, self.value, self._operand(other)))
 
     def __add__(self, other: Operand) -> "Lanes":
         return self._binary("add", "fadd", other)
@@ -46,48 +54,68 @@ class Lanes:
     def __mul__(self, other: Operand) -> "Lanes":
         return self._binary("mul", "fmul", other)
 
+    def __truediv__(self, other: Operand) -> "Lanes":
+        return self._binary("", "fdiv", other)
+
     def __lshift__(self, other: Operand) -> "Lanes":
         return self._binary("shl", "", other)
 
     def __rshift__(self, other: Operand) -> "Lanes":
         return self._binary("ashr", "", other)
 
-    def __xor__(self, other: Operand) -> "Lanes":
-        return self._binary("xor", "", other)
-
     def __and__(self, other: Operand) -> "Lanes":
         return self._binary("and_", "", other)
 
+    def __or__(self, other: Operand) -> "Lanes":
+        return self._binary("or_", "", other)
+
+    def __xor__(self, other: Operand) -> "Lanes":
+        return self._binary("xor", "", other)
+
+    def __lt__(self, other: Operand) -> "Lanes":
+        return self._compared("<", other)
+
+    def __gt__(self, other: Operand) -> "Lanes":
+        return self._compared(">", other)
+
     def equals(self, other: Operand) -> "Lanes":
-        """One bit for each lane."""
-        return self._like(self.builder.icmp_signed("==", self.value, self._operand(other)))
+        return self._compared("==", other)
+
+    def filled(self, value: Operand) -> "Lanes":
+        """`value` in this type."""
+        return self._like(self._operand(value))
+
+    def where(self, condition: "Lanes", other: Operand) -> "Lanes":
+        """This where `condition` holds, and `other` elsewhere."""
+        return self._like(self.builder.select(condition.value, self.value, self._operand(other)))
+
+    def at_most(self, other: Operand) -> "Lanes":
+        return self.where(self < other, other)
+
+    def at_least(self, other: Operand) -> "Lanes":
+        return self.where(self > other, other)
+
+    def clipped(self, lowest: Operand, highest: Operand) -> "Lanes":
+        return self.at_least(lowest).at_most(highest)
+
+    def call(self, name: str) -> "Lanes":
+        """One of LLVM's functions whose argument and result have this type, such as "rint" or "bswap"."""
+        suffix = (f"v{self.count}" if self.count else "") + self.element.intrinsic_name
+        kind = ir.FunctionType(self.value.type, [self.value.type])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.{suffix}")
+        return self._like(self.builder.call(function, [self.value]))
 
     def trailing_zeros(self) -> "Lanes":
-        return self._like(self.builder.cttz(self.value, ir.IntType(1)(0)))
+        return self._like(self.builder.cttz(self.value, BIT(0)))
 
     def pair_products(self, first: int, second: int) -> "Lanes":
         """From int16, half as many int32: each even lane × `first` + the next × `second`. It is one instruction."""
-        products = self.cast("sext", INT32) * self.constant(INT32, [first, second] * (self.count // 2))
+        factors = ir.Constant(ir.VectorType(INT32, self.count), [first, second] * (self.count // 2))
+        products = self.cast("sext", INT32) * self._like(factors)
         return products.picked(range(0, self.count, 2)) + products.picked(range(1, self.count, 2))
 
-    def constant(self, element: Any, values: list[Any]) -> "Lanes":
-        return self._like(ir.Constant(ir.VectorType(element, len(values)), values))
-
-    def with_lane(self, index: int, value: "Lanes") -> "Lanes":
-        return self._like(self.builder.insert_element(self.value, value.value, INT32(index)))
-
-    def call(self, name: str, *others: Operand) -> "Lanes":
-        """One of LLVM's functions whose arguments and result have this type, such as "smin" or "bswap"."""
-        suffix = (f"v{self.count}" if self.count else "") + self.element.intrinsic_name
-        kind = ir.FunctionType(self.value.type, [self.value.type] * (1 + len(others)))
-        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.{suffix}")
-        return self._like(self.builder.call(function, [self.value, *map(self._operand, others)]))
-
-    def clipped(self, lowest: int, highest: int) -> "Lanes":
-        return self.call("smax", lowest).call("smin", highest)
-
     def cast(self, instruction: str, element: Any) -> "Lanes":
-        """`instruction` is LLVM's, such as "zext", "sext", "trunc" or "uitofp"."""
+        """`instruction` is LLVM's, such as "zext", "trunc" or "sitofp". A cast to its own type does nothing."""
         kind = ir.VectorType(element, self.count) if self.count else element
         return self._like(getattr(self.builder, instruction)(self.value, kind))
 
@@ -100,9 +128,6 @@ class Lanes:
         mask = ir.Constant(ir.VectorType(INT32, len(order)), order)
         return self._like(self.builder.shuffle_vector(self.value, (following or self).value, mask))
 
-    def joined(self, following: "Lanes") -> "Lanes":
-        return self.picked(range(2 * self.count), following)
-
     def spread(self, count: int) -> "Lanes":
         """A single number in every lane."""
         return self.viewed(self.element, 1).picked([0] * count)
@@ -110,26 +135,106 @@ class Lanes:
     def lane(self, index: int) -> "Lanes":
         return self._like(self.builder.extract_element(self.value, INT32(index)))
 
+    def looked_up(self, indices: "Lanes") -> "Lanes":
+        """The lanes at indices that are known only at run time. For up to 32 bytes, CPUs have an instruction."""
+        found = ir.Constant(ir.VectorType(self.element, indices.count), None)
+        for n in range(indices.count):
+            value = self.builder.extract_element(self.value, indices.lane(n).value)
+            found = self.builder.insert_element(found, value, INT32(n))
+        return self._like(found)
+
+    def with_lane(self, index: int, value: "Lanes") -> "Lanes":
+        return self._like(self.builder.insert_element(self.value, value.value, INT32(index)))
+
+
+def joined(parts: Iterable[Lanes]) -> Lanes:
+    """Vectors of one type, whose number is a power of two, end to end."""
+    rest = list(parts)
+    while len(rest) > 1:
+        rest = [a.picked(range(2 * a.count), b) for a, b in zip(rest[::2], rest[1::2], strict=True)]
+    return rest[0]
+
 
 class Memory:
     """A C-contiguous array, indexed flat, at any alignment. Bounds are checked whenever Numba checks its own."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        self._builder, self._is_checked = builder, context.enable_boundscheck
-        self._context, self._array = context, context.make_array(kind)(context, builder, value)
+        self._context, self._builder, self._array = context, builder, context.make_array(kind)(context, builder, value)
+        self.element, self.is_signed = self._array.data.type.pointee, getattr(kind.dtype, "signed", True)
+        self.size = Lanes(builder, self._array.nitems)
+        self._origin, self._data = self.size.filled(0), self._array.data
+
+    def from_index(self, origin: Lanes) -> "Memory":
+        """The same array, indexed from there, which saves an addition in each access."""
+        moved = copy.copy(self)
+        moved._origin, moved._data = self._origin + origin, self._builder.gep(self._data, [origin.value])
+        return moved
 
     def _pointer(self, index: "Lanes | int", count: int) -> Any:
-        builder, first = self._builder, index.value if isinstance(index, Lanes) else INT64(index)
-        for end in (first, builder.add(first, INT64(count - 1))) if self._is_checked else ():
-            cgutils.do_boundscheck(self._context, builder, end, self._array.nitems)
-        address = builder.gep(self._array.data, [first])
-        return builder.bitcast(address, ir.VectorType(self._array.data.type.pointee, count).as_pointer())
+        first = self.size.filled(index)
+        for end in (first, first + (count - 1))[:count] if self._context.enable_boundscheck else ():
+            cgutils.do_boundscheck(self._context, self._builder, (self._origin + end).value, self.size.value)
+        address = self._builder.gep(self._data, [first.value])
+        return self._builder.bitcast(address, ir.VectorType(self.element, count).as_pointer())
 
     def load(self, index: "Lanes | int", count: int) -> Lanes:
         return Lanes(self._builder, self._builder.load(self._pointer(index, count), align=1))
 
     def store(self, index: "Lanes | int", values: Lanes) -> None:
-        self._builder.store(values.value, self._pointer(index, values.count), align=1)
+        vector = values if values.count else values.spread(1)
+        self._builder.store(vector.value, self._pointer(index, vector.count), align=1)
+
+    def __getitem__(self, index: "Lanes | int") -> Lanes:
+        return self.load(index, 1).lane(0)
+
+    def prefetch(self, index: Lanes) -> None:
+        """Ask for an element's cache line. No index can fault."""
+        kind = ir.FunctionType(ir.VoidType(), [INT8.as_pointer(), INT32, INT32, INT32])
+        address = self._builder.bitcast(self._builder.gep(self._data, [index.value]), INT8.as_pointer())
+        function = cgutils.get_or_insert_function(self._builder.module, kind, "llvm.prefetch.p0")
+        self._builder.call(function, [address, INT32(0), INT32(3), INT32(1)])
+
+
+class Variables:
+    """Values that change under `when` or `loop`."""
+
+    def __init__(self, values: Iterable[Lanes]) -> None:
+        initial = list(values)
+        self._builder = initial[0].builder
+        self._slots = [cgutils.alloca_once(self._builder, lanes.value.type) for lanes in initial]
+        self.set(initial)
+
+    def __iter__(self) -> Iterator[Lanes]:
+        return iter([Lanes(self._builder, self._builder.load(slot)) for slot in self._slots])
+
+    def set(self, values: Iterable[Lanes]) -> None:
+        for slot, lanes in zip(self._slots, list(values), strict=True):
+            self._builder.store(lanes.value, slot)
+
+
+@contextmanager
+def loop(start: "Lanes | int", stop: Lanes, step: "Lanes | int" = 1) -> Iterator[Lanes]:
+    """A rising `range`. LLVM neither unrolls nor vectorises it further, which would only cost time to compile."""
+    builder, index = stop.builder, Variables([stop.filled(start)])
+    test, body, end = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    (current,) = index
+    builder.cbranch((current < stop).value, body, end)
+    builder.position_at_end(body)
+    yield current
+    index.set([current + step])
+    hints = [builder.module.add_metadata([f"llvm.loop.{name}"]) for name in ("unroll.disable", "disable_nonforced")]
+    node = ir.MDValue(builder.module, hints, name=str(len(builder.module.metadata)))
+    node.operands = (node, *hints)
+    builder.branch(test).set_metadata("llvm.loop", node)
+    builder.position_at_end(end)
+
+
+@contextmanager
+def when(condition: Lanes) -> Iterator[None]:
+    with condition.builder.if_then(condition.value):
+        yield
 
 
 def inline(result: Any = types.void) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -150,7 +255,8 @@ def inline(result: Any = types.void) -> Callable[[Callable[..., Any]], Callable[
         def typed(typing_context: Any, *kinds: Any) -> Any:
             if any(isinstance(kind, types.Array) and kind.layout != "C" for kind in kinds):
                 return None
-            return result(*(types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds)), generate
+            plain = (types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind) for kind in kinds)
+            return result(*plain), generate
 
         names = ["typing_context", *inspect.signature(function).parameters]
         parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]

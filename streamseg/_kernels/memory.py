@@ -58,35 +58,3 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
 """prefetch(array, flat_index): ask for an element's cache line. No index can fault."""
-
-
-def _mix_four_pixels(typing_context: Any, values: Any, at: Any, weights: Any, first: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes, word = ir.VectorType(ir.FloatType(), 4), ir.IntType(32)
-
-        def load(kind: Any, array: Any, index: Any) -> Any:
-            fields = context.make_array(kind)(context, builder, array)
-            if context.enable_boundscheck:
-                for end in (index, builder.add(index, index.type(3))):
-                    cgutils.do_boundscheck(context, builder, end, fields.nitems)
-            return builder.load(builder.bitcast(builder.gep(fields.data, [index]), lanes.as_pointer()), align=4)
-
-        factors, products = load(weights, arguments[2], arguments[3]), []
-        for k in range(4):
-            pixel = load(values, arguments[0], builder.add(arguments[1], arguments[1].type(3 * k)))
-            factor = builder.shuffle_vector(factors, factors, ir.Constant(ir.VectorType(word, 4), [k] * 4))
-            products.append(builder.fmul(pixel, factor))
-        total = builder.fadd(builder.fadd(*products[:2]), builder.fadd(*products[2:]))
-        channels = [builder.extract_element(total, word(channel)) for channel in range(3)]
-        return context.make_tuple(builder, signature.return_type, channels)
-
-    if not all(array.layout == "C" and array.dtype == types.float32 for array in (values, weights)):
-        return None
-    return types.containers.UniTuple(types.float32, 3)(values, types.intp, weights, types.intp), generate
-
-
-mix_four_pixels: Callable[[Any, Any, Any, Any], Any] = intrinsic(_mix_four_pixels)
-"""mix_four_pixels(values, at, weights, first): the weighted sum (r, g, b) of four interleaved pixels.
-
-Both arrays are float32 and are indexed flat. It reads 13 values from `at`, and four weights from `first`.
-"""

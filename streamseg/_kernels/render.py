@@ -2,122 +2,21 @@
 
 import numpy as np
 
-from streamseg._kernels.compiler import kernel, row_helper
-from streamseg._kernels.memory import prefetch
+from streamseg._kernels.compiler import kernel
+from streamseg._kernels.finishing import WIDTH, fill_span, finish_row, padded
 from streamseg._kernels.resample import (
-    blend_lines,
-    copy_row,
+    copy_rgb_row,
     fill_taps,
+    mix_rows,
+    resample_mixed_row,
     resample_rgb_row,
     resample_row,
-    shrink_rgb_row,
     tap_count,
 )
-from streamseg._kernels.tones import run_tones
 from streamseg._typing import Array
 
-
-@row_helper
-def _is_rgb8(source: Array) -> bool:
-    return bool(source.shape[2] == 3 and source.itemsize == 1 and source.dtype.type(-1) > 0)
-
-
-@row_helper
-def fill_span(out: Array, planar: bool, y: int, start: int, stop: int, color: Array) -> None:
-    for channel in range(color.size):
-        value = color[channel]
-        if planar:
-            span = out[channel, y, start:stop]
-            for x in range(span.size):
-                span[x] = value
-        else:
-            for x in range(start, stop):
-                out[y, x, channel] = value
-
-
-@row_helper
-def store_line(out: Array, planar: bool, y: int, left: int, line: Array, factors: Array) -> None:
-    channels, count = line.shape
-    if planar:
-        for channel in range(channels):
-            span, values = out[channel, y, left:], line[channel]
-            mean, gain = factors[0, channel], factors[1, channel]
-            for x in range(count):
-                span[x] = (values[x] - mean) * gain
-            following = (channel * out.shape[1] + y + 1) * out.shape[2] + left
-            for x in range(0, count, 64 // out.itemsize):  # a batch's memory is cold
-                prefetch(out, following + x)
-        return
-    pixels = out[y, left:]
-    if channels == 3 and pixels.shape[1] == 3:  # a constant stride vectorises
-        red, green, blue = line[0], line[1], line[2]
-        span = pixels.reshape(pixels.size)
-        mean_r, mean_g, mean_b = factors[0, 0], factors[0, 1], factors[0, 2]
-        gain_r, gain_g, gain_b = factors[1, 0], factors[1, 1], factors[1, 2]
-        for x in range(count):
-            span[3 * x] = (red[x] - mean_r) * gain_r
-            span[3 * x + 1] = (green[x] - mean_g) * gain_g
-            span[3 * x + 2] = (blue[x] - mean_b) * gain_b
-    else:
-        for channel in range(channels):
-            for x in range(count):
-                pixels[x, channel] = (line[channel, x] - factors[0, channel]) * factors[1, channel]
-
-
-@row_helper
-def _render_rows(
-    source: Array,
-    rows: tuple[int, ...],
-    columns: tuple[int, ...],
-    taps: tuple[Array, ...],
-    scratch: tuple[Array, ...],
-    rounds: bool,
-    tones: Array,
-    factors: Array,
-    fill: Array,
-    out: Array,
-    planar: bool,
-) -> None:
-    y_starts, y_weights, x_starts, x_weights, grouped_weights = taps
-    ring, row_in_slot, words, line, zeros, mixed = scratch
-    y_taps, channels, count = ring.shape
-    visible_rows, top, height, left, width = rows[5], rows[6], rows[7], columns[6], columns[7]
-    out_height, out_width = (out.shape[1], out.shape[2]) if planar else (out.shape[0], out.shape[1])
-    is_copy = rows[1] == rows[2] and columns[1] == columns[2] and count > 0
-    # Word loads run past a row's end, so the last rows take the plain path.
-    rgb_rows = source.shape[0] - (2 if source.shape[1] == 1 else 1) if _is_rgb8(source) else 0
-    flat_ring, flat_line = ring.reshape((y_taps, channels * count)), line.reshape(channels * count)
-    for slot in range(y_taps):
-        row_in_slot[slot] = -1
-    origin = 0 * width  # a literal 0 would compile fill_span once more
-
-    for y in range(out_height):
-        own_width = width if y < height else 0
-        if top <= y < top + visible_rows:
-            first = y_starts[y - top]
-            if is_copy:
-                copy_row(source[first], x_starts[0], x_starts[count - 1], line)
-            elif grouped_weights.size:
-                shrink_rgb_row(source, first, y_weights, y - top, x_starts, grouped_weights, mixed, line)
-            else:
-                for row in range(first, first + y_taps):
-                    slot = row % y_taps
-                    if row_in_slot[slot] != row:
-                        row_in_slot[slot] = row
-                        if row < rgb_rows:
-                            resample_rgb_row(source, row, x_starts, x_weights, words, ring[slot])
-                        else:
-                            resample_row(source, row, x_starts, x_weights, ring[slot])
-                blend_lines(flat_ring, first, y_weights, y - top, rounds, flat_line)
-            run_tones(tones, line, flat_line)
-            store_line(out, planar, y, left, line, factors)
-            if count < width:
-                fill_span(out, planar, y, origin, left, fill)
-                fill_span(out, planar, y, left + count, width, fill)
-        else:
-            fill_span(out, planar, y, origin, own_width, fill)
-        if own_width < out_width:
-            fill_span(out, planar, y, own_width, out_width, zeros[0])
+NARROWEST = WIDTH
+"""An 8-bit colour source of this width and two rows takes the vector paths, whose ties may round the other way."""
 
 
 @kernel
@@ -131,6 +30,7 @@ def render(
     tones: Array,
     factors: Array,
     fill: Array,
+    half: int,
     out: Array,
     planar: bool,
 ) -> None:
@@ -142,25 +42,95 @@ def render(
         antialias: Whether the filter widens when shrinking.
         cubic: Whether it is bicubic and not bilinear.
         rounds: Whether resampled values are rounded to whole ones.
-        tones: A program of `_kernels.tones`.
-        factors: (2, C) float32: each value is stored as (value − factors[0]) × factors[1].
+        tones, factors, half: See `finish_row`.
         fill: (C,), the colour of the image's own padding. Its float type is the one computed in.
         out: (C, H', W') if `planar`, else (H', W', C), C-contiguous. Beyond the image's size it gets zeros.
     """
-    channels, visible_rows, count = source.shape[2], rows[5], columns[5]
+    source_height, source_width, channels = source.shape
+    count, left, width = columns[5], columns[6], columns[7]
+    visible_rows, top, height = rows[5] if count else 0, rows[6], rows[7]
+    out_height, out_width = (out.shape[1], out.shape[2]) if planar else (out.shape[0], out.shape[1])
+    plane, pixel = (out_height * out_width, 1) if planar else (1, channels)
+    pitch, stride = padded(count, WIDTH), source_width * channels
+
     y_taps, x_taps = tap_count(rows[1], rows[2], antialias, cubic), tap_count(columns[1], columns[2], antialias, cubic)
-    y_starts, y_weights = np.empty(visible_rows, np.int64), np.empty((y_taps, visible_rows), fill.dtype)
-    x_starts, x_weights = np.empty(count, np.int64), np.zeros((x_taps + x_taps % 2, count), fill.dtype)
+    y_starts, x_starts, offsets = (
+        np.empty(padded(visible_rows, 4), np.int64),
+        np.empty(pitch, np.int64),
+        np.empty(pitch, np.int64),
+    )
+    y_weights, x_weights = np.empty(y_taps * y_starts.size, fill.dtype), np.empty((x_taps + 1) * pitch, fill.dtype)
     fill_taps(rows, antialias, cubic, y_starts, y_weights)
-    fill_taps(columns, antialias, cubic, x_starts, x_weights[:x_taps])
-    ring, line = np.empty((y_taps, channels, count), fill.dtype), np.empty((channels, count), fill.dtype)
-    is_shrunk_rgb = y_taps > 2 and _is_rgb8(source)
-    grouped_weights = np.zeros((count if is_shrunk_rgb else 0, (x_taps + 3) // 4 * 4), np.float32)
-    for x in range(len(grouped_weights)):
-        for k in range(x_taps):
-            grouped_weights[x, k] = x_weights[k, x]
-    mixed = np.zeros(3 * (source.shape[1] + 4) if is_shrunk_rgb else 0, np.float32)
-    zeros = np.zeros((1, channels), fill.dtype)
-    scratch = ring, np.empty(y_taps, np.int64), np.empty(count, np.uint64), line, zeros, mixed
-    taps = y_starts, y_weights, x_starts, x_weights, grouped_weights
-    _render_rows(source, rows, columns, taps, scratch, rounds, tones, factors, fill, out, planar)
+    fill_taps(columns, antialias, cubic, x_starts, x_weights)
+    for x in range(pitch):
+        x_starts[x] += columns[0]
+        offsets[x], x_weights[x_taps * pitch + x] = 3 * x_starts[x], 0
+
+    is_rgb8 = channels == 3 and source.itemsize == 1 and source.dtype.type(-1) > 0
+    is_rgb8 = is_rgb8 and source_width >= NARROWEST and source_height > 1
+    is_copy = channels == 3 and y_taps == x_taps == 1 and columns[1] == columns[2] and count >= WIDTH
+    mixes_first = is_rgb8 and y_taps > 2  # which leaves fewer rows to gather from
+    lines, mixed = np.empty(y_taps * channels * pitch, fill.dtype), np.empty(stride * mixes_first + 1, fill.dtype)
+    row_in_slot, starts, weights = np.empty(y_taps, np.int64), np.empty(y_taps, np.int64), np.empty(y_taps, fill.dtype)
+    spare, color, zeros = np.empty(3 * WIDTH, out.dtype), np.empty(channels, out.dtype), np.empty(channels, out.dtype)
+    for channel in range(channels):
+        color[channel], zeros[channel] = fill[channel], 0
+    for slot in range(y_taps):
+        row_in_slot[slot] = -1
+    begin = end = 0
+    if visible_rows:
+        begin = max(min(offsets[0], offsets[pitch - 1], stride - 2 * WIDTH), 0)
+        end = max(max(offsets[0], offsets[pitch - 1]) + 3 * x_taps, begin + 2 * WIDTH)
+        # What is read past the pixels must at least be no subnormal number, which is slow.
+        mixed[end if mixes_first else 0] = 0
+        for x in range(pitch - WIDTH, pitch):
+            for channel in range(channels):
+                lines[channel * pitch + x] = 0
+
+    for y in range(out_height):
+        own_width, gap = width if y < height else 0, 0
+        if top <= y < top + visible_rows:
+            first, taps, gap = rows[0] + y_starts[y - top], 0, count
+            for tap in range(y_taps):
+                weights[taps] = y_weights[tap * y_starts.size + y - top]
+                if mixes_first or is_copy:
+                    taps += 1
+                elif weights[taps] != 0:
+                    row, slot = first + tap, (first + tap) % y_taps
+                    starts[taps], taps = slot * channels * pitch, taps + 1
+                    if row_in_slot[slot] != row:
+                        row_in_slot[slot], to, is_last = row, slot * channels * pitch, row + 1 == source_height
+                        if is_rgb8:
+                            resample_rgb_row(source, row * stride, is_last, offsets, x_weights, x_taps, lines, to)
+                        else:
+                            resample_row(source, row * stride, channels, x_starts, x_weights, x_taps, lines, to)
+            if mixes_first:
+                mix_rows(source, first * stride + begin, stride, end - begin, weights, taps, mixed, begin)
+                resample_mixed_row(mixed, offsets, x_weights, x_taps, lines)
+                starts[0], weights[0], taps = 0, 1, 1
+            elif is_copy:
+                copy_rgb_row(source, first * stride + offsets[0], columns[4], count, pitch, lines)
+                starts[0] = 0
+            at, step = (y * out_width + left) * pixel, out_width * pixel
+            finish_row(
+                lines,
+                starts,
+                weights,
+                taps,
+                pitch,
+                count,
+                channels,
+                rounds,
+                tones,
+                factors,
+                half,
+                spare,
+                out,
+                at,
+                plane,
+                step,
+            )
+        if gap < out_width:
+            fill_span(out, planar, y, gap * 0, min(left, own_width), color)
+            fill_span(out, planar, y, left + gap, own_width, color)
+            fill_span(out, planar, y, own_width, out_width, zeros)

@@ -1,20 +1,9 @@
-"""Separable resampling, one row at a time. A *line* is one row with its channels apart: (channels, width)."""
-
-import numpy as np
+"""Separable resampling of one source row, or of a few, into a line: see `finishing`."""
 
 from streamseg._kernels.compiler import row_helper
-from streamseg._kernels.memory import load_uint64, mix_four_pixels, prefetch
+from streamseg._kernels.finishing import WIDTH, as_floats
+from streamseg._kernels.lanes import INT32, INT64, Lanes, Memory, Variables, inline, joined, loop, when
 from streamseg._typing import Array
-
-
-@row_helper
-def _weight(distance: float, cubic: bool) -> float:
-    """The triangle filter, or Keys' cubic with a = −0.5, as Pillow has them."""
-    if not cubic:
-        return max(1 - distance, 0.0)
-    if distance < 1:
-        return (1.5 * distance - 2.5) * distance * distance + 1
-    return -0.5 * (((distance - 5) * distance + 8) * distance - 4) if distance < 2 else 0.0
 
 
 @row_helper
@@ -26,151 +15,125 @@ def tap_count(size: int, scaled: int, antialias: bool, cubic: bool) -> int:
     return min((span * size + scaled - 1) // scaled if antialias and size > scaled else span, size)
 
 
+def _filter(distance: Lanes, cubic: Lanes) -> Lanes:
+    """Keys' cubic with a = −0.5, or the triangle, as Pillow has them."""
+    near = (distance * 1.5 - 2.5) * distance * distance + 1
+    far = ((((distance - 5) * distance + 8) * distance - 4) * -0.5).where(distance < 2, 0)
+    return near.where(distance < 1, far).where(cubic, (distance.filled(1) - distance).at_least(0))
+
+
+@inline()
+def _fill_taps(
+    numbers: Memory, ratio: Lanes, stretch: Lanes, cubic: Lanes, latest: Lanes, taps: Lanes, weights: Memory
+) -> None:
+    """Replace each output pixel's number by its first source pixel's."""
+    with loop(0, numbers.size, 4) as x:
+        centres = (numbers.load(x, 4).cast("sitofp", ratio.element) + 0.5) * ratio - 0.5
+        lows = ((centres - (stretch * 2).where(cubic, stretch)).call("floor") + 1).cast("fptosi", INT64)
+        numbers.store(x, lows := lows.clipped(0, latest))
+
+        def weight(tap: Lanes) -> Lanes:
+            return _filter(((lows + tap).cast("sitofp", ratio.element) - centres).call("fabs") / stretch, cubic)
+
+        total = Variables([centres.filled(0)])
+        with loop(0, taps) as tap:
+            total.set(before + weight(tap) for before in total)
+        with loop(0, taps) as tap:
+            weights.store(tap * numbers.size + x, (weight(tap) / next(iter(total))).cast("fptrunc", weights.element))
+
+
 @row_helper
 def fill_taps(axis: tuple[int, ...], antialias: bool, cubic: bool, starts: Array, weights: Array) -> None:
-    """Write each visible pixel's first source index, (N,), and its filter weights, (taps, N)."""
-    start, size, scaled, first, step = axis[0], axis[1], axis[2], axis[3], axis[4]
-    taps = weights.shape[0]
-    ratio = size / scaled
-    stretch = ratio if antialias and size > scaled else 1.0
-    cubic = cubic and size != scaled
-    reach = 2 * stretch if cubic else stretch
+    """Write each visible pixel's first index from the axis' start, (N,), and its weights, (taps or more, N).
+
+    N is a multiple of four. Past the visible pixels, the last one is repeated.
+    """
+    size, scaled, first, step, visible = axis[1], axis[2], axis[3], axis[4], axis[5]
     for i in range(starts.size):
-        centre = (first + step * i + 0.5) * ratio - 0.5
-        low = min(max(int(np.floor(centre - reach)) + 1, 0), size - taps)
-        total = 0.0
-        for k in range(taps):
-            total += _weight(abs(low + k - centre) / stretch, cubic)
-        for k in range(taps):
-            weights[k, i] = _weight(abs(low + k - centre) / stretch, cubic) / total
-        starts[i] = start + low
+        starts[i] = first + step * min(i, visible - 1)
+    taps, stretch = tap_count(size, scaled, antialias, cubic), size / scaled if antialias and size > scaled else 1.0
+    _fill_taps(starts, size / scaled, stretch, cubic and size != scaled, size - taps, taps, weights)
 
 
-@row_helper
-def _add_rgb_taps(halves: Array, left_weight: Array, right_weight: Array, line: Array, add: bool) -> None:
-    red, green, blue = line[0], line[1], line[2]
-    for x in range(red.size):
-        low, high, wa, wb = halves[2 * x], halves[2 * x + 1], left_weight[x], right_weight[x]
-        r = wa * np.float32(np.int32(low & 255)) + wb * np.float32(np.int32(low >> 24))
-        g = wa * np.float32(np.int32(low >> 8 & 255)) + wb * np.float32(np.int32(high & 255))
-        b = wa * np.float32(np.int32(low >> 16 & 255)) + wb * np.float32(np.int32(high >> 8 & 255))
-        if add:
-            red[x] += r
-            green[x] += g
-            blue[x] += b
-        else:
-            red[x] = r
-            green[x] = g
-            blue[x] = b
-
-
-@row_helper
-def resample_rgb_row(source: Array, row: int, starts: Array, weights: Array, words: Array, line: Array) -> None:
-    """Resample a row of (H, W, 3) uint8 into `line`. Reads up to five bytes past the row's end.
-
-    Pairs of pixels are first fetched into `words`, (N,) uint64, because a loop that both gathers and
-    computes does not vectorise. `weights` has an even number of taps.
-    """
-    halves = words.view(np.uint32)
-    for k in range(0, weights.shape[0], 2):
-        base = 3 * (row * source.shape[1] + k)
-        for x in range(starts.size):
-            words[x] = load_uint64(source, base + 3 * starts[x])
-        _add_rgb_taps(halves, weights[k], weights[k + 1], line, k > 0)
-
-
-@row_helper
-def resample_row(source: Array, row: int, starts: Array, weights: Array, line: Array) -> None:
-    """Resample a row of (H, W, C), of any type, into `line`."""
-    pixels = source[row]
-    for channel in range(line.shape[0]):
-        out = line[channel]
-        for x in range(starts.size):
-            total = 0.0
-            for k in range(weights.shape[0]):
-                if weights[k, x] != 0:  # else a NaN would spread to pixels that it has no part in
-                    total += weights[k, x] * pixels[starts[x] + k, channel]
-            out[x] = total
-
-
-@row_helper
-def _mix_rows(source: Array, row: int, left: int, weights: Array, y: int, mixed: Array) -> None:
-    taps, stride = len(weights), source.shape[1] * 3
-    flat, start = source.reshape(source.size), row * stride + 3 * left
-    for ahead in (taps + 1, taps + 2):  # spans this short end before the CPU's own prefetcher starts
-        for x in range(0, mixed.size, 64):
-            prefetch(source, start + ahead * stride + x)
-    a, b, c = flat[start:], flat[start + stride :], flat[start + 2 * stride :]
-    wa, wb, wc = np.float32(weights[0, y]), np.float32(weights[1, y]), np.float32(weights[2, y])
-    for x in range(mixed.size):
-        mixed[x] = wa * np.float32(a[x]) + wb * np.float32(b[x]) + wc * np.float32(c[x])
-    for k in range(3, taps):
-        a, wa = flat[start + k * stride :], np.float32(weights[k, y])
-        for x in range(mixed.size if wa != 0 else 0):
-            mixed[x] += wa * np.float32(a[x])
-
-
-@row_helper
-def shrink_rgb_row(
-    source: Array, row: int, y_weights: Array, y: int, starts: Array, x_weights: Array, mixed: Array, line: Array
+@inline()
+def resample_row(
+    source: Memory, at: Lanes, channels: Lanes, starts: Memory, weights: Memory, taps: Lanes, line: Memory, to: Lanes
 ) -> None:
-    """Make a whole output row of (H, W, 3) uint8, rounded. Rows are mixed first, which leaves fewer to gather from.
-
-    `y_weights` has three taps or more. `x_weights` is (N, taps) float32, with taps a multiple of four. `mixed` is
-    float32 scratch, all finite, with room for a source row and four more pixels.
-    """
-    count, taps = x_weights.shape
-    left, right = min(starts[0], starts[count - 1]), min(max(starts[0], starts[count - 1]) + taps, source.shape[1])
-    _mix_rows(source, row, left, y_weights, y, mixed[3 * left : 3 * right])
-    red, green, blue = line[0], line[1], line[2]
-    for x in range(count):
-        red[x], green[x], blue[x] = mix_four_pixels(mixed, 3 * starts[x], x_weights, x * taps)
-    for k in range(4, taps, 4):
-        for x in range(count):
-            r, g, b = mix_four_pixels(mixed, 3 * (starts[x] + k), x_weights, x * taps + k)
-            red[x], green[x], blue[x] = red[x] + r, green[x] + g, blue[x] + b
-    flat = line.reshape(line.size)
-    for x in range(flat.size):
-        flat[x] = np.rint(flat[x])
+    """From the row of any type at `at`, a value at a time."""
+    with loop(0, channels) as channel, loop(0, starts.size) as x:
+        total = Variables([weights[x].filled(0)])
+        with loop(0, taps) as tap:
+            weight, value = weights[tap * starts.size + x], source[at + (starts[x] + tap) * channels + channel]
+            # Else a NaN would spread to pixels that it has no part in.
+            total.set(t.where(weight.equals(0), t + as_floats(value, source, line.element) * weight) for t in total)
+        line.store(to + channel * starts.size + x, *total)
 
 
-@row_helper
-def copy_row(pixels: Array, first: int, last: int, line: Array) -> None:
-    """Copy pixels `first` to `last` of a row, (W, C), into `line`; backwards if `last` is the lower."""
-    channels, count = line.shape
-    values = pixels.reshape(pixels.size)[min(first, last) * channels :]
-    if channels == 3:  # a constant stride vectorises
-        red, green, blue = line[0], line[1], line[2]
-        for x in range(count):
-            at = np.uint64(3 * x)
-            red[x], green[x], blue[x] = values[at], values[at + np.uint64(1)], values[at + np.uint64(2)]
-    else:
-        for channel in range(channels):
-            plane, own = line[channel], values[channel::channels]
-            for x in range(count):
-                plane[x] = own[x]
-    for channel in range(channels if last < first else 0):
-        front, back, end = line[channel], line[channel, count - count // 2 :], np.uint64(count // 2 - 1)
-        for x in range(count // 2):
-            front[x], back[end - np.uint64(x)] = back[end - np.uint64(x)], front[x]
+def _is_bytes(source: Memory) -> bool:
+    return getattr(source.element, "width", 0) == 8
 
 
-@row_helper
-def blend_lines(ring: Array, first: int, weights: Array, y: int, rounds: bool, out: Array) -> None:
-    """Mix source rows `first`, `first` + 1, … into `out`. Row r lies flat in `ring[r % taps]`."""
-    taps = ring.shape[0]
-    if taps == 2 and weights[0, y] != 0 and weights[1, y] != 0:
-        a, b, wa, wb = ring[first % 2], ring[(first + 1) % 2], weights[0, y], weights[1, y]
-        for x in range(out.size):
-            value = wa * a[x] + wb * b[x]
-            out[x] = np.rint(value) if rounds else value
+@inline()
+def copy_rgb_row(source: Memory, at: Lanes, step: Lanes, count: Lanes, pitch: Lanes, line: Memory) -> None:
+    """`count` pixels, WIDTH or more, from `at` in the direction `step`."""
+    with loop(0, count, WIDTH) as start:
+        x = start.at_most(count - WIDTH)
+        pixels = source.load((at + x * 3).where(step > 0, at - (x + (WIDTH - 1)) * 3), 3 * WIDTH)
+        for channel in range(3):
+            values = pixels.picked(range(channel, 3 * WIDTH, 3))
+            values = values.where(step > 0, values.picked(range(WIDTH)[::-1]))
+            line.store(pitch * channel + x, as_floats(values, source, line.element))
+
+
+@inline()
+def resample_rgb_row(
+    source: Memory, at: Lanes, is_last: Lanes, offsets: Memory, weights: Memory, taps: Lanes, line: Memory, to: Lanes
+) -> None:
+    """From a row of uint8 RGB, two pixels in each word. `offsets` are in bytes; `weights` end in a tap of zeros."""
+    if not _is_bytes(source):
         return
-    for x in range(out.size):
-        out[x] = 0
-    for k in range(taps):
-        a, wa = ring[(first + k) % taps], weights[k, y]
-        if wa != 0:
-            for x in range(out.size):
-                out[x] += wa * a[x]
-    for x in range(out.size if rounds else 0):
-        out[x] = np.rint(out[x])
+    pitch = offsets.size
+    with loop(0, taps, 2) as tap:
+        # In the last row, a word ends with its last pixel, since the array may too.
+        back = tap.filled(2).where(tap + 1 < taps, 5).where(is_last, 0)
+        row = source.from_index(at + tap * 3 - back)
+        with loop(0, pitch, WIDTH) as x:
+            words = joined(row.load(offsets[x + n], 8).viewed(INT64, 1) for n in range(WIDTH))
+            halves = (words >> back * 8).viewed(INT32, 2 * WIDTH)
+            low, high = (halves.picked(range(half, 2 * WIDTH, 2)) for half in (0, 1))
+            left, right = (weights.load((tap + n) * pitch + x, WIDTH) for n in (0, 1))
+            pairs = [(low, low >> 24), (low >> 8, high), (low >> 16, high >> 8)]
+            floats = [[(values & 255).cast("sitofp", line.element) for values in pair] for pair in pairs]
+            sums = Variables(a * left + b * right for a, b in floats)
+            with when(tap > 0):
+                sums.set(line.load(to + pitch * channel + x, WIDTH) + values for channel, values in enumerate(sums))
+            for channel, values in enumerate(sums):
+                line.store(to + pitch * channel + x, values)
+
+
+@inline()
+def mix_rows(
+    source: Memory, at: Lanes, stride: Lanes, count: Lanes, weights: Memory, taps: Lanes, out: Memory, to: Lanes
+) -> None:
+    """The weighted sum of `count` values, 2 × WIDTH or more, in `taps` rows."""
+    with loop(0, count, 2 * WIDTH) as start:
+        x = start.at_most(count - 2 * WIDTH)
+        source.prefetch(at + (taps + 1) * stride + x)  # spans this short end before the CPU's own prefetcher starts
+        total = Variables([as_floats(source.load(at + x, 2 * WIDTH), source, out.element) * weights[0]])
+        with loop(1, taps) as tap:
+            values = as_floats(source.load(at + tap * stride + x, 2 * WIDTH), source, out.element)
+            total.set(before + values * weights[tap] for before in total)
+        out.store(to + x, *total)
+
+
+@inline()
+def resample_mixed_row(mixed: Memory, offsets: Memory, weights: Memory, taps: Lanes, line: Memory) -> None:
+    """From a row of interleaved RGB floats, which has one more value at its end."""
+    pitch = offsets.size
+    with loop(0, pitch, 8) as x:
+        starts, total = [offsets[x + n] for n in range(8)], Variables([weights[0].filled(0).spread(32)])
+        with loop(0, taps) as tap:
+            pixels = joined(mixed.load(start + tap * 3, 4) for start in starts)
+            total.set(t + pixels * weights.load(tap * pitch + x, 8).picked(n // 4 for n in range(32)) for t in total)
+        for channel in range(3):
+            line.store(pitch * channel + x, next(iter(total)).picked(range(channel, 32, 4)))

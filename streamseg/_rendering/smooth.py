@@ -1,25 +1,38 @@
 """An image with pending work: geometry that interpolates, colour changes and normalisation."""
 
-from functools import cache
+from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamseg._formats.paged import Paged
-from streamseg._kernels.render import render
-from streamseg._kernels.stages import run_stages
+from streamseg._kernels.finishing import BFLOAT16_BITS, FLOAT16_BITS, OWN_TYPE
+from streamseg._kernels.render import NARROWEST, render
+from streamseg._kernels.stages import SLACK, run_stage
 from streamseg._kernels.warp import warp
 from streamseg._rendering.axis import Axis
 from streamseg._rendering.geometry import Box, covering_box
 from streamseg._rendering.moves import Mirror, Move, Scale, Warp
-from streamseg._rendering.tones import HALF_BITS, ROUND, Normalization, Tones, blur, clip_to, factors_of, first_stage
+from streamseg._rendering.tones import ROUND, Normalization, Tones, blur, clip_to, factors_of, stages_in
 from streamseg._typing import Array, Shape
 
 _FLOAT32 = np.dtype(np.float32)
 
 
-def _working_type(dtype: np.dtype[Any]) -> type:
-    return np.float32 if dtype.itemsize <= 2 or dtype == _FLOAT32 else np.float64
+_HALF_BITS = {None: OWN_TYPE, "float16": FLOAT16_BITS, "bfloat16": BFLOAT16_BITS}
+
+
+@lru_cache(maxsize=64)
+def _color(fill: tuple[float, ...], dtype: np.dtype[Any]) -> Array:
+    """In the type that an image of `dtype` is computed in."""
+    return np.array(fill, np.float32 if dtype.itemsize <= 2 or dtype == _FLOAT32 else np.float64)
+
+
+def _planes(shape: tuple[int, int, int], dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    """Scratch memory, flat with its slack, and in `shape`."""
+    flat = np.empty(shape[0] * shape[1] * shape[2] + SLACK, dtype)
+    return flat, flat[:-SLACK].reshape(shape)
 
 
 @cache
@@ -46,9 +59,8 @@ class _PendingWarp(NamedTuple):
 
 
 def _paged_window(source: Paged, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
-    (top, bottom, rows), (left, right, columns) = rows.localized(source.shape[0]), columns.localized(source.shape[1])
-    # The renderer rounds an array's last row apart from the others, so that row is one that it does not show.
-    bottom = min(bottom + columns.is_resized, source.shape[0])
+    top, bottom, rows = rows.localized(source.shape[0], 2)
+    left, right, columns = columns.localized(source.shape[1], NARROWEST)
     return source.window(top, left, bottom, right), rows, columns
 
 
@@ -138,7 +150,7 @@ class SmoothRaster:
             new.columns = new.columns.mirrored() if move.horizontal else new.columns
         else:
             adds_padding = move.adds_padding
-            is_busy = (adds_padding and self.is_padded and fill != self.fill) or first_stage(self.tones) is not None
+            is_busy = (adds_padding and self.is_padded and fill != self.fill) or bool(stages_in(self.tones))
             new = (SmoothRaster(self.array()) if is_busy else self)._copy()
             new.rows = new.rows.windowed(move.top, move.after[0])
             new.columns = new.columns.windowed(move.left, move.after[1])
@@ -191,28 +203,27 @@ class SmoothRaster:
 
         With `half` ("float16" or "bfloat16"), `out` is uint16 and receives that type's bits.
         """
-        source, tones, fill = self.source, self.tones, self.fill
-        last = self.normalization  # folded into the store, unless the values' bits are taken first
-        if half is not None:
-            tones, last = tones + (last.tones() if last else ()) + HALF_BITS[half], None
-            if any(fill):
-                bits = np.empty((1, 1, self.channels), np.uint16)
-                self._fill_pixel().render_into(bits, planar=False, half=half)
-                fill = tuple(bits.ravel().tolist())
-        program = np.array(tones, np.float32).reshape(-1, 4)
-        rows, columns = self.rows, self.columns
+        source, rows, columns, fill = self.source, self.rows, self.columns, self.fill
+        if half is not None and any(fill):
+            bits = np.empty((1, 1, len(fill)), np.uint16)
+            self._fill_pixel().render_into(bits, planar=False, half=half)
+            fill = tuple(bits.ravel().tolist())
         if self.warp is not None:
             source, rows, columns = self.warp.window(source, rows, columns)
         elif isinstance(source, Paged):
             source, rows, columns = _paged_window(source, rows, columns)
-        unchanged = _unchanging_factors(len(fill))
-        factors = unchanged if last is None else factors_of(last)
-        color: Array = np.array(fill, _working_type(source.dtype))
-        rounds = self._is_resized and source.dtype.kind != "f"
+        unchanged, color = _unchanging_factors(len(fill)), _color(fill, source.dtype)
+        factors, bits_kind = factors_of(self.normalization) if self.normalization else unchanged, _HALF_BITS[half]
+        rounds = source.dtype.kind != "f" and (rows.size != rows.scaled or columns.size != columns.scaled)
         window = source, tuple(rows), tuple(columns), self.antialias, self.is_cubic, rounds
-        if (stage := first_stage(tones)) is None:
-            render(*window, program, factors, color, out, planar)
+        program = np.array(self.tones, np.float32).reshape(-1, 4)
+        if not (stages := stages_in(self.tones)):
+            render(*window, program, factors, color, bits_kind, out, planar)
             return
-        planes = np.empty((self.channels, *self.shape), source.dtype)
-        render(*window, program[:stage], unchanged, color, planes, True)
-        run_stages(planes, program[stage:], factors, np.zeros_like(color), out, planar)
+        shape = len(fill), rows.length, columns.length
+        flat, planes = _planes(shape, source.dtype)
+        render(*window, program[: stages[0]], unchanged, color, OWN_TYPE, planes, True)
+        for start, stop in pairwise(stages):
+            earlier, (flat, planes) = flat, _planes(shape, source.dtype)
+            run_stage(earlier, shape, program[start:stop], unchanged, color, OWN_TYPE, planes, True)
+        run_stage(flat, shape, program[stages[-1] :], factors, color, bits_kind, out, planar)

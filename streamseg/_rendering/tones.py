@@ -11,10 +11,6 @@ from streamseg._typing import Array
 Tones: TypeAlias = tuple[tuple[float, float, float, float], ...]
 
 ROUND: Tones = ((operations.ROUND, 0, 0, 0),)
-HALF_BITS: dict[str, Tones] = {
-    "float16": ((operations.FLOAT16_BITS, 0, 0, 0),),
-    "bfloat16": ((operations.BFLOAT16_BITS, 0, 0, 0),),
-}
 
 
 def levels(gain: float = 1.0, bias: float = 0.0) -> Tones:
@@ -22,7 +18,9 @@ def levels(gain: float = 1.0, bias: float = 0.0) -> Tones:
 
 
 def saturation_hue(factor: float, degrees: float) -> Tones:
-    return () if factor == 1 and degrees == 0 else ((operations.SATURATION_HUE, factor, degrees / 60 % 6, 0),)
+    if shift := degrees / 60 % 6:
+        return ((operations.SATURATION_HUE, factor, shift, 0),)
+    return () if factor == 1 else ((operations.SATURATION, factor, 0, 0),)
 
 
 def grey(weights: tuple[float, ...]) -> Tones:
@@ -41,12 +39,9 @@ def blur(sigma: float) -> Tones:
     return ((operations.BLUR, sigma, 0, 0),)
 
 
-def first_stage(tones: Tones) -> int | None:
-    """Where the first operation stands that needs more of the image than one pixel."""
-    for index, tone in enumerate(tones):
-        if tone[0] >= operations.CONTRAST:
-            return index
-    return None
+def stages_in(tones: Tones) -> list[int]:
+    """Where the operations stand that need more of the image than one pixel."""
+    return [index for index, tone in enumerate(tones) if tone[0] >= operations.CONTRAST]
 
 
 def solarize(threshold: float) -> Tones:
@@ -65,10 +60,6 @@ class Normalization(NamedTuple):
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
-
-    def tones(self) -> Tones:
-        pairs = enumerate(zip(self.mean, self.std, strict=True))
-        return tuple((operations.STANDARDIZE, mean, 1 / std, channel) for channel, (mean, std) in pairs)
 
 
 @lru_cache(maxsize=64)
