@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 
+import api
 import numpy as np
 import pytest
 import tifffile
@@ -12,7 +13,7 @@ from support import PROJECT, noise, rectangle, save
 
 from streamseg._inspection.generated import write_shapes
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -97,8 +98,24 @@ def test_the_opening_example(files, request, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.parent.name == "migration"], ids=lambda page: page.name
+)
+def test_migration_tables_name_our_real_calls_and_arguments(page):
+    ours = [(name.rpartition(".")[2], set(re.findall(r"\w+", form))) for name, form in api.frozen().items()]
+    cells = re.findall(r"^\|.*\|(.*)\|$", page.read_text().partition("## Where we differ")[0], re.MULTILINE)
+    calls = re.findall(r"(\w+)\(((?:[^()`]|\([^()]*\))*)\)", " | ".join(cells))
+    assert len(calls) > 10
+    for name, arguments in calls:
+        assert any(name == own and set(re.findall(r"(\w+)=", arguments)) <= known for own, known in ours), name
 
 
 def test_notebooks_run_and_draw(tmp_path):
