@@ -74,14 +74,18 @@ def _as_array(points: Tensor) -> np.ndarray[tuple[int, ...], np.dtype[np.floatin
     return array
 
 
-# As custom operators, torch.compile calls these and does not try to trace them.
-@torch.library.custom_op("streamseg::voxel_coords", mutates_args=())
+# As custom operators, torch.compile calls these and does not try to trace them. torch 2.6 cannot infer their schemas.
+_ON_GRID = "Tensor points, float[] low, float[] size, SymInt[] cells"
+_HARD_SCHEMA = f"({_ON_GRID}, SymInt max_points, SymInt max_voxels) -> (Tensor, Tensor, Tensor)"
+
+
+@torch.library.custom_op("streamseg::voxel_coords", mutates_args=(), schema=f"({_ON_GRID}) -> Tensor")
 def _dynamic(points: Tensor, low: list[float], size: list[float], cells: list[int]) -> Tensor:
     grid = Grid(tuple(low), tuple(size), tuple(cells), -1, -1)
     return torch.from_numpy(grid.cells_of(_as_array(points))) if _has_kernel(points) else cells_with_torch(points, grid)
 
 
-@torch.library.custom_op("streamseg::voxelize", mutates_args=())
+@torch.library.custom_op("streamseg::voxelize", mutates_args=(), schema=_HARD_SCHEMA)
 def _hard(
     points: Tensor, low: list[float], size: list[float], cells: list[int], max_points: int, max_voxels: int
 ) -> tuple[Tensor, Tensor, Tensor]:
