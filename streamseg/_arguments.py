@@ -1,7 +1,7 @@
 """Checks on users' arguments. Each returns the value in its plain Python form."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -60,6 +60,16 @@ def integer_interval(name: str, value: object, least: int) -> tuple[int, int]:
     ends = value if isinstance(value, tuple | list) else (value, value)
     interval(name, ends)
     return integer(name, ends[0], least), integer(name, ends[1], least)
+
+
+def ordered_names(name: str, value: Any) -> tuple[str, ...]:
+    """Names whose places matter. A set's order differs between processes, and a dict's values would be ignored."""
+    is_ordered = isinstance(value, Collection) and not isinstance(value, str | set | frozenset | Mapping)
+    if not is_ordered or not all(isinstance(item, str) for item in value):
+        raise TypeError(f"{name} must be a list of names, got {value!r:.60}")
+    if len(value) == 0:
+        raise ValueError(f"{name} must hold at least one name")
+    return tuple(value)
 
 
 def option(name: str, value: T, options: Collection[Any]) -> T:

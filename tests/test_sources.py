@@ -218,3 +218,18 @@ def test_a_split_line_that_names_another_folders_file_is_refused(tmp_path):
     (tmp_path / "val.txt").write_text(str(tmp_path / "val/images/a.png"))
     with pytest.raises(ss.DataError, match="which is not in"):
         source(tmp_path, split=tmp_path / "val.txt")
+
+
+@pytest.mark.parametrize("names", [{"x", "y", "z"}, {"x": 2, "y": 1, "z": 0}, "xyz", ["x", "y", 3]])
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda folder, names: ss.sources.segmentation(folder, folder, class_names=names),
+        lambda folder, names: ss.sources.voc_detection(folder, class_names=names),
+        lambda folder, names: ss.sources.kitti(folder, class_names=names),
+        lambda folder, names: ss.sources.point_clouds(folder, columns=names),
+    ],
+)
+def test_names_whose_order_could_not_be_trusted_are_refused(tmp_path, source, names):
+    with pytest.raises(TypeError, match="must be a list of names"):
+        source(tmp_path, names)

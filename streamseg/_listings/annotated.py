@@ -122,18 +122,18 @@ def _listed(reading: Reading, record: Record) -> Sample:
         _image_id=record.image_id,
         _category_ids=reading.classes.category_ids,
         _ignore_index=reading.classes.ignore_index,
-        _decoder=partial(_decode, reading, record),
-        _listed_instances=partial(_without_image, reading, record),
+        _decoder=partial(decode_annotated, reading, record),
+        _listed_instances=partial(instances_without_image, reading, record),
     )
 
 
-def _without_image(reading: Reading, record: Record) -> Instances:
+def instances_without_image(reading: Reading, record: Record) -> Instances:
     shape = record.shape if record.shape[0] else read_shape(record.path)
     instances: Instances = _annotate(reading, record, shape, DEFAULT_DECODING)["_instances"]
     return instances
 
 
-def _decode(reading: Reading, record: Record, sample: Sample, options: DecodeOptions) -> Sample:
+def decode_annotated(reading: Reading, record: Record, sample: Sample, options: DecodeOptions) -> Sample:
     require_objects_within(record.path, len(record.objects.fields["labels"]), options.max_instances)
     decoded, stored = with_image(sample, options)
     shape = decoded._canvas().shape

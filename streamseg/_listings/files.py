@@ -40,8 +40,7 @@ class LabelFiles(NamedTuple):
 
 class FileListing(Listing):
     def __init__(self, keys: Strings, images: Column, labels: LabelFiles | None = None) -> None:
-        self.orphans: dict[str, Strings] = {}
-        """The paths that were left out, by what they lack."""
+        self.orphans = {}
         self._keys = keys
         self._images = images
         self._labels = labels

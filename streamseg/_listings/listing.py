@@ -1,15 +1,17 @@
 """What every indexed source provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats.storage import read_bytes, stamp
+from streamseg._listings.strings import Strings
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
@@ -32,6 +34,8 @@ class Listing(ABC):
     """Whether any of its files is behind a URL. Only then are they fetched ahead."""
     decodes = False
     """Whether `reader` itself reads them, without a `decode` step."""
+    orphans: Mapping[str, Strings] = MappingProxyType({})
+    """The paths that were left out, by what they lack."""
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -96,12 +96,12 @@ def _listed(fields: Fields, row: _Row) -> Sample:
         _path=row.paths[0],
         _label=row.label,
         _extras=row.extras,
-        _decoder=partial(_decode, fields, row.paths[1:]),
+        _decoder=partial(decode_row, fields, row.paths[1:]),
         _ignore_index=255 if fields.coding is None else fields.coding.ignore_index,
     )
 
 
-def _decode(fields: Fields, paths: tuple[str, ...], sample: Sample, options: DecodeOptions) -> Sample:
+def decode_row(fields: Fields, paths: tuple[str, ...], sample: Sample, options: DecodeOptions) -> Sample:
     sample = decode_pair(paths[0] if fields.coding else None, fields.coding, sample, options)
     pairs = zip(fields.dense, paths[fields.coding is not None :], strict=True)
     dense = {

@@ -16,7 +16,7 @@ from streamseg._loading.jobs import Entry, Failures, Finisher, Item, Job, JobRun
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Mapped, Planned, Reading
 from streamseg._plan.keys import derive
-from streamseg._plan.order import Repeated
+from streamseg._plan.order import one_round
 from streamseg._plan.ranks import Place
 from streamseg._plan.schedule import Share
 
@@ -96,9 +96,7 @@ def _growing_blocks(shares: Iterator[Share]) -> Iterator[list[Share]]:
 
 def _stand_in(source: Planned, name: str, position: int, attempt: int) -> int:
     """Another position in the same epoch, so that a stand-in never comes from outside a filter."""
-    order = source.order
-    finite = order.inner if isinstance(order, Repeated) and order.length is None else order
-    return derive(name, "stand-in", position, attempt) % finite.finite_length
+    return derive(name, "stand-in", position, attempt) % one_round(source.order).finite_length
 
 
 def stream_pass(

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any, Literal, get_args
 
 import numpy as np
+from PIL.Image import Image
 
 from streamseg._arguments import option
 from streamseg._rendering.moves import Move, Scale
@@ -80,3 +81,16 @@ class Dense:
             return Dense._of(self._raster.moved(move), self._ndim, self._fill)
         move = move._replace(is_cubic=False) if isinstance(move, Scale) else move  # it would overshoot
         return Dense._of(self._raster.moved(move, (self._fill,) * self._raster.channels), self._ndim, self._fill)
+
+
+def moved_extra(name: str, value: Any, move: Move) -> Any:
+    """A Dense follows the move. Any other value stays, unless it looks like a per-pixel field."""
+    if isinstance(value, Dense):
+        return value._moved(move)
+    shape = (value.height, value.width) if isinstance(value, Image) else tuple(getattr(value, "shape", ()))
+    if move.before in (shape[:2], shape[-2:]):
+        raise ValueError(
+            f"extras[{name!r}] has the image's size {move.before} and would be left behind; "
+            "wrap it in ss.Dense(...) so that it follows the geometry"
+        )
+    return value

@@ -7,7 +7,6 @@ from types import MappingProxyType
 from typing import Any, NoReturn, Self, TypedDict, Unpack
 
 import numpy as np
-from PIL.Image import Image
 
 from streamseg._arguments import integer, numbers
 from streamseg._errors import DataError
@@ -20,7 +19,7 @@ from streamseg._rendering.smooth import SmoothRaster
 from streamseg._rendering.tones import Normalization
 from streamseg._structures.arrays import as_image, as_label_map, can_hold
 from streamseg._structures.classes import Classes
-from streamseg._structures.dense import Dense
+from streamseg._structures.dense import Dense, moved_extra
 from streamseg._structures.instances import Instances, Instances3d
 from streamseg._structures.meta import History, Meta
 from streamseg._structures.pretext import SamplePretext, moved_patch_mask, pretext_state
@@ -354,7 +353,7 @@ class Sample(CloudFields, SamplePretext, Shown):
         if self._patch_mask is not None:
             state["_patch_mask"] = moved_patch_mask(self._patch_mask, move)
         if self._extras:
-            state["_extras"] = {name: _moved_extra(name, value, move) for name, value in self._extras.items()}
+            state["_extras"] = {name: moved_extra(name, value, move) for name, value in self._extras.items()}
         return sample
 
     def _joined(self, number: int, prefix: str) -> "Sample":
@@ -415,15 +414,3 @@ def _plain_fields(fields: SampleFields) -> dict[str, Any]:
         if not all(isinstance(view, Sample) for view in state["_views"]):
             raise TypeError("views must hold Samples")
     return state
-
-
-def _moved_extra(name: str, value: Any, move: Move) -> Any:
-    if isinstance(value, Dense):
-        return value._moved(move)
-    shape = (value.height, value.width) if isinstance(value, Image) else tuple(getattr(value, "shape", ()))
-    if move.before in (shape[:2], shape[-2:]):
-        raise ValueError(
-            f"extras[{name!r}] has the image's size {move.before} and would be left behind; "
-            "wrap it in ss.Dense(...) so that it follows the geometry"
-        )
-    return value

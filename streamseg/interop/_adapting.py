@@ -21,9 +21,9 @@ from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Window
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.step import Step
-from streamseg._structures.dense import Dense
+from streamseg._structures.dense import Dense, moved_extra
 from streamseg._structures.instances import Instances
-from streamseg._structures.sample import Sample, _moved_extra
+from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
 _TRACER_START = 1 << 20
@@ -189,7 +189,7 @@ def _taken_back(sample: Sample, result: Fields) -> Sample:
 
 def _extra(name: str, value: Any, trace: _Trace | None, before: Shape) -> Any:
     if not isinstance(value, Dense):
-        return _moved_extra(name, value, Window(before, before, 0, 0))  # refuses one that would be left behind
+        return moved_extra(name, value, Window(before, before, 0, 0))  # refuses one that would be left behind
     if trace is None:
         raise ValueError(f"the transform takes images only, so extras[{name!r}] cannot follow it")
     return Dense(trace.moved(value.array, value.fill), value.interpolation, value.fill)

@@ -24,7 +24,7 @@ from streamseg.interop._mmseg_config import LOCAL_FILES, Config, as_list, call_w
 from streamseg.interop._mmseg_pipeline import Context, Samples, flattened, moves_pixels, translate
 from streamseg.interop._mmseg_steps import MmsegLoad
 from streamseg.sources import segmentation
-from streamseg.sources._named import _CITYSCAPES_LABEL_IDS, named_classes
+from streamseg.sources._named import CITYSCAPES_LABEL_IDS, named_classes
 
 
 class _Kind(NamedTuple):
@@ -194,7 +194,7 @@ def _dataset(
     else:
         labels = existing_folder(labels)
         if label_suffix == _TRAIN_IDS and not reduces and _has_label_ids_only(labels):
-            train_ids = {old: label_map.get(new, new) for new, old in enumerate(_CITYSCAPES_LABEL_IDS)}
+            train_ids = {old: label_map.get(new, new) for new, old in enumerate(CITYSCAPES_LABEL_IDS)}
             label_suffix, label_map = "_gtFine_labelIds.png", dict.fromkeys(range(34), ignore_index) | train_ids
         pipe = segmentation(
             images,

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamseg._errors import DataError, some_of
 from streamseg._structures.classes import Classes
-from streamseg.sources._segmentation import checked_classes
+from streamseg.sources._coding import checked_classes
 
 _WHOLE_NUMBER = re.compile(r"[-+]?\d{1,18}([.,]0{0,2})?", re.ASCII)  # "1.000" may be a thousand
 _NUMBER = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)

@@ -15,7 +15,7 @@ from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._class_labels import class_ids
-from streamseg.sources._segmentation import checked_classes
+from streamseg.sources._coding import checked_classes
 
 _ENDINGS = "|".join(map(re.escape, IMAGE_SUFFIXES))
 _LINE = re.compile(rf"""["']?(.+?(?:{_ENDINGS}))["']?(?:[\s,;]+["']?(.*?)["']?[\s,;]*)?""", re.IGNORECASE)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 
-from streamseg._arguments import flag
+from streamseg._arguments import flag, ordered_names
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import PointOptions
@@ -19,7 +19,7 @@ from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._named import find_root
 
-_SEQUENCES = {"train": (*range(8), 9, 10), "val": (8,), "trainval": tuple(range(11)), "test": tuple(range(11, 22))}
+SEQUENCES = {"train": (*range(8), 9, 10), "val": (8,), "trainval": tuple(range(11)), "test": tuple(range(11, 22))}
 # Each training class, in order, with the stored ids that it takes in. The first is the way back.
 _LEARNING_CLASSES = {
     "unlabeled": (0, 1, 52, 99),
@@ -61,9 +61,7 @@ def kitti(
         class_names: By label. Objects of other classes are left out and counted.
         image: Also decode the left colour image, with the 2D boxes as `instances`.
     """
-    if isinstance(class_names, str) or not class_names or not all(isinstance(name, str) for name in class_names):
-        raise TypeError(f"class_names must be a list of names, got {class_names!r}")
-    split = os.fspath(split)
+    class_names, split = ordered_names("class_names", class_names), os.fspath(split)
     part = "testing" if split in ("test", "testing") else "training"
     folder = find_root(root, part, ("object", "kitti"))
     listed = None
@@ -79,7 +77,7 @@ def kitti(
     for kind in ("calib", *["label_2"] * (part == "training")):
         existing_folder(os.path.join(base, kind), "unpack that download beside velodyne")
     listing = list_unlabelled(existing_folder(os.path.join(base, "velodyne")), [".bin"], listed)
-    reading = KittiReading(tuple(class_names), flag("image", image))
+    reading = KittiReading(class_names, flag("image", image))
     classes = numbered_classes(dict(enumerate(class_names)))
     frames = KittiListing(listing, base, reading, has_labels=part == "training")
     return listed_pipe(frames, f"kitti({folder!r}, {split!r})", classes)
@@ -95,10 +93,10 @@ def semantic_kitti(root: PathLike, split: str | Sequence[int] = "train", *, lear
     """
     folder = os.path.join(find_root(root, "sequences", ("dataset",)), "sequences")
     numbers = (
-        _SEQUENCES.get({"valid": "val", "validation": "val"}.get(split, split)) if isinstance(split, str) else split
+        SEQUENCES.get({"valid": "val", "validation": "val"}.get(split, split)) if isinstance(split, str) else split
     )
     if not numbers or isinstance(numbers, int):
-        raise ValueError(f"split must be one of {', '.join(_SEQUENCES)}, or sequence numbers, got {split!r}")
+        raise ValueError(f"split must be one of {', '.join(SEQUENCES)}, or sequence numbers, got {split!r}")
     wanted = [f"{int(number):02}" for number in numbers]
     present = [name for name in dict.fromkeys(wanted) if isdir(os.path.join(folder, name, "velodyne"))]
     keys = [
@@ -119,7 +117,7 @@ def semantic_kitti(root: PathLike, split: str | Sequence[int] = "train", *, lear
     else:
         coding, classes = LabelCoding(None, 0), Classes(max(ids) + 1, ignore_index=0)
     labels = None
-    if all(int(name) in _SEQUENCES["trainval"] or isdir(os.path.join(folder, name, "labels")) for name in present):
+    if all(int(name) in SEQUENCES["trainval"] or isdir(os.path.join(folder, name, "labels")) for name in present):
         stems = {index: key.replace("/velodyne/", "/labels/") for index, key in enumerate(keys)}
         labels = LabelFiles(Column(folder, (".label" for _ in keys)), coding, stems)
     listing = FileListing(Strings(keys), Column(folder, (".bin" for _ in keys)), labels)

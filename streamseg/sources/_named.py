@@ -16,7 +16,7 @@ from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 
 _IGNORE = 255
-_CITYSCAPES_LABEL_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
+CITYSCAPES_LABEL_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
 
 
 def ade20k(root: PathLike, split: str = "training") -> Pipe[Sample]:
@@ -54,7 +54,7 @@ def cityscapes(root: PathLike, split: str = "train") -> Pipe[Sample]:
     if "labeltrainids.png" in kinds and "labelids.png" not in kinds:
         suffix, coding = f"_{quality}_labelTrainIds.png", LabelCoding(19, _IGNORE)
     else:
-        train_ids = dict.fromkeys(range(34), _IGNORE) | {old: new for new, old in enumerate(_CITYSCAPES_LABEL_IDS)}
+        train_ids = dict.fromkeys(range(34), _IGNORE) | {old: new for new, old in enumerate(CITYSCAPES_LABEL_IDS)}
         suffix, coding = (
             f"_{quality}_labelIds.png",
             LabelCoding(19, _IGNORE, label_map=train_ids, stored_values=range(34)),

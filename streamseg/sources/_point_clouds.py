@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from streamseg._arguments import integer, numbers
+from streamseg._arguments import integer, numbers, ordered_names
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import POINT_SUFFIXES, XYZ, PointOptions, default_columns
 from streamseg._formats.storage import absolute, can_list, existing_folder, isdir, isfile, walk
@@ -14,8 +14,8 @@ from streamseg._listings.pairing import Folders, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
+from streamseg.sources._coding import checked_classes, checked_label_map
 from streamseg.sources._folders import listing_of
-from streamseg.sources._segmentation import checked_classes, checked_label_map
 
 
 def point_clouds(
@@ -48,7 +48,7 @@ def point_clouds(
     if origin is not None and len(numbers("origin", origin)) != 3:
         raise ValueError(f"origin must be (x, y, z), got {origin!r}")
     shift = None if origin is None else (float(origin[0]), float(origin[1]), float(origin[2]))
-    reading = PointOptions(_column_names(columns), label_column and label_column.lower(), shift)
+    reading = PointOptions(column_names(columns), label_column and label_column.lower(), shift)
     classes = checked_classes(num_classes, None, None, ignore_index)
     coding = LabelCoding(classes.number, classes.ignore_index, label_map=checked_label_map(label_map, classes))
     path = absolute(path)
@@ -64,12 +64,10 @@ def point_clouds(
     return listed_pipe(listing.decoded_by(partial(decode_cloud, reading), coding), f"point_clouds({path!r})", classes)
 
 
-def _column_names(columns: Sequence[str] | int | None) -> tuple[str, ...] | None:
+def column_names(columns: Sequence[str] | int | None) -> tuple[str, ...] | None:
     if columns is None or isinstance(columns, int):
         return None if columns is None else default_columns(integer("columns", columns, 3))
-    if isinstance(columns, str) or not all(isinstance(name, str) for name in columns):
-        raise TypeError(f"columns must be names such as ['x', 'y', 'z', 'intensity'], or a number, got {columns!r}")
-    names = tuple(name.lower() for name in columns)
+    names = tuple(name.lower() for name in ordered_names("columns", columns))
     if not set(XYZ) <= set(names) or len(set(names)) < len(names):
         raise ValueError(f"columns must name x, y and z, and none twice, got {columns!r}")
     return names

@@ -25,8 +25,8 @@ from streamseg._loading.program import Program
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.sample import Sample
 from streamseg._typing import Color, PathLike
-from streamseg.sources._point_clouds import _column_names
-from streamseg.sources._segmentation import checked_coding
+from streamseg.sources._coding import checked_coding
+from streamseg.sources._point_clouds import column_names
 
 Suffixes = str | Sequence[str] | None
 
@@ -72,7 +72,7 @@ def shards(
     if len({suffix for _, suffix in roles}) < len(roles):
         raise ValueError(f"a suffix can name only one thing, got {', '.join(map('='.join, roles))}")
     classes, coding = checked_coding(num_classes, reduce_zero_label, label_map, palette, ignore_index, class_names)
-    wanted, point_options = Wanted(roles, _suffixes("extras", extras)), PointOptions(_column_names(columns))
+    wanted, point_options = Wanted(roles, _suffixes("extras", extras)), PointOptions(column_names(columns))
     options = Options(wanted, classes, coding, point_options, option("orphans", orphans, get_args(Orphans)), given)
     call, archives = _archives(url)
     if not any(overlapped(is_compressed, archives, archives[0])):

@@ -23,7 +23,7 @@ from streamseg._structures.dense import Interpolation
 from streamseg._structures.sample import Sample
 from streamseg._typing import Color, PathLike
 from streamseg.sources._class_labels import class_ids
-from streamseg.sources._segmentation import checked_coding
+from streamseg.sources._coding import checked_coding
 
 _ROWS_TRIED = 8
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from streamseg._arguments import integer, option
+from streamseg._arguments import integer, option, ordered_names
 from streamseg._errors import DataError, some_of
 from streamseg._formats.annotations import Annotations
 from streamseg._formats.images import IMAGE_SUFFIXES
@@ -44,9 +44,7 @@ def voc_detection(
     """
     integer("max_annotation_bytes", max_annotation_bytes, 1)
     option("difficult", difficult, ("keep", "drop"))
-    names = (named_classes("voc").names or ())[1:] if class_names is None else class_names
-    if isinstance(names, str) or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"class_names must be a list of names, got {names!r:.60}")
+    names = (named_classes("voc").names or ())[1:] if class_names is None else ordered_names("class_names", class_names)
     labels = {fold(" ".join(name.split())): label for label, name in enumerate(names)}
     if len(labels) < len(names):
         raise ValueError("class_names must differ by more than letter case")

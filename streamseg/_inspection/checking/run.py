@@ -28,8 +28,9 @@ from streamseg._loading.streams import Planned, Reading
 from streamseg._loading.thread_budget import default_workers, single_threaded
 from streamseg._pipe.pipe import Pipe
 from streamseg._plan.keys import derive
-from streamseg._plan.order import Repeated
+from streamseg._plan.order import Repeated, one_round
 from streamseg._plan.ranks import Place
+from streamseg._typing import Array
 
 _MOST_SAMPLES_IN_A_JOB = 32
 _POSITIONS_AT_ONCE = 1 << 20
@@ -93,20 +94,19 @@ def warnings_to_witness() -> Iterator[None]:
         yield
 
 
-def _planned_indices(program: Program, source: Planned) -> Any:
+def _planned_indices(program: Program, source: Planned) -> Array:
     """The listing indices that an epoch holds, in the listing's order."""
-    order, is_used = source.order, np.zeros(len(source.listing), np.bool_)
-    while order.length is None and hasattr(order, "inner"):
-        order = order.inner
-    if order.length is None or not (order.is_stable or order.length < len(is_used) or isinstance(order, Repeated)):
+    order, is_used = one_round(source.order), np.zeros(len(source.listing), np.bool_)
+    length = order.finite_length
+    if not (order.is_stable or length < len(is_used) or isinstance(order, Repeated)):
         return np.arange(len(is_used))  # drawn at random, so any may come
     key = derive(epoch_name(program, program.epoch or 0))
-    for first in range(0, order.length, _POSITIONS_AT_ONCE):
-        is_used[order.locate(np.arange(first, min(first + _POSITIONS_AT_ONCE, order.length)), key)[0]] = True
+    for first in range(0, length, _POSITIONS_AT_ONCE):
+        is_used[order.locate(np.arange(first, min(first + _POSITIONS_AT_ONCE, length)), key)[0]] = True
     return np.flatnonzero(is_used)
 
 
-def _listed_jobs(listing: Listing, indices: Any, examine: Examiner, workers: int) -> Iterator[Job]:
+def _listed_jobs(listing: Listing, indices: Array, examine: Examiner, workers: int) -> Iterator[Job]:
     def job(part: list[int], _allocate: Any) -> list[Observation]:
         with single_threaded():
             return [examine(partial(listing.sample, i), f"sample {i}") for i in part]
@@ -142,7 +142,7 @@ def _add_orphans(listing: Listing, census: Census) -> None:
         _add_orphans(inner, census)
     if isinstance(listing, TiledListing):
         _add_orphans(listing.inner, census)
-    for lacks, paths in getattr(listing, "orphans", {}).items():
+    for lacks, paths in listing.orphans.items():
         problem, fix = f"it has no {lacks} of the same name, and is left out", f"add its {lacks}, or remove it"
         for number in range(len(paths)):
             census.findings.add(Finding("warning", "orphan", paths[number], problem, fix))

@@ -10,7 +10,7 @@ from streamseg._formats.voc import read_voc_xml
 from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout
 from streamseg._inspection.layouts.pairs import listed_classes, paired_folders
 from streamseg._listings.pairing import fold
-from streamseg.sources._kitti import _SEQUENCES
+from streamseg.sources._kitti import SEQUENCES
 from streamseg.sources._named import named_classes
 
 
@@ -70,6 +70,6 @@ def find_kitti(root: Folder) -> Iterator[Layout]:
 
 def find_semantic_kitti(root: Folder) -> Iterator[Layout]:
     for split in ("train", "val", "test"):
-        if present := [number for number in _SEQUENCES[split] if root.get("sequences", f"{number:02}", "velodyne")]:
-            is_whole = len(present) == len(_SEQUENCES[split])
+        if present := [number for number in SEQUENCES[split] if root.get("sequences", f"{number:02}", "velodyne")]:
+            is_whole = len(present) == len(SEQUENCES[split])
             yield Layout("semantic_kitti", root.path, split, root.path, split if is_whole else present)

@@ -194,8 +194,8 @@ def _instances(instances: Instances) -> dict[str, Any]:
 
 _DESCRIBERS: dict[Any, Callable[..., _Parts]] = {
     decode_pair: _image,
-    table._decode: _table_row,
+    table.decode_row: _table_row,
     decode_cloud: _cloud,
     decode_kitti: _kitti,
-    annotated._decode: _objects,
+    annotated.decode_annotated: _objects,
 }

@@ -176,7 +176,7 @@ def _image(noted: _Noted) -> dict[str, Any]:
     if noted.reading.dense:
         columns = tuple(table.DenseColumn(*column) for column in noted.reading.dense)
         paths = *filter(None, [label]), *(noted.paths[f"dense{number}"] for number in range(len(columns)))
-        decode = partial(table._decode, table.Fields(noted.coding if label else None, columns), paths)
+        decode = partial(table.decode_row, table.Fields(noted.coding if label else None, columns), paths)
     return {"_path": noted.paths["image"], "_decoder": decode}
 
 
@@ -206,12 +206,16 @@ def _objects(noted: _Noted) -> dict[str, Any]:
     record = annotated.Record("", paths["image"], 0, row.stated_shape, objects, paths.get("segments"))
     sized = record if row.stated_shape[0] or not row.shape else record._replace(shape=row.shape)
     unread = partial(_unread_instances, noted.record.stored, rules, sized)
-    return {"_path": record.path, "_decoder": partial(annotated._decode, rules, record), "_listed_instances": unread}
+    return {
+        "_path": record.path,
+        "_decoder": partial(annotated.decode_annotated, rules, record),
+        "_listed_instances": unread,
+    }
 
 
 def _unread_instances(stored: Stored, rules: annotated.Reading, record: annotated.Record) -> Instances:
     with holding(stored.contents() if record.panoptic_path or not record.shape[0] else {}):
-        return _fillable(stored, annotated._without_image(rules, record))
+        return _fillable(stored, annotated.instances_without_image(rules, record))
 
 
 def _require_sound(
