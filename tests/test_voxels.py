@@ -167,7 +167,9 @@ def test_the_pair_follows_the_modules_mode_and_other_devices_and_types_stay():
 
 
 @pytest.mark.parametrize("cap", [4, -1])
-def test_it_works_inside_a_compiled_model(cap):
+def test_it_works_inside_a_compiled_model(cap, monkeypatch):
+    if torch.__version__ < "2.13":
+        monkeypatch.setattr("torch._dynamo.config.capture_dynamic_output_shape_ops", True)
     module = ss.Voxelization((0.5,) * 3, (-2, -2, -2, 2, 2, 2), cap, 100)
 
     def model(points):
