@@ -1,4 +1,4 @@
-"""DETR's training recipe beside torchvision v2, the padding that grouping saves, and opening a large JSON file."""
+"""The padding that grouping saves, and opening a large COCO file."""
 
 import argparse
 import contextlib
@@ -16,61 +16,12 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-import torch
 from pycocotools.coco import COCO
-from segmentation_peers import MEAN, STD, in_batches
-from timing import drain, machine, report, time_in_turns
+from timing import machine
 
 import streamseg as ss
 
 IMAGES, OBJECTS = 118_000, 860_000
-
-
-def torchvision_v2(images, annotations, masks):
-    """On its fast uint8 path, in batches of 2 with a padding mask. It fails on images without objects."""
-    from torchvision import datasets
-    from torchvision.transforms import v2
-
-    rng = np.random.default_rng(0)
-    resize = v2.RandomShortestSize(list(range(480, 801, 32)), 1333)
-
-    def crop(image, target):
-        return v2.RandomCrop([int(rng.integers(384, min(side, 600) + 1)) for side in image.shape[-2:]])(image, target)
-
-    steps = v2.Compose(
-        [
-            v2.ToImage(),
-            v2.RandomHorizontalFlip(),
-            v2.RandomChoice([resize, v2.Compose([v2.RandomShortestSize([400, 500, 600]), crop, resize])]),
-            v2.ToDtype(torch.float32, scale=True),
-            v2.Normalize([mean / 255 for mean in MEAN], [std / 255 for std in STD], inplace=True),
-        ]
-    )
-    with contextlib.redirect_stdout(io.StringIO()):
-        coco = datasets.CocoDetection(images, str(annotations), transforms=steps)
-    labelled = [index for index, image_id in enumerate(coco.ids) if coco.coco.getAnnIds(image_id)]
-    dataset = datasets.wrap_dataset_for_transforms_v2(coco, target_keys=["boxes", "labels", *["masks"] * masks])
-
-    def collate(samples):
-        height, width = np.max([image.shape[1:] for image, _ in samples], axis=0)
-        pixels = torch.zeros(len(samples), 3, height, width)
-        padding = torch.ones(len(samples), height, width, dtype=torch.bool)
-        for i, (image, _) in enumerate(samples):
-            pixels[i, :, : image.shape[1], : image.shape[2]] = image
-            padding[i, : image.shape[1], : image.shape[2]] = False
-
-    return lambda count: in_batches(dataset.__getitem__, labelled[:count], 2, collate)
-
-
-def speed(images, annotations, files, rounds):
-    for masks in (False, True):
-        # The same images and objects as the peer, which keeps crowds.
-        source = ss.sources.coco(images, annotations, masks=masks, crowd="keep")
-        source = source.filter(lambda sample: len(sample.instances)).take(files)
-        loader = ss.recipes.detr_train(source).batch(2).loader(workers=0)
-        peer = torchvision_v2(images, annotations, masks)(len(source))
-        times = time_in_turns({"streamseg": lambda loader=loader: drain(loader), "torchvision v2": peer}, rounds)
-        report(f"DETR with {'masks' if masks else 'boxes'}, {len(source)} files, {rounds} rounds", times)
 
 
 def padding(images, annotations):
@@ -136,15 +87,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images")
     parser.add_argument("annotations")
-    parser.add_argument("--only", choices=["speed", "padding", "opening"])
-    parser.add_argument("--files", type=int, default=100, help="time at most this many")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--only", choices=["padding", "opening"])
     arguments = parser.parse_args()
     print(machine())
     if arguments.only in (None, "opening"):  # first, since a child inherits this process's peak memory
         opening(arguments.annotations)
-    if arguments.only in (None, "speed"):
-        speed(arguments.images, arguments.annotations, arguments.files, arguments.rounds)
     if arguments.only in (None, "padding"):
         padding(arguments.images, arguments.annotations)
 

@@ -14,8 +14,8 @@ from itertools import islice
 from pathlib import Path
 from statistics import median
 
+import peers
 import psutil
-import segmentation_peers as peers
 from timing import drain, machine, ratio, report, time_in_turns
 
 import streamseg as ss

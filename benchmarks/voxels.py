@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from segmentation_peers import in_batches
+from peers import in_batches
 from timing import machine, ratio, time_in_turns
 
 import streamseg as ss
@@ -22,18 +22,40 @@ SETTINGS = {  # voxel size, range, points in a voxel, voxels
 def against_spconv(scans, rounds):
     from spconv.pytorch.utils import PointToVoxel
 
-    rng, speedups = np.random.default_rng(0), []
+    rng, speedups, medians = np.random.default_rng(0), [], {}
     for name, (size, bounds, points, voxels) in SETTINGS.items():
         ours, theirs = ss.Voxelization(size, bounds, points, voxels), PointToVoxel(size, bounds, 4, voxels, points)
         for order, clouds in (("in file order", scans), ("shuffled", [rng.permutation(scan) for scan in scans])):
             tensors = [torch.from_numpy(cloud) for cloud in clouds]
             torch.testing.assert_close(ours(tensors[0]), theirs(tensors[0]), rtol=0, atol=0)
-            passes = {who: in_batches(run, tensors * 2, 1, list) for who, run in (("ours", ours), ("spconv", theirs))}
-            times = time_in_turns(passes, rounds)
-            speedups.append(np.median(np.divide(times["spconv"], times["ours"])))
-            medians = f"{np.median(times['ours']):.2f} ms against {np.median(times['spconv']):.2f} ms"
-            print(f"{name} {order}: {medians}, {ratio(times['spconv'], times['ours'])}")
+            passes = {
+                who: in_batches(run, tensors * 2, 1, list) for who, run in (("streamseg", ours), ("spconv", theirs))
+            }
+            times = time_in_turns(passes | {"floor": floor(clouds * 2, list(map(ours, tensors * 2)))}, rounds)
+            for who, values in times.items():
+                medians.setdefault(who, []).append(np.median(values))
+            speedups.append(np.median(np.divide(times["spconv"], times["streamseg"])))
+            shown = f"{np.median(times['streamseg']):.2f} ms against {np.median(times['spconv']):.2f} ms"
+            print(f"{name} {order}: {shown}, {ratio(times['spconv'], times['streamseg'])}")
     print(f"geometric mean {statistics.geometric_mean(speedups):.2f}×, worst {min(speedups):.2f}×")
+    return {who: statistics.geometric_mean(values) for who, values in medians.items()}
+
+
+def floor(clouds, outputs):
+    """Read each point once, and write as many bytes as the result has."""
+    buffers = [np.ones(sum(part.nbytes for part in output), np.uint8) for output in outputs]
+
+    def run():
+        for cloud, buffer in zip(clouds, buffers, strict=True):
+            cloud.max()
+            buffer.fill(0)
+        return len(clouds)
+
+    return run
+
+
+def read_scans(folder):
+    return [np.fromfile(path, np.float32).reshape(-1, 4) for path in sorted(folder.glob("*.bin"))[:20]]
 
 
 def growth(scan, rounds):
@@ -58,7 +80,7 @@ def main():
     parser.add_argument("velodyne", type=Path, help="a folder of KITTI scans; the first 20 are used")
     parser.add_argument("--rounds", type=int, default=21)
     arguments = parser.parse_args()
-    scans = [np.fromfile(path, np.float32).reshape(-1, 4) for path in sorted(arguments.velodyne.glob("*.bin"))[:20]]
+    scans = read_scans(arguments.velodyne)
     print(machine())
     ss.Voxelization(*SETTINGS["SECOND"])(torch.from_numpy(scans[0][:9]))  # so that compiling is not counted as memory
     growth(scans[0], arguments.rounds)

@@ -101,7 +101,7 @@ def _fill_table(data: Array, at: int, is_dc: bool, table: Array) -> bool:
 @row_helper
 def _long_entry(bits: np.uint64) -> np.uint64:
     """Bits that begin no code give an entry that is too long again."""
-    return U(max(np.int64(bits >> U(64 - _LONG_BITS)) - _LONG_ORIGIN, _SHORT))
+    return U(max(int(bits >> U(64 - _LONG_BITS)), _LONG_ORIGIN + _SHORT)) - U(_LONG_ORIGIN)
 
 
 @row_helper

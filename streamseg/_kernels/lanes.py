@@ -98,12 +98,12 @@ class Lanes:
     def clipped(self, lowest: Operand, highest: Operand) -> "Lanes":
         return self.at_least(lowest).at_most(highest)
 
-    def call(self, name: str) -> "Lanes":
-        """One of LLVM's functions whose argument and result have this type, such as "rint" or "bswap"."""
+    def call(self, name: str, *others: "Lanes") -> "Lanes":
+        """One of LLVM's functions whose arguments and result have this type, such as "rint" or "umin"."""
         suffix = (f"v{self.count}" if self.count else "") + self.element.intrinsic_name
-        kind = ir.FunctionType(self.value.type, [self.value.type])
+        kind = ir.FunctionType(self.value.type, [self.value.type] * (1 + len(others)))
         function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.{suffix}")
-        return self._like(self.builder.call(function, [self.value]))
+        return self._like(self.builder.call(function, [self.value, *(other.value for other in others)]))
 
     def trailing_zeros(self) -> "Lanes":
         return self._like(self.builder.cttz(self.value, BIT(0)))
@@ -169,6 +169,12 @@ class Memory:
         moved = copy.copy(self)
         moved._origin, moved._data = self._origin + origin, self._builder.gep(self._data, [origin.value])
         return moved
+
+    def as_bytes(self) -> "Memory":
+        raw, itemsize = copy.copy(self), Lanes(self._builder, self._array.itemsize)
+        raw.element, raw._data = INT8, self._builder.bitcast(self._data, INT8.as_pointer())
+        raw.size, raw._origin = self.size * itemsize, self._origin * itemsize
+        return raw
 
     def _pointer(self, index: "Lanes | int", count: int) -> Any:
         first = self.size.filled(index)
@@ -255,7 +261,7 @@ def inline(result: Any = types.void) -> Callable[[Callable[..., Any]], Callable[
         def typed(typing_context: Any, *kinds: Any) -> Any:
             if any(isinstance(kind, types.Array) and kind.layout != "C" for kind in kinds):
                 return None
-            plain = (types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind) for kind in kinds)
+            plain = (types.int64 if isinstance(kind, types.Integer) else types.misc.unliteral(kind) for kind in kinds)
             return result(*plain), generate
 
         names = ["typing_context", *inspect.signature(function).parameters]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamseg._kernels.compiler import brief_kernel, helper, kernel
+from streamseg._kernels.labels import gather
 from streamseg._typing import Array
 
 _LONGEST_NUMBER_BITS = 50
@@ -64,29 +65,21 @@ def _patch(runs: Array, height: int, rows: tuple[int, int], columns: tuple[int, 
     return patch, top, left
 
 
+@helper
+def _within(indices: Array, first: int, size: int) -> Array:
+    """The indices from `first`, with −1 for those that are not among the next `size`."""
+    shifted = np.empty(indices.size, np.int64)
+    for i in range(indices.size):
+        shifted[i] = indices[i] - first if indices[i] >= 0 and 0 <= indices[i] - first < size else -1
+    return shifted
+
+
 @kernel
 def paint(runs: Array, height: int, rows: Array, columns: Array, out: Array) -> None:
     """out[y, x] = mask[rows[y], columns[x]], and False at index −1 and beyond the indices' lengths."""
     patch, top, left = _patch(runs, height, _span(rows), _span(columns))
-    start, stop = 0, 0
-    for x in range(columns.size):
-        if left <= columns[x] < left + patch.shape[1]:
-            start, stop = start if stop else x, x + 1
-    line = np.zeros(out.shape[1], np.bool_)
-    picks, inside = columns[start:stop], line[start:stop]
-    row_in_line = -1
-    for y in range(out.shape[0]):
-        row, target = rows[y] - top if y < rows.size else -1, out[y]
-        if not 0 <= row < patch.shape[0]:
-            for x in range(target.size):
-                target[x] = False
-            continue
-        if row != row_in_line:
-            row_in_line, values = row, patch[row]
-            for x in range(picks.size):
-                inside[x] = values[np.uint64(picks[x] - left)]
-        for x in range(target.size):
-            target[x] = line[x]
+    patch_rows, patch_columns = _within(rows, top, patch.shape[0]), _within(columns, left, patch.shape[1])
+    gather(patch.view(np.uint8), patch_rows, patch_columns, np.zeros(1, np.uint8), out.view(np.uint8))
 
 
 @kernel

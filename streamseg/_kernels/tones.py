@@ -58,15 +58,35 @@ def _grey_blend(rgb: Channels, factor: Lanes, *_: Lanes) -> Channels:
     return [(channel * factor + rest).clipped(0, 255) for channel in rgb]
 
 
+def _levels(rgb: Channels, gain: Lanes, bias: Lanes, *_: Lanes) -> Channels:
+    return [(channel * gain + bias).clipped(0, 255) for channel in rgb]
+
+
+def _round(rgb: Channels, *_: Lanes) -> Channels:
+    return [channel.call("rint") for channel in rgb]
+
+
+def _clip(rgb: Channels, lowest: Lanes, highest: Lanes, *_: Lanes) -> Channels:
+    return [channel.clipped(lowest, highest) for channel in rgb]
+
+
+def _grey(rgb: Channels, red: Lanes, green: Lanes, blue: Lanes) -> Channels:
+    return [rgb[0] * red + rgb[1] * green + rgb[2] * blue] * 3
+
+
+def _solarize(rgb: Channels, threshold: Lanes, *_: Lanes) -> Channels:
+    return [channel.where(channel < threshold, channel.filled(255) - channel) for channel in rgb]
+
+
 _OPERATIONS: dict[int, Callable[..., Channels]] = {
-    LEVELS: lambda rgb, gain, bias, _: [(channel * gain + bias).clipped(0, 255) for channel in rgb],
-    ROUND: lambda rgb, *_: [channel.call("rint") for channel in rgb],
+    LEVELS: _levels,
+    ROUND: _round,
     SATURATION: _saturation,
     SATURATION_HUE: _saturation_hue,
-    CLIP: lambda rgb, lowest, highest, _: [channel.clipped(lowest, highest) for channel in rgb],
-    GREY: lambda rgb, red, green, blue: [rgb[0] * red + rgb[1] * green + rgb[2] * blue] * 3,
+    CLIP: _clip,
+    GREY: _grey,
     GREY_BLEND: _grey_blend,
-    SOLARIZE: lambda rgb, threshold, *_: [value.where(value < threshold, value.filled(255) - value) for value in rgb],
+    SOLARIZE: _solarize,
 }
 
 

@@ -1,9 +1,12 @@
-"""mmsegmentation's training recipe in the peers: files in, collated batches out."""
+"""The training recipes in the peers: files in, collated batches out."""
 
+import contextlib
+import io
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import torch
 from timing import Pass
 from torch.utils.data import default_collate
 
@@ -89,3 +92,61 @@ def albumentations(pairs, recipe: Recipe) -> Pass:
         return result["image"], result["mask"].long()
 
     return in_batches(load, pairs, recipe.batch_size)
+
+
+def torchvision_v2(images, annotations, masks):
+    """On its fast uint8 path, in batches of 2 with a padding mask. It fails on images without objects."""
+    from torchvision import datasets
+    from torchvision.transforms import v2
+
+    rng = np.random.default_rng(0)
+    resize = v2.RandomShortestSize(list(range(480, 801, 32)), 1333)
+
+    def crop(image, target):
+        return v2.RandomCrop([int(rng.integers(384, min(side, 600) + 1)) for side in image.shape[-2:]])(image, target)
+
+    steps = v2.Compose(
+        [
+            v2.ToImage(),
+            v2.RandomHorizontalFlip(),
+            v2.RandomChoice([resize, v2.Compose([v2.RandomShortestSize([400, 500, 600]), crop, resize])]),
+            v2.ToDtype(torch.float32, scale=True),
+            v2.Normalize([mean / 255 for mean in MEAN], [std / 255 for std in STD], inplace=True),
+        ]
+    )
+    with contextlib.redirect_stdout(io.StringIO()):
+        coco = datasets.CocoDetection(images, str(annotations), transforms=steps)
+    labelled = [index for index, image_id in enumerate(coco.ids) if coco.coco.getAnnIds(image_id)]
+    dataset = datasets.wrap_dataset_for_transforms_v2(coco, target_keys=["boxes", "labels", *["masks"] * masks])
+
+    def collate(samples):
+        height, width = np.max([image.shape[1:] for image, _ in samples], axis=0)
+        pixels = torch.zeros(len(samples), 3, height, width)
+        padding = torch.ones(len(samples), height, width, dtype=torch.bool)
+        for i, (image, _) in enumerate(samples):
+            pixels[i, :, : image.shape[1], : image.shape[2]] = image
+            padding[i, : image.shape[1], : image.shape[2]] = False
+
+    return lambda count: in_batches(dataset.__getitem__, labelled[:count], 2, collate)
+
+
+def simclr_albumentations(paths, batch_size) -> Pass:
+    import albumentations as A
+
+    view = A.Compose(
+        [
+            A.RandomResizedCrop((224, 224)),
+            A.HorizontalFlip(),
+            A.ColorJitter(0.8, 0.8, 0.8, 0.2, p=0.8),
+            A.ToGray(p=0.2),
+            A.GaussianBlur(sigma_limit=(0.1, 2)),
+            A.Normalize(),
+            A.ToTensorV2(),
+        ]
+    )
+
+    def load(path):
+        image = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
+        return [view(image=image)["image"] for _ in range(2)]
+
+    return in_batches(load, paths, batch_size)
