@@ -188,6 +188,18 @@ def test_a_crop_holds_its_class_whenever_the_sample_still_does(chain, seed):
     assert (crop == 2).any() == (source[0].semantic == 2).any()
 
 
+@settings(max_examples=60)
+@given(st.lists(geometric | warps | step("resize", scale=st.floats(0.1, 3)), max_size=2), st.integers(0, 999))
+def test_a_crop_for_a_class_is_the_same_after_the_label_was_rendered(chain, seed):
+    label = np.zeros((300, 600), np.uint8)
+    for value, (y, x) in enumerate(np.random.default_rng(seed).integers((300, 600), size=(9, 2))):
+        label[y : y + 1 + seed % 30, x : x + 5] = value % 3
+    source = build(one(semantic=label).seed(seed).repeat(3), chain)
+    pipes = source, source.map(lambda sample: sample.replace(semantic=sample.semantic))
+    fused, rendered = ([s.meta.matrix for s in p.random_crop(height=3, width=5, containing=[1, 2])] for p in pipes)
+    assert fused == rendered
+
+
 def test_every_window_around_every_pixel_is_as_likely_and_p_is_the_share():
     label = np.zeros((300, 300), np.uint8)
     label[100, 100] = label[256, 255] = label[256, 270] = 1

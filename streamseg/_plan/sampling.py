@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamseg._kernels.permutation import permute
-from streamseg._plan.keys import derive
+from streamseg._plan.keys import derive, fractions
 from streamseg._plan.order import Order, groups
 from streamseg._typing import Array
 
@@ -44,20 +44,11 @@ class Weighted(Order):
 
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
         parts = permute(positions, self.finite_length, derive(key, "weighted"))
-        points = (parts + _fractions(parts, derive(key, "within"))) * (self._ends[-1] / self.finite_length)
+        points = (parts + fractions(parts, derive(key, "within"))) * (self._ends[-1] / self.finite_length)
         return self._indices[np.searchsorted(self._ends[:-1], points, "right")], parts
 
     def members(self) -> Array:
         return np.unique(self._indices)
-
-
-def _fractions(numbers: Array, key: int) -> Array:
-    """Uniform from 0 to 1, by SplitMix64."""
-    bits = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    fractions: Array = ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * 2.0**-53
-    return fractions
 
 
 class Concatenated(Order):

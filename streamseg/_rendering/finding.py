@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from streamseg._formats.paged import BLOCK, Paged, PagedLabels, value_counts
-from streamseg._rendering.geometry import Box, covering_box
 from streamseg._rendering.moves import Mirror, Window, matrix_of
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._typing import Array
@@ -21,34 +20,62 @@ def classes_in(labels: NearestRaster) -> list[int]:
     return [value for value in found if value != labels.fill]
 
 
-def random_pixel(labels: NearestRaster, value: int, below: Callable[[int], int]) -> tuple[int, int] | None:
-    """The (row, column) of a pixel of class `value`, or None if there is none. `below(n)` draws from 0..n − 1.
+def random_pixel(
+    labels: NearestRaster, value: int, fractions: Callable[[Array], Array], below: Callable[[int], int]
+) -> tuple[int, int] | None:
+    """The (row, column) of a uniformly drawn pixel of class `value`, or None if there is none.
 
-    A block of the source is drawn by its pixels of that class, and only that block is moved and searched.
+    It depends on the moved map alone, so it is the same whether or not a cache or a map has rendered that. Each block
+    of it gets an exponential wait, divided by its pixels of the class, and the shortest wins. Bounds on those counts
+    rule most blocks out unseen.
+
+    Args:
+        fractions: A fixed uniform number below 1 for each block's number.
+        below: `below(n)` draws from 0..n − 1.
     """
-    counts = _block_counts(labels.source, value)
-    if not counts.any():
+    height, width = labels.shape
+    tops, lefts = (grid.ravel() for grid in np.mgrid[:height:BLOCK, :width:BLOCK])
+    most = _most_pixels(labels, value, tops, lefts)
+    blocks = np.flatnonzero(most)
+    waits = -np.log1p(-fractions(blocks))
+    soonest = waits / most[blocks]
+    shortest, winner = math.inf, None
+    for place in np.argsort(soonest).tolist():
+        if soonest[place] >= shortest:
+            break
+        top, left = tops.item(blocks[place]), lefts.item(blocks[place])
+        block = labels.window(top, left, min(BLOCK, height - top), min(BLOCK, width - left))
+        pixels = np.flatnonzero(block.array() == value)
+        if pixels.size and (wait := waits[place] / pixels.size) < shortest:
+            shortest, winner = wait, (top, left, block.shape[1], pixels)
+    if winner is None:
         return None
-    matrix = matrix_of(labels.moves)
-    is_exact = all(isinstance(move, Window | Mirror) for move in labels.moves)
-    # Each nearest rule may stray from the matrix by a pixel of its input.
-    margin = 0 if is_exact else len(labels.moves) * math.ceil(max(np.abs(matrix[:2, :2]).sum(1).max(), 1))
-    height, width = labels.source.shape[:2]
-    shown = covering_box(
-        np.linalg.inv(matrix), Box(-margin, -margin, *np.add(labels.shape, margin)), 1, (height, width)
-    )
-    first_row, first_column = shown.top // BLOCK, shown.left // BLOCK
-    counts = counts[first_row : (shown.bottom - 1) // BLOCK + 1, first_column : (shown.right - 1) // BLOCK + 1]
-    while total := int(counts.sum()):
-        row, column = divmod(int(np.searchsorted(counts.cumsum(), below(total), "right")), counts.shape[1])
-        y, x = (first_row + row) * BLOCK, (first_column + column) * BLOCK
-        top, left, bottom, right = covering_box(matrix, Box(y, x, y + BLOCK, x + BLOCK), margin, labels.shape)
-        places = np.flatnonzero(labels.window(top, left, bottom - top, right - left).array() == value)
-        if places.size:
-            y, x = divmod(int(places[below(places.size)]), right - left)
-            return top + y, left + x
-        counts[row, column] = 0  # a crop or a shrinking has lost them
-    return None
+    top, left, across, pixels = winner
+    y, x = divmod(int(pixels[below(pixels.size)]), across)
+    return top + y, left + x
+
+
+def _most_pixels(labels: NearestRaster, value: int, tops: Array, lefts: Array) -> Array:
+    """For each block of the moved map, a number that its pixels of the class cannot exceed."""
+    counts = _block_counts(labels.source, value)
+    if not labels.moves:
+        return counts.ravel()
+    low, copies = np.array([lefts, tops], np.float64), 1.0
+    high = np.minimum(low + BLOCK, np.array(labels.shape)[::-1, None])
+    for move in reversed(labels.moves):
+        matrix, size = matrix_of((move,)), np.array(move.before)[::-1, None]
+        inverse, is_exact = np.linalg.inv(matrix), isinstance(move, Window | Mirror)
+        centre = inverse[:2, :2] @ (low + high) / 2 + inverse[:2, 2:]
+        # A nearest rule may stray from the matrix by a pixel of its input.
+        reach = np.abs(inverse[:2, :2]) @ (high - low) / 2 + (not is_exact)
+        low, high = np.clip(np.floor(centre - reach), 0, size), np.clip(np.ceil(centre + reach), 0, size)
+        copies *= 1 if is_exact else np.floor(np.abs(matrix[:2, :2]).sum(1) + 1.01).prod()
+    sums = np.zeros(np.add(counts.shape, 1), np.int64)
+    sums[1:, 1:] = counts.cumsum(0).cumsum(1)
+    (left, top), (right, bottom) = (low // BLOCK).astype(int), np.ceil(high / BLOCK).astype(int)
+    found = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+    most: Array = np.minimum(found * copies, BLOCK * BLOCK)
+    return most
 
 
 def _block_counts(source: Array | Paged, value: int) -> Array:

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from streamseg._arguments import integer, numbers, positive, probability
+from streamseg._plan.keys import fractions
 from streamseg._rendering.finding import random_pixel
 from streamseg._rendering.geometry import Box
 from streamseg._rendering.moves import Window
@@ -102,7 +104,8 @@ class RandomCrop(RandomStep):
         while classes:
             wanted = classes.pop(draws.integer(0, len(classes) - 1))
             if labels is not None:
-                if pixel := random_pixel(labels, wanted, lambda count: draws.integer(0, count - 1)):
+                by_block = partial(fractions, key=draws.integer(0, 2**63 - 1))
+                if pixel := random_pixel(labels, wanted, by_block, lambda count: draws.integer(0, count - 1)):
                     return Box(*pixel, pixel[0] + 1, pixel[1] + 1)
             elif objects is not None and len(boxes := objects.boxes[objects.labels == wanted]):
                 left, top, right, bottom = boxes[draws.integer(0, len(boxes) - 1)].tolist()
