@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import tarfile
+import threading
 import warnings
 
 import numpy as np
@@ -375,3 +376,14 @@ def test_format_1_is_read(monkeypatch):
     assert (objects.meta.image_id, objects.instances.labels.tolist()) == (5, [1])
     assert (arrays.semantic.tolist(), arrays.instances.masks.tolist()) == ([[1, 2]], [[[False, True]]])
     assert (arrays.extras["depth"].array.tolist(), arrays.extras["depth"].fill) == ([[0.5, 2.5]], -1)
+
+
+def test_a_failed_pack_leaves_no_thread(shapes, tmp_path, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")  # so that the bar is drawn
+    before = set(threading.enumerate())
+    with pytest.raises(ValueError, match="a key of its own") as failure:
+        ss.pack(shapes.take(2).repeat(3), tmp_path / "shards")
+    assert failure.traceback  # it keeps the frames alive, as an uncaught error does
+    for thread in set(threading.enumerate()) - before:
+        thread.join(5)
+        assert not thread.is_alive()

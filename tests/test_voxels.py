@@ -167,15 +167,15 @@ def test_the_pair_follows_the_modules_mode_and_other_devices_and_types_stay():
 
 
 @pytest.mark.parametrize("cap", [4, -1])
-def test_it_works_inside_a_compiled_model(cap, monkeypatch):
-    if torch.__version__ < "2.13":
-        monkeypatch.setattr("torch._dynamo.config.capture_dynamic_output_shape_ops", True)
+def test_it_works_inside_a_compiled_model(cap):
     module = ss.Voxelization((0.5,) * 3, (-2, -2, -2, 2, 2, 2), cap, 100)
 
     def model(points):
         return module(points * 2)[0].sum(-1) + 1
 
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    if torch.__version__ < "2.13":
+        compiled = torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)(compiled)
     for count in (50, 300):
         points = torch.from_numpy(cloud(0, count, 4))
         assert torch.equal(compiled(points), model(points))

@@ -55,7 +55,7 @@ class Voxelization(nn.Module):
             raise ValueError(f"expected float points of shape (N, 3 or more), got {tuple(input.shape)} {input.dtype}")
         max_voxels = self.max_voxels[0 if self.training else 1]
         grid = input.detach(), self._low, self._size, self._cells
-        if -1 in (self.max_num_points, max_voxels):
+        if self.max_num_points < 0 or max_voxels < 0:  # torch 2.6 compiles `-1 in (…)` wrongly
             return _dynamic(*grid)  # type: ignore[no-any-return]
         return _hard(*grid, self.max_num_points, max_voxels)  # type: ignore[no-any-return]
 

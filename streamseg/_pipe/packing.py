@@ -47,7 +47,7 @@ def pack(pipe: Pipe[Sample], destination: PathLike, *, shard_mb: float = 256, pr
     is_remote = program.source.plan is not None and program.source.plan.listing.is_remote
     each = pipe.map(_packed).shard(0, 1)
     with each.loader(_REMOTE_READERS if is_remote else _READERS) as loader, staging, _bar(progress) as bar:
-        samples = bar.track(loader, None if program.is_stream else len(each), description="Packing")
+        samples = _counted(loader, bar, None if program.is_stream else len(each))
         whole, count = _each_once(sample for sample in samples if sample), 0
         try:
             for first in whole:
@@ -79,6 +79,14 @@ def _bar(is_shown: bool) -> Any:
     console = Console(stderr=True)
     is_drawn = flag("progress", is_shown) and (console.is_terminal or console.is_jupyter)
     return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not is_drawn)
+
+
+def _counted(items: Iterable[Any], bar: Any, total: int | None) -> Iterator[Any]:
+    """rich's `track` has a thread that outlives an error, and in rich 13.0 keeps the program from ending."""
+    task = bar.add_task("Packing", total=total)
+    for item in items:
+        yield item
+        bar.advance(task)
 
 
 def _packed(sample: Sample) -> Packed | tuple[()]:
