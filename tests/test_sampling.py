@@ -217,3 +217,21 @@ def test_a_crop_can_hold_an_object(tmp_path):
         assert (sample.instances.boxes[:, 2:] - sample.instances.boxes[:, :2]).tolist() == [[9, 6]]
     with pytest.raises(ValueError, match="containing=3 is none of the classes 0 to 2"):
         source.random_crop(height=10, width=10, containing=3)
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda pipe, crop: crop(pipe.filter(lambda sample: True)),
+        lambda pipe, crop: pipe.views(crop),
+        lambda pipe, crop: pipe.one_of(lambda branch: crop(branch.flip())),
+    ],
+)
+def test_containing_may_name_a_class_that_only_a_map_makes(shapes, place):
+    def crop(pipe):
+        return pipe.random_crop(height=8, width=8, containing=7)
+
+    with pytest.raises(ValueError, match="none of the classes"):
+        place(shapes.decode(), crop)
+    sample = next(iter(place(shapes.decode().map(lambda s: s.replace(semantic=7 * (s.semantic > 0))), crop)))
+    assert 7 in (sample.views or [sample])[0].semantic

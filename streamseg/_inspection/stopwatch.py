@@ -52,7 +52,7 @@ class Stopwatch:
         return self._output is not None and self._output.kind == "batch"
 
     def step(self, step: Step, within: tuple[Step, ...], run: Run) -> Run:
-        has_steps = hasattr(step, "chains")
+        has_steps = bool(step.chains)
         self._rows.append(row := _Row(f"{step.kind}(...)" if has_steps else str(step), step.kind, len(within)))
 
         def timed(step: Step, value: Any, occasion: Occasion) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from streamseg._loading.program import Program
-from streamseg._loading.streams import Kept, Mapped, Stream
+from streamseg._loading.streams import Kept, Mapped, Stage, Stream
 from streamseg._loading.through import Inner, Through
 from streamseg._steps.custom import function_name
 from streamseg._steps.draws import Occasion
@@ -31,7 +31,7 @@ class _WatchedChain(Chain):
         for original in chain.steps:
             steps.append(step := copy.copy(original))  # one step may stand in a pipe twice
             self._runs[id(step)] = watcher.step(step, within, run_step)
-            if hasattr(step, "chains"):
+            if step.chains:
                 step._set(chains=tuple(_WatchedChain(inner, watcher, (*within, step)) for inner in step.chains))
         super().__init__(tuple(steps), chain.earlier)
 
@@ -51,8 +51,8 @@ def watched(program: Program, watcher: Watcher) -> Program:
 
 def _watched_stream(stream: Stream, watcher: Watcher) -> Stream:
     changes: dict[str, Any] = {}
-    if isinstance(upstream := getattr(stream, "upstream", None), Stream):
-        changes["upstream"] = _watched_stream(upstream, watcher)
+    if isinstance(stream, Stage):
+        changes["upstream"] = _watched_stream(stream.upstream, watcher)
     if isinstance(stream, Mapped):
         changes["chain"] = _WatchedChain(stream.chain, watcher)
     elif isinstance(stream, Kept):

@@ -8,12 +8,13 @@ from streamseg._loading.program import Program
 from streamseg._pipe.base import PipeBase, StepMethod
 from streamseg._steps import color_jitter as colors
 from streamseg._steps.area_crop import RandomAreaCrop, RandomResizedCrop
+from streamseg._steps.blur import GaussianBlur, RandomGaussianBlur
 from streamseg._steps.color import AdjustColors, Normalize, PhotometricDistortion
 from streamseg._steps.crop import CenterCrop, Crop, Pad, RandomCrop, RandomSizeCrop
 from streamseg._steps.custom import OneOf, Views
 from streamseg._steps.decode import Decode
 from streamseg._steps.flip import Flip, RandomFlip
-from streamseg._steps.jitter import LargeScaleJitter
+from streamseg._steps.large_scale_jitter import LargeScaleJitter
 from streamseg._steps.patch_masks import RandomBlockMask, RandomPatchMask
 from streamseg._steps.pretext import PatchViews, RotationViews
 from streamseg._steps.resize import BatchRandomResize, RandomResize, RandomShortSide, Resize
@@ -47,8 +48,8 @@ class PixelMethods(PipeBase):
     color_jitter = StepMethod(colors.ColorJitter)
     grayscale = StepMethod(colors.Grayscale)
     random_grayscale = StepMethod(colors.RandomGrayscale)
-    gaussian_blur = StepMethod(colors.GaussianBlur)
-    random_gaussian_blur = StepMethod(colors.RandomGaussianBlur)
+    gaussian_blur = StepMethod(GaussianBlur)
+    random_gaussian_blur = StepMethod(RandomGaussianBlur)
     solarize = StepMethod(colors.Solarize)
     random_solarize = StepMethod(colors.RandomSolarize)
     normalize = StepMethod(Normalize)
@@ -79,10 +80,7 @@ class PixelMethods(PipeBase):
         return self._then(OneOf(tuple(self._lower("one_of", branch) for branch in branches), odds))
 
     def _then(self, step: Step) -> Self:
-        program = self._program
-        wanted, count = getattr(step, "containing", None) or (), program.classes.number
-        if count and max(wanted, default=0) >= count and program.calls and not program.chain.has_user_code:
-            raise ValueError(f"containing={max(wanted)} is none of the classes 0 to {count - 1}, so it is never found")
+        _require_known_classes(self._program, step)
         return super()._then(step)
 
     def _lower(self, method: str, sub_pipe: Callable[[Self], Any]) -> Chain:
@@ -95,3 +93,14 @@ class PixelMethods(PipeBase):
         if program.source is not blank.source or len(program.calls) != len(program.chain.steps):
             raise ValueError(f"{method} takes steps on single samples only, got {'.'.join(program.calls)}")
         return program.chain
+
+
+def _require_known_classes(program: Program, step: Step) -> None:
+    """A sub-pipe cannot tell whether a map before it has changed the ids, so it is checked when it joins its pipe."""
+    count, is_sub_pipe = program.classes.number, len(program.calls) == len(program.chain.steps)
+    if not count or is_sub_pipe or Chain((*program.chain.earlier, *program.chain.steps, step)).has_user_code:
+        return
+    for inner in Chain((step,)).all_steps():
+        if isinstance(inner, RandomCrop) and isinstance(inner.containing, tuple) and max(inner.containing) >= count:
+            wanted = max(inner.containing)
+            raise ValueError(f"containing={wanted} is none of the classes 0 to {count - 1}, so it is never found")

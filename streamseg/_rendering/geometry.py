@@ -51,6 +51,11 @@ class Geometry(NamedTuple):
     def of(shape: Shape) -> "Geometry":
         return Geometry(shape, shape, Box(0, 0, *shape))
 
+    @property
+    def is_padded(self) -> bool:
+        """After a Warp it is taken to be."""
+        return self.real != (0, 0, *self.shape)
+
     def restarted(self, shape: Shape, padding: Array | None = None) -> "Geometry":
         """After a change that we could not follow. `padding` is (H, W) bool, if it is known."""
         if padding is None or not padding.any():

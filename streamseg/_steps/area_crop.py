@@ -1,7 +1,7 @@
 """Crops of a random area and shape."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamseg._arguments import interval, positive
 from streamseg._rendering.moves import LabelRule
@@ -54,6 +54,7 @@ class RandomResizedCrop(RandomAreaCrop):
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
     label_rule: LabelRule = "center"
+    _resize: Resize = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,5 +62,4 @@ class RandomResizedCrop(RandomAreaCrop):
         self._set(_resize=Resize(**{name: getattr(self, name) for name in names}))
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
-        resize: Resize = self.__dict__["_resize"]
-        return resize.apply(super().run(sample, occasion))
+        return self._resize.apply(super().run(sample, occasion))

@@ -9,7 +9,7 @@ from streamseg._formats.storage import note_reads, noting_reads, version
 from streamseg._formats.storage.disk_cache import DiskCache
 from streamseg._steps.draws import Occasion
 from streamseg._steps.fingerprint import fingerprint
-from streamseg._steps.step import Chain, Step
+from streamseg._steps.step import Chain, NestingStep
 from streamseg._structures.flat import flatten, unflatten
 from streamseg._structures.sample import Sample
 
@@ -17,13 +17,12 @@ FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Cache(Step):
+class Cache(NestingStep):
     """An entry is named by the steps and by the sample that went in, with its labels and how they are read.
 
     It lists the files that were read, and holds while they are unchanged.
     """
 
-    chains: tuple[Chain]
     store: DiskCache
     recipe: str
 

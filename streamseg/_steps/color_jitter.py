@@ -1,7 +1,7 @@
 """torchvision's colour changes, which self-supervised recipes use."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import permutations
 from typing import Literal, get_args
 
@@ -17,7 +17,6 @@ from streamseg._structures.sample import Sample
 Effect = Literal["brightness", "contrast", "saturation", "hue"]
 _EFFECTS: tuple[Effect, ...] = get_args(Effect)
 _ORDERS = tuple(permutations(_EFFECTS))
-_SIGMAS = 1e-6, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +53,7 @@ class EnhanceColors(FixedStep):
                 program += tones.levels(gain=self.brightness)
             elif effect == "contrast" and self.contrast != 1:
                 image, program = image.toned(program) if program else image, tones.contrast(self.contrast)
-                if sample._canvas().real != (0, 0, *image.shape):
+                if sample._canvas().is_padded:
                     program = tones.levels(self.contrast, (1 - self.contrast) * _real_mean_luma(sample, image))
             elif effect == "saturation" and image.channels == 3:
                 program += tones.grey_blend(self.saturation)
@@ -83,6 +82,7 @@ class ColorJitter(RandomStep):
     hue: float | tuple[float, float] = 0
     _: KW_ONLY
     p: float = 1.0
+    _ranges: dict[str, tuple[float, float]] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         ranges = {}
@@ -98,7 +98,7 @@ class ColorJitter(RandomStep):
         eight_bit_image(sample)  # so that a refusal does not depend on the draw
         if not draws.chance(self.p):
             return None
-        values = {name: draws.uniform(*ends) for name, ends in self.__dict__["_ranges"].items()}
+        values = {name: draws.uniform(*ends) for name, ends in self._ranges.items()}
         return EnhanceColors.drawn(**values, order=_ORDERS[draws.integer(0, len(_ORDERS) - 1)])
 
 
@@ -107,6 +107,7 @@ class Grayscale(FixedStep):
     """Set all channels of an 8-bit image to their weighted mean. `weights` are for red, green and blue."""
 
     weights: Sequence[float] = LUMA
+    _program: tones.Tones = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         weights = tuple(number("weights", weight, 0) for weight in numbers("weights", self.weights))
@@ -116,7 +117,7 @@ class Grayscale(FixedStep):
 
     def apply(self, sample: Sample) -> Sample:
         image = eight_bit_image(sample)
-        return sample._with(_image=image.toned(self.__dict__["_program"])) if image.channels == 3 else sample
+        return sample._with(_image=image.toned(self._program)) if image.channels == 3 else sample
 
 
 @dataclass(frozen=True)
@@ -135,10 +136,11 @@ class Solarize(FixedStep):
 
 class _SometimesColored(RandomStep):
     p: float
+    _twin: FixedStep
 
     def draw(self, sample: Sample, draws: Draws) -> FixedStep | None:
         eight_bit_image(sample)
-        return self.__dict__["_twin"] if draws.chance(self.p) else None
+        return self._twin if draws.chance(self.p) else None
 
 
 @dataclass(frozen=True)
@@ -163,31 +165,3 @@ class RandomSolarize(_SometimesColored):
 
     def __post_init__(self) -> None:
         self._set(p=probability("p", self.p), _twin=Solarize(self.threshold))
-
-
-@dataclass(frozen=True)
-class GaussianBlur(FixedStep):
-    """Blur an image of any type. `sigma` is in pixels; the filter reaches 3 sigma or more. Edges are mirrored."""
-
-    sigma: float
-
-    def __post_init__(self) -> None:
-        self._set(sigma=number("sigma", self.sigma, *_SIGMAS))
-
-    def apply(self, sample: Sample) -> Sample:
-        return sample._with(_image=sample._pixels().blurred(self.sigma))
-
-
-@dataclass(frozen=True)
-class RandomGaussianBlur(RandomStep):
-    """`gaussian_blur` with probability `p`. `sigma` is (lowest, highest), drawn uniformly."""
-
-    p: float = 0.5
-    _: KW_ONLY
-    sigma: tuple[float, float] = (0.1, 2.0)
-
-    def __post_init__(self) -> None:
-        self._set(p=probability("p", self.p), sigma=interval("sigma", self.sigma, *_SIGMAS))
-
-    def draw(self, sample: Sample, draws: Draws) -> GaussianBlur | None:
-        return GaussianBlur.drawn(sigma=draws.uniform(*self.sigma)) if draws.chance(self.p) else None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from streamseg._arguments import integer, numbers, positive, probability
@@ -174,6 +174,7 @@ class Pad(FixedStep):
     width: int | None = None
     divisor: int | None = None
     fill: float | Sequence[float] = 0
+    _fill: tuple[float, ...] = field(init=False, repr=False, compare=False)
 
     changes_size = True
 
@@ -184,7 +185,7 @@ class Pad(FixedStep):
         self._set(**{name: integer(name, value, 1) for name, value in given.items()}, _fill=numbers("fill", self.fill))
 
     def apply(self, sample: Sample) -> Sample:
-        before, divisor, fill = sample._canvas().shape, self.divisor or 1, sample._checked_fill(self.__dict__["_fill"])
+        before, divisor, fill = sample._canvas().shape, self.divisor or 1, sample._checked_fill(self._fill)
         height, width = max(before[0], self.height or 0), max(before[1], self.width or 0)
         after = height + -height % divisor, width + -width % divisor
         return sample if after == before else sample._moved(Window(before, after, 0, 0), fill)

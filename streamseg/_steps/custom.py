@@ -13,7 +13,7 @@ import numpy as np
 from streamseg import _arguments
 from streamseg._errors import printable
 from streamseg._steps.draws import Draws, Occasion
-from streamseg._steps.step import Chain, Step, subject
+from streamseg._steps.step import NestingStep, Step, subject
 from streamseg._structures.sample import Sample
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -103,9 +103,7 @@ class RandomMap(Step):
 
 
 @dataclass(frozen=True)
-class Views(Step):
-    chains: tuple[Chain, ...]
-
+class Views(NestingStep):
     is_random = True
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
@@ -122,8 +120,7 @@ class Views(Step):
 
 
 @dataclass(frozen=True)
-class OneOf(Step):
-    chains: tuple[Chain, ...]
+class OneOf(NestingStep):
     weights: tuple[float, ...]
 
     is_random = True

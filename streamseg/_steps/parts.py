@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamseg._steps.draws import Occasion
-from streamseg._steps.step import Chain, Step
+from streamseg._steps.step import NestingStep
 from streamseg._structures.sample import Sample
 
 
 @dataclass(frozen=True)
-class Parts(Step):
+class Parts(NestingStep):
     """Send a sample through its own pipe's steps, under the key that it has there."""
-
-    chains: tuple[Chain, ...]
 
     needs_pixels = False
 

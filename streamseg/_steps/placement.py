@@ -50,8 +50,8 @@ def check_placement(steps: Iterable[Step], barred: dict[str, str] | None = None)
             raise ValueError(barred[step.kind])
         if step.is_users or step.calls_user_code:  # it may have undone anything
             barred = {}
-        elif chains := getattr(step, "chains", ()):
-            ends = [check_placement(chain.steps, barred) for chain in chains]
+        elif step.chains:
+            ends = [check_placement(chain.steps, barred) for chain in step.chains]
             barred = {kind: message for end in ends for kind, message in end.items()}
         else:
             barred = barred | _BARS.get(step.kind, {})

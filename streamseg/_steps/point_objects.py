@@ -41,10 +41,8 @@ class PasteObjects(Step):
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         (cloud, instances), store = _cloud_with_boxes(sample), self.store
-        stored, own = (
-            (tuple(store.columns.tolist()), store.boxes.shape[1]),
-            (cloud.frame.columns, instances.boxes.shape[1]),
-        )
+        stored = tuple(store.columns.tolist()), store.boxes.shape[1]
+        own = cloud.frame.columns, instances.boxes.shape[1]
         if stored != own:
             raise ValueError(f"{self.path} has columns and box widths {stored}, but {sample.key!r} has {own}")
         rng, taken = Draws(occasion.sample).generator(), np.vstack([footprints(instances.boxes), cloud.obstacles])

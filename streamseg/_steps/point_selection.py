@@ -1,7 +1,7 @@
 """Steps that choose among a cloud's points, and the request to voxelize them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,10 +29,8 @@ class FilterRange(FixedStep):
         if cloud.instances is not None:
             centres = cloud.instances.boxes[:, :2]
             is_inside = ((centres > low[:2]) & (centres < high[:2])).all(1)
-            kept, dropped["boxes_out_of_range"] = (
-                kept._replace(instances=cloud.instances[is_inside]),
-                int((~is_inside).sum()),
-            )
+            kept = kept._replace(instances=cloud.instances[is_inside])
+            dropped["boxes_out_of_range"] = int((~is_inside).sum())
         return sample._with_cloud(kept, **dropped)
 
 
@@ -48,12 +46,11 @@ class FilterCameraView(FixedStep):
         x, y, z = cloud.points[:, :3].T.astype(np.float64, order="C")
         u, v, depth = (a * x + b * y + c * z + d for a, b, c, d in matrix.tolist())
         rows = np.flatnonzero((depth > 0) & (u >= 0) & (v >= 0) & (u < shape[1] * depth) & (v < shape[0] * depth))
-        if geometry is not None and geometry.real != (0, 0, *shape):
-            geometry.write_padding(is_padding := np.empty(shape, np.bool_))
+        if geometry is not None and geometry.is_padded:
             pixels = [
                 np.minimum((w[rows] / depth[rows]).astype(np.int64), n - 1) for w, n in zip((v, u), shape, strict=True)
             ]
-            rows = rows[~is_padding[pixels[0], pixels[1]]]
+            rows = rows[~geometry.padding()[pixels[0], pixels[1]]]
         return sample._with_cloud(cloud.selected(rows), out_of_view=len(depth) - len(rows))
 
 
@@ -101,10 +98,11 @@ class Voxelize(FixedStep):
     point_cloud_range: Sequence[float]
     max_num_points: int
     max_voxels: int
+    _grid: Grid = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         grid = Grid.of(self.voxel_size, self.point_cloud_range, self.max_num_points, self.max_voxels)
         self._set(_grid=grid, voxel_size=grid.size, point_cloud_range=checked_range(self.point_cloud_range))
 
     def apply(self, sample: Sample) -> Sample:
-        return sample._with_cloud(sample._movable_cloud()._replace(grid=self.__dict__["_grid"]))
+        return sample._with_cloud(sample._movable_cloud()._replace(grid=self._grid))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, get_args
 
 from streamseg._arguments import flag, integer, integer_interval, interval, option, positive
@@ -110,6 +110,7 @@ class RandomResize(RandomStep):
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
     label_rule: LabelRule = "center"
+    _options: list[dict[str, tuple[int, int]]] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         ranges = {name: integer_interval(name, v, 1) for name in _SIZES if (v := getattr(self, name)) is not None}
@@ -133,8 +134,7 @@ class RandomResize(RandomStep):
         return sizes | {name: getattr(self, name) for name in ("min_size", "interpolation", "antialias", "label_rule")}
 
     def draw(self, sample: Sample, draws: Draws) -> Resize:
-        options: list[dict[str, tuple[int, int]]] = self.__dict__["_options"]
-        ranges = options[draws.integer(0, len(options) - 1)]
+        ranges = self._options[draws.integer(0, len(self._options) - 1)]
         sizes = {name: low if low == high else draws.integer(low, high) for name, (low, high) in ranges.items()}
         if not sizes:
             shape = sample._canvas().shape
@@ -157,6 +157,7 @@ class RandomShortSide(RandomStep):
     antialias: bool = True
     label_rule: LabelRule = "center"
     size_rule: SizeRule = "round"
+    _twins: list[Resize] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         rules: dict[str, Any] = {
@@ -168,8 +169,7 @@ class RandomShortSide(RandomStep):
         self._set(_twins=[Resize(short=size, long=self.long, **rules) for size in self.sizes])
 
     def draw(self, sample: Sample, draws: Draws) -> Resize:
-        twins: list[Resize] = self.__dict__["_twins"]
-        return twins[draws.integer(0, len(twins) - 1)]
+        return self._twins[draws.integer(0, len(self._twins) - 1)]
 
 
 @dataclass(frozen=True)
@@ -187,6 +187,7 @@ class BatchRandomResize(Step):
     _: KW_ONLY
     antialias: bool = True
     label_rule: LabelRule = "center"
+    _twins: list[Resize] = field(init=False, repr=False, compare=False)
 
     is_random = True
     draws_per_batch = True
@@ -199,8 +200,7 @@ class BatchRandomResize(Step):
         self._set(_twins=[Resize(**size, antialias=self.antialias, label_rule=self.label_rule) for size in named])
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
-        twins: list[Resize] = self.__dict__["_twins"]
-        return twins[Draws(occasion.batch).integer(0, len(twins) - 1)].apply(sample)
+        return self._twins[Draws(occasion.batch).integer(0, len(self._twins) - 1)].apply(sample)
 
 
 def _sizes(sizes: Any) -> tuple[Any, ...]:

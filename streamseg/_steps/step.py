@@ -28,6 +28,10 @@ class Step(ABC):
     """A user's function: it gets whatever came before, with its views, and may return anything."""
     calls_user_code: ClassVar[bool] = False
     """It takes and gives one Sample, as our own steps do, but someone else's code does the work."""
+    changes_size: ClassVar[bool] = False
+    """A step that draws nothing must say so, since `tiles` plans with it before any file is read."""
+    chains: tuple["Chain", ...] = ()
+    """The sub-pipes of a `NestingStep`."""
 
     def __init_subclass__(cls) -> None:
         cls.kind = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
@@ -74,6 +78,13 @@ class RandomStep(Step):
         return sample if twin is None else twin.apply(sample)
 
 
+@dataclasses.dataclass(frozen=True)
+class NestingStep(Step):
+    """Its work is done by sub-pipes."""
+
+    chains: tuple["Chain", ...] = dataclasses.field()  # without this, Step's empty tuple would be its default
+
+
 def run_step(step: Step, sample: Any, occasion: Occasion) -> Any:
     if step.is_users:
         return step.run(sample, occasion)
@@ -110,7 +121,7 @@ class Chain:
         """Those of sub-pipes too."""
         for step in self.steps:
             yield step
-            for chain in getattr(step, "chains", ()):
+            for chain in step.chains:
                 yield from chain.all_steps()
 
     @property

@@ -21,7 +21,7 @@ def leading_maps(chain: Chain) -> Chain:
     following = chain.steps[len(steps)] if len(steps) < len(chain.steps) else None
     if isinstance(following, Parts):
         return Chain((*steps, Parts(tuple(map(leading_maps, following.chains)))))
-    inner: tuple[Chain, ...] = getattr(following, "chains", ()) if following and not following.is_random else ()
+    inner = following.chains if following and not following.is_random else ()
     return Chain(steps + leading_maps(inner[0]).steps if len(inner) == 1 else steps)
 
 
@@ -30,9 +30,9 @@ def size_after(chain: Chain, shape: Shape, parts: tuple[tuple[int, str], ...]) -
     for step in chain.steps:
         if isinstance(step, Parts):
             shape = size_after(step.chains[parts[0][0]], shape, parts[1:])
-        elif getattr(step, "changes_size", False):
+        elif step.changes_size:
             shape = step.run(Sample._of(_geometry=Geometry.of(shape)), Occasion(""))._canvas().shape
         else:
-            for inner in getattr(step, "chains", ()):
+            for inner in step.chains:
                 shape = size_after(inner, shape, parts)
     return shape

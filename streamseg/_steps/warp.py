@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
@@ -72,6 +72,7 @@ class Rotate(FixedStep):
     _: KW_ONLY
     expand: bool = False
     fill: float | Sequence[float] = 0
+    _affine: Affine = field(init=False, repr=False, compare=False)
 
     changes_size = True
 
@@ -79,8 +80,7 @@ class Rotate(FixedStep):
         self._set(_affine=Affine(degrees=self.degrees, expand=self.expand, fill=self.fill))
 
     def apply(self, sample: Sample) -> Sample:
-        affine: Affine = self.__dict__["_affine"]
-        return affine.apply(sample)
+        return self._affine.apply(sample)
 
 
 def _either_way(name: str, value: float | tuple[float, float], most: float = math.inf) -> tuple[float, float]:
@@ -106,6 +106,7 @@ class RandomAffine(RandomStep):
     p: float = 1.0
     expand: bool = False
     fill: float | Sequence[float] = 0
+    _ranges: dict[str, tuple[float, float]] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         shear, shift = _either_way("shear", self.shear, _STEEPEST_SHEAR), _either_way("shift", self.shift)
@@ -117,7 +118,7 @@ class RandomAffine(RandomStep):
     def draw(self, sample: Sample, draws: Draws) -> Affine | None:
         if not draws.chance(self.p):
             return None
-        drawn = {name: draws.uniform(*ends) for name, ends in self.__dict__["_ranges"].items()}
+        drawn = {name: draws.uniform(*ends) for name, ends in self._ranges.items()}
         return Affine.drawn(**drawn, expand=self.expand, fill=self.fill)
 
 
@@ -130,10 +131,10 @@ class RandomRotate(RandomStep):
     p: float = 1.0
     expand: bool = False
     fill: float | Sequence[float] = 0
+    _affine: RandomAffine = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         self._set(_affine=RandomAffine(degrees=self.degrees, p=self.p, expand=self.expand, fill=self.fill))
 
     def draw(self, sample: Sample, draws: Draws) -> Affine | None:
-        affine: RandomAffine = self.__dict__["_affine"]
-        return affine.draw(sample, draws)
+        return self._affine.draw(sample, draws)

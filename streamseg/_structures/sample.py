@@ -319,7 +319,7 @@ class Sample(CloudFields, SamplePretext, Shown):
 
     def _with_ignored_padding(self, ids: Array) -> Array:
         geometry = self._geometry
-        if geometry is None or geometry.shape != ids.shape or geometry.real == (0, 0, *ids.shape):
+        if geometry is None or geometry.shape != ids.shape or not geometry.is_padded:
             return ids
         return np.where(geometry.padding(), ids.dtype.type(self._ignore_index), ids)
 

@@ -138,7 +138,7 @@ class _Trace:
 
     def padding(self, geometry: Geometry) -> Array:
         """(H, W) bool: the transform's, and what `geometry` had before it."""
-        return ~self.is_real if geometry.real == (0, 0, *geometry.shape) else self.moved(geometry.padding(), True)
+        return self.moved(geometry.padding(), True) if geometry.is_padded else ~self.is_real
 
     def moved(self, array: Array, fill: float) -> Array:
         """(H, W, ...)."""

@@ -120,7 +120,7 @@ def _cut_after_decode(chain: Chain) -> tuple[Chain, Chain]:
 
 def _uncached(chain: Chain) -> tuple[Step, ...]:
     return tuple(
-        own for step in chain.steps for own in (_uncached(*step.chains) if isinstance(step, Cache) else [step])
+        own for step in chain.steps for own in (_uncached(step.chains[0]) if isinstance(step, Cache) else [step])
     )
 
 

@@ -171,7 +171,7 @@ def _object_fields(fields: Mapping[str, Array], outlines: Sequence[list[Array] |
 def _arrays(sample: Sample) -> _Parts:
     """A sample that no file stands for, such as one from memory or a tile."""
     geometry, cloud = sample._geometry, sample._cloud
-    is_padded = geometry is not None and geometry.real != (0, 0, *geometry.shape)
+    is_padded = geometry is not None and geometry.is_padded
     has_targets = sample._views or sample._patch_mask is not None or sample.pseudo_labels
     if is_padded or has_targets or sample._normalization or (cloud and cloud.grid is not None):
         raise ValueError(f"shards cannot keep what earlier steps did to {sample.key!r}; pack it before those steps")

@@ -1,7 +1,7 @@
 """Large-scale jitter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamseg._arguments import interval, positive
 from streamseg._steps.crop import Crop, Pad
@@ -25,6 +25,7 @@ class LargeScaleJitter(Step):
     width: int
     scale: tuple[float, float] = (0.1, 2.0)
     fill: float | Sequence[float] = 0
+    _pad: Pad = field(init=False, repr=False, compare=False)
 
     is_random = True
 
@@ -39,5 +40,4 @@ class LargeScaleJitter(Step):
         sample = Resize.drawn(scale=scale).apply(sample)
         height, width = sample._canvas().shape
         top, left = draws.integer(0, max(height - self.height, 0)), draws.integer(0, max(width - self.width, 0))
-        pad: Pad = self.__dict__["_pad"]
-        return pad.apply(Crop.drawn(top=top, left=left, height=self.height, width=self.width).apply(sample))
+        return self._pad.apply(Crop.drawn(top=top, left=left, height=self.height, width=self.width).apply(sample))
