@@ -57,7 +57,9 @@ class Voxelization(nn.Module):
         grid = input.detach(), self._low, self._size, self._cells
         if self.max_num_points < 0 or max_voxels < 0:  # torch 2.6 compiles `-1 in (…)` wrongly
             return _dynamic(*grid)  # type: ignore[no-any-return]
-        return _hard(*grid, self.max_num_points, max_voxels)  # type: ignore[no-any-return]
+        is_eager = type(input) is Tensor and not (torch.compiler.is_compiling() or torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+        voxelize = _voxelize if is_eager and input.is_cpu else _hard  # the operator's dispatch costs a tenth
+        return voxelize(*grid, self.max_num_points, max_voxels)
 
     def extra_repr(self) -> str:
         names = ("voxel_size", "point_cloud_range", "max_num_points", "max_voxels", "deterministic")
@@ -85,8 +87,7 @@ def _dynamic(points: Tensor, low: list[float], size: list[float], cells: list[in
     return torch.from_numpy(grid.cells_of(_as_array(points))) if _has_kernel(points) else cells_with_torch(points, grid)
 
 
-@torch.library.custom_op("streamseg::voxelize", mutates_args=(), schema=_HARD_SCHEMA)
-def _hard(
+def _voxelize(
     points: Tensor, low: list[float], size: list[float], cells: list[int], max_points: int, max_voxels: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     grid = Grid(tuple(low), tuple(size), tuple(cells), max_points, max_voxels)
@@ -98,6 +99,9 @@ def _hard(
     coords, counts = _memory((len(keys), 3), np.int32), _memory((len(keys),), np.int32)
     scatter(array, voxel_of, keys, features, coords, counts)
     return torch.from_numpy(features), torch.from_numpy(coords), torch.from_numpy(counts)
+
+
+_hard = torch.library.custom_op("streamseg::voxelize", _voxelize, mutates_args=(), schema=_HARD_SCHEMA)
 
 
 @_dynamic.register_fake

@@ -47,8 +47,9 @@ def decode_baseline(data: bytes, segments: Sequence[tuple[int, int]], scan: int)
             frame = data[start + 4 : end]
         elif marker == _RESTARTS and end - start == 6:
             interval = data[start + 4] << 8 | data[start + 5]
-        elif marker == _ADOBE and data[start + 15 : start + 16] != b"\1":  # the planes may be RGB
-            return None
+        elif marker == _ADOBE:
+            if data[start + 15 : start + 16] != b"\1":  # the planes may be RGB
+                return None
         elif not (0xE0 <= marker <= 0xEF or marker == _COMMENT):
             return None
     sampling, names = _SAMPLINGS.get(frame[7::3]), _table_names(frame, data[scan + 2 : scan + 14])

@@ -6,49 +6,56 @@ their cache lines, and the next one uses them.
 
 import numpy as np
 
-from streamseg._kernels.compiler import helper, kernel
+from streamseg._kernels.compiler import kernel
+from streamseg._kernels.lanes import INT32, INT64, Lanes, Memory, Variables, inline, joined, loop, when
 from streamseg._kernels.memory import prefetch
 from streamseg._typing import Array
 
 AXIS_BITS = 21
 _AXIS_MASK = (1 << AXIS_BITS) - 1
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
-_BLOCK = 256
+_BLOCK, _GROUP = 256, 16
 
 
-@helper
-def _tiled(width: int, low: Array, size: Array, cells: Array) -> Array:
-    """The grid's numbers for each value of a block, so that one flat loop, which vectorises, does all axes."""
-    grid = np.empty((3, _BLOCK * width), np.float32)
-    for column in range(width):
-        axis = min(column, 2)
-        for i in range(column, grid.shape[1], width):
-            grid[0, i], grid[1, i], grid[2, i] = low[axis], size[axis], cells[axis]
-    return grid
+@inline()
+def _find_keys(
+    points: Memory, first: Lanes, count: Lanes, width: Lanes, low: Memory, size: Memory, cells: Memory, keys: Memory
+) -> None:
+    """Each point's cell, with z, y and x packed in one number, or −1. `keys` has room for whole groups."""
+    with loop(0, count, _GROUP) as i:
+        values, at = Variables([points[0].spread(4 * _GROUP)]), (first + i) * width
+        is_plain = width.equals(4) & (i + (_GROUP - 1) < count)
+        with when(is_plain):
+            values.set([points.load(at, 4 * _GROUP)])
+        with when(is_plain ^ 1):
+            starts = ((first + (i + n).at_most(count - 1)) * width for n in range(_GROUP))
+            values.set([joined(points.load(start, 3).picked([0, 1, 2, 2]) for start in starts)])
+        for line in range(0, 4 * _GROUP, 16):
+            points.prefetch(at + width * _BLOCK + line)
+        (rows,), found, checks = values, [], []
+        for axis in range(3):
+            origin, side = (array[axis].cast("fpext", rows.element) for array in (low, size))
+            cell = ((rows.picked(range(axis, 4 * _GROUP, 4)) - origin) / side).call("floor")
+            checks.append((cell > -1) & (cell < cells[axis].cast("sitofp", rows.element)))
+            found.append(cell.where(checks[-1], 0).cast("fptosi", INT32).cast("zext", INT64) << AXIS_BITS * axis)
+        keys.store(i, (found[0] | found[1] | found[2]).where(checks[0] & checks[1] & checks[2], -1))
 
 
-@helper
-def _find_cells(block: Array, grid: Array, found: Array) -> None:
-    """Each value's cell on its own axis, or −1, into the flat `found`."""
-    values, low, size, cells = block.reshape(block.size), grid[0], grid[1], grid[2]
-    for i in range(values.size):
-        cell = np.floor((values[i] - low[i]) / size[i])
-        found[i] = np.int32(cell if (cell >= 0) & (cell < cells[i]) else np.float32(-1))
+@inline()
+def _copy_four(source: Memory, origin: Lanes, target: Memory, to: Lanes) -> None:
+    target.store(to, source.load(origin, 4))
 
 
 @kernel
 def point_cells(points: Array, low: Array, size: Array, cells: Array, out: Array) -> None:
     """Write each point's (z, y, x) into `out`, (N, 3) int32; all −1 outside the grid."""
-    width = points.shape[1]
-    grid, found = _tiled(width, low, size, cells), np.empty(_BLOCK * width, np.int32)
-    rows = found.reshape((_BLOCK, width))
+    keys = np.empty(_BLOCK, np.int64)
     for first in range(0, points.shape[0], _BLOCK):
         target = out[first : first + _BLOCK]
-        _find_cells(points[first : first + _BLOCK], grid, found)
-        for i in range(target.shape[0]):
-            x, y, z = rows[i, 0], rows[i, 1], rows[i, 2]
-            outside = (x | y | z) >> 31
-            target[i, 0], target[i, 1], target[i, 2] = z | outside, y | outside, x | outside
+        _find_keys(points, first, len(target), points.shape[1], low, size, cells, keys)
+        for i in range(len(target)):
+            for axis in range(3):
+                target[i, 2 - axis] = keys[i] >> AXIS_BITS * axis & _AXIS_MASK | keys[i] >> 63
 
 
 @kernel
@@ -67,39 +74,30 @@ def assign(
     cell_count = np.float64(cells[0]) * cells[1] * cells[2]
     is_dense = cell_count <= max(1 << bits, 4 * points.shape[0])
     table = np.zeros(int(cell_count) if is_dense else 1 << bits, np.uint32)  # voxel + 1, or 0 for none
-    shift, wrap, one, columns, lines = (
-        np.uint64(64 - bits),
-        np.uint64((1 << bits) - 1),
-        np.uint64(1),
-        cells[0],
-        cells[1],
-    )
+    shift, wrap, one = np.uint64(64 - bits), np.uint64((1 << bits) - 1), np.uint64(1)
+    columns, layer = np.uint32(cells[0]), np.uint32(cells[0] * cells[1])
     voxel_keys = np.empty(most + 1, np.int64)
-    grid, found = _tiled(width, low, size, cells), np.empty(_BLOCK * width, np.int32)
-    rows = found.reshape((_BLOCK, width))
     keys, slots, inside = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.uint64), np.empty(_BLOCK, np.uint32)
     count = outside = refused = 0
     for first in range(0, points.shape[0], _BLOCK):
         target, kept = voxel_of[first : first + _BLOCK], np.uint64(0)
-        _find_cells(points[first : first + _BLOCK], grid, found)
+        _find_keys(points, first, target.size, width, low, size, cells, keys)
         for i in range(target.size):
-            key = np.int64(rows[i, 2]) << 2 * AXIS_BITS | np.int64(rows[i, 1]) << AXIS_BITS | rows[i, 0]
-            keys[kept], inside[kept], target[i] = key, i, -1
-            kept += np.uint64(key >= 0)
-        outside += target.size - np.int64(kept)  # type: ignore[assignment]
-        for j in range(kept):
-            key = keys[j]
+            key, target[i] = keys[i], -1
             if is_dense:
-                slots[j] = ((key >> 2 * AXIS_BITS) * lines + (key >> AXIS_BITS & _AXIS_MASK)) * columns + (
-                    key & _AXIS_MASK
-                )
+                slots[i] = np.uint32(key >> 2 * AXIS_BITS) * layer + np.uint32(key >> AXIS_BITS & _AXIS_MASK) * columns
+                slots[i] += np.uint64(key & _AXIS_MASK)
             else:
-                slots[j] = np.uint64(key) * _SPREAD >> shift
-            prefetch(table, slots[j])
+                slots[i] = np.uint64(key) * _SPREAD >> shift
+        for i in range(target.size):
+            prefetch(table, slots[i] if keys[i] >= 0 else np.uint64(0))
+            inside[kept] = i
+            kept += np.uint64(keys[i] >= 0)
+        outside += target.size - np.int64(kept)  # type: ignore[assignment]
         for j in range(kept if not is_dense else np.uint64(0)):
-            prefetch(voxel_keys, table[slots[j]])
+            prefetch(voxel_keys, table[slots[inside[j]]])
         for j in range(kept):
-            slot, key = slots[j], keys[j]
+            slot, key = slots[inside[j]], keys[inside[j]]
             entry = table[slot]
             while entry != 0 and not is_dense and voxel_keys[entry] != key:
                 slot = (slot + one) & wrap
@@ -129,6 +127,7 @@ def scatter(points: Array, voxel_of: Array, keys: Array, features: Array, coords
         cells[voxel, 2] = key & _AXIS_MASK
     placed, targets, origins = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint64), np.empty(_BLOCK, np.uint64)
     turned_away = cleared = 0
+    cap = room or voxel_of.size
     for first in range(0, voxel_of.size, _BLOCK):
         block, kept, stored, newest = voxel_of[first : first + _BLOCK], np.uint64(0), np.uint64(0), cleared
         for i in range(block.size):
@@ -142,16 +141,16 @@ def scatter(points: Array, voxel_of: Array, keys: Array, features: Array, coords
         for j in range(kept):
             own = np.uint32(block[placed[j]])
             place = counts[own]
-            counts[own] = place + ((place < room) | (room == 0))
+            counts[own] = place + (place < cap)
             targets[stored], origins[stored] = (own * room + place) * width, (first + placed[j]) * width
             prefetch(flat, targets[stored])
+            prefetch(source, origins[stored])
             stored += np.uint64(place < room)
         turned_away += np.int64(kept - stored) if room else 0  # type: ignore[assignment]
         for j in range(stored):
             to, origin = targets[j], origins[j]
-            if width == 4:  # a constant width is unrolled
-                for column in range(4):
-                    flat[to + np.uint64(column)] = source[origin + np.uint64(column)]
+            if width == 4:
+                _copy_four(source, origin, flat, to)
             else:
                 for column in range(width):
                     flat[to + np.uint64(column)] = source[origin + np.uint64(column)]
