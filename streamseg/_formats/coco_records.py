@@ -5,7 +5,7 @@ import gc
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -40,7 +40,6 @@ class Category(Struct, gc=False):
     name: str | int = ""
     isthing: bool | int = True
     keypoints: list[str] | None = None
-    color: Any = None
 
 
 class Rle(Struct, gc=False):

@@ -13,6 +13,7 @@ from streamseg._structures.cloud import Frame
 from streamseg._structures.instances import Instances3d
 from streamseg._structures.meta import History
 from streamseg._structures.points import Points
+from streamseg._structures.restore import with_fill
 from streamseg._structures.voxels import Voxels
 
 
@@ -94,11 +95,3 @@ class PointFields:
     def _frames(self) -> list[Frame]:
         self._field("points")
         return [history.frame for history in self._histories if history.frame is not None]
-
-
-def with_fill(prediction: Tensor, fill: float | None, ignore_index: int) -> tuple[Tensor, float]:
-    """The value for what has no prediction, and `prediction` in a type that holds it."""
-    if prediction.is_floating_point() or prediction.dtype == torch.bool:
-        return prediction, fill or 0
-    fill, limits = ignore_index if fill is None else fill, torch.iinfo(prediction.dtype)
-    return prediction if limits.min <= fill <= limits.max else prediction.long(), fill

@@ -27,12 +27,3 @@ def numbered_classes(names: Mapping[int, str]) -> Classes:
     number = max(names) + 1 if names else None
     listed = tuple(names.get(index, "") for index in range(number)) if number and number <= _MOST_NAMES else None
     return Classes(number, listed, None, default_ignore_index(number))
-
-
-def voc_palette(count: int) -> tuple[Color, ...]:
-    """PASCAL VOC's colours, which deal a class id's bits out to red, green and blue from the top."""
-
-    def channel(bits: int) -> int:
-        return sum((bits >> 3 * place & 1) << 7 - place for place in range(8))
-
-    return tuple((channel(index), channel(index >> 1), channel(index >> 2)) for index in range(count))

@@ -11,7 +11,6 @@ from streamseg._formats.paged import Paged
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Mirror, Move, Scale, Window
 from streamseg._structures import restore
-from streamseg._structures.batch_points import with_fill
 from streamseg._structures.meta import History
 from streamseg._structures.tile import Tile
 from streamseg._typing import Array
@@ -62,7 +61,7 @@ def _keeps_all_pixels(move: Move) -> bool:
 
 
 def _restored(prediction: Tensor, geometry: Geometry, ignore_index: int, align_corners: bool) -> Tensor:
-    planes, fill = with_fill(prediction if prediction.ndim == 3 else prediction[None], None, ignore_index)
+    planes, fill = restore.with_fill(prediction if prediction.ndim == 3 else prediction[None], None, ignore_index)
     planes = restore.restore_dense(planes, geometry, fill, align_corners)
     return planes if prediction.ndim == 3 else planes[0]
 

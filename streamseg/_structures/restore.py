@@ -14,6 +14,14 @@ _TIE = 1e-3
 """A centre on the border of two pixels takes the later one, as labels do, whichever way float32 rounds."""
 
 
+def with_fill(prediction: Tensor, fill: float | None, ignore_index: int) -> tuple[Tensor, float]:
+    """The value for what has no prediction, and `prediction` in a type that holds it."""
+    if prediction.is_floating_point() or prediction.dtype == torch.bool:
+        return prediction, fill or 0
+    fill, limits = ignore_index if fill is None else fill, torch.iinfo(prediction.dtype)
+    return prediction if limits.min <= fill <= limits.max else prediction.long(), fill
+
+
 def restore_dense(prediction: Tensor, geometry: Geometry, fill: float, align_corners: bool) -> Tensor:
     """Take (K, h, w), which spans the whole canvas at any stride, to (K, H, W) of the original."""
     if len(prediction) == 0:

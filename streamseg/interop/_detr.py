@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from streamseg._formats.coco_records import plain_id
-from streamseg._structures.batch import Batch, BoxFrame
+from streamseg._structures.batch import Batch
+from streamseg._structures.batch_restoring import BoxFrame
 from streamseg._structures.nested_tensor import NestedTensor
 
 

@@ -3,7 +3,8 @@
 from typing import Any, Literal, get_args
 
 from streamseg._arguments import option
-from streamseg._structures.batch import Batch, BoxFrame
+from streamseg._structures.batch import Batch
+from streamseg._structures.batch_restoring import BoxFrame
 from streamseg.interop._detr import detr_targets
 
 Task = Literal["detection", "instance", "panoptic", "semantic", "semantic_masks"]
