@@ -3,14 +3,31 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from streamseg._arguments import integer
 from streamseg._errors import DataError, printable
+from streamseg._pipe.pipe import Pipe
+from streamseg._structures.sample import Sample
 
 T = TypeVar("T")
 Config = Mapping[str, Any]
 
 LOCAL_FILES: tuple[Any, ...] = (None, {}, {"backend": "disk"}, {"backend": "local"})
+
+
+Samples = Pipe[Sample]
+
+
+class Context(NamedTuple):
+    """What an entry's meaning depends on."""
+
+    version: str
+    ignore_index: int
+    earlier: tuple[str, ...] = ()
+    """The types of the entries before it."""
+    view: tuple[tuple[int, int] | float, str | None] | None = None
+    """Inside MultiScaleFlipAug: the size or the ratio, and the flip, which beat any draw."""
 
 
 def type_of(config: Any) -> str:
@@ -61,3 +78,20 @@ def within(place: str) -> Iterator[None]:
 
 def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def as_pair(name: str, value: Any) -> tuple[int, int]:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise TypeError(f"{name} must be a pair of integers, got {value!r}")
+    return integer(name, value[0], 1), integer(name, value[1], 1)
+
+
+def as_pairs(name: str, value: Any) -> list[tuple[int, int]]:
+    """One pair or several. A config that went through JSON or YAML has lists for tuples."""
+    is_several = isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple)
+    return [as_pair(name, one) for one in (value if is_several else [value])]
+
+
+def require_first_of_its_kind(name: str, context: Context) -> None:
+    if name in context.earlier:
+        raise ValueError(f"cannot honour a second {name}: in 0.x it repeats the first one's draw, whatever it is given")

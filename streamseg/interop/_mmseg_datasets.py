@@ -1,68 +1,36 @@
 """mmsegmentation's data set configs as pipes."""
 
 import dataclasses
-import json
 import os
 from collections.abc import Mapping, Sequence
-from importlib import resources
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamseg._arguments import flag, integer
-from streamseg._errors import DataError, some_of
 from streamseg._formats.storage import absolute, existing_folder, is_url, walk
-from streamseg._formats.text import read_lines
 from streamseg._listings.pairing import list_unlabelled
 from streamseg._loading.streams import Planned
 from streamseg._pipe.combining import concat
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._plan.sampling import Picked
-from streamseg._structures.classes import Classes
 from streamseg._typing import PathLike
-from streamseg.interop._mmseg_config import LOCAL_FILES, Config, as_list, call_with, only, type_of, within
-from streamseg.interop._mmseg_pipeline import Context, Samples, flattened, moves_pixels, translate
-from streamseg.interop._mmseg_steps import MmsegLoad
+from streamseg.interop._mmseg_config import (
+    LOCAL_FILES,
+    Config,
+    Context,
+    Samples,
+    as_list,
+    call_with,
+    only,
+    type_of,
+    within,
+)
+from streamseg.interop._mmseg_kinds import KINDS, TRAIN_IDS, chosen_classes
+from streamseg.interop._mmseg_loading import MmsegLoad
+from streamseg.interop._mmseg_pipeline import flattened, moves_pixels, translate
 from streamseg.sources import segmentation
-from streamseg.sources._named import CITYSCAPES_LABEL_IDS, named_classes
-
-
-class _Kind(NamedTuple):
-    img_suffix: str = ".jpg"
-    seg_map_suffix: str = ".png"
-    reduce_zero_label: bool = False
-    table: str | None = None
-    """Our own table of its classes, if there is one."""
-
-
-_TRAIN_IDS = "_gtFine_labelTrainIds.png"
-_KINDS = {
-    "CustomDataset": _Kind(),
-    "BaseSegDataset": _Kind(),
-    "ADE20KDataset": _Kind(reduce_zero_label=True, table="ade20k"),
-    "CityscapesDataset": _Kind("_leftImg8bit.png", _TRAIN_IDS, table="cityscapes"),
-    "PascalVOCDataset": _Kind(table="voc"),
-    "BDD100KDataset": _Kind(table="cityscapes"),
-    "ChaseDB1Dataset": _Kind(".png", "_1stHO.png"),
-    "COCOStuffDataset": _Kind(".jpg", "_labelTrainIds.png"),
-    "DarkZurichDataset": _Kind("_rgb_anon.png", "_gt_labelTrainIds.png", table="cityscapes"),
-    "DRIVEDataset": _Kind(".png", "_manual1.png"),
-    "FaceOccludedDataset": _Kind(),
-    "HRFDataset": _Kind(".png"),
-    "iSAIDDataset": _Kind(".png", "_instance_color_RGB.png"),
-    "ISPRSDataset": _Kind(".png", reduce_zero_label=True),
-    "LIPDataset": _Kind(),
-    "LoveDADataset": _Kind(".png", reduce_zero_label=True),
-    "MapillaryDataset_v1": _Kind(),
-    "MapillaryDataset_v2": _Kind(),
-    "NightDrivingDataset": _Kind("_leftImg8bit.png", "_gtCoarse_labelTrainIds.png", table="cityscapes"),
-    "PascalContextDataset": _Kind(),
-    "PascalContextDataset59": _Kind(reduce_zero_label=True),
-    "PotsdamDataset": _Kind(".png", reduce_zero_label=True),
-    "REFUGEDataset": _Kind(".png"),
-    "STAREDataset": _Kind(".png", ".ah.png"),
-    "SynapseDataset": _Kind(),
-}
+from streamseg.sources._named import CITYSCAPES_LABEL_IDS
 
 
 def from_mmseg(dataset_config: Config | Sequence[Config]) -> Samples:
@@ -86,7 +54,7 @@ def from_mmseg(dataset_config: Config | Sequence[Config]) -> Samples:
     with within(name):
         if name in ("RepeatDataset", "ConcatDataset"):
             return call_with(_repeat if name == "RepeatDataset" else _concat, dataset_config)
-        if name not in _KINDS:
+        if name not in KINDS:
             raise ValueError(
                 "cannot honour this type of data set; for images beside label maps, use CustomDataset (0.x) or "
                 "BaseSegDataset (1.x) with its classes, img_suffix and seg_map_suffix"
@@ -172,7 +140,7 @@ def _dataset(
     """What the versions share. `paths` are the images' folder, the labels' folder and the list of names."""
     images = _located(data_root, paths[0])
     labels, split = (None if path is None else _located(data_root, path) for path in paths[1:])
-    kind = _KINDS[type_name]
+    kind = KINDS[type_name]
     image_suffix = kind.img_suffix if img_suffix is None else img_suffix
     label_suffix = kind.seg_map_suffix if seg_map_suffix is None else seg_map_suffix
     for name, suffix in (("img_suffix", image_suffix), ("seg_map_suffix", label_suffix)):
@@ -183,7 +151,7 @@ def _dataset(
         loads, moves, reduces = _label_handling(list(flattened(pipeline)), version, reduces)
     if loads and labels is None:
         raise ValueError(f"LoadAnnotations needs {'ann_dir' if version == '0.x' else 'seg_map_path in data_prefix'}")
-    classes, label_map = _classes(_own_classes(type_name), names, colors, integer("ignore_index", ignore_index))
+    classes, label_map = chosen_classes(type_name, names, colors, integer("ignore_index", ignore_index))
     if reduces or label_map:
         only("ignore_index", ignore_index, 255, fix="reduce_zero_label and subsets of classes write 255")
 
@@ -193,7 +161,7 @@ def _dataset(
         labels, pipe = None, listed_pipe(list_unlabelled(images, [image_suffix], split), f"images({images!r})")
     else:
         labels = existing_folder(labels)
-        if label_suffix == _TRAIN_IDS and not reduces and _has_label_ids_only(labels):
+        if label_suffix == TRAIN_IDS and not reduces and _has_label_ids_only(labels):
             train_ids = {old: label_map.get(new, new) for new, old in enumerate(CITYSCAPES_LABEL_IDS)}
             label_suffix, label_map = "_gtFine_labelIds.png", dict.fromkeys(range(34), ignore_index) | train_ids
         pipe = segmentation(
@@ -241,39 +209,6 @@ def _has_label_ids_only(folder: str) -> bool:
     """Whether Cityscapes is as it was downloaded, without mmsegmentation's converted labels."""
     endings = {name.rpartition("_")[2] for name in walk(folder)}
     return "labelIds.png" in endings and "labelTrainIds.png" not in endings
-
-
-def _own_classes(type_name: str) -> Classes:
-    if table := _KINDS[type_name].table:
-        return named_classes(table)
-    names = json.loads(resources.files(__package__).joinpath("_mmseg_classes.json").read_bytes()).get(type_name)
-    return Classes(len(names), tuple(names)) if names else Classes()
-
-
-def _classes(own: Classes, names: Any, colors: Any, ignore_index: int) -> tuple[Classes, dict[int, int]]:
-    """The classes, and the label map that takes the data set's own to them."""
-    classes, label_map = own._replace(ignore_index=ignore_index), {}
-    if names is not None:
-        if isinstance(names, str | os.PathLike):
-            try:
-                names = [line for _, line in read_lines(absolute(names))]
-            except DataError as error:
-                error.add_note(f"classes is one string, so it is read as a file; for one class, write ({names!r},)")
-                raise
-        if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
-            raise TypeError(f"classes must be a list of names, or a file with one a line, got {names!r:.80}")
-        names = tuple(name.strip() for name in names)
-        classes = Classes(len(names), names, None, ignore_index)
-        if own.names is not None:
-            if unknown := [repr(name) for name in names if name not in own.names]:
-                raise ValueError(f"classes must be among the data set's own, which lack {some_of(unknown)}")
-            if own.palette is not None:
-                classes = classes._replace(palette=tuple(own.palette[own.names.index(name)] for name in names))
-            if names != own.names:
-                label_map = {old: names.index(name) if name in names else 255 for old, name in enumerate(own.names)}
-    if colors is not None and len(colors) == classes.number:
-        classes = classes._replace(palette=tuple((int(red), int(green), int(blue)) for red, green, blue in colors))
-    return classes, label_map
 
 
 def _in_their_order(pipe: Samples, is_sorted: bool, indices: Any) -> Samples:

@@ -3,27 +3,27 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from streamseg._arguments import flag, integer, interval, number, numbers, positive, probability
 from streamseg._pipe.pipe import Pipe
-from streamseg._structures.sample import Sample
+from streamseg.interop import _mmseg_resizes as resizes
 from streamseg.interop._mmseg import META_KEYS
-from streamseg.interop._mmseg_config import LOCAL_FILES, Config, as_list, call_with, name_of, only, type_of, within
-from streamseg.interop._mmseg_steps import OPENCV_RULES, ResizeByFactor, ResizeShortestEdge, ResizeToMultiple, sizes
-
-Samples = Pipe[Sample]
-
-
-class Context(NamedTuple):
-    """What an entry's meaning depends on."""
-
-    version: str
-    ignore_index: int
-    earlier: tuple[str, ...] = ()
-    """The types of the entries before it."""
-    view: tuple[tuple[int, int] | float, str | None] | None = None
-    """Inside MultiScaleFlipAug: the size or the ratio, and the flip, which beat any draw."""
+from streamseg.interop._mmseg_config import (
+    LOCAL_FILES,
+    Config,
+    Context,
+    Samples,
+    as_list,
+    as_pair,
+    as_pairs,
+    call_with,
+    name_of,
+    only,
+    require_first_of_its_kind,
+    type_of,
+    within,
+)
 
 
 def translate(pipe: Samples, entries: Any, context: Context) -> Samples:
@@ -60,18 +60,6 @@ def _branch(entries: Any, context: Context) -> Callable[[Samples], Samples]:
     return partial(translate, entries=entries, context=context)
 
 
-def _pair(name: str, value: Any) -> tuple[int, int]:
-    if not isinstance(value, list | tuple) or len(value) != 2:
-        raise TypeError(f"{name} must be a pair of integers, got {value!r}")
-    return integer(name, value[0], 1), integer(name, value[1], 1)
-
-
-def _pairs(name: str, value: Any) -> list[tuple[int, int]]:
-    """One pair or several. A config that went through JSON or YAML has lists for tuples."""
-    is_several = isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple)
-    return [_pair(name, one) for one in (value if is_several else [value])]
-
-
 def _fill(value: Any, context: Context) -> tuple[float, ...]:
     """As OpenCV reads it: channels that get no number get 0. Until Normalize, they are in BGR order."""
     fill = (*numbers("pad_val", value), 0.0, 0.0)[:3]
@@ -80,11 +68,6 @@ def _fill(value: Any, context: Context) -> tuple[float, ...]:
 
 def _pads_as_ignored(name: str, value: Any, context: Context) -> None:
     only(name, value, context.ignore_index, fix="labels are padded with the data set's ignore_index")
-
-
-def _first_of_its_kind(name: str, context: Context) -> None:
-    if name in context.earlier:
-        raise ValueError(f"cannot honour a second {name}: in 0.x it repeats the first one's draw, whatever it is given")
 
 
 def _load_image(
@@ -120,84 +103,6 @@ def _load_annotations(
     return pipe
 
 
-def _resize_0(
-    pipe: Samples,
-    context: Context,
-    img_scale: Any = None,
-    multiscale_mode: str = "range",
-    ratio_range: Any = None,
-    keep_ratio: bool = True,
-    min_size: int | None = None,
-) -> Samples:
-    only("multiscale_mode", multiscale_mode, "range", "value")
-    min_size = integer("min_size", min_size, 1) if flag("keep_ratio", keep_ratio) and min_size is not None else None
-    rules: Config = OPENCV_RULES | {"min_size": min_size}
-    if context.view is not None:
-        scale = context.view[0]
-        if isinstance(scale, tuple):
-            return pipe.resize(**sizes(*scale, keep_ratio), **rules)
-        return pipe._then(ResizeByFactor(scale, scale, keep_ratio, rounds=False, min_size=min_size))
-    _first_of_its_kind("Resize", context)
-    if img_scale is None and ratio_range is not None:
-        only("keep_ratio", keep_ratio, True, fix="or give an img_scale")
-        return pipe.random_resize(scale=interval("ratio_range", ratio_range), **rules)
-    if ratio_range is not None:
-        return _resize_by_ratio(pipe, "img_scale", img_scale, ratio_range, keep_ratio, rules)
-    scales = _pairs("img_scale", img_scale)
-    if len(scales) == 1:
-        return pipe.resize(**sizes(*scales[0], keep_ratio), **rules)
-    if multiscale_mode == "value":
-        return pipe.random_resize(choices=[sizes(*scale, keep_ratio) for scale in scales], **rules)
-    return _resize_between(pipe, "img_scale", [(max(scale), min(scale)) for scale in scales], keep_ratio, rules)
-
-
-def _resize_by_ratio(pipe: Samples, name: str, scale: Any, ratios: Any, keep_ratio: bool, rules: Config) -> Samples:
-    first, *others = _pairs(name, scale)
-    if others:
-        raise ValueError(f"ratio_range goes with one {name}, got {scale!r}")
-    return pipe.random_resize(**sizes(*first, keep_ratio), scale=interval("ratio_range", ratios), **rules)
-
-
-def _resize_between(pipe: Samples, name: str, ends: list[tuple[int, int]], keep_ratio: bool, rules: Config) -> Samples:
-    if len(ends) != 2:
-        raise ValueError(f"{name} must be the two ends of a range, or come with a ratio_range, got {ends}")
-    if ends[0] == ends[1]:
-        return pipe.resize(**sizes(*ends[0], keep_ratio), **rules)
-    widths, heights = ((min(sides), max(sides)) for sides in zip(*ends, strict=True))
-    if not keep_ratio:
-        return pipe.random_resize(height=heights, width=widths, **rules)
-    short, long = sorted((widths, heights), key=max)
-    return pipe.random_resize(short=short, long=long, **rules)
-
-
-def _keeps_ratio(
-    keep_ratio: bool = False, clip_object_border: bool = True, backend: str = "cv2", interpolation: str = "bilinear"
-) -> bool:
-    """Check the options that all resizes of 1.x share."""
-    only("backend", backend, "cv2")
-    only("interpolation", interpolation, "bilinear")
-    return flag("keep_ratio", keep_ratio)
-
-
-def _resize_1(pipe: Samples, context: Context, scale: Any = None, scale_factor: Any = None, **options: Any) -> Samples:
-    keep_ratio = call_with(_keeps_ratio, options)
-    if scale is None and scale_factor is not None:
-        x, y = scale_factor if isinstance(scale_factor, list | tuple) else (scale_factor, scale_factor)
-        return pipe._then(ResizeByFactor(positive("scale_factor", x), positive("scale_factor", y), keep_ratio, True))
-    width, height = _pair("scale", (scale, scale) if isinstance(scale, int) else scale)
-    return pipe.resize(**sizes(width, height, keep_ratio), **OPENCV_RULES)
-
-
-def _random_resize(
-    pipe: Samples, context: Context, scale: Any, ratio_range: Any = None, resize_type: Any = "Resize", **options: Any
-) -> Samples:
-    only("resize_type", name_of(resize_type), "Resize")
-    keep_ratio, scales = call_with(_keeps_ratio, options), _pairs("scale", scale)
-    if len(scales) == 1 and ratio_range is not None:
-        return _resize_by_ratio(pipe, "scale", scale, ratio_range, keep_ratio, OPENCV_RULES)
-    return _resize_between(pipe, "scale", scales, keep_ratio, OPENCV_RULES)
-
-
 def _random_choice_resize(
     pipe: Samples, context: Context, scales: Any, resize_type: Any = "Resize", **options: Any
 ) -> Samples:
@@ -205,24 +110,13 @@ def _random_choice_resize(
     if name_of(resize_type) == "ResizeShortestEdge":
         entries = [{"type": resize_type, "scale": scale, **options} for scale in as_list(scales)]
         return _random_choice(pipe, context, entries)
-    keep_ratio = call_with(_keeps_ratio, options)
-    return pipe.random_resize(choices=[sizes(*scale, keep_ratio) for scale in _pairs("scales", scales)], **OPENCV_RULES)
-
-
-def _resize_shortest_edge(pipe: Samples, context: Context, scale: Any, max_size: int) -> Samples:
-    short = min(integer("scale", side, 1) for side in as_list(scale))
-    return pipe._then(ResizeShortestEdge(short, integer("max_size", max_size, 1)))
-
-
-def _resize_to_multiple(pipe: Samples, context: Context, size_divisor: int = 32, interpolation: Any = None) -> Samples:
-    only("interpolation", interpolation, None, "bilinear")
-    return pipe._then(ResizeToMultiple(integer("size_divisor", size_divisor, 1)))
+    return resizes.resize_to_one_of(pipe, scales, options)
 
 
 def _random_crop(
     pipe: Samples, context: Context, crop_size: Any, cat_max_ratio: float = 1.0, ignore_index: int = 255
 ) -> Samples:
-    height, width = _pair("crop_size", (crop_size, crop_size) if isinstance(crop_size, int) else crop_size)
+    height, width = as_pair("crop_size", (crop_size, crop_size) if isinstance(crop_size, int) else crop_size)
     if positive("cat_max_ratio", cat_max_ratio) < 1:
         only("ignore_index", ignore_index, context.ignore_index, fix="it must be the data set's")
     return pipe.random_crop(height=height, width=width, max_class_ratio=min(cat_max_ratio, 1.0))
@@ -234,7 +128,7 @@ def _random_flip_0(
     if context.view is not None:
         chosen: Any = context.view[1]
         return pipe if chosen is None else pipe.flip(chosen)
-    _first_of_its_kind("RandomFlip", context)
+    require_first_of_its_kind("RandomFlip", context)
     return _random_flip_1(pipe, context, flip_ratio if prob is None else prob, direction)
 
 
@@ -309,7 +203,7 @@ def _pad_0(
         raise ValueError("it takes either size or size_divisor")
     if size is None:
         return pipe.pad(divisor=integer("size_divisor", size_divisor, 1), fill=_fill(pad_val, context))
-    height, width = _pair("size", size)
+    height, width = as_pair("size", size)
     return pipe.pad(height=height, width=width, fill=_fill(pad_val, context))
 
 
@@ -327,7 +221,7 @@ def _pad_1(
     values = pad_val if isinstance(pad_val, Mapping) else {"img": pad_val}
     _pads_as_ignored("pad_val['seg']", values.get("seg", 255), context)
     fill = values.get("img", 0)
-    turned = None if size is None else _pair("size", size)[::-1]  # here it is (width, height)
+    turned = None if size is None else as_pair("size", size)[::-1]  # here it is (width, height)
     return _pad_0(pipe, context, turned, size_divisor, [fill] * 3 if isinstance(fill, int) else fill, pipe.ignore_index)
 
 
@@ -344,7 +238,7 @@ def _multi_scale_flip_aug(
     if img_scale is None:
         scales = [positive("img_ratios", ratio) for ratio in as_list(img_ratios)]
     else:
-        scales = pairs = _pairs("img_scale", img_scale)
+        scales = pairs = as_pairs("img_scale", img_scale)
         # mmsegmentation ignores the ratios if img_scale is a list of scales.
         if img_ratios is not None and not isinstance(img_scale[0], list | tuple):
             ratios = [positive("img_ratios", ratio) for ratio in as_list(img_ratios)]
@@ -382,7 +276,7 @@ def _collect(pipe: Samples, context: Context, keys: Any, meta_keys: Any = ()) ->
 _SHARED: dict[str, Callable[..., Samples]] = {
     "LoadImageFromFile": _load_image,
     "LoadAnnotations": _load_annotations,
-    "ResizeToMultiple": _resize_to_multiple,
+    "ResizeToMultiple": resizes.resize_to_multiple,
     "RandomCrop": _random_crop,
     "RandomRotate": _random_rotate,
     "PhotoMetricDistortion": _photometric_distortion,
@@ -391,7 +285,7 @@ _SHARED: dict[str, Callable[..., Samples]] = {
 _ENTRIES: dict[str, dict[str, Callable[..., Samples]]] = {
     "0.x": {
         **_SHARED,
-        "Resize": _resize_0,
+        "Resize": resizes.resize_0,
         "RandomFlip": _random_flip_0,
         "Pad": _pad_0,
         "MultiScaleFlipAug": _multi_scale_flip_aug,
@@ -401,10 +295,10 @@ _ENTRIES: dict[str, dict[str, Callable[..., Samples]]] = {
     },
     "1.x": {
         **_SHARED,
-        "Resize": _resize_1,
-        "RandomResize": _random_resize,
+        "Resize": resizes.resize_1,
+        "RandomResize": resizes.random_resize,
         "RandomChoiceResize": _random_choice_resize,
-        "ResizeShortestEdge": _resize_shortest_edge,
+        "ResizeShortestEdge": resizes.resize_shortest_edge,
         "RandomFlip": _random_flip_1,
         "Pad": _pad_1,
         "TestTimeAug": _test_time_aug,

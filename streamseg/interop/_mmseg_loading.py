@@ -1,0 +1,39 @@
+"""The step that stands for mmsegmentation's loading entries."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamseg._steps.step import FixedStep
+from streamseg._structures.sample import Sample
+
+
+@dataclass(frozen=True)
+class MmsegLoad(FixedStep):
+    """Note what `to_mmseg` reports of the files. Without `move_labels`, only the original label is kept."""
+
+    images: str
+    labels: str | None
+    image_suffix: str
+    label_suffix: str
+    reduce_zero_label: bool
+    move_labels: bool
+
+    def apply(self, sample: Sample) -> Sample:
+        image = sample._pixels()
+        if image.dtype != np.uint8 or image.channels != 3:
+            raise sample._error(
+                f"found {image.channels} channel(s) of {image.dtype}, which LoadImageFromFile would cut to 8-bit "
+                "colour; convert the file, or keep its depth with ss.sources.segmentation"
+            )
+        name = os.path.relpath(sample.path or sample.key, self.images)
+        facts: dict[str, Any] = {"ori_filename": name, "reduce_zero_label": self.reduce_zero_label}
+        if self.labels is not None:
+            facts["seg_map_path"] = os.path.join(self.labels, name[: -len(self.image_suffix)] + self.label_suffix)
+        semantic = sample._semantic if self.move_labels else None
+        return sample._with(_extras={**sample._extras, "mmseg": facts}, _semantic=semantic)
+
+    def __str__(self) -> str:
+        return f"{self.kind}(move_labels={self.move_labels})"
