@@ -153,7 +153,7 @@ def test_bad_dense_files_are_named(folder, tmp_path):
     np.save(tmp_path / "objects.npy", np.array([[{}]]), allow_pickle=True)
     (tmp_path / "cut.npy").write_bytes((folder / "a.npy").read_bytes()[:-4])
     tifffile.imwrite(tmp_path / "small.tif", noise(5, 5))
-    for name, words in (("objects.npy", "expected numbers"), ("cut.npy", "cut short"), ("small.tif", "is 5×5.*20×30")):
+    for name, words in (("objects.npy", "Python objects"), ("cut.npy", "cut short"), ("small.tif", "is 5×5.*20×30")):
         with pytest.raises(ss.DataError, match=f"{name}.*{words}"):
             ss.sources.table([{"image": "a.png", "x": tmp_path / name}], root=folder, dense=["x"]).decode()[0]
     with pytest.raises(ss.DataError, match="uint16 cannot hold fill=-1"):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError
-from streamseg._formats.raw_points import read_npy
+from streamseg._formats.npy import parse_npy
 from streamseg._typing import Array
 
 VERSION = 1
@@ -42,9 +42,9 @@ class ObjectStore(NamedTuple):
             with zipfile.ZipFile(path) as archive:
                 if any(member.file_size > os.path.getsize(path) for member in archive.infolist()):
                     raise ValueError("it is compressed")
-                if (version := read_npy(archive.read("version.npy"), path).item()) != VERSION:
+                if (version := parse_npy(archive.read("version.npy"), path).item()) != VERSION:
                     raise DataError(path, f"it has format version {version}, but this release reads {VERSION}; upgrade")
-                store = ObjectStore(*(read_npy(archive.read(f"{name}.npy"), path) for name in ObjectStore._fields))
+                store = ObjectStore(*(parse_npy(archive.read(f"{name}.npy"), path) for name in ObjectStore._fields))
             count, sizes = len(store.names), np.diff(store.offsets, prepend=0, append=len(store.points))
             if not (
                 store.points.shape == (len(store.point_labels), len(store.columns))

@@ -8,9 +8,10 @@ import numpy as np
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.las import read_las
 from streamseg._formats.limits import MAX_POINTS, require_points_within, unread_size
+from streamseg._formats.npy import parse_npy
 from streamseg._formats.pcd import read_pcd
 from streamseg._formats.ply import read_ply
-from streamseg._formats.raw_points import read_binary, read_npy
+from streamseg._formats.raw_points import read_binary
 from streamseg._formats.storage import read_bytes
 from streamseg._formats.text_points import read_table_text
 from streamseg._typing import Array
@@ -90,7 +91,7 @@ def _read_columns(
         require_points_within(path, len(data) // (4 * len(header)), max_points)
         table = read_binary(data, path, len(header))
     elif name.endswith(".npy"):
-        table = read_npy(data, path)
+        table = parse_npy(data, path)
         require_points_within(path, len(table), max_points)  # it is still a view of the file
         if table.dtype.names:
             return {column: table[column] for column in table.dtype.names}, chosen
@@ -127,7 +128,7 @@ def read_point_labels(path: str) -> tuple[Array, Array | None]:
     """(N,) classes, and instance numbers if it is a SemanticKITTI .label, which packs both in 32 bits."""
     data = read_bytes(path)
     if path.lower().endswith(".npy"):
-        labels = read_npy(data, path)
+        labels = parse_npy(data, path)
         if labels.shape[1:] not in ((), (1,)) or labels.ndim == 0 or labels.dtype.kind not in "buif":
             raise DataError(path, f"expected one number for each point, found {labels.shape} {labels.dtype}")
         return labels.reshape(-1), None

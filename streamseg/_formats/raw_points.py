@@ -1,6 +1,4 @@
-"""Point files that are a plain table: float32 binary, and NumPy."""
-
-import io
+"""Point files that are a plain table of float32."""
 
 import numpy as np
 
@@ -51,17 +49,3 @@ def _likely_width(values: Array, width: int) -> int | None:
     # A multiple of the true width can gain from a scanner's own period, so it must gain more.
     rivals = {w: c for w, c in contrast.items() if c > max(chance, contrast[width] * (1.3 if w % width else 4))}
     return min((w for w, value in rivals.items() if value > 0.9 * max(rivals.values())), default=None)
-
-
-def read_npy(data: bytes, path: str) -> Array:
-    """It never unpickles, and it trusts no size that the file's own length does not bear out."""
-    file = io.BytesIO(data)
-    try:
-        is_first_version = np.lib.format.read_magic(file) == (1, 0)
-        read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-        shape, is_fortran, dtype = read_header(file)
-        if dtype.hasobject:
-            raise ValueError("it holds Python objects, which are never loaded")
-        return np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="F" if is_fortran else "C")
-    except Exception as error:  # the header's parser raises many types
-        raise DataError(path, f"the NumPy file is damaged or cut short ({error}); save it again") from error

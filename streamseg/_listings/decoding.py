@@ -8,7 +8,7 @@ import numpy as np
 from streamseg._errors import DataError
 from streamseg._formats.images import read_picture
 from streamseg._formats.labels import LabelCoding
-from streamseg._formats.npy_maps import read_npy
+from streamseg._formats.npy import read_npy_picture
 from streamseg._formats.options import DecodeOptions
 from streamseg._formats.paged import Paged, PagedLabels
 from streamseg._formats.picture import Picture
@@ -53,7 +53,9 @@ def read_dense(path: str, interpolation: Interpolation, fill: float, sample: Sam
     """A further field of a decoded sample, from an image or .npy file. One band gives (H, W)."""
     is_smooth = interpolation == "bilinear"
     if path.lower().endswith(".npy"):
-        source: Array | Paged = (_as_smooth_field if is_smooth else _as_nearest_field)(read_npy(path, options))
+        source: Array | Paged = (_as_smooth_field if is_smooth else _as_nearest_field)(
+            read_npy_picture(path, options.max_pixels)
+        )
     else:
         source = _read(path, options, _as_smooth_field if is_smooth else _as_nearest_field)[0]
     if source.shape[:2] != (shape := sample._canvas().shape):

@@ -11,9 +11,9 @@ from msgspec.structs import asdict
 from streamseg._errors import DataError
 from streamseg._formats import annotations
 from streamseg._formats.labels import LabelCoding
+from streamseg._formats.npy import parse_npy
 from streamseg._formats.options import DecodeOptions
 from streamseg._formats.points import PointOptions
-from streamseg._formats.raw_points import read_npy
 from streamseg._formats.rle import require_fillable
 from streamseg._formats.storage import holding, read_bytes
 from streamseg._formats.storage.files import held
@@ -147,7 +147,7 @@ def _extra(path: str) -> Any:
     """Anything else stays bytes: a .pyd or .pth member is a pickle, which could run code."""
     data, extension = read_bytes(path), path.rpartition(".")[2].lower()
     if extension == "npy":
-        return read_npy(data, path)
+        return parse_npy(data, path)
     if extension in ("txt", "text"):
         return decode_text(data, path)
     if extension != "json":
@@ -255,7 +255,7 @@ def _arrays(noted: _Noted) -> dict[str, Any]:
 
 
 def _decode_arrays(stored: Stored, row: Row, paths: dict[str, str], sample: Sample, options: DecodeOptions) -> Sample:
-    fields: Any = {role: read_npy(read_bytes(path), path) for role, path in paths.items()}
+    fields: Any = {role: parse_npy(read_bytes(path), path) for role, path in paths.items()}
     sample = sample._with(_decoder=None, _dropped=row.dropped)
     try:
         if "points" in fields:

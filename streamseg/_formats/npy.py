@@ -1,0 +1,34 @@
+"""NumPy's .npy format. `np.load` is not used, since it would allocate whatever a header says."""
+
+import io
+
+import numpy as np
+
+from streamseg._errors import DataError
+from streamseg._formats.picture import Picture, check_size
+from streamseg._formats.storage import read_bytes
+from streamseg._typing import Array
+
+
+def parse_npy(data: bytes, path: str) -> Array:
+    """A read-only view of `data`, whose length must bear out the header. It never unpickles."""
+    file = io.BytesIO(data)
+    try:
+        is_first_version = np.lib.format.read_magic(file) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        shape, is_fortran, dtype = read_header(file)
+        if dtype.hasobject:
+            raise ValueError("it holds Python objects, which are never loaded")
+        return np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="F" if is_fortran else "C")
+    except Exception as error:  # the header's parser raises many types
+        raise DataError(path, f"the NumPy file is damaged or cut short ({error}); save it again") from error
+
+
+def read_npy_picture(path: str, max_pixels: int) -> Picture:
+    """A per-pixel field."""
+    array = parse_npy(read_bytes(path), path)
+    shape, dtype = array.shape, array.dtype
+    if dtype.kind not in "buif" or dtype.itemsize > 8 or len(shape) not in (2, 3) or min(shape) < 1:
+        raise DataError(path, f"expected numbers of shape (height, width) or with channels last, found {shape} {dtype}")
+    check_size(path, shape[0], shape[1], max_pixels)
+    return Picture(np.ascontiguousarray(np.atleast_3d(array), dtype.newbyteorder("=")))
