@@ -12,25 +12,53 @@ Severity = Literal["error", "warning"]
 _MOST_KEPT = 10_000
 _MOST_SHOWN = 5
 _CLASSES_SHOWN = 20
-# The readers' errors, by the words that set them apart. The first that fits counts.
-_ERROR_KINDS = {
-    "limit": r"past the limit of",
-    "exif": r"has EXIF orientation",
-    "size_mismatch": r"\(height × width\), but|labels, but .* has \d+ points|of its image's \(height|has an RLE of",
-    "lossy_label": r"expected a lossless label",
-    "color_label": r"found colours|not in the palette|alpha channel",
-    "label_range": r"the label holds the value|whole class ids|not in categories|not among the|the class .* is not one",
-    "point_width": r"expected \d+ columns|it has \d+ columns|expected the column|\(N, 3 or more\)",
-    "missing": r"does not exist|files are not in|has no such|No such file|link to a missing|found nothing",
-    "ambiguous_name": r"has the same name, so|could belong to both|could be any of|both name the file",
-    "annotation": r"^(line \d|object \d|segment id|\w+\[\d+\])",
-    "unreadable": r"cut short|cannot be read|empty file|expected an image|header|broken|found a folder",
+# The readers' messages, by the patterns that set them apart. The first that fits counts.
+# A test holds each pattern against the readers' source, so that rewording a message cannot change its kind unseen.
+ERROR_KINDS = {
+    "limit": ["past the limit of"],
+    "exif": ["has EXIF orientation"],
+    "size_mismatch": [
+        r"\(height × width\), but",
+        r"labels, but .* has \d+ points",
+        r"of its image's \(height",
+        "has an RLE of",
+    ],
+    "lossy_label": ["expected a lossless label"],
+    "color_label": ["found colours", "not in the palette", "alpha channel"],
+    "label_range": [
+        "the label holds the value",
+        "whole class ids",
+        "not in categories",
+        "not among the",
+        "the class .* is not one",
+    ],
+    "point_width": [r"expected \d+ columns", r"it has \d+ columns", "expected the column", r"\(N, 3 or more\)"],
+    "missing": [
+        "does not exist",
+        "files are not in",
+        "has no such",
+        "No such file",
+        "no such file",
+        "link to a missing",
+        "found nothing",
+    ],
+    "ambiguous_name": ["has the same name, so", "could belong to both", "could be any of", "both name the file"],
+    "annotation": [r"^line \d", r"^object \d", "^segment id", r"^\w+\[\d+\]"],
+    "unreadable": [
+        "cut short",
+        "cannot be read",
+        "empty file",
+        "expected an image",
+        "header",
+        "broken",
+        "found a folder",
+    ],
 }
-_WARNING_KINDS = {
-    "orphan": r"have no \w+ of the same name",
-    "color_label": r"if the colours are the classes",
-    "degenerate_polygon": r"no usable outline",
-    "wrong_box": r"do not enclose their polygons",
+WARNING_KINDS = {
+    "orphan": [r"have no \w+ of the same name"],
+    "color_label": ["if the colours are the classes"],
+    "degenerate_polygon": ["no usable outline"],
+    "wrong_box": ["do not enclose their polygons"],
 }
 
 
@@ -61,17 +89,17 @@ def _split_fix(message: str, default: str) -> tuple[str, str]:
     return (message, default) if fix.endswith("?") else (problem, fix)
 
 
-def _kind(message: str, kinds: dict[str, str], other: str) -> str:
-    return next((kind for kind, words in kinds.items() if re.search(words, message)), other)
+def _kind(message: str, kinds: dict[str, list[str]], other: str) -> str:
+    return next((kind for kind, patterns in kinds.items() if re.search("|".join(patterns), message)), other)
 
 
 def from_error(error: DataError) -> Finding:
-    kind = _kind(error.problem, _ERROR_KINDS, "invalid")
+    kind = _kind(error.problem, ERROR_KINDS, "invalid")
     return Finding("error", kind, error.path, *_split_fix(error.problem, "correct or replace the file"))
 
 
 def from_warning(message: str, path: str = "") -> Finding:
-    kind = _kind(message, _WARNING_KINDS, "notice")
+    kind = _kind(message, WARNING_KINDS, "notice")
     return Finding("warning", kind, path, *_split_fix(message.removeprefix(path).lstrip(": "), "look at the files"))
 
 
