@@ -1,1 +1,1 @@
-"""Tools that look through a whole pipe: pictures, layouts, and the object store."""
+"""Tools that look through a whole pipe: checks, layouts, pictures, profiles, replays and the object store."""

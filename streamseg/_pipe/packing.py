@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from streamseg._arguments import flag, positive
+from streamseg._arguments import positive
 from streamseg._formats.storage import absolute
 from streamseg._formats.storage.tars import INDEX_SUFFIX
 from streamseg._formats.storage.writing import Staging, TarWriter, require_empty
@@ -15,6 +15,7 @@ from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.packing import Packed, packed
 from streamseg._loading.program import Program
 from streamseg._pipe.pipe import Pipe
+from streamseg._pipe.progress import progress_bar
 from streamseg._steps.custom import Map
 from streamseg._steps.parts import Parts
 from streamseg._steps.step import Chain
@@ -46,7 +47,7 @@ def pack(pipe: Pipe[Sample], destination: PathLike, *, shard_mb: float = 256, pr
     require_empty(folder)
     is_remote = program.source.plan is not None and program.source.plan.listing.is_remote
     each = pipe.map(_packed).shard(0, 1)
-    with each.loader(_REMOTE_READERS if is_remote else _READERS) as loader, staging, _bar(progress) as bar:
+    with each.loader(_REMOTE_READERS if is_remote else _READERS) as loader, staging, progress_bar(progress) as bar:
         samples = _counted(loader, bar, None if program.is_stream else len(each))
         whole, count = _each_once(sample for sample in samples if sample), 0
         try:
@@ -70,15 +71,6 @@ def _require_packable(program: Program) -> None:
     for step in Chain(program.chain.earlier + program.chain.steps).all_steps():
         if not isinstance(step, Map | Parts):
             raise ValueError(f"pack copies files as they are; give it the source before {step.kind}")
-
-
-def _bar(is_shown: bool) -> Any:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    is_drawn = flag("progress", is_shown) and (console.is_terminal or console.is_jupyter)
-    return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not is_drawn)
 
 
 def _counted(items: Iterable[Any], bar: Any, total: int | None) -> Iterator[Any]:

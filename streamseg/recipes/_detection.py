@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from streamseg._arguments import flag
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
+from streamseg.recipes._test_time import with_mirror_images
 
 _LONG = 1333
 _RULES: dict[str, Any] = {"size_rule": "detr", "label_rule": "torch"}
@@ -40,6 +40,4 @@ def detr_test(pipe: Pipe[Sample], *, sizes: Sequence[int] | None = None, flip: b
 
     pipe = pipe.decode()
     pipe = resize(pipe, 800) if sizes is None else pipe.views(*(partial(resize, short=size) for size in sizes))
-    if flag("flip", flip):
-        pipe = pipe.views(lambda view: view, lambda view: view.flip())
-    return pipe.normalize()
+    return with_mirror_images(pipe, flip).normalize()

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from streamseg._arguments import flag, numbers, positive
+from streamseg._arguments import numbers, positive
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
+from streamseg.recipes._test_time import with_mirror_images
 
 _LONG = 2048
 
@@ -66,6 +67,4 @@ def _test(pipe: Pipe[Sample], short: int, scales: Sequence[float] | None, flip: 
         pipe = resize(pipe, 1)
     else:
         pipe = pipe.views(*(partial(resize, scale=positive("scales", scale)) for scale in numbers("scales", scales)))
-    if flag("flip", flip):
-        pipe = pipe.views(lambda view: view, lambda view: view.flip())
-    return pipe.normalize()
+    return with_mirror_images(pipe, flip).normalize()

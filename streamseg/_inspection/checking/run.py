@@ -7,10 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
-from streamseg._arguments import flag, integer
+from streamseg._arguments import integer
 from streamseg._batching.memory import MemoryPool
 from streamseg._errors import DataError, DataWarning
 from streamseg._formats.witness import current_witness, witnessed
@@ -27,6 +25,7 @@ from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned, Reading
 from streamseg._loading.thread_budget import default_workers, single_threaded
 from streamseg._pipe.pipe import Pipe
+from streamseg._pipe.progress import progress_bar
 from streamseg._plan.keys import derive
 from streamseg._plan.order import Repeated, one_round
 from streamseg._plan.ranks import Place
@@ -50,14 +49,13 @@ def check(pipe: Pipe[Any], *, workers: int | None = None, progress: bool = True)
     """
     if not isinstance(pipe, Pipe):
         raise TypeError(f"check takes a pipe, got {pipe!r:.60}; for a folder, run `streamseg check PATH`")
-    return take_census(pipe, workers, flag("progress", progress)).conclude()
+    return take_census(pipe, workers, progress).conclude()
 
 
 def take_census(pipe: Pipe[Any], workers: int | None, shows_progress: bool) -> Census:
     workers = default_workers() if workers is None else integer("workers", workers, 0)
-    program, console = pipe._program, Console(stderr=True)
+    program = pipe._program
     census, examine = Census(program.classes), Examiner(program.chain)
-    is_hidden = not (shows_progress and (console.is_terminal or console.is_jupyter))
     with ExitStack() as stack:
         stack.enter_context(warnings_to_witness())
         threads = stack.enter_context(closing(Threads(call_job, MemoryPool(), workers, prefetch=4)))
@@ -67,8 +65,7 @@ def take_census(pipe: Pipe[Any], workers: int | None, shows_progress: bool) -> C
             _add_orphans(program.source.listing, census)
         else:
             total, jobs = None, _streamed_jobs(program, examine, threads)
-        columns = *Progress.get_default_columns(), MofNCompleteColumn()
-        bar = stack.enter_context(Progress(*columns, console=console, transient=True, disable=is_hidden))
+        bar = stack.enter_context(progress_bar(shows_progress, transient=True))
         task = bar.add_task("Checking", total=total)
         for _, observations in map_in_order(threads, ((None, job) for job in jobs)):
             for observation in observations:
