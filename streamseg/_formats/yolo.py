@@ -120,9 +120,7 @@ def _parse_line(line: str, classes: Collection[int] | None, keypoint_shape: tupl
     fractions = values[1:]
     if keypoint_shape is not None:
         fractions = values[1:5] + values[5 :: keypoint_shape[1]] + values[6 :: keypoint_shape[1]]
-    fractions = fractions[:4] + [
-        0.0 if keypoint_shape and value == -1 else value for value in fractions[4:]
-    ]  # unlabelled
+        fractions[4:] = [0.0 if value == -1 else value for value in fractions[4:]]  # −1 marks an unlabelled keypoint
     if not (math.isfinite(sum(values)) and min(fractions) >= _LOWEST and max(fractions) <= _HIGHEST):
         raise ValueError("expected fractions of the image's size, from 0 to 1")
     may_be_long = keypoint_shape is None and len(fractions) > LONGEST_RING_SIDES / 2

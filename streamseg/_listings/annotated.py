@@ -71,12 +71,8 @@ class AnnotatedListing(Listing):
         image_ids: list[int | str] | None = None,
         panoptic_paths: Strings | None = None,
     ) -> None:
-        self._images, self._annotations, self._stated, self._panoptic_paths = (
-            images,
-            annotations,
-            shapes,
-            panoptic_paths,
-        )
+        self._images, self._annotations, self._stated = images, annotations, shapes
+        self._panoptic_paths = panoptic_paths
         # With a mark for its type, so that an id goes back into results as it came.
         self._image_ids = image_ids and Strings(f"{'s' if isinstance(name, str) else 'i'}{name}" for name in image_ids)
         self.is_remote = images.is_remote or bool(panoptic_paths and is_url(panoptic_paths[0]))

@@ -37,8 +37,12 @@ def balanced_weights(
     source, power = plan_of(pipe._program, "balanced_weights"), number("power", power, 0, 1)
     refuse_draws(pipe._program, "balanced_weights")
     members = source.order.members()
-    alone = {"source": source.reordered(Picked(members)), "sharding": Sharding(Place(), "pad"), "error_limit": None}
-    each: Pipe[Sample] = Pipe(dataclasses.replace(pipe._program, **alone))  # type: ignore[arg-type]
+    alone: dict[str, Any] = {
+        "source": source.reordered(Picked(members)),
+        "sharding": Sharding(Place(), "pad"),
+        "error_limit": None,
+    }
+    each: Pipe[Sample] = Pipe(dataclasses.replace(pipe._program, **alone))
     is_quick = all(map(is_map, pipe._program.chain.steps)) and (by or not len(each) or _is_listed(each[0]))
     classes_of = _own_classes if by is None else partial(_given_classes, getter("by", by))
     with each.map(classes_of).loader(0 if is_quick else None) as loader:

@@ -18,9 +18,14 @@ PipeT = TypeVar("PipeT", bound="PipeBase")
 class PipeBase:
     _program: Program
 
+    @classmethod
+    def _of(cls, program: Program) -> Self:
+        """The constructor comes from the DataPipe, which this mixin does not know."""
+        return cls(program)  # type: ignore[call-arg]
+
     def _derive(self, call: str, **changes: Any) -> Self:
         program = dataclasses.replace(self._program, calls=(*self._program.calls, call), **changes)
-        return type(self)(program)  # type: ignore[call-arg]
+        return self._of(program)
 
     def _then(self, step: Step) -> Self:
         program = self._program

@@ -124,7 +124,7 @@ class CustomMethods(OrderMethods):
             source, calls = Through(Inner(program), written, make), (*program.calls, written)
             kept = {name: getattr(program, name) for name in ("classes", "seed", "epoch", "sharding", "error_limit")}
             streamed = Program(source, calls, **kept)
-        return type(self)(dataclasses.replace(streamed, may_have_pixels=True, **changes))  # type: ignore[call-arg]
+        return self._of(dataclasses.replace(streamed, may_have_pixels=True, **changes))
 
 
 def _generator(intake: Intake, ordinal: int) -> np.random.Generator:
@@ -170,7 +170,7 @@ def _through_datapipe(name: str, make: Callable[..., Any], pipe: CustomMethods, 
 
 def _fork(pipe: CustomMethods, num_instances: int, buffer_size: int = 1000, copy: str | None = None) -> list[Any]:
     """As torch's `fork`. Each of the pipes reads the source for itself, so nothing is buffered or copied."""
-    return [type(pipe)(pipe._program) for _ in range(integer("num_instances", num_instances, 1))]  # type: ignore[call-arg]
+    return [pipe._of(pipe._program) for _ in range(integer("num_instances", num_instances, 1))]
 
 
 def _demux(

@@ -86,7 +86,7 @@ class PixelMethods(PipeBase):
     def _lower(self, method: str, sub_pipe: Callable[[Self], Any]) -> Chain:
         """The steps that `sub_pipe` adds."""
         blank = Program(self._program.source, (), self._program.classes, may_have_pixels=True)
-        result = function(method, sub_pipe)(type(self)(blank))  # type: ignore[call-arg]
+        result = function(method, sub_pipe)(self._of(blank))
         if not isinstance(result, PipeBase):
             raise TypeError(f"{method} takes functions from a pipe to a pipe, but one returned {result!r:.60}")
         program = result._program

@@ -54,10 +54,8 @@ def find_layouts(path: str, labels: str | None = None, split: str | None = None,
     elif path.lower().endswith((".json", *YAML_SUFFIXES, *TABLE_SUFFIXES, *POINT_SUFFIXES)) and not _is_folder(path):
         layouts = _of_file(path)
     else:
-        root = Folder.read(path)
-        layouts = _labelled(root, _DEEPEST, bool(options.keys() - {"max_annotation_bytes"})) or _without_label_files(
-            root
-        )
+        root, is_recoded = Folder.read(path), bool(options.keys() - {"max_annotation_bytes"})
+        layouts = _labelled(root, _DEEPEST, is_recoded) or _without_label_files(root)
         if not layouts:
             found = some_of([*root.folders, *root.files], 6) or "nothing"
             raise DataError(root.path, f"expected images, point clouds or their labels, found {found}; check the path")

@@ -24,7 +24,8 @@ class Canvas:
 
     def __init__(self, batch: Batch, row: int, geometry: Geometry, scale: float, legend: Legend) -> None:
         self._batch, self._row, self._legend = batch, row, legend
-        self._full: Shape = tuple(batch.images.tensors.shape[-2:]) if "images" in batch._fields else geometry.shape  # type: ignore[assignment]
+        rows, columns = batch.images.tensors.shape[-2:] if "images" in batch._fields else geometry.shape
+        self._full: Shape = rows, columns
         height, width = (max(round(side * scale), 1) for side in self._full)
         self._shape, self._factors = (height, width), np.array([width / self._full[1], height / self._full[0]])
         mask = batch.images.mask if "images" in batch._fields else None

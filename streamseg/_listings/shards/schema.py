@@ -95,9 +95,8 @@ class Objects(_Strict, frozen=True):
 
     def arrays(self) -> dict[str, Array]:
         arrays = {name: np.array(f.values, f.dtype).reshape(f.shape) for name, f in self.fields.items()}
-        if {*map(len, arrays.values()), len(arrays["labels"] if self.masks is None else self.masks)} != {
-            len(arrays["labels"])
-        }:
+        lengths = {*map(len, arrays.values()), len(arrays["labels"] if self.masks is None else self.masks)}
+        if lengths != {len(arrays["labels"])}:
             raise ValueError("its objects' fields differ in length")
         return arrays
 
