@@ -10,6 +10,7 @@ from support import noise, save
 from test_fusion import build, geometric, step
 
 import streamseg as ss
+from streamseg._formats.witness import witnessed
 
 CLEAN = "image,label,patient,age,weight\na.png,a_mask.png,007,31,1.5\nsub/é b.png,b_mask.png,012,58,\n"
 
@@ -214,3 +215,21 @@ def test_a_bad_list_is_refused_with_its_line(pets, text, words):
     (pets / "list.txt").write_text(text)
     with pytest.raises(ss.DataError, match=words):
         ss.sources.classification(pets, pets / "list.txt")
+
+
+def test_a_check_is_told_of_every_bad_row(tmp_path):
+    for name in "abcd":
+        (tmp_path / f"{name}.png").touch()
+    (tmp_path / "rows.csv").write_text("image,label\na.png,0\nb.png,\nc.png\nc.png,1,2\nd.png,1\nd.png,1\n")
+    (tmp_path / "list.txt").write_text("a.png 0\nb.png\ngone.png 1\na.png 1\n")
+    with witnessed() as witness:
+        assert [sample.label for sample in ss.sources.table(tmp_path / "rows.csv")] == [0, 1, 1]
+        assert len(ss.sources.classification(tmp_path, tmp_path / "list.txt")) == 1
+    assert [error.problem.split()[1] for error in witness.errors] == ["4", "5", "3", "7", "2", "3", "1"]
+
+
+def test_joined_sets_with_different_ignore_values_warn(tmp_path):
+    (tmp_path / "a.png").touch()
+    rows = [{"image": "a.png", "label": "a.png"}]
+    with pytest.warns(ss.DataWarning, match="ignore different values"):
+        ss.concat([ss.sources.table(rows, root=tmp_path, num_classes=4, ignore_index=value) for value in (9, -1)])

@@ -17,6 +17,7 @@ from test_fusion import build, geometric, step
 
 import streamseg as ss
 from streamseg._formats import tiff_windows
+from streamseg._formats.storage.zips import ZipMember
 from streamseg._listings import decoding
 
 sides = st.integers(1, 30)
@@ -289,3 +290,59 @@ def test_windows_work_in_processes_archives_and_the_cache(scene, tmp_path):
         assert contents(loader) == expected
     assert contents(crops(scene_pipe(shutil.make_archive(tmp_path / "scene", "zip", scene)))) == expected
     assert contents(crops(scene_pipe(scene).cache(tmp_path / "cache"))) == expected
+
+
+def test_a_compressed_member_of_a_zip_is_unpacked_once_for_all_its_windows(scene, tmp_path, monkeypatch):
+    tiles = scene_pipe(shutil.make_archive(tmp_path / "scene", "zip", scene)).tiles(height=64, width=64)
+    unpacked, read = [], ZipMember.read
+    monkeypatch.setattr(ZipMember, "read", lambda *given: unpacked.append(given[2]) or read(*given))
+    assert contents(tiles.batch(4)) == contents(scene_pipe(scene).tiles(height=64, width=64).batch(4))
+    assert len(unpacked) == 3
+
+
+@pytest.mark.parametrize("ending", ["tif", "png"])
+def test_a_cache_of_tiles_keeps_the_whole_label_once_and_makes_it_again(scene, tmp_path, ending):
+    def large_entries():
+        return [path for path in tmp_path.glob("*/*") if path.stat().st_size > 300 * 270]
+
+    source = scene_pipe(scene, ending)
+    tiles = source.tiles(height=64, width=64).cache(tmp_path).batch(4)
+    for is_removed in (False, True, False, False):
+        whole = stitched(tiles, lambda batch: batch.semantic)["scene"]
+        assert whole.semantic.tolist() == whole.prediction.tolist() == source[0].semantic.tolist()
+        (entry,) = large_entries()
+        if is_removed:
+            entry.unlink()
+    entry.write_bytes(b"damaged")
+    with pytest.raises(ss.DataError, match="next pass makes it again"):
+        _ = tiles[0].original_semantic
+    for _ in range(2):
+        assert pickle.loads(pickle.dumps(tiles[0])).original_semantic[3].tolist() == whole.semantic.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:a bad sample")
+def test_a_bad_images_tiles_are_one_bad_sample_and_weigh_nothing(scene):
+    good = scene_pipe(scene)
+    bad = good.map(lambda sample: sample.replace(image=sample.image[:5]))
+    tiles = ss.concat([good, bad]).tiles(height=160, width=160).replace_errors(1)
+    with tiles.batch(4).loader(0) as loader:
+        assert [batch.is_filler.sum() for batch in loader] == [0, 4]
+        assert len(loader.errors) == 1
+    assert len(list(tiles.filter(lambda sample: True))) == 4
+    assert [weight > 0 for weight in ss.balanced_weights(tiles).values()] == [True] * 4 + [False] * 4
+
+
+def test_a_map_between_tiles_and_decode_can_remove_an_extra_but_not_change_the_file(scene):
+    tiles = ss.sources.table([{"image": "image.png", "site": "a"}], root=scene).tiles(height=200, width=200)
+    assert not tiles.map(lambda sample: sample.replace(extras={})).decode()[0].extras
+    with pytest.raises(ValueError, match="before tiles"):
+        tiles.map(lambda sample: sample.replace(path=scene / "depth.png")).decode()[0]
+
+
+def test_a_tiff_that_is_replaced_while_it_is_open_is_refused(scene, tmp_path):
+    shutil.copytree(scene, tmp_path / "copy")
+    tiles = scene_pipe(tmp_path / "copy").tiles(height=64, width=64)
+    assert tiles[0].image.shape == (64, 64, 3)
+    tifffile.imwrite(tmp_path / "copy/image.tif", noise(300, 270, 3), tile=(64, 64))
+    with pytest.raises(ss.DataError, match="changed after it was opened"):
+        _ = tiles[9].image

@@ -24,14 +24,14 @@ class Paged:
 
     def __init__(self, file: TiffWindows, convert: Callable[[Picture], Array], like: Array | None = None) -> None:
         """`like` is any converted window."""
-        self.file, self._convert = file, convert
+        self.file, self.convert = file, convert
         like = convert(file.blank()) if like is None else like
         self.shape: tuple[int, ...] = (*file.shape, *like.shape[2:])
         self.dtype: np.dtype[Any] = like.dtype
 
     def window(self, top: int, left: int, bottom: int, right: int) -> Array:
         """C-contiguous and read-only."""
-        array = np.ascontiguousarray(self._convert(self.file.read(top, left, bottom, right)), self.dtype)
+        array = np.ascontiguousarray(self.convert(self.file.read(top, left, bottom, right)), self.dtype)
         array.flags.writeable = False
         return array
 

@@ -51,6 +51,10 @@ class Recent(Generic[T]):
         finally:
             self._pending.pop(key, None)
 
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            self._bytes -= self._kept.pop(key, (None, 0))[1]
+
     def _keep(self, key: Hashable, value: T) -> None:
         size = self._size_of(value) + _ENTRY_BYTES
         with self._lock:

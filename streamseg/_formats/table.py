@@ -5,13 +5,14 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.limits import read_annotation
 from streamseg._formats.text import decode_text
+from streamseg._formats.witness import refuse
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 100
@@ -41,6 +42,12 @@ class Table(NamedTuple):
 
     def place(self, row: int) -> str:
         return f"{'line' if self.decimal_mark else 'row'} {self.places[row]}"
+
+    def without(self, rows: Collection[int]) -> "Table":
+        def kept(cells: list[Any]) -> list[Any]:
+            return [cell for row, cell in enumerate(cells) if row not in rows]
+
+        return self._replace(columns={n: kept(cells) for n, cells in self.columns.items()}, places=kept(self.places))
 
     def values(self, name: str) -> list[Any]:
         """A column of numbers, or of TRUE and FALSE, as such. A gap among numbers is NaN."""
@@ -82,12 +89,14 @@ def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
         if line <= header_line or cells == names or _is_comment(cells):
             continue
         if any(cells[len(names) :]):
-            raise DataError(
-                path,
-                f"line {line} has more cells than the header's {len(names)}; quote any cell that holds {delimiter!r}",
-            )
+            advice = f"quote any cell that holds {delimiter!r}"
+            refuse(DataError(path, f"line {line} has more cells than the header's {len(names)}; {advice}"))
+            continue
         if len(cells) < len(names) and any(names[len(cells) :]):
-            raise DataError(path, f"line {line} has {len(cells)} of the header's {len(names)} cells; is it cut short?")
+            refuse(
+                DataError(path, f"line {line} has {len(cells)} of the header's {len(names)} cells; is it cut short?")
+            )
+            continue
         table.places.append(line)
         for name, cell in zip(names, cells, strict=False):
             if name:

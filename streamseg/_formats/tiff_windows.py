@@ -2,18 +2,19 @@
 
 import io
 import math
-import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 
+from streamseg._errors import DataError
 from streamseg._formats import tiff
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, full_palette
 from streamseg._formats.recent import Recent
-from streamseg._formats.storage import open_file, stamp
-from streamseg._formats.storage.files import held
+from streamseg._formats.storage import open_file, read_bytes, stamp
+from streamseg._formats.storage.files import held, opens_whole
 from streamseg._formats.witness import current_witness
 from streamseg._typing import Array, Shape
 
@@ -37,6 +38,10 @@ class _Layout(NamedTuple):
 _layouts: Recent[_Layout | None] = Recent(64 << 20, lambda layout: 0 if layout is None else 100 * len(layout.offsets))
 
 
+_unpacked: Recent[bytes] = Recent(256 << 20, len)
+"""Compressed members of zips, which would else be unpacked again for each window."""
+
+
 class _File(NamedTuple):
     """With its bytes, if they were fetched ahead: a window is read after they would have been let go."""
 
@@ -47,7 +52,7 @@ class _File(NamedTuple):
         return open_file(self.path) if self.data is None else io.BytesIO(self.data)
 
     def version(self) -> object:
-        return stamp(self.path) if self.data is None else (len(self.data), zlib.crc32(self.data))
+        return stamp(self.path) if self.data is None else (len(self.data), isal_zlib.crc32(self.data))
 
 
 def _size_of(segment: Array) -> int:
@@ -67,12 +72,15 @@ class TiffWindows:
 
     @property
     def most_kept_bytes(self) -> int:
-        return min(_KEPT_SEGMENT_BYTES, math.prod(self.shape) * self._layout.blank.pixels.nbytes)
+        whole = math.prod(self.shape) * self._layout.blank.pixels.nbytes
+        return min(_KEPT_SEGMENT_BYTES, whole) + len(self._file.data or b"")
 
     def blank(self) -> Picture:
         return self._picture(self._layout.blank.pixels)
 
     def read(self, top: int, left: int, bottom: int, right: int, keeps: bool = True) -> Picture:
+        if self._file.data is None and stamp(self.path) != self.version:  # the old offsets would give wrong pixels
+            raise DataError(self.path, "it changed after it was opened; build the pipe again")
         layout, (down, across) = self._layout, self.segment_shape
         rows, columns = math.ceil(self.shape[0] / down), math.ceil(self.shape[1] / across)
         blank = layout.blank.pixels
@@ -113,7 +121,9 @@ def open_windows(path: str, max_pixels: int) -> TiffWindows | None:
     """None if the file is small, or of a kind that must be decoded whole."""
     if not path.lower().endswith(tiff.SUFFIXES) or current_witness() is not None:  # a check wants every byte read
         return None
-    return _opened(_File(path, held(path)), max_pixels)
+    if (data := held(path)) is None and opens_whole(path):
+        data = _unpacked.get((path, stamp(path)), partial(read_bytes, path))
+    return _opened(_File(path, data), max_pixels)
 
 
 def _opened(file: _File, max_pixels: int) -> TiffWindows | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -45,6 +45,10 @@ class JoinedListing(Listing):
     def whole_key(self, index: int) -> str:
         number, own = self._found(index)
         return self._prefixes[number] + self.parts[number].whole_key(own)
+
+    def origin(self, index: int) -> Hashable:
+        number, own = self._found(index)
+        return number, self.parts[number].origin(own)
 
     def shape(self, index: int) -> Shape:
         number, own = self._found(index)

@@ -1,7 +1,7 @@
 """What every indexed source provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from types import MappingProxyType
@@ -97,6 +97,10 @@ class Listing(ABC):
     def whole_key(self, index: int) -> str:
         """The key of the sample that this one was cut from, or its own."""
         return self.key(index)
+
+    def origin(self, index: int) -> Hashable:
+        """The same for all that was cut from one sample, and found without reading."""
+        return index
 
     def sample(self, index: int) -> Sample:
         return self.reader(self.record(index))._with(_index=index)

@@ -1,7 +1,7 @@
 """The tiles of another listing's samples."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -44,7 +44,8 @@ class _Record(NamedTuple):
 class TiledListing(Listing):
     def __init__(self, inner: Listing, shapes: Array, grid: TileGrid, preparation: Preparation) -> None:
         """`shapes`, (N, 2), are the prepared samples' sizes; −1 leaves a sample out."""
-        self.inner, self._shapes, self._grid = inner, shapes, grid
+        self.inner: Listing = inner
+        self._shapes, self._grid = shapes, grid
         kinds, kind_of = np.unique(shapes, axis=0, return_inverse=True)
         counts = np.array([grid.count((height, width)) if height >= 0 else 0 for height, width in kinds.tolist()])
         self.firsts = np.concatenate([[0], counts[kind_of.reshape(-1)].cumsum()])
@@ -69,6 +70,9 @@ class TiledListing(Listing):
 
     def whole_key(self, index: int) -> str:
         return self.inner.whole_key(self.record(index).whole_index)
+
+    def origin(self, index: int) -> Hashable:
+        return self.inner.origin(self.record(index).whole_index)
 
     def shape(self, index: int) -> Shape:
         height, width = self._grid.tile_shape(self.record(index).whole_shape)
@@ -101,10 +105,13 @@ class _Reader:
         self.has_user_code = preparation.has_user_code or getattr(reader, "has_user_code", False)
 
     def __call__(self, record: _Record) -> Sample:
-        whole = self._wholes.get(record.whole_index, lambda: self._preparation.label(self._listed(record)))
+        whole = self._whole(record)
         if whole._decoder is None and self._preparation.finish is None:
             return self._cut(whole, record)
         return self._named(whole, record)._with(_decoder=partial(self._decode, record), _listed_instances=None)
+
+    def _whole(self, record: _Record) -> Sample:
+        return self._wholes.get(record.whole_index, lambda: self._preparation.label(self._listed(record)))
 
     def _listed(self, record: _Record) -> Sample:
         return self._reader(record.whole)._with(_index=record.whole_index)
@@ -120,6 +127,8 @@ class _Reader:
                 whole = (self._preparation.finish or self._preparation.label)(self._listed(record))
                 return whole if whole._decoder is None else whole._decoder(whole, options), reads
 
+        if self._preparation.finish is None and listed._path != self._whole(record)._path:
+            raise ValueError("a tile is cut from the file that was planned, so set path in a map before tiles")
         whole, reads = self._decoded.get((record.whole_index, options), decoded)
         note_reads(reads)  # a cache of each tile must know them
         tile = self._cut(whole, record)
@@ -127,8 +136,10 @@ class _Reader:
         kept = {name: getattr(listed, name) for name in ("_key", "_index", "_is_filler", "_parts")}
         if self._preparation.finish is None:
             cut = {name: value for name, value in tile._extras.items() if isinstance(value, Dense)}
+            removed = self._whole(record)._extras.keys() - listed._extras.keys()
             kept |= {"_label": listed._label, "_pseudo_labels": listed._pseudo_labels}
-            kept["_extras"] = {**tile._extras, **listed._extras, **cut}
+            extras = {**tile._extras, **listed._extras, **cut}
+            kept["_extras"] = {name: value for name, value in extras.items() if name not in removed}
         return tile._with(**kept, _tile=tile._tile and listed._tile and listed._tile._replace(depth=tile._tile.depth))
 
     def _cut(self, whole: Sample, record: _Record) -> Sample:
@@ -137,7 +148,7 @@ class _Reader:
         if (shape := whole._canvas().shape) != record.whole_shape:
             raise whole._error(
                 f"tiles were planned for (height, width) {record.whole_shape}, from its header and the fixed steps, "
-                f"but it is {shape}; a map before tiles must keep the size, and so must decode(exif='ignore')"
+                f"but it is {shape}; a map before tiles must keep the size, and a turned photo needs exif='apply'"
             )
         window = Window(shape, self._grid.tile_shape(shape), *self._grid.corner(shape, record.number))
         return self._named(whole, record)._moved(window)

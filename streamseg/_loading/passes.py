@@ -65,7 +65,7 @@ def planned_pass(
             attempts = [0] * len(job.entries)
             while isinstance(result, Failures):
                 for slot, error in result.items():
-                    errors.add(job.entries[slot].listed_at, error)
+                    errors.add(source.listing.origin(job.entries[slot].listed_at), error)
                     attempts[slot] += 1
                     if attempts[slot] > _MOST_STAND_INS:
                         error.add_note(f"{_MOST_STAND_INS} stand-ins in a row were bad too")

@@ -147,10 +147,10 @@ class Planned(Stream):
             for position in count(first, every) if self.is_endless else range(first, self.order.finite_length, every):
                 yield position, self.entries(np.array([position]), reading.epoch_name, [False])
 
-        def jobs() -> Iterator[tuple[int, Callable[[], Item]]]:
+        def jobs() -> Iterator[tuple[Any, Callable[[], Item]]]:
             with closing(fetched_ahead(planned(), fetch_for(self.listing, reading.next_steps))) as fetched:
                 for position, (entry,) in fetched:
-                    yield entry.listed_at, partial(read, entry, position)
+                    yield self.listing.origin(entry.listed_at), partial(read, entry, position)
 
         return reading.run(jobs(), getattr(self.listing.reader, "has_user_code", False))
 
@@ -183,6 +183,12 @@ class _PerItem(Stage):
         return replace(self, upstream=self.upstream.refed(**changes))
 
 
+def _origin(item: Item) -> str:
+    """What a bad item is counted under. An image's tiles count once."""
+    tile = getattr(item.value, "_tile", None)
+    return str(tile.whole_key if tile else getattr(item.value, "_key", item.name))
+
+
 @dataclass(frozen=True)
 class Mapped(_PerItem):
     chain: Chain
@@ -191,7 +197,7 @@ class Mapped(_PerItem):
         if not self.chain.steps:
             return self.upstream.open(reading)
         items = self.upstream.open(reading._replace(next_steps=self.chain))
-        jobs = ((getattr(item.value, "_key", item.name), partial(run_chain, self.chain, item)) for item in items)
+        jobs = ((_origin(item), partial(run_chain, self.chain, item)) for item in items)
         return reading.run(jobs, self.chain.has_user_code)
 
 
@@ -207,7 +213,7 @@ class Kept(_PerItem):
             except DataError as error:
                 if reading.errors.limit is None:
                     raise
-                reading.errors.add(getattr(item.value, "_key", item.name), error)
+                reading.errors.add(_origin(item), error)
                 is_kept = False
             if is_kept:
                 dropped, last_round = 0, item.mark.round

@@ -37,20 +37,20 @@ def balanced_weights(
     source, power = plan_of(pipe._program, "balanced_weights"), number("power", power, 0, 1)
     refuse_draws(pipe._program, "balanced_weights")
     members = source.order.members()
-    alone: dict[str, Any] = {
-        "source": source.reordered(Picked(members)),
-        "sharding": Sharding(Place(), "pad"),
-        "error_limit": None,
-    }
+    alone: dict[str, Any] = {"source": source.reordered(Picked(members)), "sharding": Sharding(Place(), "pad")}
     each: Pipe[Sample] = Pipe(dataclasses.replace(pipe._program, **alone))
     is_quick = all(map(is_map, pipe._program.chain.steps)) and (by or not len(each) or _is_listed(each[0]))
     classes_of = _own_classes if by is None else partial(_given_classes, getter("by", by))
-    with each.map(classes_of).loader(0 if is_quick else None) as loader:
-        found = [classes or frozenset([None]) for classes in loader]
+    with each.map(partial(_unless_replaced, classes_of)).loader(0 if is_quick else None) as loader:
+        found = list(loader)
     shares = {one: count**-power for one, count in Counter(one for classes in found for one in classes).items()}
     # Sorted, since a set's order differs between processes, and so would a sum's last bit.
-    weights = (sum(sorted(shares[one] for one in classes)) for classes in found)
+    weights = (sum(sorted(shares[one] for one in classes), 0.0) for classes in found)
     return {source.listing.key(index): weight for index, weight in zip(members.tolist(), weights, strict=True)}
+
+
+def _unless_replaced(classes_of: Callable[[Sample], frozenset[Hashable]], sample: Sample) -> frozenset[Hashable]:
+    return frozenset() if sample.is_filler else classes_of(sample) or frozenset([None])
 
 
 def _is_listed(sample: Sample) -> bool:

@@ -108,11 +108,14 @@ def _common_classes(programs: list[Program]) -> Classes:
     known = [program.classes for program in programs if program.classes.number is not None]
     if not known:
         return programs[0].classes
+    has_maps = any(program.chain.has_user_code for program in programs)  # which may have given them common ids
+    if len(ignored := sorted({classes.ignore_index for classes in known})) > 1 and not has_maps:
+        warn(f"the pipes ignore different values, {ignored}, so a loss would count one of them; use one ignore_index")
     names = {classes.names for classes in known} - {None}
     if len({classes.number for classes in known}) == 1 and len(names) <= 1:
         best = max(known, key=lambda classes: (classes.names is not None, classes.palette is not None))
         return best if len({classes.category_ids for classes in known}) == 1 else best._replace(category_ids=None)
-    if not any(program.chain.has_user_code for program in programs):  # a map may have given them common ids
+    if not has_maps:
         found = "; ".join(f"{classes.number} ({', '.join((classes.names or ())[:3])}…)" for classes in known)
         warn(f"the pipes have different classes, so one id may mean two things: {found}; align them with label_map")
     return Classes(ignore_index=known[0].ignore_index)

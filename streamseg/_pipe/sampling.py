@@ -112,7 +112,7 @@ def _group_name(value: Any, sample: Sample) -> str:
 
 def _by_key(weights: Any, key: str) -> Any:
     if key not in weights:
-        raise ValueError(f"weights has no entry for the key {key!r}; for weights in the pipe's order, give a list")
+        raise ValueError(f"weights has no entry for the source's key {key!r}; to go by order, give a list")
     return weights[key]
 
 

@@ -79,8 +79,8 @@ class Stitcher:
         self._open, self._mosaics = {}, {}
         if lacking:
             raise ValueError(
-                f"some tiles never came: {some_of(lacking)}; add every batch of every rank, and put take, filter "
-                "and weighted before tiles"
+                f"some tiles never came: {some_of(lacking)}; add every batch of every rank, put take and filter "
+                "before tiles, and look in Loader.errors for tiles that were replaced"
             )
 
     def _place(self) -> Place:

@@ -10,6 +10,7 @@ from streamseg._formats.storage.disk_cache import DiskCache
 from streamseg._steps.draws import Occasion
 from streamseg._steps.fingerprint import fingerprint
 from streamseg._steps.step import Chain, NestingStep
+from streamseg._steps.whole_labels import StoredLabel, stored_name
 from streamseg._structures.flat import flatten, unflatten
 from streamseg._structures.sample import Sample
 
@@ -58,6 +59,8 @@ class Cache(NestingStep):
             reads, result = unflatten(data)
         except (ValueError, TypeError):  # from a build with other fields
             reads, result = {}, None
+        if isinstance(result, Sample) and isinstance(name := result._original_semantic, str):
+            result = result._with(_original_semantic=StoredLabel(self.store, name)) if self.store.keeps(name) else None
         if isinstance(result, Sample) and all(version(path) == known for path, known in reads.items()):
             note_reads(reads)
             return result
@@ -76,7 +79,11 @@ class Cache(NestingStep):
             for outline in masks.outlines:
                 outline.runs(masks.source)  # so that polygons are filled only once
         note_reads(reads)
-        self.store.put(key, flatten((reads, result)))
+        label = result._original_semantic
+        if label is None or (result._tile is None and not isinstance(label, StoredLabel)):
+            self.store.put(key, flatten((reads, result)))
+        elif name := stored_name(self.store, label):
+            self.store.put(key, flatten((reads, result._with(_original_semantic=name))))
         return result
 
     def __str__(self) -> str:

@@ -6,10 +6,10 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from streamseg._arguments import integer
-from streamseg._formats.paged import Paged
 from streamseg._structures.batch_points import PointFields
 from streamseg._structures.batch_restoring import RestoringMethods
 from streamseg._structures.classes import Classes
@@ -19,7 +19,6 @@ from streamseg._structures.nested_tensor import NestedTensor
 from streamseg._structures.pretext import BatchPretext
 from streamseg._structures.shown import Shown
 from streamseg._structures.tree import map_tensors
-from streamseg._typing import Array
 
 _MADE_BY = {
     "images": "decode() makes them from image files, and ss.Sample(image=...) from arrays",
@@ -54,7 +53,7 @@ class Batch(RestoringMethods, PointFields, BatchPretext, Shown):
     """What `Pipe.batch` yields. Reading a field that it lacks raises an AttributeError that says what makes it."""
 
     def __init__(
-        self, fields: dict[str, Any], histories: list[History], originals: list[Array | Paged] | None, ignore_index: int
+        self, fields: dict[str, Any], histories: list[History], originals: list[ArrayLike] | None, ignore_index: int
     ) -> None:
         self._fields = fields
         self._histories = histories

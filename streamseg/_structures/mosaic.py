@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from streamseg._formats.paged import Paged
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Mirror, Move, Scale, Window
 from streamseg._structures import restore
@@ -28,7 +28,7 @@ class Stitched:
     key: str
     path: str | None
     prediction: Tensor = field(repr=False)
-    _label: Array | Paged | None = field(repr=False)
+    _label: ArrayLike | None = field(repr=False)
 
     @property
     def semantic(self) -> Tensor:
@@ -69,7 +69,7 @@ def _restored(prediction: Tensor, geometry: Geometry, ignore_index: int, align_c
 class Mosaic:
     """Floats are averaged where tiles overlap. Whole numbers come from the tile in which a pixel lies deepest."""
 
-    def __init__(self, tile: Tile, history: History, label: Array | Paged | None, ignore_index: int) -> None:
+    def __init__(self, tile: Tile, history: History, label: ArrayLike | None, ignore_index: int) -> None:
         self._tile, self._path, self._label, self._ignore_index = tile, history.path, label, ignore_index
         geometry = history.geometry or Geometry.of(tile.whole_shape)
         self._geometry = Geometry(geometry.original, tile.whole_shape, None, geometry.moves[: tile.depth])

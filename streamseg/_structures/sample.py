@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, NoReturn, Self, TypedDict, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streamseg._arguments import integer, numbers
 from streamseg._errors import DataError
@@ -77,7 +78,8 @@ class Sample(CloudFields, SamplePretext, Shown):
     _decoder: Decoder | None = None
     _image: SmoothRaster | None = None
     _semantic: NearestRaster | None = None
-    _original_semantic: Array | Paged | None = None
+    _original_semantic: ArrayLike | None = None
+    """An array, or what reads it when NumPy asks."""
     _instances: Instances | None = None
     _listed_instances: Callable[[], Instances] | None = None
     _image_id: int | str | None = None

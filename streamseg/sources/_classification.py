@@ -8,6 +8,7 @@ from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.storage import absolute, existing_folder, is_junk, isdir, listdir, walk
 from streamseg._formats.text import read_lines
+from streamseg._formats.witness import refuse
 from streamseg._listings.locating import FileFinder
 from streamseg._listings.table import Fields, TableListing
 from streamseg._pipe.pipe import Pipe, listed_pipe
@@ -73,12 +74,15 @@ def _by_list(folder: str, path: str, names: Sequence[str] | None) -> tuple[list[
         ):
             continue  # a comment, or a header
         if parts is None or not parts[2]:
-            raise DataError(path, f"line {number} is {line!r:.200}; expected an image's path and then its class")
+            refuse(DataError(path, f"line {number} is {line!r:.200}; expected an image's path and then its class"))
+            continue
         if key is None:
-            raise DataError(path, f"line {number} names {parts[1]!r}, which is not in {folder}; check the folder")
+            refuse(DataError(path, f"line {number} names {parts[1]!r}, which is not in {folder}; check the folder"))
+            continue
         first, written = entries.setdefault(key, (number, parts[2]))
         if written != parts[2]:
-            raise DataError(path, f"lines {first} and {number} give {key} different classes; keep one")
+            refuse(DataError(path, f"lines {first} and {number} give {key} different classes; keep one"))
+            continue
         repeated += [f"{key} (line {number})"] * (first != number)
     if not entries:
         raise DataError(path, "expected an image's path and its class on each line, found none")

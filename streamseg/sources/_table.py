@@ -16,6 +16,7 @@ from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
 from streamseg._formats.storage import absolute, existing_folder, is_url, isfile
 from streamseg._formats.storage.urls import plain
 from streamseg._formats.table import Table, read_csv
+from streamseg._formats.witness import refuse
 from streamseg._listings.table import DenseColumn, Fields, TableListing, located
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.classes import Classes
@@ -72,6 +73,7 @@ def table(
         label = None
     image, label, key = (name and _column(sheet, name) for name in (image, label, key))  # type: ignore[assignment]
     dense_names = [_column(sheet, column.name) for column in dense_columns]
+    sheet = _full_rows(sheet, [name for name in (image, label, key, *dense_names) if name])
 
     coding, labels, classes, files = None, None, Classes(), [image, *dense_names]
     if label and any(_names_a_file(cell) for cell in sheet.columns[label]):
@@ -80,11 +82,11 @@ def table(
     elif reduce_zero_label or label_map or palette is not None or ignore_index is not None:
         raise ValueError(f"a label map's options need label= to name a column of files, among {list(sheet.columns)}")
     elif label:
-        labels, classes = class_ids(_filled(sheet, label), num_classes, class_names, sheet.error)
+        labels, classes = class_ids(_stripped(sheet, label), num_classes, class_names, sheet.error)
     elif num_classes or class_names:
         raise ValueError(f"classes need label= to name a column, among {list(sheet.columns)}")
     paths = [_paths(sheet, name, folder) for name in files]
-    keys = [str(cell) for cell in _filled(sheet, key)] if key else paths[0]
+    keys = [str(cell) for cell in _stripped(sheet, key)] if key else paths[0]
     _require_unique(sheet, keys)
     extras = {name: sheet.values(name) for name in sheet.columns if name not in (*files, label)}
     listing = TableListing(folder, keys, paths, Fields(coding, dense_columns), labels, extras)
@@ -139,18 +141,27 @@ def _names_a_file(cell: Any) -> bool:
     return isinstance(cell, os.PathLike) or (isinstance(cell, str) and cell.strip().lower().endswith(IMAGE_SUFFIXES))
 
 
-def _filled(sheet: Table, name: str) -> list[Any]:
-    cells = [cell.strip() if isinstance(cell, str) else cell for cell in sheet.columns[name]]
-    for row, cell in enumerate(cells):
-        if str(cell) in ("", "<NA>") or cell is None or (isinstance(cell, float) and math.isnan(cell)):
-            raise sheet.error(row, f"has nothing in the column {name!r}; fill it in, or remove the row")
-    return cells
+def _stripped(sheet: Table, name: str) -> list[Any]:
+    return [cell.strip() if isinstance(cell, str) else cell for cell in sheet.columns[name]]
+
+
+def _full_rows(sheet: Table, names: list[str]) -> Table:
+    """Any other is refused, which a check goes on past."""
+    gaps = set()
+    for name in names:
+        for row, cell in enumerate(_stripped(sheet, name)):
+            if str(cell) in ("", "<NA>") or cell is None or (isinstance(cell, float) and math.isnan(cell)):
+                refuse(sheet.error(row, f"has nothing in the column {name!r}; fill it in, or remove the row"))
+                gaps.add(row)
+    if len(gaps) == len(sheet.places):
+        raise DataError(sheet.name, "expected a row for each sample, found none that is complete")
+    return sheet.without(gaps) if gaps else sheet
 
 
 def _paths(sheet: Table, name: str, folder: str) -> list[str]:
     """With forward slashes, and from `folder` where they lie in it, so that keys do not depend on its place."""
     paths, inside = [], os.path.join(folder, "")
-    for row, cell in enumerate(_filled(sheet, name)):
+    for row, cell in enumerate(_stripped(sheet, name)):
         if not isinstance(cell, str | os.PathLike) or (not (path := os.fspath(cell)).isprintable() and "\n" in path):
             raise sheet.error(row, f"has {cell!r:.80} in the column {name!r}; expected a file's path")
         path = plain(path) if is_url(path) or path.startswith("~/") else posixpath.normpath(path.replace("\\", "/"))
@@ -170,6 +181,5 @@ def _require_unique(sheet: Table, keys: list[str]) -> None:
     firsts: dict[str, int] = {}
     for row, key in enumerate(keys):
         if (first := firsts.setdefault(key, row)) != row:
-            raise sheet.error(
-                row, f"repeats {key!r} of {sheet.place(first)}; remove one, or name unique keys with key="
-            )
+            advice = "remove one, or name unique keys with key="
+            refuse(sheet.error(row, f"repeats {key!r} of {sheet.place(first)}; {advice}"))

@@ -49,6 +49,12 @@ class DiskCache:
     def __contains__(self, key: str) -> bool:
         return os.path.exists(self._path(_hashed(key)))
 
+    def keeps(self, key: str) -> bool:
+        """Whether it has the entry, which then counts as used."""
+        with suppress(OSError):
+            _touch(self._path(_hashed(key)))
+        return key in self
+
     def get(self, key: str) -> memoryview | None:
         """The entry, read-only. A damaged one is removed."""
         path = self._path(name := _hashed(key))

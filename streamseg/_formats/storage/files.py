@@ -36,6 +36,12 @@ def open_file(path: str) -> BinaryIO:
     return open_range(path)
 
 
+def opens_whole(path: str) -> bool:
+    """Whether each `open_file` reads all of it."""
+    member = (inside := find_archive(path)) and inside[0].member(inside[1])
+    return isinstance(member, ZipMember) and member.opens_whole
+
+
 def stamp(path: str) -> Stamp:
     """The size, and a text that changes when the file does. A remote file's is as of when its source was made."""
     if inside := find_archive(path):

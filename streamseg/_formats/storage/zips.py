@@ -43,8 +43,12 @@ class ZipMember(NamedTuple):
             raise DataError(path, "its checksum is wrong: the zip file is damaged or has changed; download it again")
         return data
 
+    @property
+    def opens_whole(self) -> bool:
+        return self.method != zipfile.ZIP_STORED or self.size < 1 << 20
+
     def open(self, archive: str, path: str) -> BinaryIO:
-        if self.method != zipfile.ZIP_STORED or self.size < 1 << 20:
+        if self.opens_whole:
             return io.BytesIO(self.read(archive, path))
         header = read_range(archive, self.start, self.start + _LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
         return open_range(archive, self.start + _data_offset(header), self.size)
