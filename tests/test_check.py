@@ -478,3 +478,12 @@ def test_a_file_that_is_gone_is_missing_in_a_folder_and_in_a_store(shapes_folder
         store.pipe_file(f"{root}/a.jpg", image)
         rows = [{"image": "a.jpg"}, {"image": "b.jpg"}]
         assert kinds(ss.check(ss.sources.table(rows, root=root))) == ["missing"]
+
+
+def test_every_sample_that_sampling_may_draw_is_checked(shapes):
+    mixed, weighted = (
+        ss.mix([shapes.take(3)] * 2, [1, 1], num_samples=2),
+        shapes.take(4).weighted([1, 1, 0, 1], num_samples=1),
+    )
+    pipes = mixed, weighted.repeat(2), shapes.shuffle().take(2)
+    assert [ss.check(pipe).statistics["samples"] for pipe in pipes] == [6, 3, 2]

@@ -237,6 +237,8 @@ def test_only_the_segments_under_a_window_are_read_and_tiles_read_each_once(scen
         (noise(50, 70, 4), {"photometric": "rgb", "extrasamples": [2]}),
         (noise(50, 70, 3), {"photometric": "rgb", "tile": None, "rowsperstrip": 7, "compression": "lzw"}),
         (noise(50, 70, 3), {"photometric": "rgb", "compression": "jpeg"}),
+        (noise(50, 70, 3), {"photometric": "rgb", "compression": "webp"}),
+        (noise(50, 70), {"compression": "lerc"}),
         (noise(50, 70), {"photometric": "palette", "colormap": noise(3, 256, high=65536, dtype=np.uint16)}),
         (noise(50, 70) > 99, {}),
     ],

@@ -18,6 +18,8 @@ SUFFIXES = (".tif", ".tiff")
 _INVERTED_GREY, GREY, RGB, PALETTE, YCBCR = 0, 1, 2, 3, 6
 PREMULTIPLIED_ALPHA, _PLAIN_ALPHA = 1, 2
 JPEG_CODECS = (6, 7)
+_BEYOND_PILLOW = (34712, 34887, 34933, 50001, 50002, 52546)
+"""JPEG 2000, LERC, PNG, WebP and JPEG XL, some of which GDAL writes."""
 _MOST_BANDS = 16
 _MOST_TILE_VALUES = 1 << 26
 
@@ -78,7 +80,8 @@ def decode_tiff(data: bytes, path: str, max_pixels: int) -> Picture:
         bands, is_lossy = bands_of(page), page.compression in JPEG_CODECS
         is_plain = page.photometric not in (GREY, RGB) or bands == (1 if page.photometric == GREY else 3)
         orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
-        if page.bitspersample <= 8 and page.sampleformat == 1 and is_plain:
+        is_rare = page.compression in _BEYOND_PILLOW and page.photometric in (GREY, RGB)
+        if page.bitspersample <= 8 and page.sampleformat == 1 and is_plain and not is_rare:
             # Pillow turns a TIFF upright unasked, so it is turned back.
             turned = decode_with_pillow(data, path, max_pixels)
             stored = turned._replace(orientation={6: 8, 8: 6}.get(orientation, orientation)).upright()

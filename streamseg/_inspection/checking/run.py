@@ -27,7 +27,7 @@ from streamseg._loading.thread_budget import default_workers, single_threaded
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.progress import progress_bar
 from streamseg._plan.keys import derive
-from streamseg._plan.order import Repeated, one_round
+from streamseg._plan.order import Order, Taken, one_round
 from streamseg._plan.ranks import Place
 from streamseg._typing import Array
 
@@ -92,15 +92,19 @@ def warnings_to_witness() -> Iterator[None]:
 
 
 def _planned_indices(program: Program, source: Planned) -> Array:
-    """The listing indices that an epoch holds, in the listing's order."""
+    """The listing indices that any epoch may hold, or after a `take` this one, in the listing's order."""
     order, is_used = one_round(source.order), np.zeros(len(source.listing), np.bool_)
     length = order.finite_length
-    if not (order.is_stable or length < len(is_used) or isinstance(order, Repeated)):
-        return np.arange(len(is_used))  # drawn at random, so any may come
+    if not (order.is_stable or _is_taken(order)):
+        return order.members()
     key = derive(epoch_name(program, program.epoch or 0))
     for first in range(0, length, _POSITIONS_AT_ONCE):
         is_used[order.locate(np.arange(first, min(first + _POSITIONS_AT_ONCE, length)), key)[0]] = True
     return np.flatnonzero(is_used)
+
+
+def _is_taken(order: Order) -> bool:
+    return isinstance(order, Taken) or (hasattr(order, "inner") and _is_taken(order.inner))
 
 
 def _listed_jobs(listing: Listing, indices: Array, examine: Examiner, workers: int) -> Iterator[Job]:
