@@ -104,7 +104,8 @@ def test_a_changed_label_file_is_noticed_through(through, tmp_path):
             save(tmp_path / "labels/a.png", np.uint8(label), compress_level=0)
         expected = everything(built(S.samples(list(source)).decode()))
         assert everything(built(source).cache(tmp_path / "outer")) == expected
-    assert len(entries(tmp_path / "outer")) == len(expected)
+    whole_labels = 2 * ("@" in expected[0]["key"])  # the old one stays until its room is needed
+    assert len(entries(tmp_path / "outer")) == len(expected) + whole_labels
 
 
 def test_changed_options_and_annotations_are_noticed(tmp_path):
