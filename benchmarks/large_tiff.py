@@ -2,7 +2,7 @@
 
 import argparse
 import multiprocessing
-import resource
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -53,15 +53,20 @@ def zarr_crops(folder, side):
     return run
 
 
+def peak_megabytes():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+
+
 def first_use(folder, side, is_whole):
     """Seconds, and megabytes by which the process grew. A small scene has loaded the kernels."""
     crops(folder, 1024, containing=1)()
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+    Path("/proc/self/clear_refs").write_text("5")  # Linux forgets the peak so far
+    before, start = peak_megabytes(), time.process_time()
     if is_whole:
         [tifffile.imread(folder / f"{side}{end}.tif", maxworkers=1) for end in ("", "_mask")]
     else:
         crops(folder, side, containing=1)()
-    return time.process_time() - start, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    return time.process_time() - start, peak_megabytes() - before
 
 
 def main():
