@@ -84,8 +84,15 @@ def test_cuda_copies_are_pinned_run_ahead_on_a_side_stream_and_leave_the_state_e
     assert next(running).keys == ["0", "1"]
     running._run.copier.pause()
     copy = ("copy", "side", torch.device("cuda", 1), True, True)
-    assert [call for call in fake_cuda if call[1] == "side"] == [copy, ("event", "side")] * 2
-    assert [call for call in fake_cuda if call[1] == "user"] == [("wait", "user", ("event", "side")), ("claim", "user")]
+    assert [call for call in fake_cuda if call[1] == "side"] == [
+        copy,
+        copy,
+        ("event", "side"),
+    ] * 2  # is_filler and indices
+    assert [call for call in fake_cuda if call[1] == "user"] == [
+        ("wait", "user", ("event", "side")),
+        *[("claim", "user")] * 2,
+    ]
     assert loader.state_dict()["position"] == 2
     loader.close()
     assert [batch.keys for batch in running] == [["2", "3"], ["4", "5"]]

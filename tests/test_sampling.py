@@ -62,7 +62,7 @@ def test_a_group_lies_on_one_side_however_its_name_is_typed():
         (lambda: numbered(3).weighted([1, 2]), "each of the 3 samples"),
         (lambda: numbered(3).weighted([1, -2, 1]), "the weight of '1'"),
         (lambda: numbered(2).weighted([0, 0]), "above 0"),
-        (lambda: numbered(2).weighted({"0": 1}), "no entry for the key '1'"),
+        (lambda: numbered(2).weighted({"0": 1}), "no entry for the source's key '1'"),
         (lambda: numbered(2).shuffle().weighted([1, 2]), "would not match shuffled"),
         (lambda: ss.concat([numbered(2), numbered(2).shard()]), "pipe 1 is sharded"),
         (lambda: ss.concat([numbered(2).batch(1)]), "before batch"),

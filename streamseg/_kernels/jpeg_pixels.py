@@ -54,6 +54,7 @@ def inverse_dct(
     rows = pixels.picked(8 * column + row for row in range(8) for column in range(8)).viewed(INT64, 8)
     for row in range(8):
         plane.store(at + stride * row, rows.lane(row).viewed(INT8, 8))
+    plane.prefetch(at + stride * ((at >> 3 & 7) + 8))  # eight blocks in a row ask for the lines below them
 
 
 @inline()

@@ -133,7 +133,8 @@ def resample_mixed_row(mixed: Memory, offsets: Memory, weights: Memory, taps: La
     with loop(0, pitch, 8) as x:
         starts, total = [offsets[x + n] for n in range(8)], Variables([weights[0].filled(0).spread(32)])
         with loop(0, taps) as tap:
-            pixels = joined(mixed.load(start + tap * 3, 4) for start in starts)
+            shifted = mixed.from_index(tap * 3)
+            pixels = joined(shifted.load(start, 4) for start in starts)
             total.set(t + pixels * weights.load(tap * pitch + x, 8).picked(n // 4 for n in range(32)) for t in total)
         for channel in range(3):
             line.store(pitch * channel + x, next(iter(total)).picked(range(channel, 32, 4)))
