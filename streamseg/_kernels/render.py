@@ -78,19 +78,20 @@ def render(
     for slot in range(y_taps):
         row_in_slot[slot] = -1
     begin = end = 0
+    origin = 0 * width  # a literal 0 would compile fill_span once more
     if visible_rows:
         begin = max(min(offsets[0], offsets[pitch - 1], stride - 2 * WIDTH), 0)
         end = max(max(offsets[0], offsets[pitch - 1]) + 3 * x_taps, begin + 2 * WIDTH)
-        # What is read past the pixels must at least be no subnormal number, which is slow.
+        # What is read past the pixels is never shown, but a stray subnormal number there would be slow.
         mixed[end if mixes_first else 0] = 0
         for x in range(pitch - WIDTH, pitch):
             for channel in range(channels):
                 lines[channel * pitch + x] = 0
 
     for y in range(out_height):
-        own_width, gap = width if y < height else 0, 0
+        own_width, drawn = width if y < height else 0, 0
         if top <= y < top + visible_rows:
-            first, taps, gap = rows[0] + y_starts[y - top], 0, count
+            first, taps, drawn = rows[0] + y_starts[y - top], 0, count
             for tap in range(y_taps):
                 weights[taps] = y_weights[tap * y_starts.size + y - top]
                 if mixes_first or is_copy:
@@ -130,7 +131,7 @@ def render(
                 plane,
                 step,
             )
-        if gap < out_width:
-            fill_span(out, planar, y, gap * 0, min(left, own_width), color)
-            fill_span(out, planar, y, left + gap, own_width, color)
+        if drawn < out_width:
+            fill_span(out, planar, y, origin, min(left, own_width), color)
+            fill_span(out, planar, y, left + drawn, own_width, color)
             fill_span(out, planar, y, own_width, out_width, zeros)
