@@ -41,12 +41,10 @@ class RestoringMethods:
         Returns:
             For each sample, (K, H, W) or (H, W) at its `meta.ori_shape`.
         """
-        restored = []
-        for one, geometry in self._dense_with_geometry(prediction):
-            planes, value = restore.with_fill(one if one.ndim == 3 else one[None], fill, self._ignore_index)
-            planes = restore.restore_dense(planes, geometry, value, align_corners)
-            restored.append(planes if one.ndim == 3 else planes[0])
-        return restored
+        return [
+            restore.restore_dense(one, geometry, fill, self._ignore_index, align_corners)
+            for one, geometry in self._dense_with_geometry(prediction)
+        ]
 
     def warp_dense(self, prediction: Tensor, onto: "Batch", *, fill: float | None = None) -> tuple[Tensor, Tensor]:
         """Move a prediction on this view to the pixels of another view of the same samples. Gradients flow through.

@@ -47,7 +47,7 @@ def on_tile(prediction: Tensor, history: History, align_corners: bool) -> tuple[
     if not all(map(_keeps_all_pixels, later)):
         raise ValueError(f"cannot stitch {history.key!r}: a crop or a warp after tiles has lost some of its pixels")
     since = Geometry(tile.grid.tile_shape(tile.whole_shape), geometry.shape, None, later)
-    return tile, _restored(prediction, since, 0, align_corners)
+    return tile, restore.restore_dense(prediction, since, None, 0, align_corners)
 
 
 def _keeps_all_pixels(move: Move) -> bool:
@@ -58,12 +58,6 @@ def _keeps_all_pixels(move: Move) -> bool:
     height, width = move.before
     corners = np.array([(0, 0, 1), (width, 0, 1), (0, height, 1), (width, height, 1)]) @ np.array(move.matrix).T
     return bool(((corners > -1e-6) & (corners < np.add(move.after[::-1], 1e-6))).all())
-
-
-def _restored(prediction: Tensor, geometry: Geometry, ignore_index: int, align_corners: bool) -> Tensor:
-    planes, fill = restore.with_fill(prediction if prediction.ndim == 3 else prediction[None], None, ignore_index)
-    planes = restore.restore_dense(planes, geometry, fill, align_corners)
-    return planes if prediction.ndim == 3 else planes[0]
 
 
 class Mosaic:
@@ -106,7 +100,7 @@ class Mosaic:
             columns = torch.from_numpy(across).to(whole)
             for top, bottom in pairwise([0, *(np.flatnonzero(np.diff(down)) + 1).tolist(), len(down)]):
                 whole[..., top:bottom, :] /= columns * int(down[top])
-        whole = _restored(whole, self._geometry, self._ignore_index, align_corners)
+        whole = restore.restore_dense(whole, self._geometry, None, self._ignore_index, align_corners)
         return Stitched(self._tile.whole_key, self._path, whole, self._label)
 
     def _coverage(self, axis: int) -> Array:

@@ -22,8 +22,16 @@ def with_fill(prediction: Tensor, fill: float | None, ignore_index: int) -> tupl
     return prediction if limits.min <= fill <= limits.max else prediction.long(), fill
 
 
-def restore_dense(prediction: Tensor, geometry: Geometry, fill: float, align_corners: bool) -> Tensor:
-    """Take (K, h, w), which spans the whole canvas at any stride, to (K, H, W) of the original."""
+def restore_dense(
+    prediction: Tensor, geometry: Geometry, fill: float | None, ignore_index: int, align_corners: bool
+) -> Tensor:
+    """Take (K, h, w) or (h, w), which spans the whole canvas at any stride, to (K, H, W) or (H, W) of the original."""
+    planes, fill = with_fill(prediction if prediction.ndim == 3 else prediction[None], fill, ignore_index)
+    planes = _undo_moves(planes, geometry, fill, align_corners)
+    return planes if prediction.ndim == 3 else planes[0]
+
+
+def _undo_moves(prediction: Tensor, geometry: Geometry, fill: float, align_corners: bool) -> Tensor:
     if len(prediction) == 0:
         return prediction.new_empty((0, *geometry.original))
     prediction = _resize(prediction, geometry.shape, align_corners)
