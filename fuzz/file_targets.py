@@ -28,10 +28,10 @@ from text_sets import IMAGE, POINTS, TEXT_SETS, contents, encoded
 import streamseg as ss
 from streamseg._formats import tiff_windows
 from streamseg._formats.object_store import ObjectStore
-from streamseg._formats.storage import tars
 from streamseg._inspection.checking.folders import check_layouts
 from streamseg._inspection.layouts import find_layouts
 from streamseg._listings.shards.notes import NOTES_NAME
+from streamseg._storage import tars
 
 # Far below the defaults, so that any large allocation is a fault.
 LIMITS = {"max_pixels": 1_000_000, "max_points": 100_000}

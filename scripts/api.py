@@ -1,6 +1,6 @@
 """Writes the API reference, and records new public names in the frozen interface: python scripts/api.py
 
-It refuses to record a change that would break a program. tests/test_api.py fails until it has been run.
+It refuses to record a change that would break a program. tests/project/test_api.py fails until it has been run.
 """
 
 import argparse

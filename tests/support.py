@@ -119,3 +119,7 @@ def rectangle(left, top, width, height):
     """A COCO record's box and polygon."""
     ring = [left, top, left + width, top, left + width, top + height, left, top + height]
     return {"bbox": [left, top, width, height], "segmentation": [ring]}
+
+
+def panoptic_ids(path):
+    return np.asarray(Image.open(path).convert("RGB"), np.int64) @ [1, 256, 256**2]

@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.progress import track
 
 from streamseg._errors import DataError
-from streamseg._formats.storage.patterns import find_shards
-from streamseg._formats.storage.tars import INDEX_SUFFIX, is_compressed, scanned_index
-from streamseg._formats.storage.writing import replace_file
+from streamseg._storage.patterns import find_shards
+from streamseg._storage.tars import INDEX_SUFFIX, is_compressed, scanned_index
+from streamseg._storage.writing import replace_file
 
 SUMMARY = "write an index beside each tar shard, so that no machine has to read them all to build its own"
 

@@ -5,8 +5,8 @@ from streamseg._formats import jpeg, png, tiff
 from streamseg._formats.limits import MAX_PIXELS
 from streamseg._formats.picture import Picture
 from streamseg._formats.pillow import decode_with_pillow, header_shape
-from streamseg._formats.storage import read_bytes
 from streamseg._formats.witness import current_witness
+from streamseg._storage import read_bytes
 from streamseg._typing import Shape
 
 IMAGE_SUFFIXES = (

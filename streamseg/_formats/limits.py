@@ -1,8 +1,8 @@
 """How large an input may be. Each default is far above real use, and each refusal names the argument that raises it."""
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import is_url, read_bytes, stamp
-from streamseg._formats.storage.files import held
+from streamseg._storage import is_url, read_bytes, stamp
+from streamseg._storage.files import held
 
 MAX_PIXELS = 500_000_000
 MAX_POINTS = 500_000_000

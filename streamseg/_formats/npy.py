@@ -6,7 +6,7 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats.picture import Picture, check_size
-from streamseg._formats.storage import read_bytes
+from streamseg._storage import read_bytes
 from streamseg._typing import Array
 
 

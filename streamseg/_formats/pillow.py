@@ -7,7 +7,7 @@ from PIL import Image, UnidentifiedImageError
 
 from streamseg._errors import DataError
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size, exif_orientation, full_palette
-from streamseg._formats.storage import open_file
+from streamseg._storage import open_file
 from streamseg._typing import Shape
 
 # Named one by one, since some of Pillow's other plugins run programs on the file.

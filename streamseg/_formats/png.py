@@ -8,8 +8,8 @@ from isal import igzip_lib, isal_zlib
 from streamseg._errors import DataError
 from streamseg._formats.picture import Picture, check_size, exif_orientation, full_palette
 from streamseg._formats.pillow import decode_with_pillow
-from streamseg._formats.storage import read_bytes
 from streamseg._kernels.png import unfilter
+from streamseg._storage import read_bytes
 from streamseg._typing import Array
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"

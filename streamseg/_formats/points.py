@@ -12,8 +12,8 @@ from streamseg._formats.npy import parse_npy
 from streamseg._formats.pcd import read_pcd
 from streamseg._formats.ply import read_ply
 from streamseg._formats.raw_points import read_binary
-from streamseg._formats.storage import read_bytes
 from streamseg._formats.text_points import read_table_text
+from streamseg._storage import read_bytes
 from streamseg._typing import Array
 
 POINT_SUFFIXES = (".pcd.bin", ".bin", ".npy", ".txt", ".csv", ".xyz", ".pts", ".pcd", ".ply", ".las", ".laz")

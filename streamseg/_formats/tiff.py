@@ -10,7 +10,7 @@ import numpy as np
 from streamseg._errors import DataError
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size
 from streamseg._formats.pillow import decode_with_pillow
-from streamseg._formats.storage import open_file
+from streamseg._storage import open_file
 from streamseg._typing import Shape
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

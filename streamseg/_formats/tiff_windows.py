@@ -13,9 +13,9 @@ from streamseg._errors import DataError
 from streamseg._formats import tiff
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, full_palette
 from streamseg._formats.recent import Recent
-from streamseg._formats.storage import open_file, read_bytes, stamp
-from streamseg._formats.storage.files import held, opens_whole
 from streamseg._formats.witness import current_witness
+from streamseg._storage import open_file, read_bytes, stamp
+from streamseg._storage.files import held, opens_whole
 from streamseg._typing import Array, Shape
 
 _FEWEST_PIXELS = 1 << 22

@@ -13,7 +13,6 @@ from streamseg._formats.images import read_picture, read_shape
 from streamseg._formats.limits import require_objects_within
 from streamseg._formats.options import DEFAULT_DECODING, DecodeOptions
 from streamseg._formats.rle import value_runs
-from streamseg._formats.storage import is_url
 from streamseg._formats.witness import current_witness
 from streamseg._listings.decoding import exif_advice, with_image
 from streamseg._listings.files import FileListing
@@ -22,6 +21,7 @@ from streamseg._listings.strings import Strings
 from streamseg._rendering.coordinates import box_areas, clip_boxes
 from streamseg._rendering.masks import Masks, Outline
 from streamseg._rendering.nearest import NearestRaster
+from streamseg._storage import is_url
 from streamseg._structures.classes import Classes
 from streamseg._structures.dense import Dense
 from streamseg._structures.instances import Instances

@@ -14,12 +14,12 @@ from streamseg._formats.limits import require_objects_within
 from streamseg._formats.options import DecodeOptions
 from streamseg._formats.picture import Picture
 from streamseg._formats.points import PointOptions, read_point_labels, read_points
-from streamseg._formats.storage import isdir, walk
 from streamseg._listings.decoding import with_image
 from streamseg._listings.files import FileListing
 from streamseg._listings.listing import Listing
 from streamseg._listings.strings import Strings
 from streamseg._rendering.coordinates import box_areas, clip_boxes
+from streamseg._storage import isdir, walk
 from streamseg._structures.cloud import Camera, Cloud
 from streamseg._structures.instances import Instances, Instances3d
 from streamseg._structures.sample import Sample

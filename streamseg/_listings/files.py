@@ -9,10 +9,10 @@ import numpy as np
 
 from streamseg._formats.images import read_shape
 from streamseg._formats.labels import LabelCoding
-from streamseg._formats.storage import is_url
 from streamseg._listings.decoding import decode_pair
 from streamseg._listings.listing import Listing
 from streamseg._listings.strings import Strings
+from streamseg._storage import is_url
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import read_bytes, stamp
 from streamseg._listings.strings import Strings
+from streamseg._storage import read_bytes, stamp
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from streamseg._errors import DataError, some_of
-from streamseg._formats.storage import can_list, is_junk, isdir, listdir, walk
 from streamseg._listings.pairing import fold
+from streamseg._storage import can_list, is_junk, isdir, listdir, walk
 
 
 class FileFinder:

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.labels import LabelCoding
-from streamseg._formats.storage import can_list, is_junk, realpath, walk
 from streamseg._formats.text import read_lines
 from streamseg._formats.witness import refuse
 from streamseg._listings.files import Column, FileListing, LabelFiles
 from streamseg._listings.strings import Strings
+from streamseg._storage import can_list, is_junk, realpath, walk
 
 Orphans = Literal["warn", "error", "ignore"]
 

@@ -10,9 +10,9 @@ import numpy as np
 from streamseg._formats.options import DecodeOptions
 from streamseg._formats.paged import Paged
 from streamseg._formats.recent import Recent
-from streamseg._formats.storage import note_reads, noting_reads
 from streamseg._listings.listing import Listing
 from streamseg._rendering.moves import Window
+from streamseg._storage import note_reads, noting_reads
 from streamseg._structures.dense import Dense
 from streamseg._structures.sample import Sample
 from streamseg._structures.tile import Tile, TileGrid

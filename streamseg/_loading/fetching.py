@@ -8,7 +8,6 @@ from functools import partial
 from typing import TypeAlias, TypeVar
 
 from streamseg._errors import DataError
-from streamseg._formats.storage.retries import abandoned
 from streamseg._listings.listing import Listing
 from streamseg._loading.executors import THREAD_NAME
 from streamseg._loading.jobs import Entry
@@ -16,6 +15,7 @@ from streamseg._steps.cached import Cache
 from streamseg._steps.decode import Decode
 from streamseg._steps.parts import Parts
 from streamseg._steps.step import Chain
+from streamseg._storage.retries import abandoned
 from streamseg._structures.sample import Sample
 
 Tag = TypeVar("Tag")

@@ -8,12 +8,12 @@ from streamseg._batching.collate import Batching
 from streamseg._batching.memory import Allocate
 from streamseg._errors import DataError
 from streamseg._formats.paged import Paged
-from streamseg._formats.storage import holding
-from streamseg._formats.storage.urls import adopt, credentials
 from streamseg._loading.thread_budget import openmp_libraries, single_threaded
 from streamseg._steps.custom import call
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain
+from streamseg._storage import holding
+from streamseg._storage.urls import adopt, credentials
 from streamseg._structures.sample import Sample
 
 

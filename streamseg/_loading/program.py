@@ -6,11 +6,11 @@ from typing import Any
 import cloudpickle
 
 from streamseg._batching.collate import Batching
-from streamseg._formats.storage.urls import adopt, credentials
 from streamseg._loading.streams import Planned, Stream
 from streamseg._plan.ranks import Place, Sharding, Tail, find_place
 from streamseg._plan.schedule import Schedule
 from streamseg._steps.step import Chain
+from streamseg._storage.urls import adopt, credentials
 from streamseg._structures.classes import Classes
 
 

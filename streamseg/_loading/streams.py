@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import holding
 from streamseg._listings.listing import Listing
 from streamseg._loading.error_log import ErrorLog
 from streamseg._loading.executors import Executor, map_in_order
@@ -24,6 +23,7 @@ from streamseg._plan.order import Order
 from streamseg._plan.ranks import Place, Tail
 from streamseg._steps.custom import passes_filter
 from streamseg._steps.step import Chain
+from streamseg._storage import holding
 
 if TYPE_CHECKING:
     from streamseg._loading.feeds import Fed

@@ -8,9 +8,6 @@ from itertools import chain
 from typing import Any
 
 from streamseg._arguments import positive
-from streamseg._formats.storage import absolute
-from streamseg._formats.storage.tars import INDEX_SUFFIX
-from streamseg._formats.storage.writing import Staging, TarWriter, require_empty
 from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.packing import Packed, packed
 from streamseg._loading.program import Program
@@ -19,6 +16,9 @@ from streamseg._pipe.progress import progress_bar
 from streamseg._steps.custom import Map
 from streamseg._steps.parts import Parts
 from streamseg._steps.step import Chain
+from streamseg._storage import absolute
+from streamseg._storage.tars import INDEX_SUFFIX
+from streamseg._storage.writing import Staging, TarWriter, require_empty
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike

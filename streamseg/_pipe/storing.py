@@ -4,11 +4,11 @@ import os
 from typing import Self
 
 from streamseg._arguments import positive
-from streamseg._formats.storage import absolute, is_url
-from streamseg._formats.storage.disk_cache import DiskCache
 from streamseg._pipe.base import PipeBase
 from streamseg._steps.cached import Cache
 from streamseg._steps.step import Chain
+from streamseg._storage import absolute, is_url
+from streamseg._storage.disk_cache import DiskCache
 from streamseg._typing import PathLike
 
 

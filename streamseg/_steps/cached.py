@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamseg._errors import printable
-from streamseg._formats.storage import note_reads, noting_reads, version
-from streamseg._formats.storage.disk_cache import DiskCache
 from streamseg._steps.draws import Occasion
 from streamseg._steps.fingerprint import fingerprint
 from streamseg._steps.step import Chain, NestingStep
 from streamseg._steps.whole_labels import StoredLabel, stored_name
+from streamseg._storage import note_reads, noting_reads, version
+from streamseg._storage.disk_cache import DiskCache
 from streamseg._structures.flat import flatten, unflatten
 from streamseg._structures.sample import Sample
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from streamseg._formats.labels import LabelCoding
-from streamseg._formats.storage.disk_cache import DiskCache
+from streamseg._storage.disk_cache import DiskCache
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, range, type(...)})
 _INSTALLED = tuple(os.path.realpath(sysconfig.get_path(name)) + os.sep for name in ("stdlib", "purelib", "platlib"))

@@ -9,8 +9,8 @@ import numpy as np
 from streamseg._errors import DataError
 from streamseg._formats.paged import Paged
 from streamseg._formats.recent import Recent
-from streamseg._formats.storage.disk_cache import DiskCache
 from streamseg._steps.fingerprint import fingerprint
+from streamseg._storage.disk_cache import DiskCache
 from streamseg._structures.flat import flatten, unflatten
 from streamseg._typing import Array
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from streamseg._arguments import flag, integer
-from streamseg._formats.storage import absolute, existing_folder, is_url, walk
 from streamseg._listings.pairing import list_unlabelled
 from streamseg._loading.streams import Planned
 from streamseg._pipe.combining import concat
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._plan.sampling import Picked
+from streamseg._storage import absolute, existing_folder, is_url, walk
 from streamseg._typing import PathLike
 from streamseg.interop._mmseg_config import (
     LOCAL_FILES,

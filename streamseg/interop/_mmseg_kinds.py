@@ -6,8 +6,8 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 from streamseg._errors import DataError, some_of
-from streamseg._formats.storage import absolute
 from streamseg._formats.text import read_lines
+from streamseg._storage import absolute
 from streamseg._structures.classes import Classes
 from streamseg.sources._named import named_classes
 

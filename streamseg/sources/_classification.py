@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.images import IMAGE_SUFFIXES
-from streamseg._formats.storage import absolute, existing_folder, is_junk, isdir, listdir, walk
 from streamseg._formats.text import read_lines
 from streamseg._formats.witness import refuse
 from streamseg._listings.locating import FileFinder
 from streamseg._listings.table import Fields, TableListing
 from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import absolute, existing_folder, is_junk, isdir, listdir, walk
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike

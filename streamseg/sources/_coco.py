@@ -12,13 +12,13 @@ from streamseg._formats.annotations import Annotations
 from streamseg._formats.coco import CocoFile
 from streamseg._formats.coco import mirror_order as order_by_names
 from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
-from streamseg._formats.storage import absolute, existing_folder
 from streamseg._formats.witness import current_witness, refuse
 from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
 from streamseg._listings.files import FileListing
 from streamseg._listings.locating import FileFinder
 from streamseg._listings.strings import Strings
 from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import absolute, existing_folder
 from streamseg._structures.classes import Classes, numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike

@@ -5,9 +5,9 @@ from fnmatch import translate
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.images import IMAGE_SUFFIXES
-from streamseg._formats.storage import existing_folder, walk
 from streamseg._listings.files import FileListing
 from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import existing_folder, walk
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 

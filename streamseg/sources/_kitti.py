@@ -8,12 +8,12 @@ from streamseg._arguments import flag, ordered_names
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import PointOptions
-from streamseg._formats.storage import absolute, existing_folder, is_url, isdir, isfile, listdir, walk
 from streamseg._listings.clouds import KittiListing, KittiReading, decode_cloud
 from streamseg._listings.files import Column, FileListing, LabelFiles
 from streamseg._listings.pairing import list_unlabelled
 from streamseg._listings.strings import Strings
 from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import absolute, existing_folder, is_url, isdir, isfile, listdir, walk
 from streamseg._structures.classes import Classes, numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike

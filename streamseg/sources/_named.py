@@ -8,9 +8,9 @@ from importlib import resources
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.labels import LabelCoding
-from streamseg._formats.storage import existing_folder, isdir, listdir, walk
 from streamseg._listings.pairing import Folders, list_unlabelled, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import existing_folder, isdir, listdir, walk
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike

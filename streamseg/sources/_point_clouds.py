@@ -7,11 +7,11 @@ from functools import partial
 from streamseg._arguments import integer, numbers, ordered_names
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import POINT_SUFFIXES, XYZ, PointOptions, default_columns
-from streamseg._formats.storage import absolute, can_list, existing_folder, isdir, isfile, walk
 from streamseg._listings.clouds import decode_cloud
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import absolute, can_list, existing_folder, isdir, isfile, walk
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._coding import checked_classes, checked_label_map

@@ -7,10 +7,10 @@ from streamseg._arguments import option
 from streamseg._errors import warn
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.png import stored_palette
-from streamseg._formats.storage import absolute, existing_folder, overlapped
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, Orphans, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import absolute, existing_folder, overlapped
 from streamseg._structures.sample import Sample
 from streamseg._typing import Color, PathLike
 from streamseg.sources._coding import checked_coding

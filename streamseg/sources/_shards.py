@@ -10,9 +10,6 @@ import numpy as np
 from streamseg._arguments import option
 from streamseg._errors import DataError
 from streamseg._formats.points import PointOptions
-from streamseg._formats.storage import overlapped
-from streamseg._formats.storage.patterns import find_shards
-from streamseg._formats.storage.tars import is_compressed
 from streamseg._kernels.permutation import permute
 from streamseg._listings.pairing import Orphans
 from streamseg._listings.shards.foreign import Options
@@ -23,6 +20,9 @@ from streamseg._listings.strings import Strings
 from streamseg._loading.feeds import Fed, Feed
 from streamseg._loading.program import Program
 from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import overlapped
+from streamseg._storage.patterns import find_shards
+from streamseg._storage.tars import is_compressed
 from streamseg._structures.sample import Sample
 from streamseg._typing import Color, PathLike
 from streamseg.sources._coding import checked_coding

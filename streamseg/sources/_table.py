@@ -13,12 +13,12 @@ from streamseg._arguments import option
 from streamseg._errors import DataError, some_of
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
-from streamseg._formats.storage import absolute, existing_folder, is_url, isfile
-from streamseg._formats.storage.urls import plain
 from streamseg._formats.table import Table, read_csv
 from streamseg._formats.witness import refuse
 from streamseg._listings.table import DenseColumn, Fields, TableListing, located
 from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import absolute, existing_folder, is_url, isfile
+from streamseg._storage.urls import plain
 from streamseg._structures.classes import Classes
 from streamseg._structures.dense import Interpolation
 from streamseg._structures.sample import Sample

@@ -11,12 +11,12 @@ from streamseg._errors import DataError, some_of
 from streamseg._formats.annotations import Annotations
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
-from streamseg._formats.storage import existing_folder, overlapped
 from streamseg._formats.voc import VocObject, read_voc_xml
 from streamseg._formats.witness import refuse
 from streamseg._listings.annotated import AnnotatedListing, Reading
 from streamseg._listings.pairing import Folders, fold, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import existing_folder, overlapped
 from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, PathLike, Shape

@@ -10,7 +10,16 @@ from streamseg._arguments import flag, integer
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
-from streamseg._formats.storage import (
+from streamseg._formats.text import read_class_list, read_lines
+from streamseg._formats.witness import refuse
+from streamseg._formats.yolo import Settings, read_labels, read_settings
+from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
+from streamseg._listings.files import FileListing
+from streamseg._listings.locating import LoosePaths
+from streamseg._listings.pairing import fold
+from streamseg._listings.strings import Strings
+from streamseg._pipe.pipe import Pipe, listed_pipe
+from streamseg._storage import (
     absolute,
     existing_folder,
     exists,
@@ -24,15 +33,6 @@ from streamseg._formats.storage import (
     read_bytes,
     walk,
 )
-from streamseg._formats.text import read_class_list, read_lines
-from streamseg._formats.witness import refuse
-from streamseg._formats.yolo import Settings, read_labels, read_settings
-from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
-from streamseg._listings.files import FileListing
-from streamseg._listings.locating import LoosePaths
-from streamseg._listings.pairing import fold
-from streamseg._listings.strings import Strings
-from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike

@@ -4,9 +4,9 @@ import os
 from contextlib import suppress
 from typing import Any
 
+from streamseg import _storage as storage
 from streamseg import sources
 from streamseg._errors import DataError, some_of
-from streamseg._formats import storage
 from streamseg._formats.points import POINT_SUFFIXES
 from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout, file_head
 from streamseg._inspection.layouts.named import find_ade20k, find_cityscapes, find_kitti, find_semantic_kitti, find_voc

@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from streamseg import _storage as storage
 from streamseg import sources
 from streamseg._errors import DataError
-from streamseg._formats import storage
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from streamseg._formats.images import IMAGE_SUFFIXES
-from streamseg._formats.storage import can_list, isdir, isfile, listdir
-from streamseg._formats.storage.patterns import is_shard_name
 from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout, file_head
+from streamseg._storage import can_list, isdir, isfile, listdir
+from streamseg._storage.patterns import is_shard_name
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 _TABLE_HEAD_BYTES = 1 << 16

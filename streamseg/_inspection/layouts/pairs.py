@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from streamseg import _storage as storage
 from streamseg._errors import DataError
-from streamseg._formats import storage
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.points import POINT_SUFFIXES
 from streamseg._formats.raw_points import evident_width

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.images import IMAGE_SUFFIXES
-from streamseg._formats.storage import is_junk
+from streamseg._storage import is_junk
 
 _NAME = re.compile(r"(?!__[^/]*__/)((?:.*/)?[^./]+)\.([^/]+)", re.DOTALL)
 _LABEL_WORDS = {"seg", "segmentation", "semantic", "mask", "label", "labels", "gt", "ann", "annotation"}

@@ -11,8 +11,6 @@ import numpy as np
 from streamseg._errors import DataError, some_of
 from streamseg._formats.annotations import Ragged
 from streamseg._formats.images import read_shape
-from streamseg._formats.storage import holding, is_url, overlapped
-from streamseg._formats.storage.tars import TarIndex, TarMember, read_members, tar_index
 from streamseg._listings.listing import Listing
 from streamseg._listings.shards.foreign import ForeignShard, Kind, Options, require_no_options
 from streamseg._listings.shards.grouping import by_stem, groups_of
@@ -20,6 +18,8 @@ from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.rows import Record, Stored, listed
 from streamseg._listings.shards.schema import FAULTS, Row, parsed
 from streamseg._listings.strings import Strings
+from streamseg._storage import holding, is_url, overlapped
+from streamseg._storage.tars import TarIndex, TarMember, read_members, tar_index
 from streamseg._typing import Shape
 
 

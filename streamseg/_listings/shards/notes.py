@@ -9,8 +9,8 @@ import msgspec
 from isal import isal_zlib
 
 from streamseg._errors import DataError
-from streamseg._formats.storage.zips import MOST_MEMBER_BYTES
 from streamseg._listings.shards.schema import FAULTS, Head, parsed
+from streamseg._storage.zips import MOST_MEMBER_BYTES
 from streamseg._structures.classes import Classes
 
 VERSION = 1

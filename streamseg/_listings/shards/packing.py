@@ -19,12 +19,12 @@ from streamseg._formats.labels import LabelCoding
 from streamseg._formats.options import DEFAULT_DECODING
 from streamseg._formats.points import PointOptions
 from streamseg._formats.rle import encode_masks
-from streamseg._formats.storage import holding, read_bytes
 from streamseg._listings import annotated, table
 from streamseg._listings.clouds import KittiFiles, KittiReading, decode_cloud, decode_kitti
 from streamseg._listings.decoding import decode_pair
 from streamseg._listings.shards.notes import stem_of
 from streamseg._listings.shards.rows import decode_stored
+from streamseg._storage import holding, read_bytes
 from streamseg._structures.dense import Dense
 from streamseg._structures.instances import Instances
 from streamseg._structures.sample import Sample

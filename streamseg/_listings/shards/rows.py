@@ -15,9 +15,6 @@ from streamseg._formats.npy import parse_npy
 from streamseg._formats.options import DecodeOptions
 from streamseg._formats.points import PointOptions
 from streamseg._formats.rle import require_fillable
-from streamseg._formats.storage import holding, read_bytes
-from streamseg._formats.storage.files import held
-from streamseg._formats.storage.tars import TarMember, read_members
 from streamseg._formats.text import decode_text
 from streamseg._listings import annotated, table
 from streamseg._listings.clouds import KittiFiles, KittiReading, decode_cloud, decode_kitti
@@ -25,6 +22,9 @@ from streamseg._listings.decoding import decode_pair
 from streamseg._listings.listing import LARGEST_FETCHED
 from streamseg._listings.shards.schema import FAULTS, Objects, Reading, Row, parsed
 from streamseg._rendering.masks import Masks, Outline
+from streamseg._storage import holding, read_bytes
+from streamseg._storage.files import held
+from streamseg._storage.tars import TarMember, read_members
 from streamseg._structures.classes import Classes
 from streamseg._structures.cloud import Cloud
 from streamseg._structures.dense import Dense

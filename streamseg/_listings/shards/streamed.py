@@ -5,12 +5,12 @@ from itertools import chain, groupby, islice
 from typing import Any
 
 from streamseg._errors import DataError
-from streamseg._formats.storage.tars import streamed_members
 from streamseg._listings.shards.foreign import ForeignShard, Kind, Options, require_no_options
 from streamseg._listings.shards.grouping import Group, groups_of, split_name
 from streamseg._listings.shards.listing import unnoted
 from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.rows import Record, Stored, listed
+from streamseg._storage.tars import streamed_members
 from streamseg._structures.sample import Sample
 
 _SAMPLES_JUDGED = 32

@@ -12,10 +12,10 @@ from typing import IO
 from isal import isal_zlib
 
 from streamseg._errors import some_of
-from streamseg._formats.storage import remote
-from streamseg._formats.storage.folders import is_junk, isdir, isfile, listdir
-from streamseg._formats.storage.tars import INDEX_VERSION, TarIndex, TarMember, is_listed_text
-from streamseg._formats.storage.urls import HTTP, is_url
+from streamseg._storage import remote
+from streamseg._storage.folders import is_junk, isdir, isfile, listdir
+from streamseg._storage.tars import INDEX_VERSION, TarIndex, TarMember, is_listed_text
+from streamseg._storage.urls import HTTP, is_url
 
 
 class TarWriter:

@@ -11,9 +11,9 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import remote
-from streamseg._formats.storage.remote import Stamp
-from streamseg._formats.storage.urls import is_url
+from streamseg._storage import remote
+from streamseg._storage.remote import Stamp
+from streamseg._storage.urls import is_url
 
 # Without O_NONBLOCK, opening a named pipe would wait forever.
 _FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)

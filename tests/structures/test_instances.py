@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from chains import build, geometric, sides, step
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import coco_files, noise, one, real_keys, rectangle, save
-from test_fusion import build, geometric, sides, step
 
 import streamseg as ss
 

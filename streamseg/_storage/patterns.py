@@ -11,11 +11,11 @@ from itertools import islice
 from braceexpand import braceexpand
 
 from streamseg._errors import DataError, some_of
-from streamseg._formats.storage import remote
-from streamseg._formats.storage.folders import absolute, can_list, exists, is_junk, listdir, walk
-from streamseg._formats.storage.retries import Missing
-from streamseg._formats.storage.tars import INDEX_SUFFIX
-from streamseg._formats.storage.urls import is_url, origin
+from streamseg._storage import remote
+from streamseg._storage.folders import absolute, can_list, exists, is_junk, listdir, walk
+from streamseg._storage.retries import Missing
+from streamseg._storage.tars import INDEX_SUFFIX
+from streamseg._storage.urls import is_url, origin
 from streamseg._typing import PathLike
 
 SHARD_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz", ".tar.zst")

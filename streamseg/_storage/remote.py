@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import direct, settings, urls
-from streamseg._formats.storage.disk_cache import DiskCache
-from streamseg._formats.storage.retries import Missing, retrying
+from streamseg._storage import direct, settings, urls
+from streamseg._storage.disk_cache import DiskCache
+from streamseg._storage.retries import Missing, retrying
 
 T = TypeVar("T")
 Stamp = tuple[int, str]

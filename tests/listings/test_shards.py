@@ -14,7 +14,7 @@ from stored import FIXTURES, batches, everything, flip_byte, numbered_members, p
 from support import real_keys
 
 import streamseg as ss
-from streamseg._formats.storage import tars
+from streamseg._storage import tars
 
 shards = ss.sources.shards
 EITHER = pytest.mark.parametrize("ending", [".tar", ".tgz"])

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import torch
+from chains import build, chains, sides, step
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import noise, one
@@ -11,46 +12,9 @@ from support import noise, one
 import streamseg as ss
 from streamseg._kernels.render import render
 
-sides = st.integers(1, 40)
-
-
-def step(name, **arguments):
-    return st.tuples(st.just(name), st.fixed_dictionaries(arguments))
-
-
-geometric = st.one_of(
-    step(
-        "resize", height=sides, width=sides, antialias=st.booleans(), label_rule=st.sampled_from(["center", "opencv"])
-    ),
-    step("random_resized_crop", height=sides, width=sides, interpolation=st.sampled_from(["bilinear", "bicubic"])),
-    step("center_crop", height=sides, width=sides),
-    step("random_resize", scale=st.just((0.5, 2.0))),
-    step("random_crop", height=sides, width=sides, max_class_ratio=st.sampled_from([0.3, 1.0])),
-    step("flip", direction=st.sampled_from(["horizontal", "vertical", "diagonal"])),
-    step("pad", height=sides, width=sides, fill=st.sampled_from([0, 9, (1, 2, 3)])),
-)
-colors = st.one_of(
-    step("photometric_distortion", p=st.just(0.7)),
-    step("color_jitter", **dict.fromkeys(["brightness", "contrast", "saturation", "hue"], st.just(0.3))),
-    step("random_grayscale", p=st.just(0.5)),
-    step("gaussian_blur", sigma=st.floats(0.1, 3)),
-)
-chains = st.tuples(
-    st.lists(geometric | colors, max_size=6),
-    st.lists(step("normalize"), max_size=1),
-    st.lists(geometric, max_size=3),
-).map(lambda parts: [item for part in parts for item in part])
-
 
 def rendered(sample):
     return sample.replace(image=sample.image, semantic=sample.semantic)
-
-
-def build(source, chain, between=None):
-    for name, arguments in chain:
-        source = getattr(source, name)(**arguments)
-        source = source.map(between) if between else source
-    return source
 
 
 @settings(max_examples=500)

@@ -8,10 +8,10 @@ from contextvars import ContextVar
 from typing import BinaryIO
 
 from streamseg._errors import DataError
-from streamseg._formats.storage.archives import find_archive, is_plain_file
-from streamseg._formats.storage.ranges import open_range, plain_stamp, read_range
-from streamseg._formats.storage.remote import Stamp
-from streamseg._formats.storage.zips import ZipMember
+from streamseg._storage.archives import find_archive, is_plain_file
+from streamseg._storage.ranges import open_range, plain_stamp, read_range
+from streamseg._storage.remote import Stamp
+from streamseg._storage.zips import ZipMember
 
 _IN_TAR = re.compile(r".*?\.(?:tar(?:\.\w+)?|tgz|tbz2|txz)(?=/)", re.IGNORECASE)
 _held: ContextVar[Mapping[str, bytes] | None] = ContextVar("held", default=None)

@@ -366,7 +366,7 @@ def test_the_systems_tar_finds_no_fault(shapes, tmp_path):
 
 def test_format_1_is_read(monkeypatch):
     """One sample of each kind. The values are those that went in."""
-    monkeypatch.setattr("streamseg._formats.storage.tars.scanned_index", None)  # so the index is read too
+    monkeypatch.setattr("streamseg._storage.tars.scanned_index", None)  # so the index is read too
     image, cloud, frame, objects, arrays = S.shards(FIXTURES / "shards_v1").decode()
     assert (image.key, image.label, image.extras["site"], image.image.tolist()) == ("a.v1", 3, "x", [[[9, 9, 9]] * 4])
     assert image.semantic.tolist() == [[255, 0, 2, 255]]

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 from isal import isal_zlib
 
 from streamseg._errors import DataError
-from streamseg._formats.storage.ranges import open_range, read_range
+from streamseg._storage.ranges import open_range, read_range
 
 MOST_MEMBER_BYTES = 4 << 30
 _LOCAL_HEADER = struct.Struct("<4s22xHH")

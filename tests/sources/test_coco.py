@@ -8,10 +8,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
-from support import coco_files, noise, rectangle, save
+from support import coco_files, noise, panoptic_ids, rectangle, save
 
 import streamseg as ss
 from streamseg._formats.coco import mirror_order
@@ -257,10 +256,6 @@ def test_a_name_never_finds_its_namesake_in_another_folder(tmp_path):
     for name, message in (("1.png", "any of"), ("night/2.png", "not in")):
         with pytest.raises(ss.DataError, match=message):
             find(name)
-
-
-def panoptic_ids(path):
-    return np.asarray(Image.open(path).convert("RGB"), np.int64) @ [1, 256, 256**2]
 
 
 def test_real_panoptic_files(coco_panoptic):

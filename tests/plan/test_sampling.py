@@ -6,11 +6,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from chains import build, geometric, step
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from support import coco_files, contents, ids, noise, numbered, one, real_keys, rectangle
-from test_fusion import build, geometric, step
 
 import streamseg as ss
 

@@ -8,10 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import remote
-from streamseg._formats.storage.archives import find_archive
-from streamseg._formats.storage.retries import Missing
-from streamseg._formats.storage.urls import HTTP, is_url, normpath, plain
+from streamseg._storage import remote
+from streamseg._storage.archives import find_archive
+from streamseg._storage.retries import Missing
+from streamseg._storage.urls import HTTP, is_url, normpath, plain
 from streamseg._typing import PathLike
 
 T = TypeVar("T")

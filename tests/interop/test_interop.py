@@ -7,13 +7,12 @@ import re
 import numpy as np
 import pytest
 import torch
+from chains import build, step
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from support import PROJECT, noise, python
-from test_coco import panoptic_ids
-from test_fusion import build, step
+from support import PROJECT, noise, panoptic_ids, python
 
 import streamseg as ss
 

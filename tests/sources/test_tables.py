@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import tifffile
 import torch
+from chains import build, geometric, step
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import noise, save
-from test_fusion import build, geometric, step
 
 import streamseg as ss
 from streamseg._formats.witness import witnessed

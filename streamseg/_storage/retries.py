@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import settings
-from streamseg._formats.storage.urls import origin, scrubbed
+from streamseg._storage import settings
+from streamseg._storage.urls import origin, scrubbed
 
 T = TypeVar("T")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 4.0

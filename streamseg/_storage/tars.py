@@ -16,11 +16,11 @@ import msgspec
 from isal import igzip, isal_zlib
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import settings
-from streamseg._formats.storage.disk_cache import DiskCache
-from streamseg._formats.storage.ranges import open_range, open_stream, plain_stamp, read_range
-from streamseg._formats.storage.urls import is_url
-from streamseg._formats.storage.zips import MOST_MEMBER_BYTES, member_name
+from streamseg._storage import settings
+from streamseg._storage.disk_cache import DiskCache
+from streamseg._storage.ranges import open_range, open_stream, plain_stamp, read_range
+from streamseg._storage.urls import is_url
+from streamseg._storage.zips import MOST_MEMBER_BYTES, member_name
 
 INDEX_VERSION = 1
 INDEX_SUFFIX = ".index.gz"

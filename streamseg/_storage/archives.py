@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from streamseg._errors import DataError
-from streamseg._formats.storage import remote
-from streamseg._formats.storage.ranges import plain_stamp
-from streamseg._formats.storage.retries import Missing
-from streamseg._formats.storage.tars import TarMember, tar_index
-from streamseg._formats.storage.urls import is_url
-from streamseg._formats.storage.zips import ZipMember, zip_members
+from streamseg._storage import remote
+from streamseg._storage.ranges import plain_stamp
+from streamseg._storage.retries import Missing
+from streamseg._storage.tars import TarMember, tar_index
+from streamseg._storage.urls import is_url
+from streamseg._storage.zips import ZipMember, zip_members
 
 _ARCHIVE = re.compile(r"\.(?:zip|tar)(?=[/\\]|$)", re.IGNORECASE)
 _remote_folders: set[str] = set()

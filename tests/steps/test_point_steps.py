@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from chains import build, step
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import PROJECT, noise, one
-from test_fusion import build, step
 
 import streamseg as ss
 from streamseg._kernels.points import collides

@@ -4,8 +4,8 @@ A path is a string: a local path or an fsspec URL without its credentials, in wh
 a folder. `absolute` makes one from what a user wrote. `os.path.join`, `dirname` and `basename` work on all of them.
 """
 
-from streamseg._formats.storage.files import holding, note_reads, noting_reads, open_file, read_bytes, stamp, version
-from streamseg._formats.storage.folders import (
+from streamseg._storage.files import holding, note_reads, noting_reads, open_file, read_bytes, stamp, version
+from streamseg._storage.folders import (
     absolute,
     can_list,
     existing_folder,
@@ -18,7 +18,7 @@ from streamseg._formats.storage.folders import (
     realpath,
     walk,
 )
-from streamseg._formats.storage.urls import is_url, normpath
+from streamseg._storage.urls import is_url, normpath
 
 __all__ = [
     "absolute",

@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 import tifffile
 import torch
+from chains import build, geometric, step
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from programs import stitching
 from support import PROJECT, coco_files, contents, noise, one, python, rectangle, torchrun
-from test_fusion import build, geometric, step
 
 import streamseg as ss
 from streamseg._formats import tiff_windows
-from streamseg._formats.storage.zips import ZipMember
 from streamseg._listings import decoding
+from streamseg._storage.zips import ZipMember
 
 sides = st.integers(1, 30)
 

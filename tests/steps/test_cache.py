@@ -14,9 +14,9 @@ from support import coco_files, contents, labelled, noise, rectangle, save
 
 import streamseg as ss
 from streamseg._formats import images
-from streamseg._formats.storage import disk_cache
-from streamseg._formats.storage.disk_cache import DiskCache
 from streamseg._steps.fingerprint import fingerprint
+from streamseg._storage import disk_cache
+from streamseg._storage.disk_cache import DiskCache
 from streamseg._structures.flat import unflatten
 
 S = ss.sources

@@ -20,7 +20,7 @@ from support import augmented, contents, noise
 
 import streamseg as ss
 from streamseg._cli.main import main
-from streamseg._formats.storage import direct, remote
+from streamseg._storage import direct, remote
 
 S = ss.sources
 pytestmark = pytest.mark.xdist_group("servers")
@@ -359,7 +359,7 @@ def test_a_damaged_or_unfinished_zip_is_an_error(method, shapes_folder, tmp_path
 
 
 def test_a_compressed_shard_streams_in_blocks(web, monkeypatch):
-    monkeypatch.setattr("streamseg._formats.storage.ranges._STREAMED_BLOCK", 3000)
+    monkeypatch.setattr("streamseg._storage.ranges._STREAMED_BLOCK", 3000)
     for name in ("a.tgz", "a.tar"):
         write_tar(web.folder / name, numbered_members(range(40)))
         assert everything(S.shards(f"{web.url}/{name}")) == everything(S.shards(web.folder / name))
