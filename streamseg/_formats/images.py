@@ -6,7 +6,7 @@ from streamseg._formats.limits import MAX_PIXELS
 from streamseg._formats.picture import Picture
 from streamseg._formats.pillow import decode_with_pillow, header_shape
 from streamseg._formats.witness import current_witness
-from streamseg._storage import read_bytes
+from streamseg._storage import DIRECT, Reads
 from streamseg._typing import Shape
 
 IMAGE_SUFFIXES = (
@@ -15,15 +15,15 @@ IMAGE_SUFFIXES = (
 )
 
 
-def read_picture(path: str, max_pixels: int) -> Picture:
-    return decode_picture(read_bytes(path), path, max_pixels)
+def read_picture(path: str, max_pixels: int, reads: Reads = DIRECT) -> Picture:
+    return decode_picture(reads.read(path), path, max_pixels)
 
 
-def read_shape(path: str) -> Shape:
+def read_shape(path: str, reads: Reads = DIRECT) -> Shape:
     """The upright size, from the header where that can tell."""
-    if shape := tiff.tiff_shape(path) if path.lower().endswith(tiff.SUFFIXES) else header_shape(path):
+    if shape := tiff.tiff_shape(path, reads) if path.lower().endswith(tiff.SUFFIXES) else header_shape(path, reads):
         return shape
-    height, width, _ = read_picture(path, MAX_PIXELS).upright().pixels.shape
+    height, width, _ = read_picture(path, MAX_PIXELS, reads).upright().pixels.shape
     return height, width
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from streamseg._errors import DataError
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.text import read_lines
+from streamseg._storage import DIRECT, Reads
 from streamseg._typing import Array
 
 # Each level's least height in pixels, most occlusion and most truncation.
@@ -52,9 +53,9 @@ def _numbers(path: str, number: int, words: list[str], counts: tuple[int, ...]) 
     return values
 
 
-def read_calibration(path: str) -> tuple[Array, Array]:
+def read_calibration(path: str, reads: Reads = DIRECT) -> tuple[Array, Array]:
     """LiDAR to the rectified camera frame, (4, 4), and from there to the left colour image, (3, 4)."""
-    numbered = read_lines(path, MAX_IMAGE_ANNOTATION_BYTES)
+    numbered = read_lines(path, MAX_IMAGE_ANNOTATION_BYTES, reads)
     lines = {words[0].lower(): (n, words[1:]) for n, line in numbered if (words := line.replace(":", " ").split())}
     matrices = []
     for name, columns in (("R0_rect", 3), ("Tr_velo_to_cam", 4), ("P2", 4)):
@@ -67,9 +68,9 @@ def read_calibration(path: str) -> tuple[Array, Array]:
     return matrices[0] @ matrices[1], matrices[2][:3]
 
 
-def read_objects(path: str) -> KittiObjects:
+def read_objects(path: str, reads: Reads = DIRECT) -> KittiObjects:
     """Without DontCare regions."""
-    numbered = read_lines(path, MAX_IMAGE_ANNOTATION_BYTES)
+    numbered = read_lines(path, MAX_IMAGE_ANNOTATION_BYTES, reads)
     lines = [(number, line.split()) for number, line in numbered if line.split()[0].lower() != "dontcare"]
     rows = [_numbers(path, number, words[1:], (14, 15))[:14] for number, words in lines]
     for (number, _), row in zip(lines, rows, strict=True):

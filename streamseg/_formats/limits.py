@@ -1,8 +1,7 @@
 """How large an input may be. Each default is far above real use, and each refusal names the argument that raises it."""
 
 from streamseg._errors import DataError
-from streamseg._storage import is_url, read_bytes, stamp
-from streamseg._storage.files import held
+from streamseg._storage import DIRECT, Reads, is_url, stamp
 
 MAX_PIXELS = 500_000_000
 MAX_POINTS = 500_000_000
@@ -30,15 +29,15 @@ def require_objects_within(path: str, count: int, limit: int) -> None:
     require_within(path, count, limit, "objects", "decode(max_instances=...)")
 
 
-def unread_size(path: str) -> int:
+def unread_size(path: str, reads: Reads) -> int:
     """A file's size where that costs no request and its bytes are not yet at hand, or else 0."""
-    return 0 if is_url(path) or held(path) is not None else stamp(path)[0]
+    return 0 if is_url(path) or reads.held(path) is not None else stamp(path)[0]
 
 
-def read_annotation(path: str, max_bytes: int, is_large: bool = False) -> bytes:
+def read_annotation(path: str, max_bytes: int, is_large: bool = False, reads: Reads = DIRECT) -> bytes:
     """With `is_large`, a remote file's size is worth a request of its own."""
     argument = "the source's max_annotation_bytes="
-    require_within(path, stamp(path)[0] if is_large else unread_size(path), max_bytes, "bytes", argument)
-    data = read_bytes(path)
+    require_within(path, stamp(path)[0] if is_large else unread_size(path, reads), max_bytes, "bytes", argument)
+    data = reads.read(path)
     require_within(path, len(data), max_bytes, "bytes", argument)
     return data

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats.picture import Picture, check_size
-from streamseg._storage import read_bytes
+from streamseg._storage import Reads
 from streamseg._typing import Array
 
 
@@ -24,9 +24,9 @@ def parse_npy(data: bytes, path: str) -> Array:
         raise DataError(path, f"the NumPy file is damaged or cut short ({error}); save it again") from error
 
 
-def read_npy_picture(path: str, max_pixels: int) -> Picture:
+def read_npy_picture(path: str, max_pixels: int, reads: Reads) -> Picture:
     """A per-pixel field."""
-    array = parse_npy(read_bytes(path), path)
+    array = parse_npy(reads.read(path), path)
     shape, dtype = array.shape, array.dtype
     if dtype.kind not in "buif" or dtype.itemsize > 8 or len(shape) not in (2, 3) or min(shape) < 1:
         raise DataError(path, f"expected numbers of shape (height, width) or with channels last, found {shape} {dtype}")

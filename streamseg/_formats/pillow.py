@@ -7,7 +7,7 @@ from PIL import Image, UnidentifiedImageError
 
 from streamseg._errors import DataError
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size, exif_orientation, full_palette
-from streamseg._storage import open_file
+from streamseg._storage import DIRECT, Reads
 from streamseg._typing import Shape
 
 # Named one by one, since some of Pillow's other plugins run programs on the file.
@@ -33,10 +33,10 @@ def decode_with_pillow(data: bytes, path: str, max_pixels: int) -> Picture:
         raise DataError(path, f"the image is damaged or cut short ({error}); replace the file") from error
 
 
-def header_shape(path: str) -> Shape | None:
+def header_shape(path: str, reads: Reads = DIRECT) -> Shape | None:
     """The upright size of an ordinary JPEG, PNG or BMP, without decoding it."""
     try:
-        with open_file(path) as file, Image.open(file, formats=("JPEG", "PNG", "BMP")) as image:
+        with reads.open(path) as file, Image.open(file, formats=("JPEG", "PNG", "BMP")) as image:
             is_turned = exif_orientation(image.info.get("exif", b"")) >= 5
             return (image.width, image.height) if is_turned else (image.height, image.width)
     except Exception:  # a full decode will say what is wrong

@@ -13,7 +13,7 @@ from streamseg._formats.pcd import read_pcd
 from streamseg._formats.ply import read_ply
 from streamseg._formats.raw_points import read_binary
 from streamseg._formats.text_points import read_table_text
-from streamseg._storage import read_bytes
+from streamseg._storage import DIRECT, Reads
 from streamseg._typing import Array
 
 POINT_SUFFIXES = (".pcd.bin", ".bin", ".npy", ".txt", ".csv", ".xyz", ".pts", ".pcd", ".ply", ".las", ".laz")
@@ -45,10 +45,12 @@ def _raw_columns(path: str) -> tuple[str, ...]:
     return (*XYZ, "intensity", "ring") if path.lower().endswith(".pcd.bin") else default_columns(4)
 
 
-def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS) -> PointTable:
+def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS, reads: Reads = DIRECT) -> PointTable:
     if path.lower().endswith(".bin"):
-        require_points_within(path, unread_size(path) // (4 * len(options.columns or _raw_columns(path))), max_points)
-    data = read_bytes(path)
+        require_points_within(
+            path, unread_size(path, reads) // (4 * len(options.columns or _raw_columns(path))), max_points
+        )
+    data = reads.read(path)
     if not data:
         raise DataError(path, "expected points, found an empty file; replace it")
     try:
@@ -124,9 +126,9 @@ def _origin(axes: list[Array], path: str) -> Origin:
     return x, y, z
 
 
-def read_point_labels(path: str) -> tuple[Array, Array | None]:
+def read_point_labels(path: str, reads: Reads = DIRECT) -> tuple[Array, Array | None]:
     """(N,) classes, and instance numbers if it is a SemanticKITTI .label, which packs both in 32 bits."""
-    data = read_bytes(path)
+    data = reads.read(path)
     if path.lower().endswith(".npy"):
         labels = parse_npy(data, path)
         if labels.shape[1:] not in ((), (1,)) or labels.ndim == 0 or labels.dtype.kind not in "buif":

@@ -5,6 +5,7 @@ import re
 
 from streamseg._errors import DataError
 from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES, read_annotation
+from streamseg._storage import DIRECT, Reads
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -14,8 +15,8 @@ _BYTE_ORDER_MARKS = (
 )
 
 
-def read_text(path: str, max_bytes: int = MAX_SET_ANNOTATION_BYTES) -> str:
-    return decode_text(read_annotation(path, max_bytes), path)
+def read_text(path: str, max_bytes: int = MAX_SET_ANNOTATION_BYTES, reads: Reads = DIRECT) -> str:
+    return decode_text(read_annotation(path, max_bytes, reads=reads), path)
 
 
 def decode_text(data: bytes, path: str) -> str:
@@ -31,9 +32,9 @@ def decode_text(data: bytes, path: str) -> str:
     return text
 
 
-def read_lines(path: str, max_bytes: int = MAX_SET_ANNOTATION_BYTES) -> list[tuple[int, str]]:
+def read_lines(path: str, max_bytes: int = MAX_SET_ANNOTATION_BYTES, reads: Reads = DIRECT) -> list[tuple[int, str]]:
     """(line number, stripped text) for each line that is not blank."""
-    text = read_text(path, max_bytes).replace("\ufeff", "")
+    text = read_text(path, max_bytes, reads).replace("\ufeff", "")
     lines = (line.strip().rstrip("\x1a").rstrip() for line in re.split(r"\r\n?|\n", text))
     return [(number, line) for number, line in enumerate(lines, 1) if line]
 

@@ -10,7 +10,7 @@ import numpy as np
 from streamseg._errors import DataError
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size
 from streamseg._formats.pillow import decode_with_pillow
-from streamseg._storage import open_file
+from streamseg._storage import DIRECT, Reads
 from streamseg._typing import Shape
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -65,9 +65,9 @@ def has_codec(page: Any) -> bool:
     return page.compression in tifffile.TIFF.DECOMPRESSORS
 
 
-def tiff_shape(path: str) -> Shape | None:
+def tiff_shape(path: str, reads: Reads = DIRECT) -> Shape | None:
     """The upright size from the header, however large. None for another format."""
-    with open_file(path) as handle:
+    with reads.open(path) as handle:
         if handle.read(4) not in SIGNATURES:
             return None
         with first_page(handle, path, 2**64) as page:

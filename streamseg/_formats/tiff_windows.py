@@ -14,8 +14,8 @@ from streamseg._formats import tiff
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, full_palette
 from streamseg._formats.recent import Recent
 from streamseg._formats.witness import current_witness
-from streamseg._storage import open_file, read_bytes, stamp
-from streamseg._storage.files import held, opens_whole
+from streamseg._storage import DIRECT, Reads, open_file, read_bytes, stamp
+from streamseg._storage.files import opens_whole
 from streamseg._typing import Array, Shape
 
 _FEWEST_PIXELS = 1 << 22
@@ -117,11 +117,11 @@ class TiffWindows:
         return segment
 
 
-def open_windows(path: str, max_pixels: int) -> TiffWindows | None:
+def open_windows(path: str, max_pixels: int, reads: Reads = DIRECT) -> TiffWindows | None:
     """None if the file is small, or of a kind that must be decoded whole."""
     if not path.lower().endswith(tiff.SUFFIXES) or current_witness() is not None:  # a check wants every byte read
         return None
-    if (data := held(path)) is None and opens_whole(path):
+    if (data := reads.held(path)) is None and opens_whole(path):
         data = _unpacked.get((path, stamp(path)), partial(read_bytes, path))
     return _opened(_File(path, data), max_pixels)
 

@@ -12,6 +12,7 @@ from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilde
 from streamseg._formats.limits import LONGEST_RING_SIDES, MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.text import read_lines, read_text
 from streamseg._formats.witness import refuse
+from streamseg._storage import DIRECT, Reads
 
 _LOWEST, _HIGHEST = -0.5, 1.5
 _CHUNK = 4096
@@ -70,7 +71,11 @@ def _whole(text: str) -> int:
 
 
 def read_labels(
-    paths: Sequence[str | None], settings: Settings, masks: bool, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES
+    paths: Sequence[str | None],
+    settings: Settings,
+    masks: bool,
+    max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES,
+    reads: Reads = DIRECT,
 ) -> Annotations:
     """One image for each of `paths`; None is an image without objects. Coordinates stay fractions of its size."""
     owners: list[int] = []
@@ -78,7 +83,7 @@ def read_labels(
     for first in range(0, len(paths), _CHUNK):
         lines = []
         for owner, path in enumerate(paths[first : first + _CHUNK], first):
-            found = [] if path is None else _read_file(path, settings, max_bytes)
+            found = [] if path is None else _read_file(path, settings, max_bytes, reads)
             owners += [owner] * len(found)
             lines += found
         fields, shapes = _to_arrays(lines, settings.keypoint_shape)
@@ -89,9 +94,9 @@ def read_labels(
     return Annotations(len(paths), np.array(owners, np.int64), fields, outlines.build())
 
 
-def _read_file(path: str, settings: Settings, max_bytes: int) -> list[list[float]]:
+def _read_file(path: str, settings: Settings, max_bytes: int, reads: Reads) -> list[list[float]]:
     try:
-        numbered = read_lines(path, max_bytes)
+        numbered = read_lines(path, max_bytes, reads)
     except DataError as error:
         refuse(error)
         return []

@@ -11,7 +11,7 @@ from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.annotations import Annotations, Objects
 from streamseg._formats.images import read_picture, read_shape
 from streamseg._formats.limits import require_objects_within
-from streamseg._formats.options import DEFAULT_DECODING, DecodeOptions
+from streamseg._formats.options import DecodeOptions
 from streamseg._formats.rle import value_runs
 from streamseg._formats.witness import current_witness
 from streamseg._listings.decoding import exif_advice, with_image
@@ -21,7 +21,7 @@ from streamseg._listings.strings import Strings
 from streamseg._rendering.coordinates import box_areas, clip_boxes
 from streamseg._rendering.masks import Masks, Outline
 from streamseg._rendering.nearest import NearestRaster
-from streamseg._storage import is_url
+from streamseg._storage import DIRECT, Reads, is_url
 from streamseg._structures.classes import Classes
 from streamseg._structures.dense import Dense
 from streamseg._structures.instances import Instances
@@ -106,9 +106,9 @@ def check_outlines(annotations: Annotations, origin: str) -> None:
     if annotations.outlines is None or not (is_missing := annotations.outlines.is_missing()).any():
         return
     if is_missing.all() and not annotations.outlines.bad_rings.any():
-        raise DataError(origin, "masks=True expects polygons or RLE, found boxes alone; leave masks= out")
+        raise DataError(origin, "masks=True expects polygons or RLE, found boxes alone", fix="leave masks= out")
     problem = f"{is_missing.sum()} of {len(is_missing)} objects have no usable outline, so their masks are empty"
-    warn(f"{origin}: {problem}; add their polygons, or leave masks= out")
+    warn(f"{origin}: {problem}", kind="degenerate_polygon", fix="add their polygons, or leave masks= out")
 
 
 def _listed(reading: Reading, record: Record) -> Sample:
@@ -123,9 +123,9 @@ def _listed(reading: Reading, record: Record) -> Sample:
     )
 
 
-def instances_without_image(reading: Reading, record: Record) -> Instances:
-    shape = record.shape if record.shape[0] else read_shape(record.path)
-    instances: Instances = _annotate(reading, record, shape, DEFAULT_DECODING)["_instances"]
+def instances_without_image(reading: Reading, record: Record, reads: Reads = DIRECT) -> Instances:
+    shape = record.shape if record.shape[0] else read_shape(record.path, reads)
+    instances: Instances = _annotate(reading, record, shape, DecodeOptions(reads=reads))["_instances"]
     return instances
 
 
@@ -134,9 +134,14 @@ def decode_annotated(reading: Reading, record: Record, sample: Sample, options: 
     decoded, stored = with_image(sample, options)
     shape = decoded._canvas().shape
     if record.shape[0] and record.shape != shape:
-        fix = exif_advice(record.shape, shape, stored, options) or "was the image resized after it was labelled?"
+        turned = exif_advice(record.shape, shape, stored, options)
         stated = f"{reading.origin} gives {record.shape[0]}×{record.shape[1]}"
-        raise sample._error(f"the image is {shape[0]}×{shape[1]} (height × width), but {stated}; {fix}")
+        raise DataError(
+            sample.path or sample.key,
+            f"the image is {shape[0]}×{shape[1]} (height × width), but {stated}",
+            kind="exif" if turned else "size_mismatch",
+            fix=turned or "label it again at this size, or restore the image that was labelled",
+        )
     state = _annotate(reading, record, shape, options)
     state["_extras"] = {**sample._extras, **state.get("_extras", {})}
     return decoded._with(_listed_instances=None, **state)._with_common_shape()
@@ -179,18 +184,22 @@ def _read_segments(
     path: str, fields: dict[str, Array], shape: Shape, ignore_index: int, options: DecodeOptions
 ) -> tuple[list[Array], dict[str, Any]]:
     """Each segment's runs, and the sample's dense fields. It adds the segments' boxes and areas to `fields`."""
-    picture = read_picture(path, options.max_pixels)
+    picture = read_picture(path, options.max_pixels, options.reads)
     rgb = (picture.upright() if options.apply_exif else picture).colors()
     if rgb.shape != (*shape, 3) or rgb.dtype != np.uint8:
         raise DataError(
-            path, f"expected 8-bit RGB of its image's (height, width) {shape}, found {rgb.shape} {rgb.dtype}"
+            path,
+            f"expected 8-bit RGB of its image's (height, width) {shape}, found {rgb.shape} {rgb.dtype}",
+            kind="size_mismatch",
         )
     ids = rgb[..., 0] | rgb[..., 1].astype(np.int32) << 8 | rgb[..., 2].astype(np.int32) << 16
     runs, values = value_runs(ids)
     present, listed = set(np.unique(values).tolist()) - {0}, set(fields["ids"].tolist())
     if present != listed:
         where = "the PNG but not in segments_info" if present - listed else "segments_info but not in the PNG"
-        raise DataError(path, f"segment id {some_of(sorted(present - listed or listed - present))} is in {where}")
+        raise DataError(
+            path, f"segment id {some_of(sorted(present - listed or listed - present))} is in {where}", kind="annotation"
+        )
     classes = np.full(len(runs), ignore_index, np.min_scalar_type(ignore_index))
     segments = []
     for segment_id, label in zip(fields["ids"], fields["labels"], strict=True):

@@ -30,13 +30,16 @@ def decode_cloud(
     reading: PointOptions, label_path: str | None, coding: LabelCoding | None, sample: Sample, options: DecodeOptions
 ) -> Sample:
     path = sample.path or sample.key
-    points, columns, origin, labels = read_points(path, reading, options.max_points)
+    points, columns, origin, labels = read_points(path, reading, options.max_points, options.reads)
     per_point: dict[str, Array] = {}
     if label_path is not None:
-        labels, instance_ids = read_point_labels(label_path)
+        labels, instance_ids = read_point_labels(label_path, options.reads)
         if len(labels) != len(points):
             raise DataError(
-                label_path, f"it has {len(labels)} labels, but {path} has {len(points)} points; replace one"
+                label_path,
+                f"it has {len(labels)} labels, but {path} has {len(points)} points",
+                kind="size_mismatch",
+                fix="replace one",
             )
         per_point |= {} if instance_ids is None else {"instance_ids": instance_ids}
     if labels is not None and coding is not None:
@@ -104,17 +107,23 @@ def _listed_frame(reading: KittiReading, record: tuple[str, str, KittiFiles]) ->
 
 def decode_kitti(reading: KittiReading, files: KittiFiles, sample: Sample, options: DecodeOptions) -> Sample:
     sample = decode_cloud(PointOptions(origin=(0.0, 0.0, 0.0)), None, None, sample, options)
-    lidar_to_camera, projection = kitti.read_calibration(files.calibration)
+    lidar_to_camera, projection = kitti.read_calibration(files.calibration, options.reads)
     image_path = files.image
     if reading.reads_image:
         sample = with_image(sample._with(_path=image_path), options)[0]._with(_path=sample.path)
-    shape = sample._geometry.shape if sample._geometry else None if image_path is None else read_shape(image_path)
+    shape = (
+        sample._geometry.shape
+        if sample._geometry
+        else None
+        if image_path is None
+        else read_shape(image_path, options.reads)
+    )
     cloud = sample._movable_cloud()
     frame = cloud.frame._replace(camera=Camera(lidar_to_camera, projection, shape), class_names=reading.class_names)
     if files.objects is None:
         return sample._with_cloud(cloud._replace(frame=frame))
 
-    objects, names = kitti.read_objects(files.objects), [name.lower() for name in reading.class_names]
+    objects, names = kitti.read_objects(files.objects, options.reads), [name.lower() for name in reading.class_names]
     require_objects_within(files.objects, len(objects.names), options.max_instances)
     labels = np.array([names.index(name.lower()) if name.lower() in names else -1 for name in objects.names], np.int64)
     boxes, values, is_wanted = objects.lidar_boxes(lidar_to_camera), objects.values, labels >= 0

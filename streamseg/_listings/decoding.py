@@ -30,9 +30,9 @@ def with_image(sample: Sample, options: DecodeOptions) -> tuple[Sample, Picture]
 
 
 def _read(path: str, options: DecodeOptions, convert: Callable[[Picture], Array]) -> tuple[Array | Paged, Picture]:
-    if file := open_windows(path, options.max_pixels):
+    if file := open_windows(path, options.max_pixels, options.reads):
         return Paged(file, convert), file.blank()
-    stored = read_picture(path, options.max_pixels)
+    stored = read_picture(path, options.max_pixels, options.reads)
     return convert(stored.upright() if options.apply_exif else stored), stored
 
 
@@ -54,14 +54,16 @@ def read_dense(path: str, interpolation: Interpolation, fill: float, sample: Sam
     is_smooth = interpolation == "bilinear"
     if path.lower().endswith(".npy"):
         source: Array | Paged = (_as_smooth_field if is_smooth else _as_nearest_field)(
-            read_npy_picture(path, options.max_pixels)
+            read_npy_picture(path, options.max_pixels, options.reads)
         )
     else:
         source = _read(path, options, _as_smooth_field if is_smooth else _as_nearest_field)[0]
     if source.shape[:2] != (shape := sample._canvas().shape):
-        raise DataError(path, f"{_sizes('it', source.shape, sample, shape)}; export them at one size")
+        raise DataError(
+            path, _sizes("it", source.shape, sample, shape), kind="size_mismatch", fix="export them at one size"
+        )
     if not can_hold(source.dtype, fill):
-        raise DataError(path, f"its type {source.dtype} cannot hold fill={fill}; choose another fill")
+        raise DataError(path, f"its type {source.dtype} cannot hold fill={fill}", fix="choose another fill")
     raster = SmoothRaster(source) if is_smooth else NearestRaster(source, fill)
     return Dense._of(raster, 3 if math.prod(source.shape[2:]) > 1 else 2, fill)
 
@@ -73,14 +75,15 @@ def _sizes(name: str, own: tuple[int, ...], sample: Sample, shape: Shape) -> str
 def decode_pair(label_path: str | None, coding: LabelCoding | None, sample: Sample, options: DecodeOptions) -> Sample:
     decoded, stored = with_image(sample, options)
     if label_path is not None and coding is not None:
-        if file := open_windows(label_path, options.max_pixels):
+        if file := open_windows(label_path, options.max_pixels, options.reads):
             ids: Array | Paged = PagedLabels(file, coding)
         else:
-            label = read_picture(label_path, options.max_pixels)
+            label = read_picture(label_path, options.max_pixels, options.reads)
             ids = coding.class_ids(label.upright() if options.apply_exif else label, label_path)
         if ids.shape != (shape := decoded._canvas().shape):
-            fix = exif_advice(ids.shape, shape, stored, options) or "export them at one size"
-            raise DataError(label_path, f"{_sizes('the label', ids.shape, sample, shape)}; {fix}")
+            turned = exif_advice(ids.shape, shape, stored, options)
+            problem, kind = _sizes("the label", ids.shape, sample, shape), "exif" if turned else "size_mismatch"
+            raise DataError(label_path, problem, kind=kind, fix=turned or "export them at one size")
         decoded = decoded._with(_semantic=NearestRaster(ids, coding.ignore_index), _original_semantic=ids)
     return decoded._with_common_shape() if sample._extras else decoded
 

@@ -12,7 +12,7 @@ from streamseg._formats.paged import Paged
 from streamseg._formats.recent import Recent
 from streamseg._listings.listing import Listing
 from streamseg._rendering.moves import Window
-from streamseg._storage import note_reads, noting_reads
+from streamseg._storage import DIRECT, Reads
 from streamseg._structures.dense import Dense
 from streamseg._structures.sample import Sample
 from streamseg._structures.tile import Tile, TileGrid
@@ -29,8 +29,8 @@ class Preparation(NamedTuple):
         finish: All steps, those included, or None if there are no others.
     """
 
-    label: Callable[[Sample], Sample]
-    finish: Callable[[Sample], Sample] | None
+    label: Callable[[Sample, Reads], Sample]
+    finish: Callable[[Sample, Reads], Sample] | None
     has_user_code: bool
 
 
@@ -111,7 +111,7 @@ class _Reader:
         return self._named(whole, record)._with(_decoder=partial(self._decode, record), _listed_instances=None)
 
     def _whole(self, record: _Record) -> Sample:
-        return self._wholes.get(record.whole_index, lambda: self._preparation.label(self._listed(record)))
+        return self._wholes.get(record.whole_index, lambda: self._preparation.label(self._listed(record), DIRECT))
 
     def _listed(self, record: _Record) -> Sample:
         return self._reader(record.whole)._with(_index=record.whole_index)
@@ -123,14 +123,14 @@ class _Reader:
 
     def _decode(self, record: _Record, listed: Sample, options: DecodeOptions) -> Sample:
         def decoded() -> tuple[Sample, dict[str, Any]]:
-            with noting_reads(reads := dict[str, Any]()):
-                whole = (self._preparation.finish or self._preparation.label)(self._listed(record))
-                return whole if whole._decoder is None else whole._decoder(whole, options), reads
+            reads = options.reads.noting(versions := dict[str, Any]())
+            whole = (self._preparation.finish or self._preparation.label)(self._listed(record), reads)
+            return whole if whole._decoder is None else whole._decoder(whole, options._replace(reads=reads)), versions
 
         if self._preparation.finish is None and listed._path != self._whole(record)._path:
             raise ValueError("a tile is cut from the file that was planned, so set path in a map before tiles")
-        whole, reads = self._decoded.get((record.whole_index, options), decoded)
-        note_reads(reads)  # a cache of each tile must know them
+        whole, reads = self._decoded.get((record.whole_index, options[:-1]), decoded)
+        options.reads.note(reads)  # a cache of each tile must know them
         tile = self._cut(whole, record)
         # What a concat or the plan has done to the listed tile still holds, and so do maps before a later decode.
         kept = {name: getattr(listed, name) for name in ("_key", "_index", "_is_filler", "_parts")}

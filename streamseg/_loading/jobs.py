@@ -12,7 +12,7 @@ from streamseg._loading.thread_budget import openmp_libraries, single_threaded
 from streamseg._steps.custom import call
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain
-from streamseg._storage import holding
+from streamseg._storage import Reads
 from streamseg._storage.urls import adopt, credentials
 from streamseg._structures.sample import Sample
 
@@ -104,8 +104,7 @@ def _as_filler(sample: Sample) -> Sample:
 
 
 def run_chain(chain: Chain, item: Item) -> Item:
-    with holding(item.files or {}):
-        return item._replace(value=chain.run(item.value, Occasion(item.name)), files=None)
+    return item._replace(value=chain.run(item.value, Occasion(item.name, reads=Reads(item.files))), files=None)
 
 
 def thread_budget(has_user_code: bool) -> AbstractContextManager[None]:
@@ -128,17 +127,11 @@ class JobRunner:
         adopt(pickled[1])
 
     def __call__(self, job: Job, allocate: Allocate) -> Any:
-        files = {path: data for entry in job.entries if entry.files for path, data in entry.files.items()}
-        if not files:
-            return self._run(job, allocate)
-        with holding(files):
-            return self._run(job, allocate)
-
-    def _run(self, job: Job, allocate: Allocate) -> Any:
+        reads = Reads({path: data for entry in job.entries if entry.files for path, data in entry.files.items()})
         failures = Failures() if self._collects_errors else None
         with thread_budget(self._has_user_code):
             items = [self._read(job, slot, failures) for slot in range(len(job.entries))]
-            occasions = [Occasion(item.name, f"{job.epoch_name}\0step{job.end}") for item in items]
+            occasions = [Occasion(item.name, f"{job.epoch_name}\0step{job.end}", reads) for item in items]
             values = self._chain.run_all([item.value for item in items], occasions, failures)
         if failures is not None:
             _read_windows(values, failures)

@@ -23,7 +23,6 @@ from streamseg._plan.order import Order
 from streamseg._plan.ranks import Place, Tail
 from streamseg._steps.custom import passes_filter
 from streamseg._steps.step import Chain
-from streamseg._storage import holding
 
 if TYPE_CHECKING:
     from streamseg._loading.feeds import Fed
@@ -138,8 +137,7 @@ class Planned(Stream):
 
     def open(self, reading: Reading) -> Iterator[Item]:
         def read(entry: Entry, position: int) -> Item:
-            with holding(entry.files or {}):
-                item = read_item(self.listing.reader, reading.epoch_name, entry)
+            item = read_item(self.listing.reader, reading.epoch_name, entry)
             return item._replace(end=position + 1, files=entry.files)
 
         def planned() -> Iterator[tuple[int, list[Entry]]]:

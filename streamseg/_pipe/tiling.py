@@ -1,7 +1,7 @@
 """The method that makes every tile a sample."""
 
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from streamseg._steps.draws import Occasion
 from streamseg._steps.parts import Parts
 from streamseg._steps.step import Chain
 from streamseg._steps.unread import is_map, leading_maps, size_after
+from streamseg._storage import Reads
+from streamseg._structures.sample import Sample
 from streamseg._structures.tile import TileGrid
 from streamseg._typing import Array
 
@@ -45,7 +47,7 @@ class TilingMethods(PipeBase):
             raise ValueError(f"stride={stride} is larger than the tile {size}, which would leave pixels out")
 
         is_listed = all(map(is_map, chain.steps))
-        label, finish = (partial(steps.run, occasion=Occasion("")) for steps in (leading_maps(chain), chain))
+        label, finish = (partial(_prepared, steps) for steps in (leading_maps(chain), chain))
         preparation = Preparation(label, None if is_listed else finish, chain.has_user_code)
         listing = TiledListing(source.listing, _prepared_shapes(source, chain), grid, preparation)
         return self._derive(
@@ -53,6 +55,10 @@ class TilingMethods(PipeBase):
             source=Planned(listing, within_rounds(source.order, lambda order: Expanded(order, listing.firsts))),
             chain=Chain(() if is_listed else (Decode(),)),
         )
+
+
+def _prepared(chain: Chain, sample: Sample, reads: Reads) -> Any:
+    return chain.run(sample, Occasion("", reads=reads))
 
 
 def _prepared_shapes(source: Planned, chain: Chain) -> Array:

@@ -9,7 +9,7 @@ from streamseg._steps.draws import Occasion
 from streamseg._steps.fingerprint import fingerprint
 from streamseg._steps.step import Chain, NestingStep
 from streamseg._steps.whole_labels import StoredLabel, stored_name
-from streamseg._storage import note_reads, noting_reads, version
+from streamseg._storage import version
 from streamseg._storage.disk_cache import DiskCache
 from streamseg._structures.flat import flatten, unflatten
 from streamseg._structures.sample import Sample
@@ -37,7 +37,7 @@ class Cache(NestingStep):
 
     def run(self, sample: Any, occasion: Occasion) -> Sample:
         key = self._key(sample)
-        result = self._stored(key) or self._computed(key, sample, occasion)
+        result = self._stored(key, occasion) or self._computed(key, sample, occasion)
         if not isinstance(sample, Sample):
             return result
         return result._with(_is_filler=sample._is_filler, _index=result._index if self.is_users else sample._index)
@@ -52,7 +52,7 @@ class Cache(NestingStep):
         ignored = ("_is_filler",) if self.is_users else ("_is_filler", "_index")
         return self.recipe + fingerprint(sorted(item for item in vars(sample).items() if item[0] not in ignored))
 
-    def _stored(self, key: str) -> Sample | None:
+    def _stored(self, key: str, occasion: Occasion) -> Sample | None:
         if (data := self.store.get(key)) is None:
             return None
         try:
@@ -62,23 +62,22 @@ class Cache(NestingStep):
         if isinstance(result, Sample) and isinstance(name := result._original_semantic, str):
             result = result._with(_original_semantic=StoredLabel(self.store, name)) if self.store.keeps(name) else None
         if isinstance(result, Sample) and all(version(path) == known for path, known in reads.items()):
-            note_reads(reads)
+            occasion.reads.note(reads)
             return result
         self.store.discard(key)
         return None
 
     def _computed(self, key: str, sample: Any, occasion: Occasion) -> Sample:
         reads = {path: version(path) for path in _own_file(sample)}  # a map may open it itself
-        with noting_reads(reads):
-            result = self.chains[0].run(sample, occasion)
-            if not isinstance(result, Sample):
-                raise TypeError(f"cache keeps ss.Sample objects, but got a {type(result).__name__}")
-            result._require_decoded("arrays to cache")
-            result = result._rendered()
+        result = self.chains[0].run(sample, occasion._replace(reads=occasion.reads.noting(reads)))
+        if not isinstance(result, Sample):
+            raise TypeError(f"cache keeps ss.Sample objects, but got a {type(result).__name__}")
+        result._require_decoded("arrays to cache")
+        result = result._rendered()
         if result._instances is not None and (masks := result._instances._masks) is not None:
             for outline in masks.outlines:
                 outline.runs(masks.source)  # so that polygons are filled only once
-        note_reads(reads)
+        occasion.reads.note(reads)
         label = result._original_semantic
         if label is None or (result._tile is None and not isinstance(label, StoredLabel)):
             self.store.put(key, flatten((reads, result)))

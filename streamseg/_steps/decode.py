@@ -6,7 +6,9 @@ from typing import Literal
 from streamseg._arguments import integer, option
 from streamseg._formats.limits import MAX_INSTANCES, MAX_PIXELS, MAX_POINTS
 from streamseg._formats.options import DecodeOptions
+from streamseg._steps.draws import Occasion
 from streamseg._steps.step import FixedStep
+from streamseg._storage import DIRECT, Reads
 from streamseg._structures.sample import Sample
 
 
@@ -36,8 +38,11 @@ class Decode(FixedStep):
         for name in ("max_pixels", "max_points", "max_instances"):
             integer(name, getattr(self, name), 1)
 
-    def apply(self, sample: Sample) -> Sample:
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
+        return self.apply(sample, occasion.reads)
+
+    def apply(self, sample: Sample, reads: Reads = DIRECT) -> Sample:
         if sample._decoder is None:
             return sample
-        options = DecodeOptions(self.exif == "apply", self.max_pixels, self.max_points, self.max_instances)
+        options = DecodeOptions(self.exif == "apply", self.max_pixels, self.max_points, self.max_instances, reads)
         return sample._decoder(sample, options)

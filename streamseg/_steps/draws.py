@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamseg._storage import DIRECT, Reads
+
 _WORDS = struct.Struct("<8Q")
 
 
@@ -41,10 +43,14 @@ class Draws:
 
 
 class Occasion(NamedTuple):
-    """Names to draw from: one for this sample in this epoch, and one that its whole global batch shares."""
+    """Names to draw from: one for this sample in this epoch, and one that its whole global batch shares.
+
+    `reads` is the way to the files of the job that the sample is in.
+    """
 
     sample: str
     batch: str = ""
+    reads: Reads = DIRECT
 
     def under(self, label: str) -> "Occasion":
-        return Occasion(self.sample + label, self.batch + label)
+        return Occasion(self.sample + label, self.batch + label, self.reads)

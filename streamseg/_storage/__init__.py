@@ -4,7 +4,7 @@ A path is a string: a local path or an fsspec URL without its credentials, in wh
 a folder. `absolute` makes one from what a user wrote. `os.path.join`, `dirname` and `basename` work on all of them.
 """
 
-from streamseg._storage.files import holding, note_reads, noting_reads, open_file, read_bytes, stamp, version
+from streamseg._storage.files import open_file, read_bytes, stamp, version
 from streamseg._storage.folders import (
     absolute,
     can_list,
@@ -18,22 +18,22 @@ from streamseg._storage.folders import (
     realpath,
     walk,
 )
+from streamseg._storage.reads import DIRECT, Reads
 from streamseg._storage.urls import is_url, normpath
 
 __all__ = [
+    "DIRECT",
+    "Reads",
     "absolute",
     "can_list",
     "existing_folder",
     "exists",
-    "holding",
     "is_junk",
     "is_url",
     "isdir",
     "isfile",
     "listdir",
     "normpath",
-    "note_reads",
-    "noting_reads",
     "open_file",
     "overlapped",
     "read_bytes",

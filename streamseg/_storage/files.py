@@ -1,10 +1,7 @@
 """Reading one file."""
 
-import io
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import suppress
 from typing import BinaryIO
 
 from streamseg._errors import DataError
@@ -14,14 +11,10 @@ from streamseg._storage.remote import Stamp
 from streamseg._storage.zips import ZipMember
 
 _IN_TAR = re.compile(r".*?\.(?:tar(?:\.\w+)?|tgz|tbz2|txz)(?=/)", re.IGNORECASE)
-_held: ContextVar[Mapping[str, bytes] | None] = ContextVar("held", default=None)
-_reads: ContextVar[dict[str, Stamp | None] | None] = ContextVar("reads", default=None)
 
 
 def read_bytes(path: str) -> bytes:
     """The whole of a regular file."""
-    if (data := held(path)) is not None:
-        return data
     if inside := find_archive(path):
         return inside[0].member(inside[1]).read(inside[0].path, path)
     return read_range(path)
@@ -29,8 +22,6 @@ def read_bytes(path: str) -> bytes:
 
 def open_file(path: str) -> BinaryIO:
     """A seekable file that fetches only the ranges that are read. A compressed member of a zip is read whole."""
-    if (data := held(path)) is not None:
-        return io.BytesIO(data)
     if inside := find_archive(path):
         return inside[0].member(inside[1]).open(inside[0].path, path)
     return open_range(path)
@@ -57,40 +48,3 @@ def version(path: str) -> Stamp | None:
             return plain_stamp(found[0])
         return stamp(path)
     return None
-
-
-def held(path: str) -> bytes | None:
-    """The file's bytes, if they are at hand. Every read asks here first."""
-    if (reads := _reads.get()) is not None and path not in reads:
-        reads[path] = version(path)  # before the read, so that a change during it is noticed later
-    files = _held.get()
-    return files.get(path) if files else None
-
-
-class holding:
-    """In this thread, reads of these paths get these bytes. It is entered for each sample, so it is no generator."""
-
-    def __init__(self, files: Mapping[str, bytes]) -> None:
-        self._files = files
-
-    def __enter__(self) -> None:
-        self._token = _held.set(self._files)
-
-    def __exit__(self, *exception: object) -> None:
-        _held.reset(self._token)
-
-
-def note_reads(earlier: Mapping[str, Stamp | None]) -> None:
-    """For a result that is used again without a read: its files count as read now."""
-    if (reads := _reads.get()) is not None:
-        reads.update(earlier)
-
-
-@contextmanager
-def noting_reads(reads: dict[str, Stamp | None]) -> Iterator[None]:
-    """Add each file that this thread reads to `reads`, with its `version`."""
-    token = _reads.set(reads)
-    try:
-        yield
-    finally:
-        _reads.reset(token)

@@ -286,7 +286,8 @@ class Sample(CloudFields, SamplePretext, Shown):
         return fill
 
     def _error(self, problem: str) -> DataError:
-        return DataError(self._path or self._key, problem)
+        cause, _, fix = problem.rpartition("; ")
+        return DataError(self._path or self._key, cause or problem, fix=fix if cause else "")
 
     def _history(self) -> History:
         ids = self._image_id, self._category_ids

@@ -20,10 +20,10 @@ from streamseg._listings.pairing import fold
 from streamseg._listings.strings import Strings
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import (
+    Reads,
     absolute,
     existing_folder,
     exists,
-    holding,
     is_url,
     isdir,
     isfile,
@@ -74,8 +74,8 @@ def yolo(
     root = root.replace(":/", "://", 1) if is_url(paths[0]) else root
     labels, unused = _label_files(paths, places, "test" in splits)
     far = [label for label in labels if label and is_url(label)]
-    with holding(dict(zip(far, overlapped(read_bytes, far, root), strict=True))):
-        objects = read_labels(labels, settings, masks, max_annotation_bytes)
+    fetched = Reads(dict(zip(far, overlapped(read_bytes, far, root), strict=True)))
+    objects = read_labels(labels, settings, masks, max_annotation_bytes, fetched)
     check_outlines(objects, path)
     if settings.keypoint_shape and not settings.mirror_order:
         warn(f"{config} has no flip_idx, so a flip will not swap left and right keypoints; add one")

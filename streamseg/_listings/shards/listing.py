@@ -18,7 +18,7 @@ from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.rows import Record, Stored, listed
 from streamseg._listings.shards.schema import FAULTS, Row, parsed
 from streamseg._listings.strings import Strings
-from streamseg._storage import holding, is_url, overlapped
+from streamseg._storage import Reads, is_url, overlapped
 from streamseg._storage.tars import TarIndex, TarMember, read_members, tar_index
 from streamseg._typing import Shape
 
@@ -81,8 +81,7 @@ class ShardListing(Listing):
             return row.shape
         if (suffix := row.files.get("image")) is None:
             raise DataError(record.stored.archive, f"{record.key} has no image to take a size from")
-        with holding(record.stored.contents()):
-            return read_shape(record.stored.path(suffix))
+        return read_shape(record.stored.path(suffix), Reads(record.stored.contents()))
 
     def _digest(self) -> str:
         named = zip(self._prefixes, self._shards, strict=True)

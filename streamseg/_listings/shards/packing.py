@@ -24,7 +24,7 @@ from streamseg._listings.clouds import KittiFiles, KittiReading, decode_cloud, d
 from streamseg._listings.decoding import decode_pair
 from streamseg._listings.shards.notes import stem_of
 from streamseg._listings.shards.rows import decode_stored
-from streamseg._storage import holding, read_bytes
+from streamseg._storage import DIRECT, Reads
 from streamseg._structures.dense import Dense
 from streamseg._structures.instances import Instances
 from streamseg._structures.sample import Sample
@@ -49,24 +49,27 @@ class _Parts(NamedTuple):
     """By role: a file's path, or an array."""
 
 
-def packed(sample: Sample) -> Packed:
+def packed(sample: Sample, reads: Reads = DIRECT) -> Packed:
     if not isinstance(sample, Sample):
         raise TypeError(f"pack takes a pipe of ss.Sample objects, but got a {type(sample).__name__}")
     decoder: Any = sample._decoder
     if _function(decoder) is decode_stored and _function(decoder.args[2]) in _DESCRIBERS:
         stored, extras, inner = decoder.args
-        with holding(stored.contents()):
-            return packed(sample._with(_decoder=inner, _extras={**extras.read(stored), **sample._extras}))
+        reads = Reads(stored.contents())
+        return packed(sample._with(_decoder=inner, _extras={**extras.read(stored, reads), **sample._extras}), reads)
     if describe := _DESCRIBERS.get(_function(decoder)):
         reading, row, files = describe(sample, *decoder.args)
     else:
         sample = sample if decoder is None else decoder(sample, DEFAULT_DECODING)
         reading, row, files = _arrays(sample)
     suffixes = {role: _suffix(role, file) for role, file in files.items() if file is not None}
-    contents = {suffix: _content(files[role]) for role, suffix in suffixes.items()}
+    contents = {
+        suffix: reads.read(file) if isinstance(file := files[role], str) else _content(file)
+        for role, suffix in suffixes.items()
+    }
     if isinstance(image := files.get("image"), str):
-        with suppress(DataError), holding({image: contents[suffixes["image"]]}):  # it will be named when it is decoded
-            row["shape"] = read_shape(image)
+        with suppress(DataError):  # it will be named when it is decoded
+            row["shape"] = read_shape(image, Reads({image: contents[suffixes["image"]]}))
     _add_extras(sample, row, contents)
     # These two repeat the row, for other readers of the shards.
     if sample._label is not None:
@@ -91,8 +94,6 @@ def _suffix(role: str, file: str | Array) -> str:
 
 
 def _content(file: Any) -> bytes:
-    if isinstance(file, str):
-        return read_bytes(file)
     np.save(buffer := io.BytesIO(), file, allow_pickle=False)
     return buffer.getvalue()
 

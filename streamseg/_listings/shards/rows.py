@@ -22,8 +22,7 @@ from streamseg._listings.decoding import decode_pair
 from streamseg._listings.listing import LARGEST_FETCHED
 from streamseg._listings.shards.schema import FAULTS, Objects, Reading, Row, parsed
 from streamseg._rendering.masks import Masks, Outline
-from streamseg._storage import holding, read_bytes
-from streamseg._storage.files import held
+from streamseg._storage import DIRECT, Reads
 from streamseg._storage.tars import TarMember, read_members
 from streamseg._structures.classes import Classes
 from streamseg._structures.cloud import Cloud
@@ -43,13 +42,13 @@ class Stored(NamedTuple):
     def path(self, suffix: str) -> str:
         return f"{self.archive}/{self.stem}.{suffix}"
 
-    def contents(self) -> dict[str, bytes]:
+    def contents(self, reads: Reads = DIRECT) -> dict[str, bytes]:
         """By path. A large file is left to be opened by its path, since it may be read a window at a time."""
         files, wanted = {}, {}
         for suffix, part in self.parts.items():
             if isinstance(part, bytes):
                 files[self.path(suffix)] = part
-            elif (data := held(path := self.path(suffix))) is not None:
+            elif (data := reads.held(path := self.path(suffix))) is not None:
                 files[path] = data
             elif part.size <= LARGEST_FETCHED or not self.archive.lower().endswith(".tar"):
                 wanted[path] = part
@@ -61,7 +60,7 @@ class Stored(NamedTuple):
         if isinstance(error, DataError):
             return error
         problem = f"its notes on {self.stem} are damaged, or from a later release ({error!r:.200})"
-        return DataError(self.archive, f"{problem}; pack it again, or upgrade")
+        return DataError(self.archive, problem, fix="pack it again, or upgrade")
 
 
 class Record(NamedTuple):
@@ -78,8 +77,8 @@ class ExtraFiles(NamedTuple):
     suffixes: dict[str, str]
     dense: dict[str, Any]
 
-    def read(self, stored: Stored) -> dict[str, Any]:
-        values = {name: _extra(stored.path(suffix)) for name, suffix in self.suffixes.items()}
+    def read(self, stored: Stored, reads: Reads) -> dict[str, Any]:
+        values = {name: _extra(stored.path(suffix), reads) for name, suffix in self.suffixes.items()}
         try:
             return values | {name: Dense(values[name], *options) for name, options in self.dense.items()}
         except FAULTS as error:
@@ -103,7 +102,7 @@ def listed(record: Record) -> Sample:
         paths = {role: record.stored.path(suffix) for role, suffix in row.files.items()}
         for suffix in (*row.files.values(), *row.extra_files.values()):
             if suffix not in record.stored.parts:
-                raise DataError(record.stored.path(suffix), "it was taken out of the shard; pack it again")
+                raise DataError(record.stored.path(suffix), "it was taken out of the shard", fix="pack it again")
         state = _KINDS[reading.kind](_Noted(record, row, paths, reading, coding))
     except FAULTS as error:
         raise record.stored.bad_notes(error) from None
@@ -123,10 +122,10 @@ def listed(record: Record) -> Sample:
 def decode_stored(
     stored: Stored, extras: ExtraFiles, decode: Decoder, sample: Sample, options: DecodeOptions
 ) -> Sample:
-    with holding(stored.contents()):
-        if extras.suffixes:
-            sample = sample._with(_extras={**extras.read(stored), **sample._extras})
-        sample = decode(sample, options)
+    reads = options.reads.holding(stored.contents(options.reads))
+    if extras.suffixes:
+        sample = sample._with(_extras={**extras.read(stored, reads), **sample._extras})
+    sample = decode(sample, options._replace(reads=reads))
     if sample._instances is not None:
         _fillable(stored, sample._instances)
     return sample
@@ -143,9 +142,9 @@ def _fillable(stored: Stored, instances: Instances) -> Instances:
     return instances
 
 
-def _extra(path: str) -> Any:
+def _extra(path: str, reads: Reads) -> Any:
     """Anything else stays bytes: a .pyd or .pth member is a pickle, which could run code."""
-    data, extension = read_bytes(path), path.rpartition(".")[2].lower()
+    data, extension = reads.read(path), path.rpartition(".")[2].lower()
     if extension == "npy":
         return parse_npy(data, path)
     if extension in ("txt", "text"):
@@ -155,7 +154,7 @@ def _extra(path: str) -> Any:
     try:
         return json.loads(data)
     except (ValueError, RecursionError) as error:
-        raise DataError(path, f"expected JSON ({error}); repair it, or leave it out with extras=") from error
+        raise DataError(path, f"expected JSON ({error})", fix="repair it, or leave it out with extras=") from error
 
 
 @lru_cache(256)
@@ -214,8 +213,8 @@ def _objects(noted: _Noted) -> dict[str, Any]:
 
 
 def _unread_instances(stored: Stored, rules: annotated.Reading, record: annotated.Record) -> Instances:
-    with holding(stored.contents() if record.panoptic_path or not record.shape[0] else {}):
-        return _fillable(stored, annotated.instances_without_image(rules, record))
+    reads = Reads(stored.contents() if record.panoptic_path or not record.shape[0] else {})
+    return _fillable(stored, annotated.instances_without_image(rules, record, reads))
 
 
 def _require_sound(
@@ -255,7 +254,7 @@ def _arrays(noted: _Noted) -> dict[str, Any]:
 
 
 def _decode_arrays(stored: Stored, row: Row, paths: dict[str, str], sample: Sample, options: DecodeOptions) -> Sample:
-    fields: Any = {role: parse_npy(read_bytes(path), path) for role, path in paths.items()}
+    fields: Any = {role: parse_npy(options.reads.read(path), path) for role, path in paths.items()}
     sample = sample._with(_decoder=None, _dropped=row.dropped)
     try:
         if "points" in fields:
