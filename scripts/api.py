@@ -1,6 +1,7 @@
 """Writes the API reference, and records new public names in the frozen interface: python scripts/api.py
 
-It refuses to record a change that would break a program. tests/project/test_api.py fails until it has been run.
+It refuses to record a change that would break a program, unless the changelog announces it.
+tests/project/test_api.py fails until it has been run.
 """
 
 import argparse
@@ -17,11 +18,12 @@ from streamseg._cli.main import command_line
 from streamseg._inspection.checking.report import Finding
 from streamseg._inspection.profile import Stage
 from streamseg._loading.waits import Waits
-from streamseg._pipe.names import RESERVED
 
 PROJECT = Path(__file__).resolve().parents[1]
 FROZEN = PROJECT / "tests/fixtures/public_api.txt"
 REFERENCE = PROJECT / "docs/api"
+CHANGELOG = PROJECT / "CHANGELOG.md"
+BREAKS_HEADING = "### Removed names and changed signatures"
 HEADER = "# The public interface. `python scripts/api.py` adds to it. Never remove or change a line by hand.\n"
 
 BUILT_BY_USERS = (
@@ -111,7 +113,7 @@ def entries():
 
 def interface():
     """Each public name's form."""
-    return {entry.name: entry.form for entry in entries()} | {"reserved": f" [{' '.join(sorted(RESERVED))}]"}
+    return {entry.name: entry.form for entry in entries()}
 
 
 def frozen():
@@ -140,11 +142,21 @@ def _parsed(form):
     return order, {name: value and ast.unparse(value) for name, value in zip(names, defaults, strict=True)} | rest
 
 
-def breaks(old, new):
+def announced(changelog):
+    """The names that begin a bullet under the unreleased section's heading for breaks: - `a`, `b`: the upgrade step."""
+    unreleased = changelog.partition("\n## Unreleased\n")[2].partition("\n## ")[0]
+    section = unreleased.partition(f"\n{BREAKS_HEADING}\n")[2].partition("\n#")[0]
+    subjects = re.findall(r"^- ((?:`[^`]+`,?\s*)+): +\S", section, re.MULTILINE)
+    return {name.removeprefix("ss.") for subject in subjects for name in re.findall(r"`([^`]+)`", subject)}
+
+
+def breaks(old, new, changelog=""):
+    """What would break a program, and is not announced."""
+    excused = announced(changelog)
     return [
         f"{name}{form} is gone" if name not in new else f"{name}{form} became {name}{new[name]}"
         for name, form in old.items()
-        if name not in new or not accepts_every_call(form, new[name])
+        if name not in excused and (name not in new or not accepts_every_call(form, new[name]))
     ]
 
 
@@ -183,8 +195,9 @@ def pages():
 
 def main():
     now = interface()
-    if broken := breaks(frozen(), now):
-        sys.exit("\n".join(["These would break programs, so nothing was written:", *broken]))
+    if broken := breaks(frozen(), now, CHANGELOG.read_text("utf-8")):
+        advice = f'If users gain by it, add "- `NAME`: the upgrade step" under {BREAKS_HEADING!r} in {CHANGELOG.name}.'
+        sys.exit("\n".join(["These would break programs, so nothing was written:", *broken, advice]))
     FROZEN.write_text(HEADER + "".join(f"{name}{form}\n" for name, form in now.items()), "utf-8")
     for path, text in pages().items():
         path.write_text(text, "utf-8")

@@ -13,7 +13,8 @@ from streamseg._pipe import custom
 
 
 def test_no_public_name_is_removed_or_changed():
-    assert api.breaks(api.frozen(), api.interface()) == [], "keep the old form, and add the new one beside it"
+    broken = api.breaks(api.frozen(), api.interface(), api.CHANGELOG.read_text("utf-8"))
+    assert broken == [], "keep the old form, or announce the break in CHANGELOG.md"
 
 
 def test_new_public_names_are_frozen():
@@ -49,6 +50,55 @@ def test_a_module_shows_only_what_it_exports(module):
 def test_only_new_optional_parameters_count_as_compatible(new, is_kept):
     assert (api.breaks({"f": "(a, b=1, *, c=2)"}, {"f": new}) == []) == is_kept
     assert api.breaks({"f": new}, {"g": new}) == [f"f{new} is gone"]
+
+
+CHANGES = f"""# Changelog
+
+## Unreleased
+
+### Changed
+
+- `elsewhere`: it rounds differently.
+
+{api.BREAKS_HEADING}
+
+- `ss.gone`, `Pipe.crop`,
+  `streamseg pack --fast`: use `mentioned` instead.
+- `unexplained`:
+
+### Added
+
+- `later`: it is new.
+
+## 0.2.0
+
+{api.BREAKS_HEADING}
+
+- `released`: leave it out.
+"""
+
+
+@pytest.mark.parametrize("new_form", [None, "(b)"])
+def test_only_the_breaks_that_the_changelog_announces_are_accepted(new_form):
+    accepted = ["gone", "Pipe.crop", "streamseg pack --fast"]
+    refused = ["elsewhere", "mentioned", "unexplained", "later", "released", "crop", "Pipe", "Pipe.crop_more"]
+    old = dict.fromkeys(accepted + refused, "(a)")
+    new = dict.fromkeys(old, new_form) if new_form else {}
+    assert [line.partition("(")[0] for line in api.breaks(old, new, CHANGES)] == refused
+
+
+def test_the_script_records_a_break_once_it_is_announced(tmp_path, monkeypatch):
+    before = api.FROZEN.read_text("utf-8") + "gone(a)\n"
+    for name, text in (("FROZEN", before), ("CHANGELOG", CHANGES.replace("ss.gone", "other"))):
+        monkeypatch.setattr(api, name, tmp_path / name)
+        (tmp_path / name).write_text(text, "utf-8")
+    monkeypatch.setattr(api, "REFERENCE", tmp_path)
+    with pytest.raises(SystemExit, match=r"gone\(a\) is gone"):
+        api.main()
+    assert api.FROZEN.read_text("utf-8") == before
+    api.CHANGELOG.write_text(CHANGES, "utf-8")
+    api.main()
+    assert api.frozen() == api.interface()
 
 
 def test_a_flag_cannot_be_shortened_since_a_later_one_may_begin_alike():

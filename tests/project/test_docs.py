@@ -13,7 +13,7 @@ from support import PROJECT, noise, rectangle, save
 
 from streamseg._inspection.generated import write_shapes
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
+PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
 
 def examples(page):
