@@ -16,6 +16,8 @@ from hypothesis import HealthCheck, settings
 import streamseg as ss
 from streamseg._inspection.generated import CLASS_NAMES, write_shapes
 
+pytest_plugins = ["stages"]
+
 settings.register_profile(
     "quick", deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )

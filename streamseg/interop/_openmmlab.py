@@ -15,7 +15,8 @@ def data_elements() -> ModuleType:
     try:
         return import_module("streamseg.interop._data_elements")
     except ImportError as error:
-        raise ImportError(f"data samples need mmengine ({error}); pip install 'streamseg[openmmlab]'") from error
+        advice = "pip install mmengine-lite"
+        raise ImportError(f"data samples need the extra 'openmmlab' ({error}): {advice}") from error
 
 
 def pixels_of(batch: Batch) -> Tensor:
