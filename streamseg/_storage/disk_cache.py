@@ -1,4 +1,4 @@
-"""A folder of checksummed entries, bounded in size, that any number of processes share.
+"""A folder of checksummed entries, bounded in size, that any number of one user's processes share.
 
 An entry's file is named by a hash, so no key can lead out of the folder. It appears by a rename, so a kill leaves
 no half of one. A ledger under a file lock counts the bytes; it can only err upwards, and is recounted when full.
@@ -30,6 +30,8 @@ _SECONDS_BETWEEN_SWEEPS = 60
 _SECONDS_IN_USE = 24 * 3600
 _ENTRIES_PREPAID = 32
 """The lock takes many system calls, and each makes a worker wait for the GIL."""
+_PRIVATE = 0o600
+"""An entry may hold what only this user's login can fetch, or a file that only this user can read."""
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -45,6 +47,9 @@ class DiskCache:
         self._next_sweep = 0.0
         self._has_warned = False
         self._prepaid: list[tuple[int, float]] = []
+        self._ledger_path = f"{folder}/streamseg-ledger"
+        with suppress(OSError):
+            self._make_private()
 
     def __contains__(self, key: str) -> bool:
         return os.path.exists(self._path(_hashed(key)))
@@ -111,6 +116,15 @@ class DiskCache:
                 stack.enter_context(_locked_file(f"{self.folder}/locks/{_hashed(key)[:2]}"))
             yield
 
+    def _make_private(self) -> None:
+        """A ledger that others can read marks a folder whose entries they can read too."""
+        if os.stat(self._ledger_path).st_mode & 0o077:
+            os.chmod(self._ledger_path, _PRIVATE)
+            if not os.stat(self._ledger_path).st_mode & 0o077:  # else the file system has no permissions
+                for _, _, path in self._entries():
+                    with suppress(OSError):
+                        os.chmod(path, _PRIVATE)
+
     def _path(self, name: str) -> str:
         return f"{self.folder}/{name[:2]}/{name}"
 
@@ -175,7 +189,7 @@ class DiskCache:
                             yield entry.stat().st_mtime, _on_disk(entry.stat().st_size), entry.path
 
     def _ledger(self) -> AbstractContextManager[int]:
-        return _locked_file(f"{self.folder}/streamseg-ledger")
+        return _locked_file(self._ledger_path)
 
 
 @contextmanager
@@ -194,10 +208,10 @@ def _locked_file(path: str) -> Iterator[int]:
 
 def _create(path: str, flags: int) -> int:
     try:
-        return os.open(path, flags | os.O_CREAT | _BINARY, 0o666)
+        return os.open(path, flags | os.O_CREAT | _BINARY, _PRIVATE)
     except FileNotFoundError:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        return os.open(path, flags | os.O_CREAT | _BINARY, 0o666)
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        return os.open(path, flags | os.O_CREAT | _BINARY, _PRIVATE)
 
 
 def _write(descriptor: int, parts: list[Any], size: int) -> None:
