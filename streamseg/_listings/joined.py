@@ -1,12 +1,15 @@
 """Several listings as one."""
 
 import hashlib
+import os
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
 from streamseg._listings.listing import Listing
+from streamseg._listings.tiled import TiledListing
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
 
@@ -23,12 +26,13 @@ class JoinedListing(Listing):
     def __len__(self) -> int:
         return self.offsets[-1]
 
-    def _found(self, index: int) -> tuple[int, int]:
+    def locate(self, index: int) -> tuple[int, int]:
+        """The part's number, and the index within it."""
         number = bisect_right(self.offsets, index) - 1
         return number, index - self.offsets[number]
 
     def record(self, index: int) -> tuple[int, Any]:
-        number, own = self._found(index)
+        number, own = self.locate(index)
         return number, self.parts[number].record(own)
 
     def files(self, record: tuple[int, Any]) -> Sequence[str]:
@@ -39,19 +43,19 @@ class JoinedListing(Listing):
         return part.fetch(record[1]) if part.is_remote else {}
 
     def key(self, index: int) -> str:
-        number, own = self._found(index)
+        number, own = self.locate(index)
         return self._prefixes[number] + self.parts[number].key(own)
 
     def whole_key(self, index: int) -> str:
-        number, own = self._found(index)
+        number, own = self.locate(index)
         return self._prefixes[number] + self.parts[number].whole_key(own)
 
     def origin(self, index: int) -> Hashable:
-        number, own = self._found(index)
+        number, own = self.locate(index)
         return number, self.parts[number].origin(own)
 
     def shape(self, index: int) -> Shape:
-        number, own = self._found(index)
+        number, own = self.locate(index)
         return self.parts[number].shape(own)
 
     def _digest(self) -> str:
@@ -67,3 +71,32 @@ class _Reader:
     def __call__(self, record: tuple[int, Any]) -> Sample:
         number, own = record
         return self._readers[number](own)._joined(number, self._prefixes[number])
+
+
+def split_keys(listing: Listing, indices: Sequence[int]) -> list[str]:
+    """Each sample's whole key; but where joined listings share an image, all its copies get the first one's."""
+    keys = list(map(listing.whole_key, indices))
+    real_folder = cache(os.path.realpath)
+    firsts: dict[Hashable, tuple[tuple[int, ...], str]] = {}
+    images, shared = [], set()
+    for index, key in zip(indices, keys, strict=True):
+        route, source, own = _traced(listing, index)
+        if not route:
+            return keys
+        folder, name = os.path.split(source.sample(own).path or "")
+        images.append(image := (real_folder(folder), name) if name else (id(source), own))
+        if firsts.setdefault(image, (route, key))[0] != route:
+            shared.add(image)
+    return [firsts[image][1] if image in shared else key for image, key in zip(images, keys, strict=True)]
+
+
+def _traced(listing: Listing, index: int) -> tuple[tuple[int, ...], Listing, int]:
+    """The part that a sample comes through in each join, the source that lists its image, and its index there."""
+    route: tuple[int, ...] = ()
+    while isinstance(listing, JoinedListing | TiledListing):
+        if isinstance(listing, TiledListing):
+            listing, index = listing.inner, listing.record(index).whole_index
+        else:
+            number, index = listing.locate(index)
+            listing, route = listing.parts[number], (*route, number)
+    return route, listing, index

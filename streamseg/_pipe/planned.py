@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from streamseg._arguments import function
-from streamseg._errors import some_of
+from streamseg._errors import printable, some_of
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
 from streamseg._plan.order import one_round
@@ -48,6 +48,6 @@ def getter(name: str, given: str | Callable[[Sample], Any]) -> Callable[[Sample]
 
 def _extra(argument: str, name: str, sample: Sample) -> Any:
     if name not in sample.extras:
-        known = some_of(list(sample.extras), 12) or "none"
+        known = printable(some_of(list(sample.extras), 12)) or "none"
         raise ValueError(f"{argument}={name!r} names no extra of the listed sample {sample.key!r}, which has {known}")
     return sample.extras[name]

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamseg._arguments import integer, number, numbers, positive
 from streamseg._errors import warn
+from streamseg._listings.joined import split_keys
 from streamseg._loading.streams import Planned
 from streamseg._pipe.base import PipeBase
 from streamseg._pipe.planned import getter, on_listing, plan_of
@@ -27,7 +28,8 @@ class SamplingMethods(PipeBase):
     ) -> tuple[Self, ...]:
         """One pipe for each fraction. A sample's side depends on its key and `seed` alone, in every release.
 
-        So adding or removing files moves no other sample, and the sizes are only near the fractions.
+        So adding or removing files moves no other sample, and the sizes are only near the fractions. Where joined pipes
+        share an image, its copies go with the first.
 
         Args:
             fractions: They add up to 1.
@@ -39,20 +41,21 @@ class SamplingMethods(PipeBase):
         shares = [positive("fractions", share) for share in numbers("fractions", fractions)]
         if len(shares) < 2 or abs(sum(shares) - 1) > 1e-6:
             raise ValueError(f"fractions must be two or more that add up to 1, such as (0.8, 0.2), got {fractions!r}")
-        group_of = None if group is None else on_listing(self._program, getter("group", group))
+        indices = source.order.members().tolist()
+        if group is None:
+            names = split_keys(source.listing, indices)
+        else:
+            group_of = on_listing(self._program, getter("group", group))
+            names = [_group_name(group_of(sample), sample) for sample in map(source.listing.sample, indices)]
         ends, sides = list(accumulate(shares[:-1])), np.full(len(source.listing), -1)
-        for index in source.order.members().tolist():
-            if group_of is None:
-                name = source.listing.whole_key(index)
-            else:
-                name = _group_name(group_of(sample := source.listing.sample(index)), sample)
+        for index, name in zip(indices, names, strict=True):
             sides[index] = bisect_right(ends, derive("split", seed, name.encode(errors="surrogatepass").hex()) / 2**63)
         written = f"split({tuple(shares)}{f', seed={seed}' * bool(seed)}{', group=…' * (group is not None)})"
         return tuple(self._side(source, sides == side, f"{written}[{side}]") for side in range(len(shares)))
 
     def _side(self, source: Planned, keep: Array, written: str) -> Self:
         if not keep.any():
-            warn(f"{written} is empty, since there are so few samples or groups; try another seed")
+            warn(f"{written} is empty, since there are so few samples or groups", fix="try another seed")
         order = within_rounds(source.order, lambda order: Filtered(order, keep))
         return self._derive(f"{written}  # {keep.sum()} samples", source=source.reordered(order))
 

@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import tarfile
 import threading
-import warnings
 
 import numpy as np
 import pytest
@@ -148,11 +147,10 @@ def test_tables_classes_splits_joins_and_tiles(shapes, shapes_folder, tmp_path):
     table = S.table([row], image="image", label="mask", dense={"depth": "bilinear"})
     parts = [
         table,
-        S.classification(shapes_folder).take(2),
+        S.classification(shapes_folder).take(2).map(lambda s: s.replace(label=2)),
         shapes.split((0.5, 0.5))[1].map(lambda s: s.replace(label=1)),
     ]
-    with warnings.catch_warnings(action="ignore"):
-        joined = ss.concat(parts)
+    joined = ss.concat(parts, class_names=shapes.class_names)
     (path,) = ss.pack(joined, tmp_path / "joined")
     assert without_indices(everything(S.shards(path))) == without_indices(everything(joined))
     with tarfile.open(path) as tar:

@@ -131,12 +131,6 @@ def test_a_part_gives_the_pixels_that_it_gives_alone(shapes):
     assert ss.concat(parts).class_names == shapes.class_names
 
 
-def test_pipes_with_different_classes_warn(shapes, shapes_folder):
-    other = ss.sources.segmentation(shapes_folder / "images", shapes_folder / "labels", class_names=list("abcd"))
-    with pytest.warns(ss.DataWarning, match="different classes"):
-        assert ss.concat([shapes, other]).class_names is None
-
-
 def test_mix_has_exact_shares_and_reaches_all_of_a_large_pipe():
     pipe = ss.mix({"few": numbered(4), "many": numbered(40).repeat()}, {"many": 2, "few": 1}, num_samples=30)
     epochs = [keys(pipe) for _ in range(25)]

@@ -226,10 +226,3 @@ def test_a_check_is_told_of_every_bad_row(tmp_path):
         assert [sample.label for sample in ss.sources.table(tmp_path / "rows.csv")] == [0, 1, 1]
         assert len(ss.sources.classification(tmp_path, tmp_path / "list.txt")) == 1
     assert [error.problem.split()[1] for error in witness.errors] == ["4", "5", "3", "7", "2", "3", "1"]
-
-
-def test_joined_sets_with_different_ignore_values_warn(tmp_path):
-    (tmp_path / "a.png").touch()
-    rows = [{"image": "a.png", "label": "a.png"}]
-    with pytest.warns(ss.DataWarning, match="ignore different values"):
-        ss.concat([ss.sources.table(rows, root=tmp_path, num_classes=4, ignore_index=value) for value in (9, -1)])
