@@ -26,6 +26,7 @@ class CocoFile:
     images: Sorted by id, as pycocotools' users see them.
     shapes: (N, 2) heights and widths; 0 where the file gives none.
     categories: Sorted by id.
+    written_ids: For each category's id, its form in the file. pycocotools does not match "7" with 7.
     """
 
     def __init__(self, path: str, max_bytes: int = MAX_SET_ANNOTATION_BYTES) -> None:
@@ -43,6 +44,8 @@ class CocoFile:
         self.images = sorted(images, key=lambda image: (isinstance(name := plain_id(image.id), str), name))
         self.shapes = np.array([(i.height, i.width) if i.height and i.width else (0, 0) for i in self.images], np.int64)
         self.categories = sorted(categories, key=lambda category: category.id)
+        written = records.parse(path, "categories", self._document.categories, records.WrittenId)
+        self.written_ids = {category.id: form.id for category, form in zip(categories, written, strict=True)}
         self._image_index = {plain_id(image.id): index for index, image in enumerate(self.images)}
         self._category_index = {category.id: index for index, category in enumerate(self.categories)}
 

@@ -42,6 +42,12 @@ class Category(Struct, gc=False):
     keypoints: list[str] | None = None
 
 
+class WrittenId(Struct, gc=False):
+    """An id in the type that the file gives it."""
+
+    id: Id
+
+
 class Rle(Struct, gc=False):
     counts: str | list[Annotated[int, msgspec.Meta(ge=0, lt=2**32)]]
     size: tuple[_Side, _Side]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from streamseg._arguments import integer
-from streamseg._errors import some_of
+from streamseg._errors import printable, some_of
 from streamseg._formats.object_store import ObjectStore
 from streamseg._pipe.base import PipeBase, StepMethod
 from streamseg._steps import point_moves as moves
@@ -32,7 +32,9 @@ class PointMethods(PipeBase):
     perturb_objects = StepMethod(PerturbObjects)
     voxelize = StepMethod(selection.Voxelize)
 
-    def paste_objects(self, store: PathLike, counts: Mapping[str, int]) -> Self:
+    def paste_objects(
+        self, store: PathLike, counts: Mapping[str, int], *, min_points: Mapping[str, int] | None = None
+    ) -> Self:
         """Paste stored objects where they were in their own scenes, unless they would hit a box seen from above.
 
         The scene's points inside a pasted box are removed. Pasted boxes get `ids` −1, and zeros in other fields.
@@ -40,29 +42,29 @@ class PointMethods(PipeBase):
         Args:
             store: A file from `ss.build_object_store`. It is read now.
             counts: For each class name, in any letter case, how many a scene should have. The shortfall is drawn.
+            min_points: For some of those names, the fewest points that an object needs to be drawn.
         """
-        if not isinstance(counts, Mapping):
-            raise TypeError(f"counts must map class names to numbers, such as {{'Car': 15}}, got {counts!r}")
+        targets, fewest = _by_class("counts", counts), _by_class("min_points", {} if min_points is None else min_points)
+        if unknown := fewest.keys() - targets.keys():
+            raise ValueError(f"min_points names {min(unknown)!r}, which is not in counts")
         path = os.path.expanduser(store)
-        objects, names = ObjectStore.read(path), self._program.classes.names
-        wanted = []
-        for name, count in counts.items():
+        objects, names = ObjectStore.read(path), [name.lower() for name in self._program.classes.names or ()]
+        stored_names, sizes, wanted = np.char.lower(objects.names), np.diff(objects.offsets), []
+        for name, count in targets.items():
             # Without class names, a store names its objects after their labels.
-            name = str(name).lower()
-            known = (
-                [own.lower() for own in names]
-                if names
-                else [*map(str, range(int(name) + 1 if name.isdecimal() else 0))]
-            )
-            if name not in known:
-                raise ValueError(
-                    f"counts names {name!r}, but the source's classes are {some_of(known, 9) or 'numbers'}"
-                )
-            wanted.append(
-                (known.index(name), integer("counts", count, 0), np.flatnonzero(np.char.lower(objects.names) == name))
-            )
+            if not (name in names if names else name.isdecimal()):
+                known = printable(some_of(names, 9)) or "numbers"
+                raise ValueError(f"counts names {name!r}, but the source's classes are {known}")
+            rows = np.flatnonzero((stored_names == name) & (sizes >= fewest.get(name, 0)))
+            wanted.append((names.index(name) if names else int(name), count, rows))
         if not any(len(rows) for _, _, rows in wanted):
-            raise ValueError(
-                f"{path} holds none of {list(counts)}, only {some_of(np.unique(objects.names).tolist(), 9)}"
-            )
+            asked = f"{list(counts)}{f' with min_points={min_points}' * bool(fewest)}"
+            held = some_of(np.unique(objects.names).tolist(), 9)
+            raise ValueError(printable(f"{path} holds none of {asked}, only {held}"))
         return self._then(PasteObjects(path, objects, tuple(wanted)))
+
+
+def _by_class(argument: str, given: Mapping[str, int]) -> dict[str, int]:
+    if not isinstance(given, Mapping):
+        raise TypeError(f"{argument} must map class names to numbers, such as {{'Car': 15}}, got {given!r}")
+    return {str(name).lower(): integer(argument, value, 0) for name, value in given.items()}

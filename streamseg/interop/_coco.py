@@ -80,7 +80,7 @@ def _real_samples(batch: Batch, given: dict[str, PerSample]) -> Iterator[tuple[i
     for i, (meta, is_filler) in enumerate(zip(batch.meta, batch.is_filler.tolist(), strict=True)):
         if is_filler:
             continue
-        tensors = {name: values[i] for name, values in given.items()}
+        tensors = {name: values[i].cpu() for name, values in given.items()}  # an Apple GPU has no float64
         fields = {name: (t.double() if t.is_floating_point() else t).numpy(force=True) for name, t in tensors.items()}
         for name, (dimensions, last) in _SHAPES.items():
             if name in fields and (fields[name].ndim != dimensions or last not in (None, fields[name].shape[-1])):
@@ -91,6 +91,6 @@ def _real_samples(batch: Batch, given: dict[str, PerSample]) -> Iterator[tuple[i
             raise ValueError(f"masks must be bool at the original size {meta.ori_shape}; use batch.restore_dense")
         if (category_ids := batch._histories[i].category_ids) is not None:
             if not ((fields["labels"] >= 0) & (fields["labels"] < len(category_ids))).all():
-                raise ValueError(f"labels must be below {len(category_ids)}, since the source has contiguous_ids=True")
-            fields["labels"] = np.array(category_ids)[fields["labels"]]
+                raise ValueError(f"labels must be 0 to {len(category_ids) - 1}, as the source numbers its categories")
+            fields["labels"] = np.array([category_ids[label] for label in fields["labels"].tolist()], object)
         yield meta.key if meta.image_id is None else meta.image_id, fields

@@ -13,8 +13,11 @@ def to_detr(batch: Batch) -> tuple[NestedTensor, list[dict[str, Tensor]]]:
     """What DETR's and DINO's loaders yield: the images, whose mask is true on padding, and a target for each.
 
     A target has `boxes` as (cx, cy, w, h) over the **unpadded** size, `labels`, `image_id`, `area`, `iscrowd`,
-    `orig_size` and `size`; also unpadded `masks`, and `keypoints` in pixels, if the source reads them.
+    `orig_size`, `size` and `is_filler`; also `masks`, and `keypoints` in pixels, if the source reads them.
     An image id that is no number becomes −1; `to_coco_results` keeps it.
+
+    DETR's loss pads the masks to the largest, and stretches a prediction for the whole batch over that. So they are
+    unpadded only if that puts them back in place; after `stride=` or `pad`, they have the batch's size.
     """
     return batch.images, detr_targets(batch, "image")
 
@@ -26,9 +29,11 @@ def image_numbers(batch: Batch) -> list[int]:
 
 
 def detr_targets(batch: Batch, frame: BoxFrame) -> list[dict[str, Tensor]]:
-    targets = []
+    targets, frames = [], [batch._frame(i, frame) for i in range(len(batch))]
+    tops, lefts, bottoms, rights = zip(*frames, strict=True)
+    extent = max(tops), max(lefts), max(bottoms), max(rights)
     for i, (instances, meta, number) in enumerate(zip(batch.instances, batch.meta, image_numbers(batch), strict=True)):
-        top, left, bottom, right = batch._frame(i, frame)
+        top, left, bottom, right = frames[i]
         boxes, labels = instances.boxes, instances.labels
         corner, size = boxes.new_tensor([left, top]), boxes.new_tensor([right - left, bottom - top])
         sides = boxes[:, 2:] - boxes[:, :2]
@@ -40,9 +45,11 @@ def detr_targets(batch: Batch, frame: BoxFrame) -> list[dict[str, Tensor]]:
             "iscrowd": getattr(instances, "is_crowd", torch.zeros_like(labels)).long(),
             "orig_size": labels.new_tensor(meta.ori_shape),
             "size": labels.new_tensor([bottom - top, right - left]),
+            "is_filler": batch.is_filler[i : i + 1],
         }
         if "masks" in instances.fields:
-            target["masks"] = instances.masks[:, top:bottom, left:right]
+            masks = instances.masks
+            target["masks"] = masks[:, :bottom, :right] if extent == (0, 0, *masks.shape[1:]) else masks
         if "keypoints" in instances.fields:
             points = instances.keypoints
             target["keypoints"] = torch.cat([points[..., :2] - corner, points[..., 2:]], -1) * (points[..., 2:] > 0)

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from streamseg._arguments import integer
 from streamseg._formats.kitti import wrap_angle
 from streamseg._structures.batch import Batch
 from streamseg._structures.cloud import Camera
@@ -18,11 +20,17 @@ _NEAREST_DEPTH = 0.1
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), (-1, 0), (-0.5, 0.5))))
 
 
-def to_mmdet3d(batch: Batch) -> dict[str, Any]:
+def to_mmdet3d(batch: Batch, *, ignore_index: int | None = None) -> dict[str, Any]:
     """`inputs` and `data_samples` with the keys that mmdetection3d's preprocessor gives, as tensors and plain dicts.
 
     `inputs` has `points`, a list, and perhaps `imgs` and `voxels`: a dict of `voxels`, `coors`, `num_points` and
     `voxel_centers`. In dynamic mode that has just each point, and its `coors`, with −1 outside the range.
+    Each sample's `metainfo` has one more key, `is_filler`.
+
+    Args:
+        ignore_index: What unlabelled points hold there. If the batch ignores 0 and this is not 0, the classes move
+            down to begin at 0. SemanticKITTI's is 19, which is the default on a batch that a pipe has yielded. In
+            a `map`, or for another source that ignores 0, it must be given.
     """
     points = batch.points
     inputs: dict[str, Any] = {"points": points.split()}
@@ -35,15 +43,36 @@ def to_mmdet3d(batch: Batch) -> dict[str, Any]:
     elif voxels is not None:
         inputs["voxels"] = {"voxels": voxels.features, "coors": voxels.coords, "num_points": voxels.counts}
         inputs["voxels"]["voxel_centers"] = voxels.centers()
-    samples: list[dict[str, Any]] = [{"metainfo": {"sample_idx": m.key, "lidar_path": m.path}} for m in batch.meta]
+    samples: list[dict[str, Any]] = [
+        {"metainfo": {"sample_idx": meta.key, "lidar_path": meta.path, "is_filler": is_filler}}
+        for meta, is_filler in zip(batch.meta, batch.is_filler.tolist(), strict=True)
+    ]
     for sample, instances in zip(samples, getattr(batch, "instances3d", ()), strict=False):
         sample["gt_instances_3d"] = {"bboxes_3d": instances.boxes, "labels_3d": instances.labels}
     for sample, matrix in zip(samples, getattr(batch, "lidar_to_image", ()), strict=False):
         sample["metainfo"]["lidar2img"] = torch.cat([matrix, matrix.new_tensor([[0, 0, 0, 1]])])
-    for name, values in (("pts_semantic_mask", points.labels), ("pts_instance_mask", points.instance_ids)):
+    labels = None if points.labels is None else _their_labels(batch, points.labels, ignore_index)
+    for name, values in (("pts_semantic_mask", labels), ("pts_instance_mask", points.instance_ids)):
         for sample, own in zip(samples, [] if values is None else points.split(values), strict=False):
             sample.setdefault("gt_pts_seg", {})[name] = own
     return {"inputs": inputs, "data_samples": samples}
+
+
+def _their_labels(batch: Batch, labels: Tensor, given: int | None) -> Tensor:
+    own, renumbered = batch.points.ignore_index, batch._classes.category_ids
+    if given is None and own == 0 and renumbered is None:
+        raise ValueError(
+            "the batch's unlabelled points are 0, which is a class in mmdetection3d; give to_mmdet3d your config's "
+            "ignore_index=, which is 19 for SemanticKITTI"
+        )
+    default = len(renumbered) - 1 if own == 0 and renumbered else own
+    wanted = default if given is None else integer("ignore_index", given)
+    if wanted == own:
+        return labels
+    is_ignored, theirs = labels == own, labels - 1 if own == 0 else labels
+    if ((theirs == wanted) & ~is_ignored).any():
+        raise ValueError(f"ignore_index={wanted} is one of the batch's classes; give a value that is none")
+    return theirs.masked_fill(is_ignored, wanted)
 
 
 def to_kitti_results(batch: Batch, folder: PathLike, *, boxes: PerSample, labels: PerSample, scores: PerSample) -> None:
@@ -60,7 +89,7 @@ def to_kitti_results(batch: Batch, folder: PathLike, *, boxes: PerSample, labels
         frame = history.frame
         if frame is None or frame.camera is None or frame.camera.image_shape is None or frame.class_names is None:
             raise ValueError(f"{history.key!r} has no KITTI calibration and image size; use ss.sources.kitti")
-        own_boxes, own_labels, own_scores = (tensor.double().numpy(force=True) for tensor in tensors)
+        own_boxes, own_labels, own_scores = (tensor.cpu().double().numpy(force=True) for tensor in tensors)
         if not np.isin(own_labels, range(len(frame.class_names))).all():
             raise ValueError(f"labels must be 0 to {len(frame.class_names) - 1}, for {frame.class_names}")
         lines = []

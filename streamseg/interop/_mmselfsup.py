@@ -38,7 +38,7 @@ def to_mmselfsup(
             (`batch.patch_mask`, as 0 and 1) and "pred_label" (the extra of that name). Each lands in its `.value`.
         pseudo_label_keys: Names in `batch.pseudo_labels`, for `pseudo_label`. Their lengths must agree.
         meta_keys: Any of "img_path", "ori_shape", "img_shape", "scale_factor", "flip" and "flip_direction", which
-            tell of the steps before `views`; "is_filler"; and the names of extras.
+            tell of the steps before `views`; and the names of extras. "is_filler" is always there.
     """
     if not isinstance(batch, Batch):
         raise TypeError(f"to_mmselfsup takes an ss.Batch, got a {type(batch).__name__}; put it after .batch(size)")
@@ -55,7 +55,8 @@ def to_mmselfsup(
     samples = []
     for i, is_filler in enumerate(batch.is_filler.tolist()):
         known = plain_meta(batch.meta[i]) | {"is_filler": is_filler} | {name: v[i] for name, v in batch.extras.items()}
-        sample = elements.selfsup_sample_class()(metainfo={option("meta_keys", k, known): known[k] for k in meta_keys})
+        metainfo = {option("meta_keys", key, known): known[key] for key in (*meta_keys, "is_filler")}
+        sample = elements.selfsup_sample_class()(metainfo=metainfo)
         for key, values in targets.items():
             setattr(sample, key, getattr(elements, _ALGORITHM_KEYS[key][1])(value=values[i]))
         if pseudo_labels:

@@ -27,6 +27,7 @@ def to_paddle(batch: Batch, *, pad_gt: bool = False, minimum_gtnum: int = 0) -> 
 
     `pad_mask` is **1 on real pixels**, `scale_factor` is (y, x), and `gt_bbox` is xyxy in pixels. As in Paddle,
     `semantic` is float32 and padded with **0**. Paddle's models expect classes from 0: see `contiguous_ids`.
+    One more key, `is_filler`, is (B, 1) bool.
 
     Args:
         pad_gt: Stack the targets as PadGT does, with `pad_gt_mask`. Otherwise each is a list.
@@ -41,6 +42,7 @@ def to_paddle(batch: Batch, *, pad_gt: bool = False, minimum_gtnum: int = 0) -> 
         "image": _array(pixels.float(), np.float32),
         "pad_mask": _array(~padding, np.float32),
         "im_id": np.array(image_numbers(batch), np.int64)[:, None],
+        "is_filler": _array(batch.is_filler[:, None], np.bool_),
         "im_shape": np.array([meta.img_shape for meta in batch.meta], np.float32),
         "scale_factor": np.array([(meta.scale_y, meta.scale_x) for meta in batch.meta], np.float32),
     }

@@ -11,20 +11,24 @@ from streamseg._typing import PathLike
 _PILLARS = (0.16, 0.16, 4), (0, -39.68, -3, 69.12, 39.68, 1), 32
 _SECOND = (0.05, 0.05, 0.1), (0, -40, -3, 70.4, 40, 1), 5
 _CENTERPOINT = (0.1, 0.1, 0.2), (-51.2, -51.2, -5, 51.2, 51.2, 3), 10
+# For each class: how many a scene should have, and the fewest points of a pasted one.
+_PILLARS_PASTES = {"Car": (15, 0), "Pedestrian": (15, 0), "Cyclist": (15, 0)}
+_SECOND_PASTES = {"Car": (12, 5), "Pedestrian": (6, 10), "Cyclist": (6, 10)}
 _Setting = tuple[tuple[float, ...], tuple[float, ...], int]
 
 
 def pointpillars_train(pipe: Pipe[Sample], *, store: PathLike | None = None) -> Pipe[Sample]:
     """KITTI: cut to the camera's view, paste up to 15 a class from `store`, flip, turn, scale, filter, shuffle."""
-    pipe = _pasted(pipe.decode().filter_camera_view(), store, {"Car": 15, "Pedestrian": 15, "Cyclist": 15})
+    pipe = _pasted(pipe.decode().filter_camera_view(), store, _PILLARS_PASTES)
     return _for_training(pipe.random_flip_points().random_rotate_points().random_scale_points(), _PILLARS, 16000)
 
 
 def second_train(pipe: Pipe[Sample], *, store: PathLike | None = None) -> Pipe[Sample]:
-    """As `pointpillars_train` on SECOND's grid, with 12 cars, 6 pedestrians and 6 cyclists, each then perturbed."""
-    pipe = _pasted(
-        pipe.decode().filter_camera_view(), store, {"Car": 12, "Pedestrian": 6, "Cyclist": 6}
-    ).perturb_objects()
+    """As `pointpillars_train` on SECOND's grid, with 12 cars, 6 pedestrians and 6 cyclists, each then perturbed.
+
+    A pasted car has at least 5 points, and a pedestrian or a cyclist 10.
+    """
+    pipe = _pasted(pipe.decode().filter_camera_view(), store, _SECOND_PASTES).perturb_objects()
     return _for_training(pipe.random_flip_points().random_rotate_points().random_scale_points(), _SECOND, 16000)
 
 
@@ -33,7 +37,8 @@ def centerpoint_train(
 ) -> Pipe[Sample]:
     """nuScenes: paste `counts` from `store`, turn, scale, flip y and x, filter, shuffle.
 
-    A fifth column named "ring" becomes the key frame's time lag, 0. Earlier sweeps are not merged in.
+    A fifth column of ring numbers becomes the key frame's time lag, 0. It merges no earlier sweeps, but keeps the
+    lags in a file that has them.
     """
     if (store is None) != (counts is None):
         raise ValueError("pasting takes both store= and counts=")
@@ -57,9 +62,12 @@ def centerpoint_test(pipe: Pipe[Sample]) -> Pipe[Sample]:
     return pipe.decode().map(_ring_to_time).filter_range(_CENTERPOINT[1]).voxelize(*_CENTERPOINT, 120000)
 
 
-def _pasted(pipe: Pipe[Sample], store: PathLike | None, counts: dict[str, int]) -> Pipe[Sample]:
-    own = {name: count for name, count in counts.items() if name.lower() in map(str.lower, pipe.class_names or counts)}
-    return pipe if store is None else pipe.paste_objects(store, own)
+def _pasted(pipe: Pipe[Sample], store: PathLike | None, pastes: dict[str, tuple[int, int]]) -> Pipe[Sample]:
+    if store is None:
+        return pipe
+    names = [name for name in pastes if name.lower() in map(str.lower, pipe.class_names or pastes)]
+    counts, min_points = ({name: pastes[name][column] for name in names} for column in (0, 1))
+    return pipe.paste_objects(store, counts, min_points=min_points)
 
 
 def _for_training(pipe: Pipe[Sample], setting: _Setting, max_voxels: int) -> Pipe[Sample]:
@@ -70,7 +78,9 @@ def _ring_to_time(sample: Sample) -> Sample:
     cloud = sample._movable_cloud()
     if cloud.frame.columns[4:] != ("ring",):
         return sample
-    points = cloud.points * np.array([1, 1, 1, 1, 0], np.float32)
+    # A .pcd.bin does not say what its fifth column is. Rings are whole numbers, and lags are fractions of a second.
+    has_lags = (cloud.points[:, 4] % 1).any()
+    points = cloud.points if has_lags else cloud.points * np.array([1, 1, 1, 1, 0], np.float32)
     return sample._with_cloud(
         cloud._replace(points=points, frame=cloud.frame._replace(columns=(*cloud.frame.columns[:4], "time")))
     )

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from streamseg._arguments import flag, integer, option
-from streamseg._errors import DataError, some_of, warn
+from streamseg._errors import DataError, some_of
 from streamseg._formats.annotations import Annotations
 from streamseg._formats.coco import CocoFile
 from streamseg._formats.coco import mirror_order as order_by_names
@@ -47,7 +47,8 @@ def coco(
         annotations: The JSON file.
         masks: Read polygons and both forms of RLE.
         keypoints: Read keypoints. Those named for left and right swap in a flip.
-        mirror_order: Instead, for each keypoint the one that takes its place in a flip.
+        mirror_order: Instead, for each keypoint the one that takes its place in a flip. A flip needs it if no
+            keypoints are named for left and right.
         crowd: "drop" leaves crowd regions out and counts them; "keep" flags them in `is_crowd`.
         contiguous_ids: Number the categories from 0, in the order of their ids, which `pipe.category_ids`
             gives back. Otherwise labels are the file's own ids.
@@ -88,14 +89,13 @@ def coco_panoptic(
     return _pipe("coco_panoptic", folder, file, objects, crowd, contiguous_ids, None, paths)
 
 
-def _checked_order(file: CocoFile, given: Sequence[int] | None) -> tuple[int, ...]:
+def _checked_order(file: CocoFile, given: Sequence[int] | None) -> tuple[int, ...] | None:
+    """None if the names do not tell left from right."""
     names = file.keypoint_names()
     order = order_by_names(names) if given is None else tuple(given)
     if sorted(order) != list(range(len(names))):
         raise ValueError(f"mirror_order must reorder the {len(names)} keypoints, got {given!r}")
-    if given is None and len(order) > 1 and list(order) == sorted(order):
-        warn(f"{file.path}: no keypoints are named left and right, so a flip will swap none; give mirror_order=")
-    return order
+    return None if given is None and len(order) > 1 and list(order) == sorted(order) else order
 
 
 def _open(
@@ -127,7 +127,8 @@ def _pipe(
         objects.keep_images(np.isin(np.arange(len(names)), kept))
     files = FileListing.of_names(folder, [names[at] for at in kept])
     pngs = None if panoptic_paths is None else Strings(panoptic_paths[at] for at in kept)
-    reading = Reading(file.path, classes, {"is_crowd": "crowds"} if crowd == "drop" else {}, mirror_order=order)
+    for_results = classes if contiguous_ids else classes._replace(category_ids=_text_ids(file, classes))
+    reading = Reading(file.path, for_results, {"is_crowd": "crowds"} if crowd == "drop" else {}, mirror_order=order)
     listing = AnnotatedListing(files, objects, reading, file.shapes[kept], [file.images[at].id for at in kept], pngs)
     return listed_pipe(listing, f"{name}({folder!r}, {file.path!r})", classes)
 
@@ -135,7 +136,18 @@ def _pipe(
 def _classes(file: CocoFile, contiguous_ids: bool) -> Classes:
     names = {index if contiguous_ids else c.id: str(c.name) for index, c in enumerate(file.categories)}
     classes = numbered_classes(names)
-    return classes._replace(category_ids=tuple(c.id for c in file.categories)) if contiguous_ids else classes
+    written: tuple[Any, ...] = tuple(file.written_ids[category.id] for category in file.categories)
+    return classes._replace(category_ids=written) if contiguous_ids else classes
+
+
+def _text_ids(file: CocoFile, classes: Classes) -> tuple[Any, ...] | None:
+    """By label, where labels are the file's ids: how results must spell each, if the file has any as text."""
+    if not any(isinstance(written, str) for written in file.written_ids.values()):
+        return None
+    if classes.names is None:
+        problem = f"its category ids are text, and reach {max(file.written_ids):,}"
+        raise DataError(file.path, problem, fix="pass contiguous_ids=True")
+    return tuple(file.written_ids.get(label, label) for label in range(len(classes.names)))
 
 
 def _find_all(folder: str, written: Sequence[str], file: CocoFile) -> list[str]:

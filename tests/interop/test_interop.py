@@ -28,7 +28,8 @@ def test_detr_test_reproduces_detrs_own_pipeline(shared, coco_val):
     for (image, target), expected in zip(found, reference, strict=True):
         assert target["image_id"].tolist() == [expected["image_id"]]
         assert all(target[name].tolist() == expected[name] for name in ("orig_size", "size", "labels"))
-        assert target["masks"].shape[1:] == image.shape[1:]
+        assert not target["masks"][:, image.shape[1] :].any()
+        assert not target["masks"][:, :, image.shape[2] :].any()
         assert target["masks"].sum((1, 2)).tolist() == expected["mask_pixels"]
         assert np.allclose(target["boxes"], np.reshape(expected["boxes"], (-1, 4)), rtol=0, atol=1e-4)
         assert np.allclose(image.mean((1, 2)), expected["channel_mean"], rtol=0, atol=0.01)
@@ -148,6 +149,7 @@ def test_paddles_keys_shapes_and_types(small):
         "pad_mask": ((2, 16, 16), "float32"),
         "semantic": ((2, 1, 16, 16), "float32"),
         "im_id": ((2, 1), "int64"),
+        "is_filler": ((2, 1), "bool"),
         "im_shape": ((2, 2), "float32"),
         "scale_factor": ((2, 2), "float32"),
         "gt_bbox": ((2, 3, 4), "float32"),
@@ -185,6 +187,7 @@ def test_targets_equal_hugging_faces_own_processor(transformers, coco_val):
     assert torch.equal(ours["pixel_mask"], theirs["pixel_mask"])
     assert (ours["pixel_values"] - theirs["pixel_values"]).abs().max() < 2 / 57
     for our, their in zip(ours["labels"], theirs["labels"], strict=True):
+        assert not our.pop("is_filler")
         torch.testing.assert_close(our, dict(their), rtol=1e-4, atol=1e-4)
 
 

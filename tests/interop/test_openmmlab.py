@@ -214,7 +214,8 @@ def test_selfsup_samples_have_five_checked_fields(shapes, structures):
     assert torch.equal(packed["inputs"][1], batch.views[1].images.tensors[:, [2, 1, 0]])
     sample = pickle.loads(pickle.dumps(packed["data_samples"][1]))
     assert isinstance(sample, structures.BaseDataElement)
-    assert (set(sample.keys()), sample.metainfo) == (set(keys), {"img_path": batch.meta[1].path, "camera": "left"})
+    assert set(sample.keys()) == set(keys)
+    assert sample.metainfo == {"img_path": batch.meta[1].path, "camera": "left", "is_filler": False}
     assert [getattr(sample, key).value.tolist() for key in keys[:3]] == [[7], [3], [int(batch.keys[1])]]
     assert (sample.mask.value.dtype, sample.mask.value.shape, sample.mask.value.sum()) == (torch.int64, (14, 14), 75)
     for key in (*keys, "pseudo_label"):

@@ -71,7 +71,7 @@ class Reading(_Strict, frozen=True):
 
     kind: Literal["image", "cloud", "kitti", "objects", "arrays"]
     ignore_index: Int32
-    category_ids: tuple[Int64, ...] | None = None
+    category_ids: tuple[Int64 | str, ...] | None = None
     coding: Coding | None = None
     dense: tuple[tuple[str, Interpolation, bool | int | float], ...] = ()
     points: PointRules = PointRules()
@@ -139,7 +139,7 @@ class StoredClasses(_Strict, frozen=True):
     names: tuple[str, ...] | None
     palette: tuple[tuple[Byte, Byte, Byte], ...] | None
     ignore_index: Int32
-    category_ids: tuple[Int64, ...] | None
+    category_ids: tuple[Int64 | str, ...] | None
 
 
 class Head(_Strict, frozen=True):
