@@ -33,8 +33,8 @@ def joined_classes(programs: Mapping[str, Program], class_names: Sequence[str] |
 
 
 def _merged(known: Mapping[str, Classes]) -> Classes:
-    distinct = {classes: name for name, classes in reversed(known.items())}
-    for (one, name), (other, other_name) in combinations(reversed(distinct.items()), 2):
+    distinct = {classes: name for name, classes in known.items()}
+    for (one, name), (other, other_name) in combinations(distinct.items(), 2):
         if clash := _clash(one, other):
             raise ValueError(f"pipes {name!r} and {other_name!r} have different classes: {clash}; {_ALIGN}")
     largest = max(known.values(), key=lambda classes: (classes.number, bool(classes.names), bool(classes.palette)))
@@ -104,7 +104,7 @@ def _common_ignore_index(programs: Mapping[str, Program]) -> int:
 def _used_ignore_index(program: Program) -> int | None:
     """None if it has no labels for pixels or points, which only a decoded sample can tell."""
     try:
-        sample = Pipe(replace(program, error_limit=None)).decode()[0]
+        sample: object = Pipe(replace(program, error_limit=None)).decode()[0]
     except (DataError, IndexError):
         sample = None
     if not isinstance(sample, Sample):

@@ -96,7 +96,7 @@ class Pipe(
         return self._program.classes.palette
 
     @property
-    def category_ids(self) -> tuple[int, ...] | None:
+    def category_ids(self) -> tuple[int | str, ...] | None:
         """The files' own id for each class, where the source has renumbered them."""
         return self._program.classes.category_ids
 

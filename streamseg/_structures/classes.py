@@ -13,7 +13,7 @@ class Classes(NamedTuple):
     names: tuple[str, ...] | None = None
     palette: tuple[Color, ...] | None = None
     ignore_index: int = 255
-    category_ids: tuple[int, ...] | None = None
+    category_ids: tuple[int | str, ...] | None = None
     """The annotation file's own id for each class, if they differ."""
 
 

@@ -15,8 +15,8 @@ def data_elements() -> ModuleType:
     try:
         return import_module("streamseg.interop._data_elements")
     except ImportError as error:
-        advice = "pip install mmengine-lite"
-        raise ImportError(f"data samples need the extra 'openmmlab' ({error}): {advice}") from error
+        advice = "run pip install 'mmengine-lite', or in streamseg's clone pip install '.[openmmlab]'"
+        raise ImportError(f"data samples need mmengine ({error}); {advice}") from error
 
 
 def pixels_of(batch: Batch) -> Tensor:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -136,11 +136,11 @@ def _pipe(
 def _classes(file: CocoFile, contiguous_ids: bool) -> Classes:
     names = {index if contiguous_ids else c.id: str(c.name) for index, c in enumerate(file.categories)}
     classes = numbered_classes(names)
-    written: tuple[Any, ...] = tuple(file.written_ids[category.id] for category in file.categories)
+    written = tuple(file.written_ids[category.id] for category in file.categories)
     return classes._replace(category_ids=written) if contiguous_ids else classes
 
 
-def _text_ids(file: CocoFile, classes: Classes) -> tuple[Any, ...] | None:
+def _text_ids(file: CocoFile, classes: Classes) -> tuple[int | str, ...] | None:
     """By label, where labels are the file's ids: how results must spell each, if the file has any as text."""
     if not any(isinstance(written, str) for written in file.written_ids.values()):
         return None

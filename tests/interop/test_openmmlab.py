@@ -262,7 +262,7 @@ def test_a_missing_mmengine_names_the_extra(config, monkeypatch):
     batch = from_mmseg(config(1, PACK)).batch(1)[0]
     assert to_mmseg(batch)["img"].shape == (1, 3, 30, 60)
     for pack in (to_1, to_mmselfsup):
-        with pytest.raises(ImportError, match="pip install mmengine-lite"):
+        with pytest.raises(ImportError, match="pip install 'mmengine-lite'"):
             pack(batch)
 
 
