@@ -2,11 +2,13 @@
 
 import os
 import re
+import sys
 import warnings
 from collections.abc import Sequence
 from inspect import currentframe
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_PRINTED = re.compile(r"^[\w.]*(?:DataError|Missing): (.*?): (.*)(?:\n\(kind: (\w+), fix: (.*)\))?$", re.MULTILINE)
 
 
 class DataError(ValueError):
@@ -23,12 +25,15 @@ class DataError(ValueError):
         self, path: str | os.PathLike[str], problem: str = "", *, kind: str = "invalid", fix: str = ""
     ) -> None:
         # torch's DataLoader raises a worker's error again with its whole traceback as the only argument.
-        if not problem and (printed := re.findall(r"^[\w.]*DataError: (.*?): (.*)$", os.fspath(path), re.MULTILINE)):
-            path, problem = printed[-1]
+        if not problem and (printed := _PRINTED.findall(os.fspath(path))):
+            path, problem, kind, fix = printed[-1]
+            problem, kind = without_fix(problem, fix), kind or "invalid"
         self.path = os.fspath(path)
         self.problem = f"{problem}; {fix}" if fix else problem
         self.kind, self.fix = kind, fix
         super().__init__(self.path, self.problem)
+        if (torch_data := sys.modules.get("torch.utils.data")) and torch_data.get_worker_info():
+            self.add_note(printable(f"(kind: {kind}, fix: {fix})"))
 
     def __str__(self) -> str:
         return printable(f"{self.path}: {self.problem}")
@@ -44,6 +49,20 @@ class DataWarning(UserWarning):
     def __init__(self, message: str = "", kind: str = "notice", fix: str = "") -> None:
         super().__init__(printable(f"{message}; {fix}" if fix else message))
         self.kind, self.fix = kind, fix
+
+
+def without_fix(text: str, fix: str) -> str:
+    return text.removesuffix(f"; {fix}") if fix else text
+
+
+def restated(error: DataError, before: str = "", after: str = "") -> DataError:
+    """A plain copy, with more words around its cause. It has no traceback, so it holds no arrays, and it pickles."""
+    return DataError(error.path, before + without_fix(error.problem, error.fix) + after, kind=error.kind, fix=error.fix)
+
+
+def missing_extra(library: str, extra: str) -> str:
+    """The advice. It never names this package to pip, since on PyPI that name is not ours."""
+    return f"run pip install '{library}', or in streamseg's clone pip install '.[{extra}]'"
 
 
 def printable(text: str) -> str:

@@ -52,10 +52,9 @@ def run(arguments: argparse.Namespace, console: Console) -> None:
     if arguments.path is not None:
         layout = recognise(arguments.path, arguments.labels, **options)
         if layout.source not in _WITH_LABEL_MAPS:
-            raise DataError(
-                arguments.path,
-                f"the demo needs label maps, but this is {layout.code}; give the image folder, and theirs as --labels",
-            )
+            problem = f"the demo needs label maps, but this is {layout.code}"
+            fix = "give the image folder, and theirs as --labels"
+            raise DataError(arguments.path, problem, kind="invalid", fix=fix)
         _demonstrate(layout.pipe, arguments, console)
         return
     if options or arguments.labels:
@@ -95,10 +94,7 @@ def _demonstrate(source: Pipe[Sample], arguments: argparse.Namespace, console: C
 
 def _count_classes(source: Pipe[Sample]) -> int:
     maps = (sample.semantic for sample in source.shuffle().take(_SAMPLES_TO_COUNT_CLASSES).decode())
-    largest = max(int(ids[ids != source.ignore_index].max(initial=0)) for ids in maps)
-    if largest == 0:
-        raise ValueError("the labels hold only 0 and 255, which is ignored; load such masks with label_map={255: 1}")
-    return largest + 1
+    return max(int(ids[ids != source.ignore_index].max(initial=0)) for ids in maps) + 1
 
 
 def _train(loader: Loader[Batch], classes: int, seconds: float, console: Console) -> tuple[list[float], float]:

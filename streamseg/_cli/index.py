@@ -21,6 +21,7 @@ def run(arguments: argparse.Namespace, console: Console) -> None:
     archives = [archive for pattern in arguments.shards for archive in find_shards(pattern)[1]]
     for archive in track(archives, "Indexing", console=console, disable=not console.is_terminal):
         if is_compressed(archive):
-            raise DataError(archive, "a compressed shard can have no index; decompress it, or run streamseg pack on it")
+            problem = "a compressed shard can have no index"
+            raise DataError(archive, problem, kind="invalid", fix="decompress it, or run streamseg pack on it")
         replace_file(archive + INDEX_SUFFIX, scanned_index(archive).encoded())
     console.print(f"Indexed {len(archives)} shard(s)")

@@ -4,6 +4,7 @@ import argparse
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import NoReturn
 
 from rich.console import Console
 
@@ -13,10 +14,15 @@ from streamseg._errors import printable
 _COMMANDS = {"demo": demo, "check": check, "show": show, "bench": bench, "pack": pack, "index": index}
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it quotes arguments, which a shell's glob may have made of file names
+
+
 def command_line() -> argparse.ArgumentParser:
     """Flags cannot be shortened, since a later one could make the short form ambiguous."""
     summary = "A fast, reproducible loader for segmentation, detection and LiDAR."
-    parser = argparse.ArgumentParser(prog="streamseg", description=summary, allow_abbrev=False)
+    parser = _Parser(prog="streamseg", description=summary, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"streamseg {version('streamseg')}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():

@@ -42,5 +42,5 @@ def _decode(data: bytes, path: str, max_pixels: int) -> Picture:
     if data.startswith(tiff.SIGNATURES):
         return tiff.decode_tiff(data, path, max_pixels)
     if not data:
-        raise DataError(path, "expected an image, found an empty file; replace it")
+        raise DataError(path, "expected an image, found an empty file", kind="unreadable", fix="replace it")
     return decode_with_pillow(data, path, max_pixels)

@@ -26,7 +26,8 @@ def decode_jpeg(data: bytes, path: str, max_pixels: int) -> Picture:
         pixels = simplejpeg.decode_jpeg(data, "RGB" if channels != 4 else "CMYK", strict=True)
     except ValueError as error:
         if any(words in str(error).lower() for words in _DAMAGE):
-            raise DataError(path, f"the JPEG data is damaged or cut short ({error}); replace the file") from error
+            problem = f"the JPEG data is damaged or cut short ({error})"
+            raise DataError(path, problem, kind="unreadable", fix="replace the file") from error
     else:
         if channels != 4:
             return Picture(pixels, None, orientation, is_lossy=True)
@@ -51,5 +52,5 @@ def _read_header(data: bytes, path: str) -> tuple[tuple[int, int, int], int, lis
         spans.append((at, end))
         at = end
     if frame is None or at < 0:
-        raise DataError(path, "the JPEG header is damaged or cut short; replace the file")
+        raise DataError(path, "the JPEG header is damaged or cut short", kind="unreadable", fix="replace the file")
     return frame, orientation or 1, spans, at

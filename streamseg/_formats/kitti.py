@@ -47,9 +47,8 @@ def _numbers(path: str, number: int, words: list[str], counts: tuple[int, ...]) 
     except ValueError:
         values = []
     if len(values) not in counts or not all(abs(value) < _LARGEST for value in values):
-        raise DataError(
-            path, f"line {number}: expected {counts[0]} numbers, found {' '.join(words)[:80]!r}; correct it"
-        )
+        problem = f"line {number}: expected {counts[0]} numbers, found {' '.join(words)[:80]!r}"
+        raise DataError(path, problem, kind="annotation", fix="correct it")
     return values
 
 
@@ -60,11 +59,12 @@ def read_calibration(path: str, reads: Reads = DIRECT) -> tuple[Array, Array]:
     matrices = []
     for name, columns in (("R0_rect", 3), ("Tr_velo_to_cam", 4), ("P2", 4)):
         if name.lower() not in lines:
-            raise DataError(path, f"expected a line for {name}, found {', '.join(lines) or 'none'}; replace the file")
+            problem = f"expected a line for {name}, found {', '.join(lines) or 'none'}"
+            raise DataError(path, problem, kind="invalid", fix="replace the file")
         matrices.append(matrix := np.eye(4))
         matrix[:3, :columns] = np.reshape(_numbers(path, *lines[name.lower()], (3 * columns,)), (3, columns))
         if np.linalg.cond(matrix[:3, :3]) > _LARGEST or abs(np.linalg.det(matrix)) < 1e-6:
-            raise DataError(path, f"{name} cannot be inverted; replace the file")
+            raise DataError(path, f"{name} cannot be inverted", kind="invalid", fix="replace the file")
     return matrices[0] @ matrices[1], matrices[2][:3]
 
 
@@ -75,5 +75,6 @@ def read_objects(path: str, reads: Reads = DIRECT) -> KittiObjects:
     rows = [_numbers(path, number, words[1:], (14, 15))[:14] for number, words in lines]
     for (number, _), row in zip(lines, rows, strict=True):
         if min(row[7:10]) < 1 / _LARGEST:
-            raise DataError(path, f"line {number}: expected a height, width and length above 0, found {row[7:10]}")
+            problem = f"line {number}: expected a height, width and length above 0, found {row[7:10]}"
+            raise DataError(path, problem, kind="annotation", fix="correct it")
     return KittiObjects([words[0] for _, words in lines], np.array(rows, np.float64).reshape(-1, 14))

@@ -1,10 +1,12 @@
 """From the values or colours in a label file to class ids."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from streamseg._errors import DataError, some_of
+from streamseg._formats.agreement import Agreement, LabelFile
 from streamseg._formats.picture import Picture
 from streamseg._formats.witness import current_witness
 from streamseg._kernels.labels import remap
@@ -18,6 +20,7 @@ class LabelCoding:
         num_classes: Ids lie in 0..num_classes − 1 or equal `ignore_index`. None checks nothing.
         colors: The stored value of each colour, for colour-coded files.
         stored_values: The only values that a file may hold, if the data set fixes them.
+        agreement: What each file must share with the others. `learn` completes it.
     """
 
     def __init__(
@@ -28,7 +31,9 @@ class LabelCoding:
         label_map: Mapping[int, int] | None = None,
         colors: Mapping[Color, int] | None = None,
         stored_values: Sequence[int] | None = None,
+        agreement: Agreement | None = None,
     ) -> None:
+        self.agreement = agreement or Agreement()
         self.num_classes = num_classes
         self.ignore_index = ignore_index
         self.reduces_zero_label = reduce_zero_label
@@ -37,18 +42,43 @@ class LabelCoding:
         self._stored_values = stored_values
         self._tables: dict[int, tuple[Array, np.dtype[np.integer]]] = {}
 
+    def learn(self, files: Sequence[LabelFile]) -> None:
+        """Call it once, while the source is built, with a sample of the set's label maps."""
+        if self._colors is None:
+            self.agreement = self.agreement.learnt(files, lambda values: self._convert(np.array([*values]))[1].all())
+
+    def to_json(self) -> dict[str, Any]:
+        """The constructor's arguments as plain values. What `agreement` does not know is left out."""
+        doubts_masks, palette = self.agreement
+        return {
+            "num_classes": self.num_classes,
+            "ignore_index": self.ignore_index,
+            "reduce_zero_label": self.reduces_zero_label,
+            "label_map": list(self._label_map.items()),
+            "colors": self._colors and [(*color.to_bytes(3), value) for color, value in self._colors.items()],
+            "stored_values": self._stored_values and list(self._stored_values),
+            **({"doubts_masks": True} if doubts_masks else {}),
+            **({} if palette is None else {"palette": palette.hex()}),
+        }
+
     def class_ids(self, picture: Picture, path: str, unit: str = "pixel") -> Array:
         """(H, W) ids, as uint8, uint16 or int32: the first that holds every id this coding can give."""
         if unit == "pixel" and (witness := current_witness()) is not None:
             witness.labels.append((path, picture, self))
+        ids = self.window_ids(picture, path, unit)
+        if unit == "pixel":
+            self.agreement.require(path, picture, self.agreement.values_in_doubt(picture))
+        return ids
+
+    def window_ids(self, picture: Picture, path: str, unit: str = "pixel") -> Array:
+        """`class_ids` for a part of a file, which cannot show whether the file agrees with its set."""
         if picture.is_lossy and not self._label_map.keys() >= set(range(1, 255)):
-            raise DataError(
-                path,
-                "expected a lossless label, found JPEG or the like, which changes values; export the labels as PNG, "
-                "or give a label_map that says what each value from 0 to 255 means",
-            )
+            problem = "expected a lossless label, found JPEG or the like, which changes values"
+            fix = "export the labels as PNG, or give a label_map that says what each value from 0 to 255 means"
+            raise DataError(path, problem, kind="lossy_label", fix=fix)
         if picture.alpha is not None and np.ptp(picture.alpha) and (picture.pixels == picture.pixels[0, 0]).all():
-            raise DataError(path, "it is one colour, and its mask is in the alpha channel; save that channel as grey")
+            problem = "it is one colour, and its mask is in the alpha channel"
+            raise DataError(path, problem, kind="color_label", fix="save that channel as grey")
         stored = _plain_values(picture, path) if self._colors is None else _color_values(picture, self._colors, path)
         if stored.dtype in (np.uint8, np.uint16):
             table, dtype = self._table(stored.itemsize)
@@ -118,7 +148,7 @@ class LabelCoding:
             expected, fix = f"the data set's own ids, up to {self._stored_values[-1]}", "replace the file"
         elif self.reduces_zero_label or self._label_map:
             expected += " after reduce_zero_label and label_map"
-        return DataError(path, f"the label holds the value {found}; expected {expected}; {fix}")
+        return DataError(path, f"the label holds the value {found}; expected {expected}", kind="label_range", fix=fix)
 
 
 def _read_only(array: Array) -> Array:
@@ -133,21 +163,20 @@ def _counted(count: int, unit: str) -> str:
 def _plain_values(picture: Picture, path: str) -> Array:
     pixels = picture.pixels
     if pixels.shape[2] > 1 and not (pixels == pixels[..., :1]).all():
-        raise DataError(
-            path,
-            "expected one class id per pixel, found colours; "
-            "give the colour table as palette=[(r, g, b), ...] in class order",
-        )
+        fix = "give the colour table as palette=[(r, g, b), ...] in class order"
+        raise DataError(path, "expected one class id per pixel, found colours", kind="color_label", fix=fix)
     values = np.ascontiguousarray(pixels[..., 0])
     if values.dtype.kind == "f" and not (np.isfinite(values) & (values == np.rint(values))).all():
-        raise DataError(path, "expected whole class ids, found fractions or NaN; export the label as integers")
+        problem = "expected whole class ids, found fractions or NaN"
+        raise DataError(path, problem, kind="label_range", fix="export the label as integers")
     return values.astype(np.uint8) if values.dtype == np.bool_ else values
 
 
 def _color_values(picture: Picture, known: Mapping[int, int], path: str) -> Array:
     rgb = picture.colors()
     if rgb.dtype != np.uint8 or rgb.shape[2] != 3:
-        raise DataError(path, f"palette= expects 8-bit RGB, found {rgb.shape[2]} channels of {rgb.dtype}")
+        problem = f"palette= expects 8-bit RGB, found {rgb.shape[2]} channels of {rgb.dtype}"
+        raise DataError(path, problem, kind="invalid", fix="leave palette= out")
     packed = (rgb[..., 0].astype(np.int32) << 16 | rgb[..., 1].astype(np.int32) << 8 | rgb[..., 2]).reshape(-1)
     starts = np.flatnonzero(np.diff(packed, prepend=-1))  # look up each run of one colour once
     colors, color_of_run = np.unique(packed[starts], return_inverse=True)
@@ -157,7 +186,8 @@ def _color_values(picture: Picture, known: Mapping[int, int], path: str) -> Arra
             f"{(c >> 16, c >> 8 & 255, c & 255)} ({_counted(int((packed == c).sum()), 'pixel')})" for c in unknown[:3]
         ]
         fix = "add the colour to palette=, or leave palette= out if the file holds class ids"
-        raise DataError(path, f"{len(unknown)} of its colours are not in the palette: {', '.join(found)}; {fix}")
+        problem = f"{len(unknown)} of its colours are not in the palette: {', '.join(found)}"
+        raise DataError(path, problem, kind="color_label", fix=fix)
     values = np.array([known[color] for color in colors.tolist()])
     if values.min() >= 0 and values.max() <= 255:
         values = values.astype(np.uint8)

@@ -26,7 +26,7 @@ _BYTES_OF_ITEM = {6: 20, 7: 8, 8: 6, 9: 29, 10: 30, 11: 6, 12: 8, 13: 29}
 
 def read_las(data: bytes, path: str, wanted: set[str], max_points: int) -> dict[str, Array]:
     """x, y and z are scaled to float64. Of the many other dimensions, only the `wanted` ones are filled."""
-    library = optional_library("laspy", "las")
+    library = optional_library("laspy", "laspy[lazrs]", "las")
     _require_counts(data, path)
     # The parallel decompressor would trust the chunk table's sizes, and start threads of its own.
     with library.open(io.BytesIO(data), read_evlrs=False, laz_backend=library.LazBackend.Lazrs) as reader:
@@ -54,7 +54,8 @@ def read_las(data: bytes, path: str, wanted: set[str], max_points: int) -> dict[
 
 
 def _damaged(path: str) -> DataError:
-    return DataError(path, "its header promises more than the file holds, or is damaged; is the file cut short?")
+    problem = "its header promises more than the file holds, or is damaged"
+    return DataError(path, problem, kind="unreadable", fix="is the file cut short? Replace it")
 
 
 def _require_counts(data: bytes, path: str) -> None:

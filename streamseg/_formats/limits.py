@@ -16,9 +16,8 @@ LONGEST_RING_PIXELS, LONGEST_RING_SIDES = 10_000_000, 1000
 
 def require_within(path: str, count: int, limit: int, unit: str, argument: str) -> None:
     if count > limit:
-        raise DataError(
-            path, f"its {count:,} {unit} are past the limit of {limit:,}; if the size is real, raise {argument}"
-        )
+        problem = f"its {count:,} {unit} are past the limit of {limit:,}"
+        raise DataError(path, problem, kind="limit", fix=f"if the size is real, raise {argument}")
 
 
 def require_points_within(path: str, count: int, limit: int) -> None:

@@ -21,7 +21,8 @@ def parse_npy(data: bytes, path: str) -> Array:
             raise ValueError("it holds Python objects, which are never loaded")
         return np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="F" if is_fortran else "C")
     except Exception as error:  # the header's parser raises many types
-        raise DataError(path, f"the NumPy file is damaged or cut short ({error}); save it again") from error
+        problem = f"the NumPy file is damaged or cut short ({error})"
+        raise DataError(path, problem, kind="unreadable", fix="save it again") from error
 
 
 def read_npy_picture(path: str, max_pixels: int, reads: Reads) -> Picture:
@@ -29,6 +30,7 @@ def read_npy_picture(path: str, max_pixels: int, reads: Reads) -> Picture:
     array = parse_npy(reads.read(path), path)
     shape, dtype = array.shape, array.dtype
     if dtype.kind not in "buif" or dtype.itemsize > 8 or len(shape) not in (2, 3) or min(shape) < 1:
-        raise DataError(path, f"expected numbers of shape (height, width) or with channels last, found {shape} {dtype}")
+        problem = f"expected numbers of shape (height, width) or with channels last, found {shape} {dtype}"
+        raise DataError(path, problem, kind="invalid", fix="save it in that form")
     check_size(path, shape[0], shape[1], max_pixels)
     return Picture(np.ascontiguousarray(np.atleast_3d(array), dtype.newbyteorder("=")))

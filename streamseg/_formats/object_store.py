@@ -43,7 +43,8 @@ class ObjectStore(NamedTuple):
                 if any(member.file_size > os.path.getsize(path) for member in archive.infolist()):
                     raise ValueError("it is compressed")
                 if (version := parse_npy(archive.read("version.npy"), path).item()) != VERSION:
-                    raise DataError(path, f"it has format version {version}, but this release reads {VERSION}; upgrade")
+                    problem = f"it has format version {version}, but this release reads {VERSION}"
+                    raise DataError(path, problem, kind="invalid", fix="upgrade")
                 store = ObjectStore(*(parse_npy(archive.read(f"{name}.npy"), path) for name in ObjectStore._fields))
             count, sizes = len(store.names), np.diff(store.offsets, prepend=0, append=len(store.points))
             if not (
@@ -56,5 +57,6 @@ class ObjectStore(NamedTuple):
         except DataError:
             raise
         except Exception as error:  # zipfile raises many types
-            raise DataError(path, f"expected a file from ss.build_object_store ({error}); build it again") from error
+            problem = f"expected a file from ss.build_object_store ({error})"
+            raise DataError(path, problem, kind="invalid", fix="build it again") from error
         return store

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamseg._errors import DataError
+from streamseg._errors import DataError, restated
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.picture import Picture
 from streamseg._formats.recent import Recent
@@ -53,7 +53,7 @@ class PagedLabels(Paged):
 
     def __init__(self, file: TiffWindows, coding: LabelCoding) -> None:
         self._coding = coding
-        super().__init__(file, partial(coding.class_ids, path=file.path), self._census(file).like)
+        super().__init__(file, partial(coding.window_ids, path=file.path), self._census(file).like)
 
     def _census(self, file: TiffWindows) -> _Census:
         return _censuses.get((file.path, file.version, self._coding), partial(_scan, file, self._coding))
@@ -83,13 +83,15 @@ def _scan(file: TiffWindows, coding: LabelCoding) -> _Census:
     down, across = (side + -side % BLOCK for side in (segment_height, max(segment_width, _SCANNED_WIDTH)))
     counts: list[tuple[int, int, int, int]] = []
     dtype: np.dtype[Any] = np.dtype(np.uint8)
+    in_doubt: set[int] = set()
     for top in range(0, height, down):
         for left in range(0, width, across):
             picture = file.read(top, left, min(top + down, height), min(left + across, width), keeps=False)
             try:
-                ids = coding.class_ids(picture, file.path)
+                ids = coding.window_ids(picture, file.path)
             except DataError as error:
-                raise DataError(file.path, f"in the part from row {top}, column {left}, {error.problem}") from None
+                raise restated(error, f"in the part from row {top}, column {left}, ") from None
+            in_doubt |= coding.agreement.values_in_doubt(picture)
             dtype = np.result_type(dtype, ids.dtype)
             for y in range(0, ids.shape[0], BLOCK):
                 for x in range(0, ids.shape[1], BLOCK):
@@ -97,4 +99,5 @@ def _scan(file: TiffWindows, coding: LabelCoding) -> _Census:
                     is_even = (block == block[0, 0]).all()
                     found = ([block[0, 0]], [block.size]) if is_even else value_counts(block)
                     counts += [(*place, int(value), int(pixels)) for value, pixels in zip(*found, strict=True)]
+    coding.agreement.require(file.path, file.blank(), in_doubt)
     return _Census(np.empty((0, 0), dtype), np.array(counts, np.int64))

@@ -18,18 +18,17 @@ _MOST_PCD_COLUMNS = 10_000
 
 
 def read_pcd(data: bytes, path: str, max_points: int) -> dict[str, Array]:
-    library = optional_library("pypcd4", "pcd")
+    library = optional_library("pypcd4", "pypcd4", "pcd")
     data = data.removeprefix(codecs.BOM_UTF8)
     end = re.search(rb"(?m)^DATA[ \t]+(\w+)[ \r]*\n", data[:_HEADER_BYTES])
     lines = [line.lower().split() for line in data[: end.start() if end else 0].decode("latin-1").split("\n")]
     header = {words[0]: words[1:] for words in lines if words}
     if end is None or not header.get("points"):
-        raise DataError(path, "expected a PCD header with POINTS and DATA; replace the file")
+        raise DataError(path, "expected a PCD header with POINTS and DATA", kind="unreadable", fix="replace the file")
     count, body, is_text = int(header["points"][0]), len(data) - end.end(), end[1] == b"ascii"
     if (width := sum(abs(int(number)) for number in header.get("count", ()))) > _MOST_PCD_COLUMNS:
-        raise DataError(
-            path, f"its header gives {width:,} columns, past the limit of {_MOST_PCD_COLUMNS:,}; replace it"
-        )
+        problem = f"its header gives {width:,} columns, past the limit of {_MOST_PCD_COLUMNS:,}"
+        raise DataError(path, problem, kind="limit", fix="replace it")
     is_packed = end[1] == b"binary_compressed"
     unpacked = struct.unpack_from("<I", data, end.end() + 4)[0] if is_packed and body >= 8 else body
     if unpacked > body * _LZF_BEST_RATIO or max(width, 3) * count > unpacked:

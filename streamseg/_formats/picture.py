@@ -60,13 +60,11 @@ def full_palette(colors: bytes) -> Array:
 def check_size(path: str, height: int, width: int, max_pixels: int) -> None:
     """Refuse a header's size before any memory is set aside for it."""
     if height < 1 or width < 1:
-        raise DataError(path, f"its header gives height {height} and width {width}; replace the file")
+        problem = f"its header gives height {height} and width {width}"
+        raise DataError(path, problem, kind="unreadable", fix="replace the file")
     if height * width > max_pixels:
-        raise DataError(
-            path,
-            f"height {height} × width {width} is past the limit of {max_pixels:,} pixels; "
-            "if the size is real, raise decode(max_pixels=...)",
-        )
+        problem = f"height {height} × width {width} is past the limit of {max_pixels:,} pixels"
+        raise DataError(path, problem, kind="limit", fix="if the size is real, raise decode(max_pixels=...)")
 
 
 def exif_orientation(exif: bytes) -> int:

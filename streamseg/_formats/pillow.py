@@ -16,9 +16,8 @@ _ONE_CHANNEL_MODES = ("1", "L", "P", "I", "F", "I;16", "I;16B", "I;16L")
 
 
 def decode_with_pillow(data: bytes, path: str, max_pixels: int) -> Picture:
-    Image.init()
     try:
-        with Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+        with _opened(data) as image:
             check_size(path, image.height, image.width, max_pixels)
             is_lossy = image.format in ("JPEG", "MPO", "AVIF") or (image.format == "WEBP" and b"VP8L" not in data)
             return _to_picture(image)._replace(is_lossy=is_lossy)
@@ -26,11 +25,28 @@ def decode_with_pillow(data: bytes, path: str, max_pixels: int) -> Picture:
         raise
     except Image.DecompressionBombError as error:
         problem = f"it is past the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels that Pillow keeps"
-        raise DataError(path, f"{problem}; if the size is real, raise PIL.Image.MAX_IMAGE_PIXELS") from error
+        fix = "if the size is real, raise PIL.Image.MAX_IMAGE_PIXELS"
+        raise DataError(path, problem, kind="limit", fix=fix) from error
     except UnidentifiedImageError as error:
-        raise DataError(path, f"expected an image, found a file that starts with {data[:16]!r}; replace it") from error
+        problem = f"expected an image, found a file that starts with {data[:16]!r}"
+        raise DataError(path, problem, kind="unreadable", fix="replace it") from error
     except Exception as error:  # plugins raise many types on damaged files
-        raise DataError(path, f"the image is damaged or cut short ({error}); replace the file") from error
+        problem = f"the image is damaged or cut short ({error})"
+        raise DataError(path, problem, kind="unreadable", fix="replace the file") from error
+
+
+def _opened(data: bytes) -> Image.Image:
+    Image.init()
+    return Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
+
+
+def has_palette(data: bytes) -> bool:
+    """From the header alone. True if that cannot tell."""
+    try:
+        with _opened(data) as image:
+            return image.mode in ("P", "PA")
+    except Exception:  # a full decode will say what is wrong
+        return True
 
 
 def header_shape(path: str, reads: Reads = DIRECT) -> Shape | None:

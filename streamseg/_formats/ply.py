@@ -30,7 +30,8 @@ def read_ply(data: bytes, path: str, max_points: int) -> dict[str, Array]:
     order, elements, at = _read_header(data, path)
     index = next((i for i, element in enumerate(elements) if element.name == "vertex"), None)
     if index is None or any(length_type for _, _, length_type in elements[index].properties):
-        raise DataError(path, "expected a vertex element of plain numbers; export the points again")
+        problem = "expected a vertex element of plain numbers"
+        raise DataError(path, problem, kind="invalid", fix="export the points again")
     before, (_, count, properties) = elements[:index], elements[index]
     # Text may hold more digits than its declared type.
     dtype = np.dtype(
@@ -57,7 +58,7 @@ def _read_header(data: bytes, path: str) -> tuple[str, list[_Element], int]:
     """The byte order, which is empty for text, the elements, and where their data begins."""
     header = re.match(rb"(?s)(?:\xef\xbb\xbf)?ply\s(.*?)^end_header[ \r]*\n", data[:_HEADER_BYTES], re.MULTILINE)
     if header is None:
-        raise DataError(path, "expected a PLY header; is the file cut short?")
+        raise DataError(path, "expected a PLY header", kind="unreadable", fix="is the file cut short? Replace it")
     order, elements = "", list[_Element]()
     for line in header[1].decode("latin-1").split("\n"):
         match line.split():
@@ -70,7 +71,8 @@ def _read_header(data: bytes, path: str) -> tuple[str, list[_Element], int]:
             case ["property", kind, name] if elements and kind in _TYPES:
                 elements[-1].properties.append((name, _TYPES[kind], None))
             case ["format" | "element" | "property", *_]:
-                raise DataError(path, f"the header line {line[:80]!r} is not PLY; export the file again")
+                problem = f"the header line {line[:80]!r} is not PLY"
+                raise DataError(path, problem, kind="unreadable", fix="export the file again")
     return order, elements, header.end()
 
 

@@ -9,12 +9,10 @@ from streamseg._errors import DataError
 from streamseg._formats.picture import Picture, check_size, exif_orientation, full_palette
 from streamseg._formats.pillow import decode_with_pillow
 from streamseg._kernels.png import unfilter
-from streamseg._storage import read_bytes
 from streamseg._typing import Array
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PALETTE_TYPE = 3
-_COLOR_TYPE_AT = 25
 _CHANNELS = {0: 1, 2: 3, _PALETTE_TYPE: 1, 4: 2, 6: 4}
 _CHUNK_HEAD, _HEADER = struct.Struct(">I4s"), struct.Struct(">IIBBBBB")
 _NEEDED_CHUNKS = frozenset({b"IHDR", b"PLTE", b"IDAT", b"eXIf"})
@@ -49,18 +47,8 @@ def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
     )
 
 
-def stored_palette(path: str) -> bytes | None:
-    """The RGB triples of a palette PNG. None for any other file, also for a bad one."""
-    try:
-        data = read_bytes(path)
-        is_indexed = data.startswith(SIGNATURE) and data[_COLOR_TYPE_AT : _COLOR_TYPE_AT + 1] == bytes([_PALETTE_TYPE])
-        return _read_chunks(data, path)[0].get(b"PLTE") if is_indexed else None
-    except DataError:
-        return None
-
-
 def _damaged(path: str, cause: str) -> DataError:
-    return DataError(path, f"the PNG data is damaged or cut short ({cause}); replace the file")
+    return DataError(path, f"the PNG data is damaged or cut short ({cause})", kind="unreadable", fix="replace the file")
 
 
 def _read_chunks(data: bytes, path: str) -> tuple[dict[bytes, bytes], bytes]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamseg._errors import DataError, some_of, warn
+from streamseg._errors import DataError, some_of
 from streamseg._formats.las import read_las
 from streamseg._formats.limits import MAX_POINTS, require_points_within, unread_size
 from streamseg._formats.npy import parse_npy
@@ -52,7 +52,7 @@ def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS, 
         )
     data = reads.read(path)
     if not data:
-        raise DataError(path, "expected points, found an empty file; replace it")
+        raise DataError(path, "expected points, found an empty file", kind="unreadable", fix="replace it")
     try:
         named, chosen = _read_columns(data, path, options, max_points)
     except (DataError, ImportError):
@@ -60,11 +60,13 @@ def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS, 
     except BaseException as error:  # the formats' libraries raise many types, and a panic in Rust is no Exception
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
-        raise DataError(path, f"the point file is damaged or cut short ({error!r:.200}); replace it") from error
+        problem = f"the point file is damaged or cut short ({error!r:.200})"
+        raise DataError(path, problem, kind="unreadable", fix="replace it") from error
     named = {name.lower(): values for name, values in named.items()}
     names = (*XYZ, *(name for name in chosen or named if name not in (*XYZ, options.label_column)))
     if missing := [name for name in (*names, options.label_column) if name and np.ndim(named.get(name, 0)) != 1]:
-        raise DataError(path, f"expected the column {some_of(missing)}, found {some_of(list(named), 30)}; see columns=")
+        problem = f"expected the column {some_of(missing)}, found {some_of(list(named), 30)}"
+        raise DataError(path, problem, kind="point_width", fix="see columns=")
     origin = options.origin or _origin([named[axis] for axis in XYZ], path)
     points = np.empty((len(named["x"]), len(names)), np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -85,7 +87,7 @@ def _read_columns(
         chosen = chosen or (*XYZ, "intensity")
         return read_las(data, path, {*chosen, options.label_column or ""}, max_points), chosen
     if name.endswith((".las", ".laz")):
-        raise DataError(path, f"expected a LAS header, found {data[:8]!r}; replace the file")
+        raise DataError(path, f"expected a LAS header, found {data[:8]!r}", kind="unreadable", fix="replace the file")
     if name.endswith((".pcd", ".ply")):
         return (read_pcd if name.endswith(".pcd") else read_ply)(data, path, max_points), chosen
     if name.endswith(".bin"):
@@ -100,14 +102,15 @@ def _read_columns(
     else:
         table, header = read_table_text(data, path, chosen is not None, max_points)
     if table.ndim != 2 or table.shape[1] < 3 or table.dtype.kind not in "uif":
-        raise DataError(path, f"expected numbers of shape (N, 3 or more), found {table.shape} {table.dtype}")
+        problem = f"expected numbers of shape (N, 3 or more), found {table.shape} {table.dtype}"
+        raise DataError(path, problem, kind="point_width", fix="save them in that form")
     if not (header or chosen) and len(table) <= _MOST_UNNAMED_COLUMNS < table.shape[1]:
-        raise DataError(
-            path, f"expected a row for each point, found shape {table.shape}; transpose it, or give columns="
-        )
+        problem = f"expected a row for each point, found shape {table.shape}"
+        raise DataError(path, problem, kind="invalid", fix="transpose it, or give columns=")
     header = header or chosen or default_columns(table.shape[1])
     if not len(header) == len(set(header)) == table.shape[1]:
-        raise DataError(path, f"it has {table.shape[1]} columns, but {len(set(header))} are named: {', '.join(header)}")
+        problem = f"it has {table.shape[1]} columns, but {len(set(header))} are named: {', '.join(header)}"
+        raise DataError(path, problem, kind="point_width", fix="name each once with columns=")
     return dict(zip(header, table.T, strict=True)), chosen
 
 
@@ -118,12 +121,16 @@ def _origin(axes: list[Array], path: str) -> Origin:
     finite = [values[np.isfinite(values)].astype(np.float64) for values in axes]
     if not all(values.size for values in finite) or all(np.abs(values).max() < MILLIMETRE_RANGE for values in finite):
         return 0.0, 0.0, 0.0
-    if max(np.ptp(values) for values in finite) > 2 * MILLIMETRE_RANGE:
-        warn(
-            f"{path} spans over {2 * MILLIMETRE_RANGE} units, so float32 keeps less than a thousandth; cut it in tiles"
-        )
     x, y, z = (float(np.rint((values.min() + values.max()) / 2)) for values in finite)
-    return x, y, z
+    if max(np.ptp(values) for values in finite) <= 2 * MILLIMETRE_RANGE:
+        return x, y, z
+    for origin in ((x, y, z), (0.0, 0.0, 0.0)):  # whole millimetres, or values that were float32, still fit
+        with np.errstate(over="ignore"):
+            losses = [(v - at).astype(np.float32) + np.float64(at) - v for v, at in zip(finite, origin, strict=True)]
+        if all(np.abs(loss).max() <= 1e-3 for loss in losses):
+            return origin
+    problem = f"it spans over {2 * MILLIMETRE_RANGE} units, so float32 cannot keep its coordinates to a thousandth"
+    raise DataError(path, problem, kind="limit", fix="cut it in tiles, or accept the rounding by giving origin=")
 
 
 def read_point_labels(path: str, reads: Reads = DIRECT) -> tuple[Array, Array | None]:
@@ -132,11 +139,14 @@ def read_point_labels(path: str, reads: Reads = DIRECT) -> tuple[Array, Array | 
     if path.lower().endswith(".npy"):
         labels = parse_npy(data, path)
         if labels.shape[1:] not in ((), (1,)) or labels.ndim == 0 or labels.dtype.kind not in "buif":
-            raise DataError(path, f"expected one number for each point, found {labels.shape} {labels.dtype}")
+            problem = f"expected one number for each point, found {labels.shape} {labels.dtype}"
+            raise DataError(path, problem, kind="invalid", fix="save them in that form")
         return labels.reshape(-1), None
     if len(data) % 4:
-        raise DataError(path, f"expected 32-bit labels, found {len(data)} bytes; is the file cut short?")
+        problem = f"expected 32-bit labels, found {len(data)} bytes"
+        raise DataError(path, problem, kind="unreadable", fix="is the file cut short? Replace it")
     halves = np.frombuffer(data, "<u2").reshape(-1, 2)
     if (not data.strip(b"-0123456789 \r\n") and b"\n" in data) or (halves == 0xFFFF).all(1).any():
-        raise DataError(path, "expected SemanticKITTI's unsigned 32-bit labels, found text or −1; save them as .npy")
+        problem = "expected SemanticKITTI's unsigned 32-bit labels, found text or −1"
+        raise DataError(path, problem, kind="invalid", fix="save them as .npy")
     return halves[:, 0], halves[:, 1].astype(np.int32)

@@ -14,20 +14,21 @@ _LARGEST_COORDINATE = 1e8
 def read_binary(data: bytes, path: str, width: int) -> Array:
     """(N, width) float32. The file does not state its width, so its size and its values are both tested."""
     if len(data) % 4:
-        raise DataError(path, f"expected float32 values, found {len(data)} bytes; is the file cut short?")
+        problem = f"expected float32 values, found {len(data)} bytes"
+        raise DataError(path, problem, kind="unreadable", fix="is the file cut short? Replace it")
     values = np.frombuffer(data, "<f4")
     fitting = [candidate for candidate in _WIDTHS if len(values) % candidate == 0]
     likely = _likely_width(values, width)
     if likely is not None or len(values) % width:
         found = f"its {len(values)} values fit widths {fitting}"
         found += f", and repeat like {likely} columns" if likely else "" if fitting else "; is the file cut short?"
-        raise DataError(path, f"expected {width} columns, but {found}; give the right ones as columns=")
+        problem = f"expected {width} columns, but {found}"
+        raise DataError(path, problem, kind="point_width", fix="give the right ones as columns=")
     table = values.reshape(-1, width)
     head = np.abs(table[:_SAMPLED_VALUES, :3])
     if (np.isfinite(head) & (head > _LARGEST_COORDINATE)).sum() > head.size / 20:
-        raise DataError(
-            path, "expected little-endian float32, found absurd coordinates; is it float64? Save it as .npy"
-        )
+        problem = "expected little-endian float32, found absurd coordinates"
+        raise DataError(path, problem, kind="invalid", fix="is it float64? Save it as .npy")
     return table
 
 

@@ -37,8 +37,8 @@ class Table(NamedTuple):
     places: list[int]
     decimal_mark: str | None = None
 
-    def error(self, row: int, problem: str) -> DataError:
-        return DataError(self.name, f"{self.place(row)} {problem}")
+    def error(self, row: int, problem: str, fix: str, kind: str = "annotation") -> DataError:
+        return DataError(self.name, f"{self.place(row)} {problem}", kind=kind, fix=fix)
 
     def place(self, row: int) -> str:
         return f"{'line' if self.decimal_mark else 'row'} {self.places[row]}"
@@ -71,31 +71,32 @@ def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
     """The header is the first row that has `known_column`, in any letter case, and that decides the delimiter."""
     data = read_annotation(path, max_bytes, is_large=True)
     if data.startswith(_WORKBOOKS):
-        raise DataError(
-            path, "expected CSV text, found a workbook or a Parquet file; save it as CSV, or pass a DataFrame"
-        )
+        problem = "expected CSV text, found a workbook or a Parquet file"
+        raise DataError(path, problem, kind="invalid", fix="save it as CSV, or pass a DataFrame")
     text = decode_text(data, path).replace("\ufeff", "").rstrip("\x1a")
     headers = {mark: header for mark in _DELIMITERS if (header := _header(text, mark, known_column, path))}
     if not headers:
         first = text.strip()[:200].splitlines()[:1]
         found = f"the first row is {first[0]!r}" if first else "the file is empty"
-        raise DataError(path, f"no row names the column {known_column!r} ({found}); add a header, or set image=")
+        problem = f"no row names the column {known_column!r} ({found})"
+        raise DataError(path, problem, kind="unreadable", fix="add a header, or set image=")
     delimiter = max(headers, key=lambda mark: sum(map(bool, headers[mark][1])))
     header_line, names = headers[delimiter]
     if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
-        raise DataError(path, f"line {header_line} has several columns named {some_of(repeated)}; rename them")
+        problem = f"line {header_line} has several columns named {some_of(repeated)}"
+        raise DataError(path, problem, kind="annotation", fix="rename them")
     table = Table(path, {name: [] for name in names if name}, [], "," if delimiter == ";" else ".")
     for line, cells in _rows(text, delimiter, path):
         if line <= header_line or cells == names or _is_comment(cells):
             continue
         if any(cells[len(names) :]):
             advice = f"quote any cell that holds {delimiter!r}"
-            refuse(DataError(path, f"line {line} has more cells than the header's {len(names)}; {advice}"))
+            problem = f"line {line} has more cells than the header's {len(names)}"
+            refuse(DataError(path, problem, kind="annotation", fix=advice))
             continue
         if len(cells) < len(names) and any(names[len(cells) :]):
-            refuse(
-                DataError(path, f"line {line} has {len(cells)} of the header's {len(names)} cells; is it cut short?")
-            )
+            problem = f"line {line} has {len(cells)} of the header's {len(names)} cells"
+            refuse(DataError(path, problem, kind="annotation", fix="is it cut short? Replace it"))
             continue
         table.places.append(line)
         for name, cell in zip(names, cells, strict=False):
@@ -129,7 +130,8 @@ def _rows(text: str, delimiter: str, path: str, is_strict: bool = True) -> Itera
             line = reader.line_num + 1
     except csv.Error as error:
         if is_strict:
-            raise DataError(path, f"line {line} is no valid CSV ({error}); check its quotes") from None
+            problem = f"line {line} is no valid CSV ({error})"
+            raise DataError(path, problem, kind="annotation", fix="check its quotes") from None
 
 
 def _holds_rows(cell: str, delimiter: str, width: int) -> bool:

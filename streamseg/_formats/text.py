@@ -26,9 +26,10 @@ def decode_text(data: bytes, path: str) -> str:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise DataError(path, f"line {line} is not {error.encoding.upper()} text; save the file as UTF-8") from error
+        problem = f"line {line} is not {error.encoding.upper()} text"
+        raise DataError(path, problem, kind="annotation", fix="save the file as UTF-8") from error
     if "\0" in text:
-        raise DataError(path, "expected text, found zero bytes; save the file as UTF-8")
+        raise DataError(path, "expected text, found zero bytes", kind="invalid", fix="save the file as UTF-8")
     return text
 
 

@@ -25,10 +25,12 @@ def read_table_text(data: bytes, path: str, is_named: bool, max_points: int) -> 
     leading = [line.strip() for _, line in lines[:start]]
     rows = [(number, line) for number, line in lines[start:] if not line.lstrip().startswith("#")]
     if not rows:
-        raise DataError(path, "expected rows of numbers with decimal points, found none")
+        problem = "expected rows of numbers with decimal points, found none"
+        raise DataError(path, problem, kind="invalid", fix="export the points again")
     require_points_within(path, len(rows), max_points)
     if leading and leading[-1].isdecimal() and int(leading[-1]) != len(rows):  # a .pts file begins with its length
-        raise DataError(path, f"it promises {leading[-1]} points, found {len(rows)}")
+        problem = f"it promises {leading[-1]} points, found {len(rows)}"
+        raise DataError(path, problem, kind="invalid", fix="export the points again")
 
     separator = _separator(rows[0][1])
     first = rows[0][1].split(separator)
@@ -41,7 +43,8 @@ def read_table_text(data: bytes, path: str, is_named: bool, max_points: int) -> 
         and not is_named
         and any(not line.startswith("#") and _names(line) in headers for line in leading)
     ):
-        raise DataError(path, f"expected x, y and z in its header, found {headers[0]}; name the columns with columns=")
+        problem = f"expected x, y and z in its header, found {headers[0]}"
+        raise DataError(path, problem, kind="unreadable", fix="name the columns with columns=")
     return table, header and [header[column] for column in used]
 
 
@@ -61,9 +64,8 @@ def _parse(path: str, rows: list[tuple[int, str]], separator: str | None, used: 
         elif is_whole:
             values[:] = [float(fields[column].strip('" ')) for column in used]
             continue
-        raise DataError(
-            path, f"line {number} ({line[:60]!r}) is no full row of numbers with decimal points; correct it"
-        )
+        problem = f"line {number} ({line[:60]!r}) is no full row of numbers with decimal points"
+        raise DataError(path, problem, kind="annotation", fix="correct it")
     return table
 
 

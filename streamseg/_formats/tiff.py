@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from streamseg._errors import DataError
+from streamseg._errors import DataError, missing_extra
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size
 from streamseg._formats.pillow import decode_with_pillow
 from streamseg._storage import DIRECT, Reads
@@ -25,7 +25,8 @@ _MOST_TILE_VALUES = 1 << 26
 
 
 def damaged(path: str, cause: object) -> DataError:
-    return DataError(path, f"the TIFF data is damaged or cut short ({cause}); replace the file")
+    problem = f"the TIFF data is damaged or cut short ({cause})"
+    return DataError(path, problem, kind="unreadable", fix="replace the file")
 
 
 @contextmanager
@@ -41,7 +42,8 @@ def first_page(handle: BinaryIO, path: str, max_pixels: int) -> Iterator[Any]:
             for limit in (max_pixels, max_pixels * _MOST_BANDS // max(page.samplesperpixel, _MOST_BANDS)):
                 check_size(path, page.imagelength, page.imagewidth, limit)
             if sum(not getattr(other, "subfiletype", 0) for other in file.pages[:2]) > 1 or page.imagedepth > 1:
-                raise DataError(path, "expected one image, found a stack of pages; save each page as its own file")
+                problem = "expected one image, found a stack of pages"
+                raise DataError(path, problem, kind="invalid", fix="save each page as its own file")
             tile = page.tilelength * page.tilewidth * page.tiledepth
             if tile > max(4 * page.imagelength * page.imagewidth, _MOST_TILE_VALUES // max(page.samplesperpixel, 1)):
                 raise damaged(path, f"its tiles of {page.tilelength}×{page.tilewidth} are far larger than the image")
@@ -89,9 +91,11 @@ def decode_tiff(data: bytes, path: str, max_pixels: int) -> Picture:
                 stored = _uninverted(stored)
             return stored._replace(orientation=orientation, is_lossy=is_lossy)
         if not has_codec(page):
-            raise DataError(path, "its compression needs the extra 'tiff': pip install 'streamseg[tiff]'")
+            problem = "its compression needs imagecodecs"
+            raise DataError(path, problem, kind="invalid", fix=missing_extra("imagecodecs", "tiff"))
         if page.dtype is None or page.dtype.kind not in "buif":
-            raise DataError(path, f"expected bands of real numbers, found {page.dtype}; convert the file")
+            problem = f"expected bands of real numbers, found {page.dtype}"
+            raise DataError(path, problem, kind="invalid", fix="convert the file")
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         pixels = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
         if not pixels.size:

@@ -80,7 +80,7 @@ class TiffWindows:
 
     def read(self, top: int, left: int, bottom: int, right: int, keeps: bool = True) -> Picture:
         if self._file.data is None and stamp(self.path) != self.version:  # the old offsets would give wrong pixels
-            raise DataError(self.path, "it changed after it was opened; build the pipe again")
+            raise DataError(self.path, "it changed after it was opened", kind="invalid", fix="build the pipe again")
         layout, (down, across) = self._layout, self.segment_shape
         rows, columns = math.ceil(self.shape[0] / down), math.ceil(self.shape[1] / across)
         blank = layout.blank.pixels

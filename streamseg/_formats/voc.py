@@ -23,11 +23,12 @@ def read_voc_xml(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> tupl
     """The stated (height, width), or (0, 0), and the objects. Their parts, such as a person's head, are left out."""
     root = _parse(read_annotation(path, max_bytes), path)
     if root.tag != "annotation":
-        raise DataError(path, f"expected <annotation> as the outer element, found <{root.tag}>")
+        problem = f"expected <annotation> as the outer element, found <{root.tag}>"
+        raise DataError(path, problem, kind="invalid", fix="export it again")
     try:
         height, width = (int(_number(root, f"size/{side}", default=0)) for side in ("height", "width"))
     except ValueError as error:
-        raise DataError(path, f"{error}; correct it") from error
+        raise DataError(path, f"{error}", kind="invalid", fix="correct it") from error
     objects = []
     for number, element in enumerate(root.findall("object"), 1):
         try:
@@ -35,7 +36,7 @@ def read_voc_xml(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> tupl
             if not (name := " ".join((element.findtext("name") or "").split())):
                 raise ValueError("it has no <name>")
         except ValueError as error:
-            raise DataError(path, f"object {number}: {error}; correct or remove it") from error
+            raise DataError(path, f"object {number}: {error}", kind="annotation", fix="correct or remove it") from error
         is_difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "1.0", "true")
         objects.append(VocObject(name, (left - 1, top - 1, right, bottom), is_difficult))
     return (height, width) if min(height, width) > 0 else (0, 0), objects
@@ -46,11 +47,13 @@ def _parse(data: bytes, path: str) -> ElementTree.Element:
     # Without a byte-order mark, the parser follows the encoding that the file declares.
     source = decode_text(data, path).lstrip() if has_mark else data.lstrip()
     if b"<!ENTITY" in data.replace(b"\0", b""):
-        raise DataError(path, "expected plain XML, found entity definitions, which can expand without bound")
+        problem = "expected plain XML, found entity definitions, which can expand without bound"
+        raise DataError(path, problem, kind="invalid", fix="export it again")
     try:
         root = ElementTree.fromstring(source)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise DataError(path, f"the XML is broken, cut short or not UTF-8 ({error}); export it again") from error
+        problem = f"the XML is broken, cut short or not UTF-8 ({error})"
+        raise DataError(path, problem, kind="unreadable", fix="export it again") from error
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
     return root

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamseg._errors import DataError
+from streamseg._errors import DataError, DataWarning, restated
 from streamseg._formats.picture import Picture
 from streamseg._typing import Array, Shape
 
@@ -19,7 +19,6 @@ class Witness:
     objects: An image's objects as they are stored, with boxes in pixels, before any is clipped or dropped.
     shape: That image's size.
     errors: Bad records that were passed over.
-    warnings: The texts of DataWarnings.
     """
 
     orientations: list[tuple[str, int]] = field(default_factory=list)
@@ -27,7 +26,7 @@ class Witness:
     objects: dict[str, Array] = field(default_factory=dict)
     shape: Shape = (0, 0)
     errors: list[DataError] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[DataWarning] = field(default_factory=list)
 
 
 _current: ContextVar[Witness | None] = ContextVar("witness", default=None)
@@ -48,4 +47,4 @@ def refuse(error: DataError) -> None:
     """Raise `error`. Under a check, which wants every bad record and not just the first, note it and return."""
     if (witness := current_witness()) is None:
         raise error
-    witness.errors.append(DataError(error.path, error.problem))  # without the traceback and its arrays
+    witness.errors.append(restated(error))

@@ -31,14 +31,22 @@ class Settings(NamedTuple):
     mirror_order: tuple[int, ...] | None = None
 
 
+class _BadLine(ValueError):
+    def __init__(self, problem: str, kind: str) -> None:
+        super().__init__(problem)
+        self.kind = kind
+
+
 def read_settings(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> Settings:
     try:
         # The base loader builds only strings, lists and dicts, so a class named "no" or "007" keeps its name.
         document = yaml.load(read_text(path, max_bytes), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise DataError(path, f"the YAML is broken: {' '.join(str(error).split())}") from error
+        problem = f"the YAML is broken: {' '.join(str(error).split())}"
+        raise DataError(path, problem, kind="unreadable", fix="correct it") from error
     if not isinstance(document, dict):
-        raise DataError(path, "expected YAML with names and train, found something else")
+        problem = "expected YAML with names and train, found something else"
+        raise DataError(path, problem, kind="invalid", fix="correct it")
     document = {key.lower(): value for key, value in document.items()}
     try:
         listed = document.get("names") or [str(number) for number in range(min(_whole(document.get("nc", "0")), 10**6))]
@@ -53,7 +61,7 @@ def read_settings(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> Set
         if numbers not in (2, 3) or count > _MOST_KEYPOINTS or (order and sorted(order) != list(range(count))):
             raise ValueError("kpt_shape must be [keypoints, 2 or 3], and flip_idx must reorder them")
     except (TypeError, ValueError) as error:
-        raise DataError(path, f"{error}; correct names, nc, kpt_shape or flip_idx") from error
+        raise DataError(path, f"{error}", kind="invalid", fix="correct names, nc, kpt_shape or flip_idx") from error
     # Aliases let a few lines stand for a vast nest, which a message would spell out.
     paths = {key: value if _is_flat(value) else {"a nest": ...} for key, value in document.items()}
     return Settings(paths, names or None, (count, numbers) if count else None, order)
@@ -106,7 +114,8 @@ def _read_file(path: str, settings: Settings, max_bytes: int, reads: Reads) -> l
             try:
                 lines.append(_parse_line(line, settings.names, settings.keypoint_shape))
             except ValueError as error:
-                refuse(DataError(path, f"line {number} ({line[:60]!r}): {error}; correct or remove it"))
+                problem, kind = f"line {number} ({line[:60]!r}): {error}", getattr(error, "kind", "annotation")
+                refuse(DataError(path, problem, kind=kind, fix="correct or remove it"))
     return lines
 
 
@@ -117,7 +126,7 @@ def _parse_line(line: str, classes: Collection[int] | None, keypoint_shape: tupl
     except ValueError:
         raise ValueError("expected numbers with decimal points, apart by spaces") from None
     if _whole(words[0]) not in (classes or range(2**31)):
-        raise ValueError(f"class {words[0]} is not among the {len(classes or ())} names")
+        raise _BadLine(f"class {words[0]} is not among the {len(classes or ())} names", "label_range")
     if keypoint_shape is not None and len(values) != 5 + math.prod(keypoint_shape):
         raise ValueError(f"expected a class, a box and {keypoint_shape[0]} keypoints, found {len(values)} numbers")
     if keypoint_shape is None and (len(values) < 5 or len(values) % 2 == 0):
@@ -130,7 +139,9 @@ def _parse_line(line: str, classes: Collection[int] | None, keypoint_shape: tupl
         raise ValueError("expected fractions of the image's size, from 0 to 1")
     may_be_long = keypoint_shape is None and len(fractions) > LONGEST_RING_SIDES / 2
     if may_be_long and Outlines.of([[fractions]]).perimeters()[0] > LONGEST_RING_SIDES:
-        raise ValueError(f"the polygon's perimeter is past the limit of {LONGEST_RING_SIDES:,} times the image's side")
+        raise _BadLine(
+            f"the polygon's perimeter is past the limit of {LONGEST_RING_SIDES:,} times the image's side", "limit"
+        )
     return values
 
 

@@ -40,7 +40,8 @@ class FileFinder:
             overlaps = {name: self._overlap(parts, name) for name in self._by_base_name.get("".join(parts[-1:]), ())}
             fits = [name for name, overlap in overlaps.items() if overlap and overlap == max(overlaps.values())]
             if len(fits) > 1:
-                raise DataError(self.folder, f"{written!r} could be any of {some_of(fits)}; give the folder it means")
+                problem = f"{written!r} could be any of {some_of(fits)}"
+                raise DataError(self.folder, problem, kind="ambiguous_name", fix="give the folder it means")
             if fits:
                 return fits[0]
         return None

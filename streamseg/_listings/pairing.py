@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from streamseg._errors import DataError, some_of, warn
+from streamseg._formats.agreement import LabelFile, sampled
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.text import read_lines
 from streamseg._formats.witness import refuse
@@ -48,11 +49,9 @@ class Side:
                     self.endings[stem] = interned.setdefault(ending, ending)
         if not self.endings:
             examples = some_of([name for name, _ in zip(walk(folder), range(3), strict=False)])
-            raise DataError(
-                folder,
-                f"expected {kind} files that end in {some_of(list(suffixes), 6)}, found "
-                + (f"only others, such as {examples}; check the folder and the suffix" if examples else "no files"),
-            )
+            found = f"only others, such as {examples}" if examples else "no files"
+            problem = f"expected {kind} files that end in {some_of(list(suffixes), 6)}, found {found}"
+            raise DataError(folder, problem, kind="invalid", fix="check the folder and the suffix")
 
     def find(self, stem: str) -> str | None:
         """The stem as it is on disk. Case and Unicode form may differ, if only one file fits."""
@@ -68,7 +67,8 @@ class Side:
     def ending(self, stem: str) -> str:
         if stem in self._rivals:
             problem = f"{stem + self._rivals[stem]} has the same name, so either could be the {self.kind}"
-            refuse(DataError(self.path(stem), f"{problem}; remove one, or choose with {self.kind}_suffix="))
+            fix = f"remove one, or choose with {self.kind}_suffix="
+            refuse(DataError(self.path(stem), problem, kind="ambiguous_name", fix=fix))
         return self.endings[stem]
 
     def path(self, stem: str) -> str:
@@ -80,6 +80,8 @@ class Folders(NamedTuple):
     labels: str
     image_suffixes: Sequence[str]
     label_suffixes: Sequence[str]
+    holds_label_maps: bool = False
+    """Whether the labels are pictures, which must agree with each other."""
 
 
 def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, orphans: Orphans) -> FileListing:
@@ -99,7 +101,8 @@ def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, 
     owners: dict[str, str] = {}
     for key, stem in pairs:
         if stem != key and owners.setdefault(stem, key) != key:
-            refuse(DataError(labels.path(stem), f"it could belong to both {owners[stem]} and {key}; rename them"))
+            problem = f"it could belong to both {owners[stem]} and {key}"
+            refuse(DataError(labels.path(stem), problem, kind="ambiguous_name", fix="rename them"))
     listing = FileListing(
         Strings(key for key, _ in pairs),
         Column(images.folder, (images.ending(key) for key, _ in pairs)),
@@ -109,6 +112,8 @@ def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, 
             {index: stem for index, (key, stem) in enumerate(pairs) if stem != key},
         ),
     )
+    if coding is not None and folders.holds_label_maps:
+        coding.learn([LabelFile(labels.path(pairs[index][1])) for index in sampled(len(pairs))])
     listing.orphans = {lacks: Strings(paths) for lacks, paths in left_out.items()}
     return listing
 
@@ -134,11 +139,12 @@ def _sides(folders: Folders, split: str | None) -> tuple[Side, Side]:
 def _unlisted_sides(folders: Folders, split: str) -> tuple[Side, Side]:
     """Where nothing can be listed, the split file and the suffixes say which files there are."""
     if len(folders.image_suffixes) > 1 or len(folders.label_suffixes) > 1:
-        raise DataError(folders.images, "HTTP cannot list a folder; give one image_suffix= and one label_suffix=")
+        problem = "HTTP cannot list a folder"
+        raise DataError(folders.images, problem, kind="invalid", fix="give one image_suffix= and one label_suffix=")
     (image_ending,), (label_ending,) = folders.image_suffixes, folders.label_suffixes
     stems = {line.removesuffix(image_ending) for _, line in read_lines(split) if not (line[0] in "#/" or is_junk(line))}
     if not stems:
-        raise DataError(split, "expected one name a line, found none")
+        raise DataError(split, "expected one name a line, found none", kind="invalid", fix="add the names")
     return (
         Side("image", folders.images, [image_ending], (stem + image_ending for stem in stems)),
         Side("label", folders.labels, [label_ending], (stem + label_ending for stem in stems)),
@@ -171,16 +177,19 @@ def _split_stems(split: str, images: Side, labels: Side | None) -> list[str]:
         if stem is None and line.startswith("#"):
             continue
         if stem and os.path.isabs(line) and _is_another_file(line, images.path(stem)):
-            raise DataError(split, f"line {number} names {line}, which is not in {images.folder}; check the folders")
+            problem = f"line {number} names {line}, which is not in {images.folder}"
+            raise DataError(split, problem, kind="annotation", fix="check the folders")
         if side := images if stem is None else labels if labels and labels.find(stem) is None else None:
             problem = f"line {number} names {line[:200]!r}, but {side.folder} has no such {side.kind}"
-            refuse(DataError(split, f"{problem}; write one name a line, and correct this one or add the file"))
+            fix = "write one name a line, and correct this one or add the file"
+            refuse(DataError(split, problem, kind="missing", fix=fix))
         elif stem is not None and first_lines.setdefault(stem, number) != number:
             repeated.append(f"{stem} (line {number})")
     if not first_lines:
-        raise DataError(split, "expected one name a line, found none that can be used")
+        problem = "expected one name a line, found none that can be used"
+        raise DataError(split, problem, kind="invalid", fix="add the names")
     if repeated:
-        warn(f"{split}: names listed more than once are used once: {some_of(repeated)}")
+        warn(f"{split}: names listed more than once are used once: {some_of(repeated)}", kind="notice")
     return list(first_lines)
 
 
@@ -200,14 +209,14 @@ def _readings(line: str, images: Side) -> Iterator[str]:
 
 def _report_orphans(unlabelled: list[str], unused: list[str], images: int, orphans: Orphans) -> None:
     if len(unlabelled) == images:
-        raise DataError(
-            unlabelled[0],
-            f"no image has a label at the same path below its folder (one label is {unused[0]}); give folders "
-            "that are laid out alike, and what the names end in as image_suffix= and label_suffix=",
-        )
+        problem = f"no image has a label at the same path below its folder (one label is {unused[0]})"
+        fix = "give folders that are laid out alike, and what the names end in as image_suffix= and label_suffix="
+        raise DataError(unlabelled[0], problem, kind="invalid", fix=fix)
     for paths, kind, lacks in ((unlabelled, "image", "label"), (unused, "label", "image")):
         problem = f"{len(paths)} {kind} file(s) have no {lacks} of the same name"
         if paths and orphans == "error":
-            raise DataError(paths[0], f"{problem}: {some_of(paths)}; add or remove files, or pass orphans='warn'")
+            fix = "add or remove files, or pass orphans='warn'"
+            raise DataError(paths[0], f"{problem}: {some_of(paths)}", kind="invalid", fix=fix)
         if paths and orphans == "warn":
-            warn(f"{problem} and are left out: {some_of(paths)}; pass orphans='ignore' if that is intended")
+            fix = "pass orphans='ignore' if that is intended"
+            warn(f"{problem} and are left out: {some_of(paths)}", kind="orphan", fix=fix)

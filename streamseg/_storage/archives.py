@@ -34,13 +34,15 @@ class Archive:
 
     def member(self, name: str) -> ZipMember | TarMember:
         if name not in self.members:
+            kind = "unreadable" if name in self.folders else "missing"
             found = "a folder" if name in self.folders else "no such file in the archive"
-            raise DataError(f"{self.path}/{name}", f"expected a file, found {found}")
+            raise DataError(f"{self.path}/{name}", f"expected a file, found {found}", kind=kind, fix="check the path")
         return self.members[name]
 
     def below(self, folder: str) -> list[str]:
         if folder not in self.folders:
-            raise DataError(f"{self.path}/{folder}", "cannot be listed: the archive has no such folder")
+            problem = "cannot be listed: the archive has no such folder"
+            raise DataError(f"{self.path}/{folder}", problem, kind="missing", fix="check the path")
         prefix = folder and f"{folder}/"
         return [name[len(prefix) :] for name in self.members if name.startswith(prefix)]
 

@@ -1,6 +1,5 @@
 """Reading one file."""
 
-import re
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -8,9 +7,8 @@ from streamseg._errors import DataError
 from streamseg._storage.archives import find_archive, is_plain_file
 from streamseg._storage.ranges import open_range, plain_stamp, read_range
 from streamseg._storage.remote import Stamp
+from streamseg._storage.tars import TAR_NAME
 from streamseg._storage.zips import ZipMember
-
-_IN_TAR = re.compile(r".*?\.(?:tar(?:\.\w+)?|tgz|tbz2|txz)(?=/)", re.IGNORECASE)
 
 
 def read_bytes(path: str) -> bytes:
@@ -44,7 +42,7 @@ def stamp(path: str) -> Stamp:
 def version(path: str) -> Stamp | None:
     """Changes when the file does, and is None without one. Unlike `stamp`, it needs no tar file's index."""
     with suppress(DataError):
-        if (found := _IN_TAR.match(path)) and is_plain_file(found[0]):
+        if (found := TAR_NAME.match(path)) and is_plain_file(found[0]):
             return plain_stamp(found[0])
         return stamp(path)
     return None

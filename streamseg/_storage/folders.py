@@ -1,7 +1,6 @@
 """Finding files."""
 
 import os
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ from streamseg._errors import DataError
 from streamseg._storage import remote
 from streamseg._storage.archives import find_archive
 from streamseg._storage.retries import Missing
+from streamseg._storage.tars import TAR_NAME
 from streamseg._storage.urls import HTTP, is_url, normpath, plain
 from streamseg._typing import PathLike
 
@@ -66,9 +66,10 @@ def existing_folder(path: PathLike, hint: str = "check the path") -> str:
     """`absolute(path)`, checked as far as its store allows."""
     folder = absolute(path)
     if can_list(folder) and not isdir(folder):
-        if re.search(r"\.(tar\.(gz|bz2|xz)|tgz|tbz2|txz)(/|$)", folder, re.IGNORECASE):
+        if (tar := TAR_NAME.match(folder)) and tar[1].lower() != ".tar":
             hint = "a compressed tar file cannot be read in place, so decompress it; for shards, use sources.shards"
-        raise DataError(folder, f"expected a folder, found {'a file' if exists(folder) else 'nothing'}; {hint}")
+        found, kind = ("a file", "invalid") if exists(folder) else ("nothing", "missing")
+        raise DataError(folder, f"expected a folder, found {found}", kind=kind, fix=hint)
     return folder
 
 
@@ -80,7 +81,12 @@ def listdir(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
     except OSError as error:
-        raise DataError(folder, f"cannot be listed: {error.strerror}") from error
+        raise _unlistable(folder, error) from error
+
+
+def _unlistable(folder: str, error: OSError) -> DataError:
+    kind = "missing" if isinstance(error, FileNotFoundError) else "invalid"
+    return DataError(folder, f"cannot be listed: {error.strerror}", kind=kind, fix="check the path and its permissions")
 
 
 def is_junk(name: str) -> bool:
@@ -117,7 +123,7 @@ def _walk_local(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterato
                 else:
                     yield prefix + entry.name
     except OSError as error:
-        raise DataError(folder, f"cannot be listed: {error.strerror}") from error
+        raise _unlistable(folder, error) from error
     for name in subfolders:
         yield from _walk_local(os.path.join(folder, name), f"{prefix}{name}/", (*ancestors, real))
 

@@ -14,11 +14,10 @@ from streamseg._errors import DataError, some_of
 from streamseg._storage import remote
 from streamseg._storage.folders import absolute, can_list, exists, is_junk, listdir, walk
 from streamseg._storage.retries import Missing
-from streamseg._storage.tars import INDEX_SUFFIX
+from streamseg._storage.tars import INDEX_SUFFIX, TAR_SUFFIXES
 from streamseg._storage.urls import is_url, origin
 from streamseg._typing import PathLike
 
-SHARD_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz", ".tar.zst")
 _MOST_SHARDS = 1_000_000
 _WILDCARD = re.compile(r"[*?\[]")
 _NUMBERED = re.compile(r"(.*[-_])(\d{1,6})(-of-(\d{1,6})\.[^/]*)")
@@ -39,7 +38,7 @@ def find_shards(written: PathLike) -> tuple[str, list[str]]:
 
 
 def is_shard_name(name: str) -> bool:
-    return name.lower().endswith(SHARD_SUFFIXES) and not is_junk(os.path.basename(name))
+    return name.lower().endswith(TAR_SUFFIXES) and not is_junk(os.path.basename(name))
 
 
 def _expanded(path: str) -> list[str]:
@@ -56,7 +55,7 @@ def _expanded(path: str) -> list[str]:
                 return _chosen(path, path, sorted(names), lambda _: True)
     if not is_shard_name(path) and not exists(path):
         fix = "check the path" if can_list(path) else "HTTP cannot list a folder, so name them, as in a-{000..127}.tar"
-        raise DataError(path, f"expected shards, found nothing; {fix}")
+        raise DataError(path, "expected shards, found nothing", kind="missing", fix=fix)
     return [path]
 
 
@@ -70,13 +69,11 @@ def _first_wildcard(path: str) -> re.Match[str] | None:
 
 def _chosen(path: str, folder: str, names: list[str], is_wanted: Callable[[str], bool]) -> list[str]:
     if not (chosen := [name for name in names if is_shard_name(name) and is_wanted(name)]):
-        raise DataError(path, f"expected tar files, found {f'only {some_of(names)}' if names else 'nothing'}")
+        problem = f"expected tar files, found {(f'only {some_of(names)}' if names else 'nothing')}"
+        raise DataError(path, problem, kind="invalid", fix="check the path")
     if missing := list(filter(is_wanted, _missing(chosen))):
-        raise DataError(
-            path,
-            f"the set is incomplete: it lacks {some_of(missing)}; pack or copy it again, "
-            "or name the shards that you mean with a brace range",
-        )
+        fix = "pack or copy it again, or name the shards that you mean with a brace range"
+        raise DataError(path, f"the set is incomplete: it lacks {some_of(missing)}", kind="invalid", fix=fix)
     return [os.path.join(folder, name) for name in chosen]
 
 

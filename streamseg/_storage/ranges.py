@@ -108,13 +108,14 @@ def _open(path: str) -> tuple[int, int]:
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)
-        raise DataError(path, "expected a file, found a folder or a device")
+        raise DataError(path, "expected a file, found a folder or a device", kind="unreadable", fix="check the path")
     return descriptor, status.st_size
 
 
 def _unreadable(path: str, error: OSError) -> DataError:
     cause = "it is a link to a missing file" if os.path.islink(path) and not os.path.exists(path) else error.strerror
-    return DataError(path, f"cannot be read: {cause}")
+    kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
+    return DataError(path, f"cannot be read: {cause}", kind=kind, fix="check the path and its permissions")
 
 
 class _Window(io.RawIOBase):

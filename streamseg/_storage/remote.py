@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from streamseg._errors import DataError
+from streamseg._errors import DataError, missing_extra
 from streamseg._storage import direct, settings, urls
 from streamseg._storage.disk_cache import DiskCache
 from streamseg._storage.retries import Missing, retrying
@@ -39,8 +39,10 @@ class Store:
         try:
             kind = fsspec.get_filesystem_class(protocol)
         except ImportError as error:
-            extra = "streamseg[s3]" if self._is_s3 else "streamseg[http]" if self._is_http else None
-            raise ImportError(f"{protocol}:// needs `pip install '{extra}'`" if extra else str(error)) from error
+            if not (self._is_s3 or self._is_http):
+                raise
+            library, extra = ("s3fs", "s3") if self._is_s3 else ("fsspec[http]", "http")
+            raise ImportError(f"{protocol}:// needs {library}; {missing_extra(library, extra)}") from error
         own = fsspec.config.conf.get(protocol, {})
         options = kind._get_kwargs_from_urls(urls.unmarked(origin))
         if self._is_s3:
@@ -147,7 +149,8 @@ def kind(url: str) -> str | None:
 
 def stamp(url: str) -> Stamp:
     if (known := _stamps.get(url)) is None and (found := kind(url)) != "file":
-        raise Missing(url, "expected a file, found a folder" if found else "cannot be read: there is no such file")
+        problem = "expected a file, found a folder" if found else "cannot be read: there is no such file"
+        raise Missing(url, problem, kind="unreadable" if found else "missing", fix="check the URL")
     return known or _stamps[url]
 
 
@@ -159,11 +162,13 @@ def _stamp_of(details: dict[str, Any]) -> Stamp:
 def names(folder: str, is_deep: bool) -> list[str]:
     """What is in `folder`, or all the files below it, as relative paths."""
     if folder.startswith(urls.HTTP):
-        raise DataError(folder, "HTTP cannot list a folder; give the URL of a zip file or of shards, or use S3")
+        problem = "HTTP cannot list a folder"
+        raise DataError(folder, problem, kind="invalid", fix="give the URL of a zip file or of shards, or use S3")
     try:
         found = ask(folder, lambda store, _: store.call("find" if is_deep else "ls", folder, None, detail=True))
     except Missing:
-        raise Missing(folder, "cannot be listed: there is no such folder") from None
+        problem = "cannot be listed: there is no such folder"
+        raise Missing(folder, problem, kind="missing", fix="check the URL") from None
     prefix, result = store(folder).files._strip_protocol(folder).rstrip("/") + "/", []
     for details in found.values() if is_deep else found:
         name = details["name"].rstrip("/")[len(prefix) :] if details["name"].startswith(prefix) else ""
@@ -192,7 +197,8 @@ def read(url: str, start: int = 0, stop: int | None = None, is_sound: Callable[[
     data = ask(url, lambda store, seconds: store.read(url, start, stop, size, seconds))
     if stop is not None and len(data) > stop - start:
         if sum(map(len, list(_whole.values()))) + len(data) > _MOST_HELD_BYTES:
-            raise DataError(url, "its server ignores Range requests, and over 1 GiB would be held; download the file")
+            problem = "its server ignores Range requests, and over 1 GiB would be held"
+            raise DataError(url, problem, kind="invalid", fix="download the file")
         _whole[url, known], data = data, data[start:stop]
     if len(data) != (size if stop is None else stop) - start:
         _stamps.pop(url, None)  # it has changed since it was listed

@@ -77,7 +77,7 @@ def _explained(url: str, error: BaseException, limit: float, action: str) -> Exc
         return ConnectionError(f"{url}: no good answer in {limit:g} s ({detail}); {fix}")
     if "Certificate" in name:
         fix = "name its issuer in SSL_CERT_FILE, or for S3 in AWS_CA_BUNDLE"
-        return DataError(url, f"its server's certificate is not trusted ({detail}); {fix}")
+        return DataError(url, f"its server's certificate is not trusted ({detail})", kind="invalid", fix=fix)
     if action == "read" and isinstance(error, FileNotFoundError | NotADirectoryError) and status in (None, 404, 410):
-        return Missing(url, "cannot be read: there is no such file")
-    return DataError(url, f"cannot be {action} ({detail}); check the URL and your credentials")
+        return Missing(url, "cannot be read: there is no such file", kind="missing", fix="check the URL")
+    return DataError(url, f"cannot be {action} ({detail})", kind="unreadable", fix="check the URL and your credentials")

@@ -23,6 +23,9 @@ from streamseg._storage.urls import is_url
 from streamseg._storage.zips import MOST_MEMBER_BYTES, member_name
 
 INDEX_VERSION = 1
+TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz", ".tar.zst")
+TAR_NAME = re.compile(rf".*?({'|'.join(map(re.escape, TAR_SUFFIXES))})(?=/|$)", re.IGNORECASE)
+"""Matches a path up to the end of its first tar file, with the suffix as its group."""
 INDEX_SUFFIX = ".index.gz"
 _INDEX_CACHE_BYTES = 4 << 30
 _LARGEST_GAP = 1 << 14
@@ -108,7 +111,8 @@ def scanned_index(archive: str) -> TarIndex:
                 links[name] = member_name(posixpath.normpath(posixpath.join(folder, entry.linkname)))
             elif entry.isfile():
                 if name in members:
-                    raise DataError(archive, f"it holds {name} twice, so either could be meant; write it again")
+                    problem = f"it holds {name} twice, so either could be meant"
+                    raise DataError(archive, problem, kind="invalid", fix="write it again")
                 checked = tar.fileobj.since(entry.offset)
                 if is_listed_text(name, entry.size):
                     checked += (text := _content(tar, entry, archive))
@@ -118,7 +122,8 @@ def scanned_index(archive: str) -> TarIndex:
                 )
     for name, target in links.items():
         if target not in members:
-            raise DataError(archive, f"{name} is a link to {target}, which is no file in it; write it with tar -h")
+            problem = f"{name} is a link to {target}, which is no file in it"
+            raise DataError(archive, problem, kind="invalid", fix="write it with tar -h")
         members[name] = members[target]
         texts |= {name: texts[target]} if target in texts else {}
     return TarIndex(INDEX_VERSION, size, list(members), list(members.values()), texts)
@@ -154,8 +159,10 @@ def _read_group(archive: str, group: list[TarMember], contents: dict[TarMember, 
     if len(data) != stop - first or not (data is checked or is_sound(data)):
         raise DataError(
             archive,
-            f"bytes {first} to {stop} are not what its index says, so it is damaged, cut short or changed; restore it, "
-            f"or if it was changed on purpose, delete any {INDEX_SUFFIX} file beside it and make the source again",
+            f"bytes {first} to {stop} are not what its index says, so it is damaged, cut short or changed",
+            kind="unreadable",
+            fix=f"restore it, or if it was changed on purpose, delete any {INDEX_SUFFIX} file beside it "
+            "and make the source again",
         )
     for member in group:
         contents[member] = data[member.data - first : member.data - first + member.size]
@@ -170,7 +177,8 @@ def is_compressed(archive: str) -> bool:
 
 def _decompressor(head: bytes, archive: str) -> Any:
     if head.startswith(_ZSTANDARD):
-        raise DataError(archive, "it is compressed with Zstandard; gzip, bzip2 and xz are read, so run zstd -d on it")
+        problem = "it is compressed with Zstandard"
+        raise DataError(archive, problem, kind="invalid", fix="gzip, bzip2 and xz are read, so run zstd -d on it")
     head = re.sub(rb"^BZh\d", b"BZh9", head)
     return next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
 
@@ -182,7 +190,8 @@ def streamed_members(archive: str) -> Iterator[tuple[str, bytes]]:
         with _opened(archive, opener(file) if opener else file, "r|") as tar:
             while entry := tar.next():
                 if entry.issym() or entry.islnk():
-                    raise DataError(archive, f"{entry.name} is a link, which a stream cannot follow; decompress it")
+                    problem = f"{entry.name} is a link, which a stream cannot follow"
+                    raise DataError(archive, problem, kind="invalid", fix="decompress it")
                 if entry.isfile():
                     yield _name(entry, archive), _content(tar, entry, archive)
                 tar.members.clear()
@@ -190,13 +199,15 @@ def streamed_members(archive: str) -> Iterator[tuple[str, bytes]]:
 
 def _name(entry: tarfile.TarInfo, archive: str) -> str:
     if entry.issparse():
-        raise DataError(archive, f"{entry.name} is stored as a sparse file; write it again without --sparse")
+        problem = f"{entry.name} is stored as a sparse file"
+        raise DataError(archive, problem, kind="invalid", fix="write it again without --sparse")
     return member_name(entry.name)
 
 
 def _content(tar: Any, entry: tarfile.TarInfo, archive: str) -> bytes:
     if entry.size > MOST_MEMBER_BYTES:
-        raise DataError(archive, f"{entry.name} has {entry.size:,} bytes, past the limit of 4 GiB; unpack the archive")
+        problem = f"{entry.name} has {entry.size:,} bytes, past the limit of 4 GiB"
+        raise DataError(archive, problem, kind="limit", fix="unpack the archive")
     return bytes(tar.extractfile(entry).read())
 
 
@@ -210,9 +221,11 @@ def _opened(archive: str, file: Any, mode: Any) -> Iterator[Any]:
     except (ConnectionError, DataError):
         raise
     except (OverflowError, ValueError) as error:  # from a read or a seek by the size in a header
-        raise DataError(archive, f"expected a whole tar file, but a header is damaged ({error})") from error
+        problem = f"expected a whole tar file, but a header is damaged ({error})"
+        raise DataError(archive, problem, kind="unreadable", fix="restore the file") from error
     except (tarfile.TarError, EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError) as error:  # type: ignore[misc]
-        raise DataError(archive, f"expected a whole tar file, but it is damaged or cut short ({error})") from error
+        problem = f"expected a whole tar file, but it is damaged or cut short ({error})"
+        raise DataError(archive, problem, kind="unreadable", fix="restore the file") from error
 
 
 class _StrictInfo(tarfile.TarInfo):

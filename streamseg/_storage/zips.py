@@ -29,9 +29,11 @@ class ZipMember(NamedTuple):
 
     def read(self, archive: str, path: str) -> bytes:
         if self.size > MOST_MEMBER_BYTES:
-            raise DataError(path, f"it unpacks to {self.size:,} bytes, past the limit of 4 GiB; unpack the archive")
+            problem = f"it unpacks to {self.size:,} bytes, past the limit of 4 GiB"
+            raise DataError(path, problem, kind="limit", fix="unpack the archive")
         if self.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
-            raise DataError(path, "it is encrypted, or compressed by a rare method such as Deflate64; unpack it")
+            problem = "it is encrypted, or compressed by a rare method such as Deflate64"
+            raise DataError(path, problem, kind="invalid", fix="unpack it")
         unpacked: list[bytes | None] = []
 
         def is_sound(stored: bytes) -> bool:
@@ -40,7 +42,8 @@ class ZipMember(NamedTuple):
 
         stored = read_range(archive, self.start, self.stop, is_sound)
         if (data := unpacked[0] if unpacked else self._unpacked(stored)) is None:
-            raise DataError(path, "its checksum is wrong: the zip file is damaged or has changed; download it again")
+            problem = "its checksum is wrong: the zip file is damaged or has changed"
+            raise DataError(path, problem, kind="invalid", fix="download it again")
         return data
 
     @property
@@ -81,7 +84,8 @@ def zip_members(archive: str) -> dict[str, ZipMember]:
         except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
             if isinstance(error.__context__, ConnectionError):  # zipfile blames the file for any OSError
                 raise error.__context__ from None
-            raise DataError(archive, f"expected a whole zip file ({error}); is its download complete?") from error
+            problem = f"expected a whole zip file ({error})"
+            raise DataError(archive, problem, kind="invalid", fix="is its download complete? Fetch it again") from error
     following = dict(pairwise([*sorted({entry.header_offset for entry in entries}), end]))
     return {
         _name(entry): ZipMember(

@@ -2,32 +2,49 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamseg._errors import DataError, some_of
 from streamseg._structures.classes import Classes
 from streamseg.sources._coding import checked_classes
+from streamseg.sources._splits import numbered_names
 
 _WHOLE_NUMBER = re.compile(r"[-+]?\d{1,18}([.,]0{0,2})?", re.ASCII)  # "1.000" may be a thousand
 _NUMBER = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 
 
+class Origin(NamedTuple):
+    """Attributes:
+    path: The file in which the classes are written.
+    error: From a row, its problem and the fix.
+    cells_of: Reads the classes in another file of this form.
+    """
+
+    path: str
+    error: Callable[[int, str, str], DataError]
+    cells_of: Callable[[str], Sequence[Any]]
+
+
 def class_ids(
-    written: Sequence[Any], count: int | None, names: Sequence[str] | None, error: Callable[[int, str], DataError]
+    written: Sequence[Any], count: int | None, names: Sequence[str] | None, origin: Origin
 ) -> tuple[list[int], Classes]:
-    """Names are looked up in `names`, or else numbered in sorted order. `error` names the place of a bad one."""
+    """Names are looked up in `names`, or else numbered in sorted order, as in the training split."""
+    error = origin.error
     classes = checked_classes(count, names, None, None)
     cells = [str(int(cell) if isinstance(cell, int | float) and float(cell).is_integer() else cell) for cell in written]
     if classes.names is None and not all(map(_WHOLE_NUMBER.fullmatch, cells)):
         numeric = [bool(_WHOLE_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(cell)) for cell in cells]
         if 2 * sum(numeric) >= len(cells):  # else one slip would renumber every class
             row = next(row for row, cell in enumerate(cells) if not _WHOLE_NUMBER.fullmatch(cell))
-            raise error(row, f"has the class {cells[row]!r:.60} among whole numbers; correct it, or give class_names=")
-        classes = checked_classes(count, sorted(set(cells)), None, None)
+            raise error(
+                row, f"has the class {cells[row]!r:.60} among whole numbers", "correct it, or give class_names="
+            )
         spellings: dict[str, str] = {}
-        for name in classes.names or ():
+        for name in sorted(set(cells)):
             if (other := spellings.setdefault(name.casefold(), name)) != name:
-                raise error(cells.index(name), f"has the class {name!r}, and others {other!r}; give class_names=")
+                raise error(cells.index(name), f"has the class {name!r}, and others {other!r}", "give class_names=")
+        found = numbered_names(origin.path, set(cells), lambda path: set(map(str, origin.cells_of(path))) - {""})
+        classes = checked_classes(count, found, None, None)
     by_name = {name: number for number, name in enumerate(classes.names or ())}
     is_named = all(cell in by_name for cell in cells)
     ids = []
@@ -40,5 +57,5 @@ def class_ids(
             ids.append(number)
         else:
             expected = f"one of {some_of(list(by_name), 8)}" if by_name else f"0 to {(classes.number or 2**31) - 1}"
-            raise error(row, f"has the class {cell!r:.60}; expected {expected}")
+            raise error(row, f"has the class {cell!r:.60}; expected {expected}", "correct it, or the classes")
     return ids, classes

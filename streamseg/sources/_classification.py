@@ -11,12 +11,13 @@ from streamseg._formats.witness import refuse
 from streamseg._listings.locating import FileFinder
 from streamseg._listings.table import Fields, TableListing
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._storage import absolute, existing_folder, is_junk, isdir, listdir, walk
+from streamseg._storage import absolute, existing_folder, is_junk, isdir, isfile, listdir, walk
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
-from streamseg.sources._class_labels import class_ids
+from streamseg.sources._class_labels import Origin, class_ids
 from streamseg.sources._coding import checked_classes
+from streamseg.sources._splits import numbered_names
 
 _ENDINGS = "|".join(map(re.escape, IMAGE_SUFFIXES))
 _LINE = re.compile(rf"""["']?(.+?(?:{_ENDINGS}))["']?(?:[\s,;]+["']?(.*?)["']?[\s,;]*)?""", re.IGNORECASE)
@@ -32,8 +33,8 @@ def classification(
         root: Without `labels`, each folder in it is a class, and is searched at any depth.
         labels: A text file with an image's path from `root` and its class on each line, as ImageNet's lists have
             them. The class is a number or a name. Only those images are used, in that order.
-        class_names: By class id. By default names are numbered in sorted order, as torchvision does, so give the
-            training set's to a set that lacks some class.
+        class_names: By class id. By default names are numbered in sorted order, as torchvision does. A split such
+            as `val` or `test.txt` takes the names of the `train` beside it.
     """
     folder = existing_folder(root)
     if labels is None:
@@ -50,18 +51,37 @@ def _by_folder(folder: str, names: Sequence[str] | None) -> tuple[list[str], lis
     keys, loose = [name for name in images if "/" in name], [name for name in images if "/" not in name]
     if not keys:
         found = f"only {some_of(loose)} in the folder itself" if loose else "no images"
-        raise DataError(folder, f"expected a folder of images for each class, found {found}; or give labels=")
+        problem = f"expected a folder of images for each class, found {found}"
+        raise DataError(folder, problem, kind="invalid", fix="or give labels=")
     if loose:
-        warn(f"{folder}: {len(loose)} image(s) lie in no class's folder and are left out: {some_of(loose)}")
+        problem = f"{folder}: {len(loose)} image(s) lie in no class's folder and are left out: {some_of(loose)}"
+        warn(problem, kind="notice")
     used = {key.partition("/")[0] for key in keys}
-    if names is None:  # an empty folder keeps its number, so that the later classes keep theirs
-        others = (name for name in listdir(folder) if name not in used and name not in loose and not is_junk(name))
-        names = sorted([*used, *(name for name in others if "." not in name and isdir(os.path.join(folder, name)))])
+    if names is None:
+        names = numbered_names(folder, _class_folders(folder, used), lambda other: _class_folders(other, used))
     classes = checked_classes(None, names, None, None)
     numbers = {name: number for number, name in enumerate(names)}
     if unknown := sorted(used - numbers.keys()):
-        raise DataError(folder, f"class_names lacks the folder(s) {some_of(unknown)}; add them, or move them away")
+        problem = f"class_names lacks the folder(s) {some_of(unknown)}"
+        raise DataError(folder, problem, kind="invalid", fix="add them, or move them away")
     return keys, [numbers[key.partition("/")[0]] for key in keys], classes
+
+
+def _class_folders(folder: str, known: set[str]) -> list[str]:
+    """An empty folder keeps its number, so that the later classes keep theirs. `known` ones need no look."""
+
+    def is_class(name: str) -> bool:
+        path = os.path.join(folder, name)
+        if is_junk(name) or name.lower().endswith(IMAGE_SUFFIXES) or isfile(path) or not isdir(path):
+            return False
+        return "." not in name or any(file.lower().endswith(IMAGE_SUFFIXES) for file in walk(path))
+
+    return [name for name in listdir(folder) if name in known or is_class(name)]
+
+
+def _listed_classes(path: str) -> list[str]:
+    lines = (line for _, line in read_lines(path) if len(line) <= _LONGEST_LINE and not line.startswith("#"))
+    return [parts[2] for parts in map(_LINE.fullmatch, lines) if parts and parts[2]]
 
 
 def _by_list(folder: str, path: str, names: Sequence[str] | None) -> tuple[list[str], list[int], Classes]:
@@ -74,23 +94,32 @@ def _by_list(folder: str, path: str, names: Sequence[str] | None) -> tuple[list[
         ):
             continue  # a comment, or a header
         if parts is None or not parts[2]:
-            refuse(DataError(path, f"line {number} is {line!r:.200}; expected an image's path and then its class"))
+            problem = f"line {number} is {line!r:.200}; expected an image's path and then its class"
+            refuse(DataError(path, problem, kind="annotation", fix="correct it"))
             continue
         if key is None:
-            refuse(DataError(path, f"line {number} names {parts[1]!r}, which is not in {folder}; check the folder"))
+            problem = f"line {number} names {parts[1]!r}, which is not in {folder}"
+            refuse(DataError(path, problem, kind="annotation", fix="check the folder"))
             continue
         first, written = entries.setdefault(key, (number, parts[2]))
         if written != parts[2]:
-            refuse(DataError(path, f"lines {first} and {number} give {key} different classes; keep one"))
+            problem = f"lines {first} and {number} give {key} different classes"
+            refuse(DataError(path, problem, kind="invalid", fix="keep one"))
             continue
         repeated += [f"{key} (line {number})"] * (first != number)
     if not entries:
-        raise DataError(path, "expected an image's path and its class on each line, found none")
+        problem = "expected an image's path and its class on each line, found none"
+        raise DataError(path, problem, kind="unreadable", fix="add the lines")
     if repeated:
-        warn(f"{path}: names listed more than once are used once: {some_of(repeated)}")
+        warn(f"{path}: names listed more than once are used once: {some_of(repeated)}", kind="notice")
     lines, cells = zip(*entries.values(), strict=True)
     for line_number, cell in entries.values():
         if re.fullmatch(r"\d+([\s,;]+\d+)+", cell):
-            raise DataError(path, f"line {line_number} has several classes, {cell!r:.60}; expected one")
-    ids, classes = class_ids(cells, None, names, lambda row, problem: DataError(path, f"line {lines[row]} {problem}"))
+            problem = f"line {line_number} has several classes, {cell!r:.60}; expected one"
+            raise DataError(path, problem, kind="annotation", fix="keep one")
+
+    def error(row: int, problem: str, fix: str) -> DataError:
+        return DataError(path, f"line {lines[row]} {problem}", kind="annotation", fix=fix)
+
+    ids, classes = class_ids(cells, None, names, Origin(path, error, _listed_classes))
     return list(entries), ids, classes

@@ -1,9 +1,10 @@
 """The arguments that say what labels mean, which several sources share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
-from streamseg._arguments import flag, integer, ordered_names
+from streamseg._arguments import flag, integer, option, ordered_names
+from streamseg._formats.agreement import ANY_PALETTE, Agreement
 from streamseg._formats.labels import LabelCoding
 from streamseg._structures.classes import Classes, default_ignore_index
 from streamseg._typing import Color
@@ -13,17 +14,21 @@ def checked_coding(
     num_classes: int | None,
     reduce_zero_label: bool,
     label_map: Mapping[int, int] | None,
-    palette: Sequence[Sequence[int]] | Mapping[Color, int] | None,
+    palette: Sequence[Sequence[int]] | Mapping[Color, int] | Literal["indices"] | None,
     ignore_index: int | None,
     class_names: Sequence[str] | None,
 ) -> tuple[Classes, LabelCoding]:
-    colors = None if palette is None else _color_table(palette)
+    is_indexed = isinstance(palette, str) and option("palette", palette, ("indices",))
+    colors = None if palette is None or is_indexed else _color_table(palette)
     is_recoded = flag("reduce_zero_label", reduce_zero_label) or bool(label_map)
     classes = checked_classes(num_classes, class_names, None if is_recoded else colors, ignore_index)
     mapping = checked_label_map(label_map, classes)
     if reduce_zero_label and 0 <= classes.ignore_index < (classes.number or 1):
         raise ValueError(f"after reduce_zero_label, ignore_index={ignore_index} would be a real class; leave it out")
-    return classes, LabelCoding(classes.number, classes.ignore_index, reduce_zero_label, mapping, colors)
+    doubts_masks = ignore_index is None and classes.ignore_index == 255 and 255 not in mapping and colors is None
+    agreement = Agreement(doubts_masks, ANY_PALETTE if is_indexed else None)
+    coding = LabelCoding(classes.number, classes.ignore_index, reduce_zero_label, mapping, colors, None, agreement)
+    return classes, coding
 
 
 def _color_table(palette: Any) -> dict[Color, int]:

@@ -46,5 +46,6 @@ def _matches(parts: list[str], globs: list[re.Pattern[str] | None]) -> bool:
 def listing_of(folder: str, names: list[str], wanted: str) -> FileListing:
     if not names:
         others = sorted(walk(folder))
-        raise DataError(folder, f"expected {wanted}, found {f'only {some_of(others)}' if others else 'no files'}")
+        problem = f"expected {wanted}, found {(f'only {some_of(others)}' if others else 'no files')}"
+        raise DataError(folder, problem, kind="invalid", fix="check the path")
     return FileListing.of_names(folder, names)

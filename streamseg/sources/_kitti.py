@@ -70,9 +70,9 @@ def kitti(
         split = own if is_url(split) else split  # without its credentials
         listed = next(filter(isfile, (os.path.join(folder, "ImageSets", f"{split}.txt"), own)), None)
         if listed is None and split != "test":
-            raise DataError(
-                os.path.join(folder, "ImageSets", f"{split}.txt"), "there is no such list; 'training' takes all"
-            )
+            problem = "there is no such list"
+            fix = "'training' takes all"
+            raise DataError(os.path.join(folder, "ImageSets", f"{split}.txt"), problem, kind="invalid", fix=fix)
     base = os.path.join(folder, part)
     for kind in ("calib", *["label_2"] * (part == "training")):
         existing_folder(os.path.join(base, kind), "unpack that download beside velodyne")
@@ -106,9 +106,13 @@ def semantic_kitti(root: PathLike, split: str | Sequence[int] = "train", *, lear
         if file.endswith(".bin")
     ]
     if not keys:
-        raise DataError(folder, f"expected scans in {some_of(wanted)}, found {some_of(sorted(listdir(folder)), 6)}")
+        problem = f"expected scans in {some_of(wanted)}, found {some_of(sorted(listdir(folder)), 6)}"
+        raise DataError(folder, problem, kind="invalid", fix="check the split")
     if missing := sorted(set(wanted) - set(present)):
-        warn(f"{folder} lacks the sequences {some_of(missing, 11)}")
+        problem = f"lacks the sequences {some_of(missing, 11)}"
+        if not isinstance(split, str):
+            raise DataError(folder, f"it {problem}", kind="missing", fix="add them, or leave them out of split=")
+        warn(f"{folder} {problem}", kind="notice", fix="give split= the numbers of those that you have")
     stored = list(_LEARNING_CLASSES.values())
     ids = {old: new for new, olds in enumerate(stored) for old in olds}
     if flag("learning_map", learning_map):

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from functools import cache
 from importlib import resources
 
-from streamseg._errors import DataError, some_of
+from streamseg._errors import DataError, restated, some_of
+from streamseg._formats.agreement import Agreement
 from streamseg._formats.labels import LabelCoding
+from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, list_unlabelled, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import existing_folder, isdir, listdir, walk
@@ -29,8 +31,7 @@ def ade20k(root: PathLike, split: str = "training") -> Pipe[Sample]:
     folder = find_root(root, "images", ("ADEChallengeData2016",))
     split = find_split(os.path.join(folder, "images"), split, {"train": "training", "val": "validation"})
     images, labels = (existing_folder(os.path.join(folder, part, split)) for part in ("images", "annotations"))
-    coding = LabelCoding(150, _IGNORE, reduce_zero_label=True)
-    listing = pair_files(Folders(images, labels, [".jpg"], [".png"]), coding, None, "warn")
+    listing = _paired(images, labels, None, 150, reduce_zero_label=True)
     return listed_pipe(listing, f"ade20k({folder!r}, {split!r})", named_classes("ade20k"))
 
 
@@ -82,8 +83,19 @@ def voc(root: PathLike, split: str = "train") -> Pipe[Sample]:
     if split == "test":
         return listed_pipe(list_unlabelled(images, [".jpg"], names), call, classes)
     labels = existing_folder(os.path.join(folder, "SegmentationClassAug" if "aug" in split else "SegmentationClass"))
-    listing = pair_files(Folders(images, labels, [".jpg"], [".png"]), LabelCoding(21, _IGNORE), names, "warn")
+    listing = _paired(images, labels, names, 21)
     return listed_pipe(listing, call, classes)
+
+
+def _paired(images: str, labels: str, names: str | None, count: int, reduce_zero_label: bool = False) -> FileListing:
+    """People put their own sets in these layouts, so the labels are not taken on trust."""
+    coding = LabelCoding(count, _IGNORE, reduce_zero_label, agreement=Agreement(doubts_masks=True))
+    try:
+        return pair_files(Folders(images, labels, [".jpg"], [".png"], holds_label_maps=True), coding, names, "warn")
+    except DataError as error:
+        if error.kind in ("binary_label", "color_label"):
+            raise restated(error, after=", so read the set with sources.segmentation") from None
+        raise
 
 
 @cache
@@ -101,7 +113,8 @@ def find_root(root: PathLike, landmark: str, subfolders: Iterable[str]) -> str:
         if isdir(os.path.join(candidate, landmark)):
             return candidate
     found = some_of(sorted(listdir(folder)), 6) or "nothing"
-    raise DataError(folder, f"expected a folder named {landmark} in it, found {found}; give the data set's own folder")
+    problem = f"expected a folder named {landmark} in it, found {found}"
+    raise DataError(folder, problem, kind="invalid", fix="give the data set's own folder")
 
 
 def find_split(folder: str, split: str, aliases: dict[str, str], suffix: str = "") -> str:
@@ -112,6 +125,5 @@ def find_split(folder: str, split: str, aliases: dict[str, str], suffix: str = "
     for name in (split, aliases.get(split)):
         if name in present:
             return name
-    raise DataError(
-        os.path.join(folder, split + suffix), f"there is no such split; found {some_of(present, 6) or 'none'}"
-    )
+    problem = f"there is no such split; found {some_of(present, 6) or 'none'}"
+    raise DataError(os.path.join(folder, split + suffix), problem, kind="invalid", fix="name one of them")

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from streamseg._listings.pairing import Orphans
 from streamseg._listings.shards.foreign import Options
 from streamseg._listings.shards.grouping import Wanted
 from streamseg._listings.shards.listing import ShardListing
-from streamseg._listings.shards.streamed import ShardStream, opened
+from streamseg._listings.shards.streamed import ShardStream, first_labels, opened
 from streamseg._listings.strings import Strings
 from streamseg._loading.feeds import Fed, Feed
 from streamseg._loading.program import Program
@@ -43,7 +43,7 @@ def shards(
     num_classes: int | None = None,
     reduce_zero_label: bool = False,
     label_map: Mapping[int, int] | None = None,
-    palette: Sequence[Sequence[int]] | Mapping[Color, int] | None = None,
+    palette: Sequence[Sequence[int]] | Mapping[Color, int] | Literal["indices"] | None = None,
     ignore_index: int | None = None,
     class_names: Sequence[str] | None = None,
     orphans: Orphans = "warn",
@@ -116,8 +116,11 @@ class _ShardFeed(Feed):
         self.digest = Strings(map(os.path.basename, archives)).digest()
         kinds = ((kind, archive) for archive in archives if (kind := opened(archive, options)[0]))
         if (like := next(kinds, None)) is None:
-            raise DataError(archives[0], "expected files such as 0001.jpg and 0001.cls, found none")
+            problem = "expected files such as 0001.jpg and 0001.cls, found none"
+            raise DataError(archives[0], problem, kind="invalid", fix="check the shards")
         self.like = like
+        if "semantic" in (like[0].roles or ()):
+            options.coding.learn(first_labels(like[1], options))
 
     def made(self, shuffle_key: int | None) -> ShardStream:
         order = np.arange(len(self._archives))

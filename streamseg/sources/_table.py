@@ -5,12 +5,13 @@ import os
 import posixpath
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from streamseg._arguments import option
 from streamseg._errors import DataError, some_of
+from streamseg._formats.agreement import LabelFile, sampled
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
 from streamseg._formats.table import Table, read_csv
@@ -23,7 +24,7 @@ from streamseg._structures.classes import Classes
 from streamseg._structures.dense import Interpolation
 from streamseg._structures.sample import Sample
 from streamseg._typing import Color, PathLike
-from streamseg.sources._class_labels import class_ids
+from streamseg.sources._class_labels import Origin, class_ids
 from streamseg.sources._coding import checked_coding
 
 _ROWS_TRIED = 8
@@ -40,7 +41,7 @@ def table(
     num_classes: int | None = None,
     reduce_zero_label: bool = False,
     label_map: Mapping[int, int] | None = None,
-    palette: Sequence[Sequence[int]] | Mapping[Color, int] | None = None,
+    palette: Sequence[Sequence[int]] | Mapping[Color, int] | Literal["indices"] | None = None,
     ignore_index: int | None = None,
     class_names: Sequence[str] | None = None,
     max_annotation_bytes: int = MAX_SET_ANNOTATION_BYTES,
@@ -67,7 +68,8 @@ def table(
     is_file = isinstance(rows, str | os.PathLike)
     sheet = read_csv(absolute(rows), image, max_annotation_bytes) if is_file else _in_memory(rows)  # type: ignore[arg-type]
     if not sheet.places:
-        raise DataError(sheet.name, "expected a row for each sample, found none")
+        problem = "expected a row for each sample, found none"
+        raise DataError(sheet.name, problem, kind="invalid", fix="fill in the rows")
     folder = existing_folder(root) if root is not None else os.path.dirname(sheet.name) if is_file else os.getcwd()
     if label == "label" and not any(name.casefold() == label for name in sheet.columns):
         label = None
@@ -82,12 +84,20 @@ def table(
     elif reduce_zero_label or label_map or palette is not None or ignore_index is not None:
         raise ValueError(f"a label map's options need label= to name a column of files, among {list(sheet.columns)}")
     elif label:
-        labels, classes = class_ids(_stripped(sheet, label), num_classes, class_names, sheet.error)
+
+        def cells_of(path: str) -> list[Any]:
+            other = read_csv(path, image, max_annotation_bytes)
+            return _stripped(other, _column(other, label))
+
+        origin = Origin(sheet.name, sheet.error, cells_of)
+        labels, classes = class_ids(_stripped(sheet, label), num_classes, class_names, origin)
     elif num_classes or class_names:
         raise ValueError(f"classes need label= to name a column, among {list(sheet.columns)}")
     paths = [_paths(sheet, name, folder) for name in files]
     keys = [str(cell) for cell in _stripped(sheet, key)] if key else paths[0]
     _require_unique(sheet, keys)
+    if coding is not None:
+        coding.learn([LabelFile(located(folder, paths[1][row])) for row in sampled(len(paths[1]))])
     extras = {name: sheet.values(name) for name in sheet.columns if name not in (*files, label)}
     listing = TableListing(folder, keys, paths, Fields(coding, dense_columns), labels, extras)
     return listed_pipe(listing, f"table({sheet.name!r})" if is_file else "table(…)", classes)
@@ -133,7 +143,8 @@ def _column(sheet: Table, name: str) -> str:
         [name] if name in sheet.columns else [own for own in sheet.columns if own.strip().casefold() == name.casefold()]
     )
     if len(fits) != 1:
-        raise DataError(sheet.name, f"expected one column named {name!r}, found {some_of(list(sheet.columns), 20)}")
+        problem = f"expected one column named {name!r}, found {some_of(list(sheet.columns), 20)}"
+        raise DataError(sheet.name, problem, kind="invalid", fix="name one of them")
     return fits[0]
 
 
@@ -151,10 +162,11 @@ def _full_rows(sheet: Table, names: list[str]) -> Table:
     for name in names:
         for row, cell in enumerate(_stripped(sheet, name)):
             if str(cell) in ("", "<NA>") or cell is None or (isinstance(cell, float) and math.isnan(cell)):
-                refuse(sheet.error(row, f"has nothing in the column {name!r}; fill it in, or remove the row"))
+                refuse(sheet.error(row, f"has nothing in the column {name!r}", "fill it in, or remove the row"))
                 gaps.add(row)
     if len(gaps) == len(sheet.places):
-        raise DataError(sheet.name, "expected a row for each sample, found none that is complete")
+        problem = "expected a row for each sample, found none that is complete"
+        raise DataError(sheet.name, problem, kind="invalid", fix="fill in the rows")
     return sheet.without(gaps) if gaps else sheet
 
 
@@ -163,17 +175,16 @@ def _paths(sheet: Table, name: str, folder: str) -> list[str]:
     paths, inside = [], os.path.join(folder, "")
     for row, cell in enumerate(_stripped(sheet, name)):
         if not isinstance(cell, str | os.PathLike) or (not (path := os.fspath(cell)).isprintable() and "\n" in path):
-            raise sheet.error(row, f"has {cell!r:.80} in the column {name!r}; expected a file's path")
+            raise sheet.error(row, f"has {cell!r:.80} in the column {name!r}; expected a file's path", "correct it")
         path = plain(path) if is_url(path) or path.startswith("~/") else posixpath.normpath(path.replace("\\", "/"))
         paths.append(path.removeprefix(inside))
     if not any(isfile(located(folder, path)) for path in paths[:_ROWS_TRIED]):
-        raise sheet.error(
-            0, f"names {located(folder, paths[0])}, which does not exist; say where paths start with root="
-        )
+        problem = f"names {located(folder, paths[0])}, which does not exist"
+        raise sheet.error(0, problem, "say where paths start with root=", "missing")
     unusual = (row for row, path in enumerate(paths) if not path.lower().endswith((*IMAGE_SUFFIXES, ".npy")))
     for row in islice(unusual, _ROWS_TRIED):
         if not isfile(located(folder, paths[row])):
-            raise sheet.error(row, f"has {paths[row]!r:.80} in the column {name!r}, which is no file; remove the row")
+            raise sheet.error(row, f"has {paths[row]!r:.80} in the column {name!r}, which is no file", "remove the row")
     return paths
 
 
@@ -182,4 +193,4 @@ def _require_unique(sheet: Table, keys: list[str]) -> None:
     for row, key in enumerate(keys):
         if (first := firsts.setdefault(key, row)) != row:
             advice = "remove one, or name unique keys with key="
-            refuse(sheet.error(row, f"repeats {key!r} of {sheet.place(first)}; {advice}"))
+            refuse(sheet.error(row, f"repeats {key!r} of {sheet.place(first)}", advice))

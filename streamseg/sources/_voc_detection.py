@@ -69,7 +69,7 @@ def voc_detection(
             return error
         if unknown := sorted({found.name for found in objects if fold(found.name) not in labels}):
             problem = f"the class {some_of(unknown)} is not one of {some_of(names)}"
-            return DataError(path, f"{problem}; correct the name, or give class_names=")
+            return DataError(path, problem, kind="label_range", fix="correct the name, or give class_names=")
         return shape, objects
 
     shapes, rows = np.zeros((len(files), 2), np.int64), []

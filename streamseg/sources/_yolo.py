@@ -69,7 +69,7 @@ def yolo(
         places = _split_places(config, settings, splits)
     paths = sorted({image for place in places for image in _images(place)})
     if not paths:
-        raise DataError(places[0], "expected image files, found none")
+        raise DataError(places[0], "expected image files, found none", kind="invalid", fix="check the path")
     root = os.path.commonpath([os.path.dirname(image) for image in paths])
     root = root.replace(":/", "://", 1) if is_url(paths[0]) else root
     labels, unused = _label_files(paths, places, "test" in splits)
@@ -77,8 +77,6 @@ def yolo(
     fetched = Reads(dict(zip(far, overlapped(read_bytes, far, root), strict=True)))
     objects = read_labels(labels, settings, masks, max_annotation_bytes, fetched)
     check_outlines(objects, path)
-    if settings.keypoint_shape and not settings.mirror_order:
-        warn(f"{config} has no flip_idx, so a flip will not swap left and right keypoints; add one")
     classes = numbered_classes(settings.names or {})
     reading = Reading(path, classes, {}, is_relative=True, mirror_order=settings.mirror_order)
     files = FileListing.of_names(root, [image[len(root) :].lstrip(os.sep).replace(os.sep, "/") for image in paths])
@@ -93,7 +91,8 @@ def _find_yaml(path: str) -> str | None:
     names = listdir(existing_folder(path))
     found = sorted(name for name in names if name.lower().endswith((".yaml", ".yml")) and not name.startswith("."))
     if len(found) > 1:
-        raise DataError(path, f"expected one YAML file, found {some_of(found)}; give the one that you mean")
+        problem = f"expected one YAML file, found {some_of(found)}"
+        raise DataError(path, problem, kind="invalid", fix="give the one that you mean")
     return os.path.join(path, found[0]) if found else None
 
 
@@ -103,7 +102,8 @@ def _without_yaml(folder: str, splits: list[str]) -> tuple[Settings, list[str]]:
     if not any(isdir(os.path.join(images, name)) for names in _SPLIT_NAMES for name in names):
         places += [images] if "train" in splits else []  # else validation would read the training images
     if (place := next(filter(isdir, places), None)) is None:
-        raise DataError(folder, f"expected a YAML file, images/{splits[0]} or {splits[0]}/images, found none of them")
+        problem = f"expected a YAML file, images/{splits[0]} or {splits[0]}/images, found none of them"
+        raise DataError(folder, problem, kind="invalid", fix="check the path and the split")
     homes = filter(isdir, (folder, os.path.join(folder, "labels"), _label_folder(place)))
     listed = next((os.path.join(at, name) for at in homes for name in listdir(at) if name.lower() == "classes.txt"), "")
     names = dict(enumerate(read_class_list(listed))) if listed else None
@@ -116,16 +116,15 @@ def _split_places(config: str, settings: Settings, splits: list[str]) -> list[st
     entries = [written] if isinstance(written, str) else written
     base = settings.paths.get("path", "")
     if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in (base, *entries)):
-        raise DataError(config, f"expected a folder, a list file or several under {splits[0]!r}, found {written!r:.60}")
+        problem = f"expected a folder, a list file or several under {splits[0]!r}, found {written!r:.60}"
+        raise DataError(config, problem, kind="invalid", fix="correct it")
     home, places = os.path.dirname(config), []
     for entry in (entry.replace("\\", "/") for entry in entries):
         # `path` often names its author's machine, and Roboflow writes "../train/images" for "train/images".
         stated = os.path.join(home, base.replace("\\", "/"), entry)
         if (place := _locate(stated, home, entry, exists, LoosePaths())) is None:
-            raise DataError(
-                config,
-                f"{splits[0]} names {normpath(stated)}, which does not exist; correct the path, or add the files",
-            )
+            problem = f"{splits[0]} names {normpath(stated)}, which does not exist"
+            raise DataError(config, problem, kind="missing", fix="correct the path, or add the files")
         places.append(normpath(place))
     return places
 
@@ -142,7 +141,8 @@ def _images(place: str) -> Iterator[str]:
     found = overlapped(find, (line.strip("\"'").replace("\\", "/") for _, line in lines), place)
     for (number, line), image in zip(lines, found, strict=True):
         if image is None:
-            refuse(DataError(place, f"line {number} names {line[:200]}, which does not exist; correct or remove it"))
+            problem = f"line {number} names {line[:200]}, which does not exist"
+            refuse(DataError(place, problem, kind="missing", fix="correct or remove it"))
         else:
             yield normpath(image)
 
@@ -181,10 +181,13 @@ def _label_files(images: list[str], places: list[str], may_lack_all: bool) -> tu
     owners: dict[str, str] = {}
     for image, label in zip(images, found, strict=True):
         if label is not None and owners.setdefault(label, image) != image:
-            refuse(DataError(label, f"it could belong to both {owners[label]} and {image}; rename or remove one"))
+            problem = f"it could belong to both {owners[label]} and {image}"
+            refuse(DataError(label, problem, kind="ambiguous_name", fix="rename or remove one"))
     if not owners and not may_lack_all:
-        raise DataError(places[0], "no image has a label file; expected .txt files in the matching `labels` folder")
+        problem = "no image has a label file; expected .txt files in the matching `labels` folder"
+        raise DataError(places[0], problem, kind="invalid", fix="check the folders")
     unused = sorted(path for paths in texts.values() for path in paths.values() if path not in owners)
     if unused := unused if all(map(isdir, places)) else []:  # a list file leaves some out on purpose
-        warn(f"{len(unused)} label file(s) have no image of the same name and are left out: {some_of(unused)}")
+        problem = f"{len(unused)} label file(s) have no image of the same name and are left out: {some_of(unused)}"
+        warn(problem, kind="orphan")
     return found, unused

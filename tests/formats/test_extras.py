@@ -56,8 +56,9 @@ def test_a_missing_extra_is_named(extra, tmp_path, monkeypatch):
     for protocol in ("s3", "http"):
         monkeypatch.delitem(import_module("fsspec.registry")._registry, protocol, raising=False)
     monkeypatch.setattr("streamseg._formats.tiff.has_codec", lambda page: False)
-    with pytest.raises((ImportError, ss.DataError), match=rf"pip install 'streamseg\[{extra}\]'"):
+    with pytest.raises((ImportError, ss.DataError), match=rf"\[{extra}\]") as caught:
         use(tmp_path)
+    assert extra == "openmmlab" or "streamseg[" not in str(caught.value)
 
 
 @pytest.mark.parametrize("command", ["check", "show", "bench"])
@@ -66,4 +67,4 @@ def test_the_command_names_it_without_a_traceback(command, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.las").write_bytes(b"LASF")
     assert main([command, str(tmp_path)]) == 1
-    assert "streamseg[las]" in "".join(capsys.readouterr())
+    assert "pip install 'laspy[lazrs]'" in "".join(capsys.readouterr())

@@ -71,7 +71,8 @@ def test_the_table_equals_a_plain_loop(dtype, width, reduce, ignore):
 
 
 def test_masks_of_0_and_255_are_never_guessed_and_padding_stays_ignored(tmp_path):
-    assert labelled(tmp_path, row(0, 255), num_classes=2)[0].semantic.tolist() == [[0, 255]]
+    with pytest.raises(ss.DataError, match="label_map"):
+        labelled(tmp_path, row(0, 255), num_classes=2)
     mapped = labelled(tmp_path, row(0, 255), num_classes=2, label_map={255: 1})
     assert mapped.pad(width=3)[0].semantic.tolist() == [[0, 1, 255]]
 
@@ -172,16 +173,6 @@ def test_a_lossy_label_is_refused_even_in_range_unless_every_value_is_mapped(tmp
 def test_a_mask_in_the_alpha_channel_is_refused(tmp_path, name):
     with pytest.raises(ss.DataError, match="alpha"):
         labelled(tmp_path, row((0, 0, 0, 0), (0, 0, 0, 255)), name)[0]
-
-
-def test_palettes_that_differ_by_file_are_noticed(tmp_path):
-    first, second = Image.fromarray(row(0, 1)), Image.fromarray(row(0, 1))
-    first.putpalette([*RED, *GREEN])
-    second.putpalette([*GREEN, *BLUE])
-    save(tmp_path / "images/b.png", row(0, 0))
-    save(tmp_path / "labels/b.png", second)
-    with pytest.warns(ss.DataWarning, match=r"\(0, 255, 0\) is value 1 in .*a\.png but 0 in .*palette="):
-        labelled(tmp_path, first)
 
 
 def test_reducing_never_ignores_a_real_class(tmp_path):

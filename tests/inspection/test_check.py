@@ -1,10 +1,7 @@
 """`check` names each planted fault, and raises no alarm on clean sets."""
 
-import ast
-import errno
 import io
 import json
-import os
 import re
 import shutil
 from collections import Counter
@@ -441,29 +438,11 @@ def test_real_labels_that_went_through_jpeg_are_found(data, tmp_path, name, patt
 def test_the_docs_list_every_kind():
     code = "".join(path.read_text() for path in (PROJECT / "streamseg/_inspection/checking").glob("*.py"))
     named = re.findall(r'(?:"error", |"warning", |severity, |warn\(|yield )"([a-z_]+)",', code)
-    named += [*reports.ERROR_KINDS, *reports.WARNING_KINDS, "invalid", "notice", "mixed_images", "mixed_clouds"]
+    package = "".join(path.read_text("utf-8") for path in (PROJECT / "streamseg").rglob("*.py"))
+    named += [*re.findall(r'kind(?:=| = )"(?!stable|image)([a-z_]+)"', package), "mixed_images", "mixed_clouds"]
+    named += ["wrong_box"]
     table = (PROJECT / "docs/checking.md").read_text().partition("## Findings")[2].partition("## JSON")[0]
     assert set(re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*", table)))) == set(named)
-
-
-def texts_in(tree):
-    """Each string but the docstrings, with 1 for an f-string's values."""
-    docstrings = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.JoinedStr):
-            yield "".join(part.value if isinstance(part, ast.Constant) else "1" for part in node.values)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and id(node) not in docstrings:
-            yield node.value
-
-
-def test_each_pattern_that_decides_a_kind_fits_a_message_of_the_readers():
-    files = [
-        file for name in ("_formats", "_listings", "sources") for file in (PROJECT / "streamseg" / name).rglob("*.py")
-    ]
-    texts = [text for file in files for text in texts_in(ast.parse(file.read_text("utf-8")))]
-    texts.append(os.strerror(errno.ENOENT))
-    patterns = [one for table in (reports.ERROR_KINDS, reports.WARNING_KINDS) for own in table.values() for one in own]
-    assert [pattern for pattern in patterns if not any(map(re.compile(pattern).search, texts))] == []
 
 
 def test_a_file_past_a_limit_has_that_kind(shapes):

@@ -21,7 +21,7 @@ def folder(tmp_path_factory):
     for seed, (image, name) in enumerate((("a.png", "a"), ("sub/é b.png", "b"))):
         label = noise(20, 30, seed=seed, high=2)
         save(folder / image, noise(20, 30, 3, seed=seed))
-        save(folder / f"{name}_mask.png", label * 255)
+        save(folder / f"{name}_mask.png", label)
         save(folder / f"{name}_depth.png", label * np.uint16(4000))
         np.save(folder / f"{name}.npy", np.asfortranarray(label * 2.5, ">f4"))
     return folder

@@ -1,4 +1,5 @@
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -191,8 +192,8 @@ def test_a_test_split_is_never_read_as_training_and_needs_no_labels(tmp_path):
         ss.sources.yolo(tmp_path, "train")
 
 
-def test_keypoints_in_pixels_are_refused_and_a_missing_flip_order_is_reported(tmp_path):
+def test_keypoints_in_pixels_are_refused_and_a_missing_flip_order_is_no_fault(tmp_path):
     with pytest.raises(ss.DataError, match="fractions"):
         yolo(tmp_path, "0 .5 .5 .5 .5 30 30 2", "kpt_shape: [1, 3]")
-    with pytest.warns(ss.DataWarning, match="flip_idx"):
-        yolo(tmp_path, "0 .5 .5 .5 .5 .3 .3 2", "kpt_shape: [1, 3]")
+    with warnings.catch_warnings(action="error"):
+        assert len(yolo(tmp_path, "0 .5 .5 .5 .5 .3 .3 2", "kpt_shape: [1, 3]")) == 1

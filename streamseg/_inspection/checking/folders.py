@@ -9,7 +9,10 @@ from streamseg._inspection.checking.census import Census
 from streamseg._inspection.checking.report import Finding, Report, from_error, from_warning
 from streamseg._inspection.checking.run import take_census, warnings_to_witness
 from streamseg._inspection.layouts import Layout
+from streamseg._listings.shards.notes import NOTES_NAME
 from streamseg._pipe.pipe import Pipe
+from streamseg._storage.patterns import find_shards
+from streamseg._storage.tars import streamed_members
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 
@@ -23,29 +26,55 @@ class Checked(NamedTuple):
 
 def check_layouts(layouts: list[Layout], steps: Steps, workers: int | None) -> list[Checked]:
     """Each comes back with the options that its labels turned out to need, which are the same for all splits."""
-    censuses = [_census(layout, steps, workers) for layout in layouts]
-    plain = [at for at, layout in enumerate(layouts) if layout.source in ("segmentation", "table")]
-    layouts, surveys = list(layouts), [censuses[at].labels for at in plain]
-    if any(survey.needs_palette for survey in surveys) and all(survey.colors is not None for survey in surveys):
-        colors = sorted({color for survey in surveys for color in survey.colors or ()})
+    layouts, censuses = list(layouts), [_census(layout, steps, workers) for layout in layouts]
+
+    def refuses(kind: str, at: int) -> bool:
+        return ("error", kind) in censuses[at].findings.counts
+
+    def examine_as(at: int, layout: Layout) -> None:
+        layouts[at], censuses[at] = layout, _census(layout, steps, workers)
+
+    general = {
+        at: layout.general for at, layout in enumerate(layouts) if layout.general and censuses[at].labels.codings
+    }
+    if any(refuses(kind, at) for at in general for kind in ("binary_label", "color_label")):
+        for at, layout in general.items():
+            examine_as(at, layout)
+    plain = [at for at, layout in enumerate(layouts) if _takes_label_options(layout, censuses[at])]
+    surveys = [censuses[at].labels for at in plain]
+    is_colored = any(survey.needs_palette for survey in surveys)
+    is_binary = any(survey.has_masks for survey in surveys) and not any(survey.shows_void for survey in surveys)
+    if is_colored and all(survey.colors is not None for survey in surveys):
+        colors, is_binary = sorted({color for survey in surveys for color in survey.colors or ()}), False
         problem = f"the labels are colour-coded, so the line numbers their {len(colors)} colours in sorted order"
         for at in plain:
-            layouts[at] = layouts[at].given(palette=colors, class_names=None, num_classes=None)
-            censuses[at] = _census(layouts[at], steps, workers)
+            examine_as(at, layouts[at].given(palette=colors, class_names=None, num_classes=None))
             note = Finding("warning", "color_label", layouts[at].arguments[-1], problem, "put palette= in class order")
             censuses[at].findings.add(note)
+    for at in plain:  # the source judges by a sample, but all files have now been seen
+        settled: dict[str, Any] = {"palette": "indices"} if refuses("color_label", at) and not is_colored else {}
+        if refuses("binary_label", at) and any(survey.shows_void for survey in surveys):
+            settled["ignore_index"] = 255
+        if settled:
+            examine_as(at, layouts[at].given(**settled))
     reports = [census.conclude() for census in censuses]
 
-    mended: dict[str, Any] = {}
-    if any(censuses[at].labels.is_binary for at in plain):
-        mended = {"label_map": {255: 1}}
+    mended = {"label_map": {255: 1}} if is_binary else {}
     largest = max([len(mended) or -1, *(censuses[at].largest_class() for at in plain)])
     for at in plain:
-        is_counted = layouts[at].options.keys() & {"num_classes", "class_names", "palette"}
+        is_counted = (
+            layouts[at].options.keys() & {"num_classes", "class_names", "palette"} or layouts[at].source == "shards"
+        )
         is_sound = all(kind == "binary_label" for other in plain for kind in reports[other].counts["error"])
         number = {"num_classes": largest + 1} if is_sound and not is_counted and 0 <= largest < 255 else {}
         layouts[at] = layouts[at].given(**number, **mended)
     return list(map(Checked, layouts, reports))
+
+
+def _takes_label_options(layout: Layout, census: Census) -> bool:
+    if layout.source == "shards" and census.labels.codings:
+        return next(streamed_members(find_shards(layout.arguments[0])[1][0]), ("",))[0] != NOTES_NAME
+    return layout.source in ("segmentation", "table")
 
 
 def _census(layout: Layout, steps: Steps, workers: int | None) -> Census:
@@ -58,9 +87,9 @@ def _census(layout: Layout, steps: Steps, workers: int | None) -> Census:
     census = Census(Classes()) if pipe is None else take_census(steps(pipe), workers, True)
     census.findings.add(*map(from_error, witness.errors))
     # What a source sums up in one warning, the census may have named file by file.
-    named = {kind for _, kind in census.findings.counts} & {"orphan", "color_label"}
-    for message in witness.warnings:
-        path = next((str(given) for given in layout.arguments[::-1] if message.startswith(str(given))), "")
-        if (finding := from_warning(message, path)).kind not in named:
+    named = {kind for _, kind in census.findings.counts} & {"orphan"}
+    for warning in witness.warnings:
+        path = next((str(given) for given in layout.arguments[::-1] if str(warning).startswith(str(given))), "")
+        if (finding := from_warning(warning, path)).kind not in named:
             census.findings.add(finding)
     return census

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamseg._errors import some_of
+from streamseg._formats.agreement import ANY_PALETTE, Agreement
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.paged import value_counts
 from streamseg._formats.picture import Picture
@@ -79,18 +80,19 @@ class LabelSurvey:
     Attributes:
         colors: Those of all files; None once a file is grey or blurred, or they are too many for a palette.
         needs_palette: Whether some file's values are colours, or indices of its own.
-        is_binary: Whether the set was saved as 0 and 255, and 255 is being ignored.
+        has_masks: Whether some file holds just 0 and 255, and 255 is being ignored.
+        shows_void: Whether other files show that 255 cannot be the foreground of a set of two classes.
     """
 
     def __init__(self, ignore_index: int) -> None:
         self.colors: set[Color] | None = set()
-        self.needs_palette = self.is_binary = False
+        self.needs_palette = self.has_masks = self.shows_void = False
         self.codings: dict[int, tuple[LabelCoding, int]] = {}
         """Each coding with the most bytes that its files give a value."""
         self._ignore_index = ignore_index
         self._indices: dict[Color, tuple[int, str]] = {}
+        self._shown: dict[int, Color] = {}
         self._black_and_white = Findings()
-        self._other_values: set[int] = set()
         self._uses_255_as_void = False
 
     def add(self, label: StoredLabel) -> Iterator[Finding]:
@@ -117,19 +119,25 @@ class LabelSurvey:
             problem = "it is a TIFF that shows 0 as white, and its stored values are taken as the classes"
             fix = "if what a viewer shows is meant, give palette=[(0, 0, 0), (255, 255, 255)]"
             yield Finding("warning", "inverted_label", label.path, problem, fix)
-        yield from self._own_indices(label)
+        agreement = Agreement() if coding is None else coding.agreement
+        if not label.is_inverted and agreement.palette != ANY_PALETTE:
+            # Where the coding knows the set's palette, the reader names the odd files.
+            yield from (finding for finding in self._own_indices(label) if agreement.palette is None)
         ignores_255 = (255 if coding is None else coding.id_of(255)) == self._ignore_index
         if ignores_255 and 255 in label.values and set(label.values) <= {0, 255} and len(label.values) == 2:
             problem = "it holds only 0 and 255, and 255 is ignored, so its foreground is never learnt"
             fix = "give label_map={255: 1}, or save the foreground as its class id"
-            self._black_and_white.add(Finding("warning", "binary_label", label.path, problem, fix))
+            self.has_masks = True
+            if not agreement.doubts_masks:  # else the reader has refused it
+                self._black_and_white.add(Finding("warning", "binary_label", label.path, problem, fix))
         elif others := set(label.values) - {0, 255}:
-            self._other_values |= others if len(self._other_values) < 2 else set()
             self._uses_255_as_void |= 255 in label.values
+            self.shows_void |= self._uses_255_as_void or others != {1}
 
     def _own_indices(self, label: StoredLabel) -> Iterator[Finding]:
         colors = label.colors or []
         for index, color in zip(label.values, colors, strict=False):
+            self.needs_palette |= self._shown.setdefault(index, color) != color
             is_telling = colors.count(color) == 1 and len(self._indices) < 2**16
             first, other = self._indices.setdefault(color, (index, label.path)) if is_telling else (index, "")
             if first != index and color != (0, 0, 0):  # black also pads a short palette
@@ -142,8 +150,7 @@ class LabelSurvey:
     def conclude(self, findings: Findings) -> None:
         """A file of 0 and 255 is ordinary only where other files mark void with 255 too."""
         if not self._uses_255_as_void:
-            self.is_binary = bool(self._black_and_white.kept) and self._other_values <= {1}
-            findings.take(self._black_and_white, severity="error" if self.is_binary else "warning")
+            findings.take(self._black_and_white, severity="warning" if self.shows_void else "error")
         for coding, size in self.codings.values():
             if lost := coding.unreachable_classes(size):
                 problem = (

@@ -5,60 +5,23 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from streamseg._errors import DataError, printable, some_of
+from streamseg._errors import DataError, DataWarning, printable, some_of, without_fix
 
 Severity = Literal["error", "warning"]
 
 _MOST_KEPT = 10_000
 _MOST_SHOWN = 5
 _CLASSES_SHOWN = 20
-# The readers' messages, by the patterns that set them apart. The first that fits counts.
-# A test holds each pattern against the readers' source, so that rewording a message cannot change its kind unseen.
-ERROR_KINDS = {
-    "limit": ["past the limit of"],
-    "exif": ["has EXIF orientation"],
-    "size_mismatch": [
-        r"\(height × width\), but",
-        r"labels, but .* has \d+ points",
-        r"of its image's \(height",
-        "has an RLE of",
-    ],
-    "lossy_label": ["expected a lossless label"],
-    "color_label": ["found colours", "not in the palette", "alpha channel"],
-    "label_range": [
-        "the label holds the value",
-        "whole class ids",
-        "not in categories",
-        "not among the",
-        "the class .* is not one",
-    ],
-    "point_width": [r"expected \d+ columns", r"it has \d+ columns", "expected the column", r"\(N, 3 or more\)"],
-    "missing": [
-        "does not exist",
-        "files are not in",
-        "has no such",
-        "No such file",
-        "no such file",
-        "link to a missing",
-        "found nothing",
-    ],
-    "ambiguous_name": ["has the same name, so", "could belong to both", "could be any of", "both name the file"],
-    "annotation": [r"^line \d", r"^object \d", "^segment id", r"^\w+\[\d+\]"],
-    "unreadable": [
-        "cut short",
-        "cannot be read",
-        "empty file",
-        "expected an image",
-        "header",
-        "broken",
-        "found a folder",
-    ],
-}
-WARNING_KINDS = {
-    "orphan": [r"have no \w+ of the same name"],
-    "color_label": ["if the colours are the classes"],
-    "degenerate_polygon": ["no usable outline"],
-    "wrong_box": ["do not enclose their polygons"],
+# For the errors that do not yet say their kind.
+_KINDS = {
+    "limit": "past the limit of",
+    "size_mismatch": r"of its image's \(height|has an RLE of",
+    "label_range": "not in categories|not among the",
+    "missing": "does not exist|files are not in",
+    "ambiguous_name": "could be any of|both name the file",
+    "annotation": r"^\w+\[\d+\]",
+    "unreadable": "cut short|broken|cannot be read|empty file",
+    "wrong_box": "do not enclose their polygons",
 }
 
 
@@ -82,25 +45,21 @@ class Finding(NamedTuple):
         return printable(f"{self.path}{': ' * bool(self.path)}{sentence} Fix: {self.fix}")
 
 
-def _split_fix(message: str, default: str) -> tuple[str, str]:
-    problem, _, fix = message.rpartition("; ")
-    if not problem or fix.startswith(("expected", "found")) or fix.count(")") > fix.count("("):
-        return message, default
-    return (message, default) if fix.endswith("?") else (problem, fix)
-
-
-def _kind(message: str, kinds: dict[str, list[str]], other: str) -> str:
-    return next((kind for kind, patterns in kinds.items() if re.search("|".join(patterns), message)), other)
+def _kind(raised: DataError | DataWarning, text: str) -> str:
+    fits = (kind for kind, pattern in _KINDS.items() if re.search(pattern, text))
+    return next(fits, raised.kind) if raised.kind in ("invalid", "notice") and not raised.fix else raised.kind
 
 
 def from_error(error: DataError) -> Finding:
-    kind = _kind(error.problem, ERROR_KINDS, "invalid")
-    return Finding("error", kind, error.path, *_split_fix(error.problem, "correct or replace the file"))
+    problem = without_fix(error.problem, error.fix)
+    return Finding(
+        "error", _kind(error, error.problem), error.path, problem, error.fix or "correct or replace the file"
+    )
 
 
-def from_warning(message: str, path: str = "") -> Finding:
-    kind = _kind(message, WARNING_KINDS, "notice")
-    return Finding("warning", kind, path, *_split_fix(message.removeprefix(path).lstrip(": "), "look at the files"))
+def from_warning(warning: DataWarning, path: str = "") -> Finding:
+    problem = without_fix(str(warning), printable(warning.fix)).removeprefix(printable(path)).lstrip(": ")
+    return Finding("warning", _kind(warning, problem), path, problem, warning.fix or "look at the files")
 
 
 class Findings:

@@ -81,8 +81,8 @@ def warnings_to_witness() -> Iterator[None]:
         show = warnings.showwarning
 
         def route(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-            if issubclass(category, DataWarning) and (witness := current_witness()) is not None:
-                witness.warnings.append(str(message))
+            if isinstance(message, DataWarning) and (witness := current_witness()) is not None:
+                witness.warnings.append(message)
             else:
                 show(message, category, *place, **more)
 
@@ -125,17 +125,18 @@ def _streamed_jobs(program: Program, examine: Examiner, threads: Threads) -> Ite
         raise ValueError("the stream has no end; give check a part of it with take(n)")
     log = ErrorLog(2**62)
     items = program.source.open(Reading(epoch_name(program, program.epoch or 0), Place(), 0, threads, log))
-    fatal = []
+    others = []
     try:
         while True:
-            with witnessed():  # the log warns of each error that it keeps
+            with witnessed() as witness:  # the log warns of each error that it keeps
                 item = next(items, None)
+            others += witness.errors
             if item is None:
                 break
             yield partial(job, item.value, f"item {item.end - 1}")
     except DataError as error:
-        fatal.append(error)
-    yield lambda _: [Observation(error.path, findings=[from_error(error)]) for error in (*log.errors, *fatal)]
+        others.append(error)
+    yield lambda _: [Observation(error.path, findings=[from_error(error)]) for error in (*log.errors, *others)]
 
 
 def _add_orphans(listing: Listing, census: Census) -> None:

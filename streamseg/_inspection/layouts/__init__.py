@@ -30,7 +30,8 @@ def recognise(path: str, labels: str | None = None, split: str | None = None, **
     """The one layout of `path`: by default its training split. The arguments are those of `find_layouts`."""
     layouts = find_layouts(path, labels, split, **options)
     if len(homes := list(dict.fromkeys(layout.home for layout in layouts))) > 1:
-        raise DataError(path, f"expected one data set, found {len(homes)}: {some_of(homes)}; give one of them")
+        problem = f"expected one data set, found {len(homes)}: {some_of(homes)}"
+        raise DataError(path, problem, kind="invalid", fix="give one of them")
     return layouts[0]
 
 
@@ -58,7 +59,8 @@ def find_layouts(path: str, labels: str | None = None, split: str | None = None,
         layouts = _labelled(root, _DEEPEST, is_recoded) or _without_label_files(root)
         if not layouts:
             found = some_of([*root.folders, *root.files], 6) or "nothing"
-            raise DataError(root.path, f"expected images, point clouds or their labels, found {found}; check the path")
+            problem = f"expected images, point clouds or their labels, found {found}"
+            raise DataError(root.path, problem, kind="invalid", fix="check the path")
     if options and not (layouts := [x.given(**options) for x in layouts if _takes(x.source, options)]):
         raise ValueError(f"{', '.join(options)} cannot be given for the layout of {path}")
     if split is not None:
@@ -66,7 +68,8 @@ def find_layouts(path: str, labels: str | None = None, split: str | None = None,
         if not (
             layouts := [x for x in layouts if x.split == split] or [x for x in layouts if x.split.startswith(split)]
         ):
-            raise DataError(path, f"there is no split {split!r}; found {some_of(names, 6) or 'no splits'}")
+            problem = f"there is no split {split!r}; found {some_of(names, 6) or 'no splits'}"
+            raise DataError(path, problem, kind="invalid", fix="name one of them")
     return sorted(layouts, key=lambda layout: (layout.home, "train" not in layout.split, "test" in layout.split))
 
 

@@ -25,10 +25,12 @@ class Layout:
     Attributes:
         split: Which part of the data set it is, or "".
         home: The folder that all its splits share.
+        general: The same files through a source that takes options for its labels, if this one takes none.
     """
 
     def __init__(self, source: str, home: str, split: str, /, *arguments: Any, **options: Any) -> None:
         self.source, self.home, self.split, self.arguments, self.options = source, home, split, arguments, options
+        self.general: Layout | None = None
 
     @cached_property
     def pipe(self) -> Pipe[Sample]:

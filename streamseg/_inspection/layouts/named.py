@@ -37,7 +37,10 @@ def find_voc(root: Folder) -> Iterator[Layout]:
         return
     if root.get("SegmentationClass") and not listed_classes(root):
         for split in splits("Segmentation"):
-            yield Layout("voc", root.path, split, root.path, split)
+            layout, listed = Layout("voc", root.path, split, root.path, split), f"ImageSets/Segmentation/{split}.txt"
+            folders = root.join("JPEGImages"), root.join("SegmentationClass")
+            layout.general = Layout("segmentation", root.path, split, *folders, split=root.join(listed))
+            yield layout
     if root.get("SegmentationClass") and (listed_classes(root) or not splits("Segmentation")):
         yield from paired_folders(root)
     if (boxes := root.get("Annotations")) and boxes.sample((".xml",), 1):

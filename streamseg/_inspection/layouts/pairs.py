@@ -94,7 +94,7 @@ def class_folders(root: Folder) -> Iterator[Layout]:
     names = sorted({name for own in found.values() for name in own})
     for split, folder in splits.items() if splits else [("", root)]:
         if split in found:
-            options = {} if found[split] == names else {"class_names": names}  # else its ids would be shifted
+            options = {} if all(own == names for own in found.values()) else {"class_names": names}
             yield Layout("classification", root.path, split, folder.path, **options)
         elif found and folder.sample(IMAGE_SUFFIXES, 1):
             yield Layout("images", root.path, split, folder.path)

@@ -25,6 +25,11 @@ class Options(NamedTuple):
     orphans: Orphans
     given: tuple[str, ...]
 
+    def readings(self, kind: str) -> tuple[str, ...]:
+        """As in a packed shard's notes."""
+        reading = {"kind": kind, "coding": coding_fields(self.coding), "points": self.points._asdict()}
+        return (json.dumps(reading | {"ignore_index": self.classes.ignore_index}),)
+
 
 class ForeignShard:
     """What the samples of one shard have, judging by `groups`."""
@@ -35,21 +40,19 @@ class ForeignShard:
         self._extras = {suffix for group in groups for suffix in group.extras}
         self._orphans: list[str] = []
         kind = "image" if "image" in self.roles else "cloud" if "points" in self.roles else "arrays"
-        reading = {"kind": kind, "coding": coding_fields(options.coding), "points": options.points._asdict()}
-        self.readings = (json.dumps(reading | {"ignore_index": options.classes.ignore_index}),)
+        self.readings = options.readings(kind)
         if kind == "arrays":  # a label has nothing to lie on
             self.roles |= (
                 {"image"} if "semantic" in self.roles else {"points"} if "point_labels" in self.roles else set()
             )
         if groups and not any(map(self._is_whole, groups)):
             found = some_of([*groups[0].files.values(), *groups[0].extras], 6)
-            raise DataError(
-                archive,
-                f"expected samples with {_listed(self.roles)}, but none has all; {groups[0].stem} has {found}; "
-                "name the suffixes, as in shards(url, image='jpg', semantic='seg.png')",
-            )
+            problem = f"expected samples with {_listed(self.roles)}, but none has all; {groups[0].stem} has {found}"
+            fix = "name the suffixes, as in shards(url, image='jpg', semantic='seg.png')"
+            raise DataError(archive, problem, kind="invalid", fix=fix)
         if missing := set(options.wanted.extras or ()) - {suffix.lower() for suffix in self._extras} if groups else ():
-            raise DataError(archive, f"extras= names {some_of(sorted(missing))}, but no sample has such a file")
+            problem = f"extras= names {some_of(sorted(missing))}, but no sample has such a file"
+            raise DataError(archive, problem, kind="invalid", fix="correct extras=")
 
     def _is_whole(self, group: Group) -> bool:
         # Where its image is missing, a sample's depth.png is the only picture, but still no image.
@@ -60,8 +63,8 @@ class ForeignShard:
         """None for an orphan."""
         if not self._is_whole(group):
             if more := group.files.keys() - self.roles:
-                problem = f"{group.stem} has {_listed(more)}, which the first samples lack; name the suffixes to read"
-                raise DataError(self._archive, problem)
+                problem = f"{group.stem} has {_listed(more)}, which the first samples lack"
+                raise DataError(self._archive, problem, kind="invalid", fix="name the suffixes to read")
             self._orphans.append(f"{group.stem} ({', '.join([*group.files.values(), *group.extras])})")
             return None
         files = {role: suffix for role, suffix in group.files.items() if role != "cls"}
@@ -76,21 +79,22 @@ class ForeignShard:
         try:
             number = int(text.lstrip("\ufeff"))
         except ValueError:
-            raise DataError(f"{self._archive}/{name}", f"expected a class number, found {text!r:.40}") from None
+            problem = f"expected a class number, found {text!r:.40}"
+            raise DataError(f"{self._archive}/{name}", problem, kind="invalid", fix="correct it") from None
         if (count and not 0 <= number < count) or abs(number) >= 2**63:
-            raise DataError(
-                f"{self._archive}/{name}", f"expected a class from 0 to {(count or 2**63) - 1}, found {number}"
-            )
+            problem = f"expected a class from 0 to {(count or 2**63) - 1}, found {number}"
+            raise DataError(f"{self._archive}/{name}", problem, kind="invalid", fix="correct it")
         return number
 
     def report_orphans(self) -> None:
         orphans, self._orphans = self._orphans, []
         problem = f"{len(orphans)} sample(s) lack some of {_listed(self.roles)}"
         if orphans and self._options.orphans == "error":
-            raise DataError(self._archive, f"{problem}: {some_of(orphans)}; add the files, or pass orphans='warn'")
+            fix = "add the files, or pass orphans='warn'"
+            raise DataError(self._archive, f"{problem}: {some_of(orphans)}", kind="invalid", fix=fix)
         if orphans and self._options.orphans == "warn":
             fix = "pass orphans='ignore' if that is intended"
-            warn(f"{self._archive}: {problem} and are left out: {some_of(orphans)}; {fix}")
+            warn(f"{self._archive}: {problem} and are left out: {some_of(orphans)}", kind="notice", fix=fix)
 
 
 def _listed(roles: Collection[str]) -> str:
@@ -107,9 +111,10 @@ class Kind(NamedTuple):
         if self.roles != first.roles:
             own, other = ("notes from pack" if kind.roles is None else _listed(kind.roles) for kind in (self, first))
             problem = f"its samples have {own}, but those of {first_archive} have {other}"
-            raise DataError(archive, f"{problem}; read them as two sources")
+            raise DataError(archive, problem, kind="invalid", fix="read them as two sources")
         if self.classes != first.classes:
-            raise DataError(archive, f"it was packed with other classes than {first_archive}; read them as two sources")
+            problem = f"it was packed with other classes than {first_archive}"
+            raise DataError(archive, problem, kind="invalid", fix="read them as two sources")
 
 
 def require_no_options(archive: str, options: Options) -> None:

@@ -55,11 +55,9 @@ def groups_of(archive: str, stem: str, suffixes: Iterable[str], wanted: Wanted) 
     for infix, roles, extras in _divided(tuple(suffixes), wanted):
         for role, found in roles.items():
             if len(found) > 1:
-                raise DataError(
-                    f"{archive}/{stem}{infix}.{found[0]}",
-                    f"any of {some_of(found, 6)} could be this sample's {role}; "
-                    "name the suffixes, as in shards(url, image='jpg', semantic='seg.png')",
-                )
+                problem = f"any of {some_of(found, 6)} could be this sample's {role}"
+                fix = "name the suffixes, as in shards(url, image='jpg', semantic='seg.png')"
+                raise DataError(f"{archive}/{stem}{infix}.{found[0]}", problem, kind="invalid", fix=fix)
         kept = tuple(suffix for suffix in extras if wanted.extras is None or suffix.lower() in wanted.extras)
         yield Group(stem + infix, {role: found[0] for role, found in roles.items()}, kept)
 

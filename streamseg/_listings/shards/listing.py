@@ -1,5 +1,6 @@
 """Shards with an index: any sample is one range read away."""
 
+import json
 import os
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError, some_of
+from streamseg._formats.agreement import LabelFile, sampled
 from streamseg._formats.annotations import Ragged
 from streamseg._formats.images import read_shape
 from streamseg._listings.listing import Listing
@@ -45,13 +47,24 @@ class ShardListing(Listing):
         self._shards = [shard for shard in shards if len(shard.keys)]
         if not self._shards:
             found = some_of(tar_index(archives[0]).names) or "nothing"
-            raise DataError(archives[0], f"expected files such as 0001.jpg and 0001.cls, found {found}")
+            problem = f"expected files such as 0001.jpg and 0001.cls, found {found}"
+            raise DataError(archives[0], problem, kind="invalid", fix="check the shards")
         for shard in self._shards:
             shard.kind.require_like(shard.archive, self._shards[0].kind, self._shards[0].archive)
         self._starts = [0, *accumulate(len(shard.keys) for shard in self._shards)]
         self._prefixes = _key_prefixes(self._shards)
         self.classes = self._shards[0].kind.classes
         self.is_remote, self.reader = any(map(is_url, archives)), listed
+        if "semantic" in (self._shards[0].kind.roles or ()):
+            options.coding.learn(list(map(self._label_file, sampled(len(self)))))
+            readings = options.readings("image")
+            self._shards = [shard._replace(readings=readings) for shard in self._shards]
+
+    def _label_file(self, index: int) -> LabelFile:
+        record = self.record(index)
+        stored, suffix = record.stored, json.loads(record.row)["files"]["semantic"]
+        alone, path = stored._replace(parts={suffix: stored.parts[suffix]}), stored.path(suffix)
+        return LabelFile(path, lambda: alone.contents().get(path))
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -80,7 +93,8 @@ class ShardListing(Listing):
         if row.shape:
             return row.shape
         if (suffix := row.files.get("image")) is None:
-            raise DataError(record.stored.archive, f"{record.key} has no image to take a size from")
+            problem = f"{record.key} has no image to take a size from"
+            raise DataError(record.stored.archive, problem, kind="invalid", fix="use samples with images")
         return read_shape(record.stored.path(suffix), Reads(record.stored.contents()))
 
     def _digest(self) -> str:
@@ -129,7 +143,8 @@ def packed_suffixes(names: Sequence[str]) -> dict[str, list[str]]:
 
 
 def unnoted(archive: str, stem: str) -> DataError:
-    return DataError(archive, f"{stem} was added after pack wrote it, so nothing says how to read it; pack it again")
+    problem = f"{stem} was added after pack wrote it, so nothing says how to read it"
+    return DataError(archive, problem, kind="invalid", fix="pack it again")
 
 
 def _each(strings: Strings) -> Iterator[str]:

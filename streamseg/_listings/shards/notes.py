@@ -50,8 +50,10 @@ class Notes(NamedTuple):
                     raise ValueError("its classes and their names differ in number")
                 return Notes(classes, tuple(map(json.dumps, head.readings)), head.keys, rows)
         except (isal_zlib.error, *FAULTS) as error:  # type: ignore[misc]
-            raise DataError(archive, f"its {NOTES_NAME} is damaged ({error}); restore the shard") from error
-        raise DataError(archive, f"it has format version {version!r:.20}, but this release reads {VERSION}; upgrade")
+            problem = f"its {NOTES_NAME} is damaged ({error})"
+            raise DataError(archive, problem, kind="invalid", fix="restore the shard") from error
+        problem = f"it has format version {version!r:.20}, but this release reads {VERSION}"
+        raise DataError(archive, problem, kind="invalid", fix="upgrade")
 
 
 def stem_of(key: str) -> str:

@@ -1,10 +1,13 @@
 """Shards that can only be read from their start, because they are compressed."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any
 
 from streamseg._errors import DataError
+from streamseg._formats.agreement import FILES_SAMPLED, LabelFile
 from streamseg._listings.shards.foreign import ForeignShard, Kind, Options, require_no_options
 from streamseg._listings.shards.grouping import Group, groups_of, split_name
 from streamseg._listings.shards.listing import unnoted
@@ -32,6 +35,17 @@ def opened(archive: str, options: Options) -> tuple[Kind | None, Iterator[Record
     return kind, _foreign(archive, foreign, chain(judged, groups))
 
 
+def first_labels(archive: str, options: Options) -> list[LabelFile]:
+    """The label maps at the start of another tool's shard. Bad data ends the look, and is named when it is read."""
+    files = []
+    with suppress(DataError):
+        for group, contents in islice(_groups(archive, streamed_members(archive), options), FILES_SAMPLED):
+            if "semantic" in group.files:
+                name = f"{group.stem}.{group.files['semantic']}"
+                files.append(LabelFile(f"{archive}/{name}", partial(bytes, contents[name])))
+    return files
+
+
 def _packed(archive: str, notes: Notes, members: Members) -> Iterator[Record]:
     runs = groupby(members, lambda member: member[0].partition(".")[0])
     run = next(runs, None)
@@ -53,14 +67,13 @@ def _groups(archive: str, members: Members, options: Options) -> Iterator[tuple[
         own = list(run)
         files = {name: data for _, _, name, data in own}
         if len(files) < len(own):
-            raise DataError(archive, f"it holds a file of {stem} twice, so either could be meant; write it again")
+            problem = f"it holds a file of {stem} twice, so either could be meant"
+            raise DataError(archive, problem, kind="invalid", fix="write it again")
         for group in groups_of(archive, stem, [suffix for _, suffix, _, _ in own], options.wanted):
             if group.stem in seen:
-                raise DataError(
-                    archive,
-                    f"the files of {group.stem} lie apart, so a stream cannot pair them; "
-                    "decompress the shard, or write it with tar --sort=name",
-                )
+                problem = f"the files of {group.stem} lie apart, so a stream cannot pair them"
+                fix = "decompress the shard, or write it with tar --sort=name"
+                raise DataError(archive, problem, kind="invalid", fix=fix)
             seen.add(group.stem)
             yield group, files
 
@@ -68,7 +81,8 @@ def _groups(archive: str, members: Members, options: Options) -> Iterator[tuple[
 def _without_notes(archive: str, members: Members) -> Members:
     for member in members:
         if member[0] == NOTES_NAME:
-            raise DataError(archive, f"its {NOTES_NAME} must come first for a stream to read it; decompress the shard")
+            problem = f"its {NOTES_NAME} must come first for a stream to read it"
+            raise DataError(archive, problem, kind="invalid", fix="decompress the shard")
         yield member
 
 
@@ -100,7 +114,8 @@ class ShardStream:
             if kind is not None:
                 kind.require_like(archive, *self._like)
             if sum(1 for _ in islice(records, self._samples)) < self._samples:
-                raise DataError(archive, f"the state is at its sample {self._samples}, past its end; has it changed?")
+                problem = f"the state is at its sample {self._samples}, past its end"
+                raise DataError(archive, problem, kind="invalid", fix="has it changed? Restore it")
             for record in records:
                 self._samples += 1
                 yield listed(record)
