@@ -11,16 +11,21 @@ _OTHER_SPLIT = re.compile(r"(?<![a-z])(val|valid|validation|eval|dev|test|testin
 _TRAINING = ("train", "training", "Train", "Training", "TRAIN")
 
 
+def training_twins(path: str) -> list[str]:
+    """Where the training split may be, if either of the last two parts of `path` names another split."""
+    above, last = os.path.split(path)
+    top, parent = os.path.split(above)
+    beside = [os.path.join(above, _OTHER_SPLIT.sub(word, last)) for word in _TRAINING]
+    others = [os.path.join(top, *(_OTHER_SPLIT.sub(word, name) for name in (parent, last))) for word in _TRAINING]
+    return [other for other in dict.fromkeys(beside + others) if other != path]
+
+
 def numbered_names(path: str, own: Collection[str], read_names: Callable[[str], Collection[str]]) -> list[str]:
     """By class id: the sorted names of the training split beside `path`, or else its `own`.
 
     `read_names` gives those of a split that is stored like this one, and raises DataError if there is none.
     """
-    above, last = os.path.split(path)
-    top, parent = os.path.split(above)
-    others = (os.path.join(top, *(_OTHER_SPLIT.sub(word, name) for name in (parent, last))) for word in _TRAINING)
-    beside = (os.path.join(above, _OTHER_SPLIT.sub(word, last)) for word in _TRAINING)
-    for other in dict.fromkeys(other for other in (*beside, *others) if other != path):
+    for other in training_twins(path):
         names: set[str] = set()
         with suppress(DataError):
             names = set(read_names(other))

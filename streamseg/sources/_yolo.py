@@ -36,6 +36,7 @@ from streamseg._storage import (
 from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
+from streamseg.sources._splits import training_twins
 
 _SPLIT_NAMES = ({"train", "training"}, {"val", "valid", "validation"}, {"test", "testing"})
 _NOT_LABELS = ("classes.txt", "labels.txt")
@@ -107,6 +108,12 @@ def _without_yaml(folder: str, splits: list[str]) -> tuple[Settings, list[str]]:
     homes = filter(isdir, (folder, os.path.join(folder, "labels"), _label_folder(place)))
     listed = next((os.path.join(at, name) for at in homes for name in listdir(at) if name.lower() == "classes.txt"), "")
     names = dict(enumerate(read_class_list(listed))) if listed else None
+    home, name = os.path.split(listed)
+    twins = (os.path.join(twin, name) for twin in training_twins(home)) if home == _label_folder(place) else ()
+    for twin in filter(isfile, twins):  # labelImg lists each folder's classes as it meets them
+        if any(own != other for own, other in zip((names or {}).values(), read_class_list(twin), strict=False)):
+            problem = f"it numbers the classes otherwise than {twin}, so one id would mean two things"
+            raise DataError(listed, problem, kind="label_range", fix="renumber this split's labels by that list")
     return Settings({}, names), [place]
 
 

@@ -197,6 +197,25 @@ def test_the_command_examines_such_a_set_and_prints_a_line_that_loads_it(tmp_pat
     assert rows(eval(one["code"]))[-1] == last
 
 
+def test_the_command_gives_splits_with_a_palette_each_the_same_ids(tmp_path, capsys):
+    for split, label in (("train", indexed([0, 1], BLACK, BLUE, GOLD)), ("val", indexed([0, 2], BLACK, GOLD, BLUE))):
+        save(tmp_path / "images" / split / "a.png", noise(1, 2, 3))
+        save(tmp_path / "masks" / split / "a.png", label)
+    main(["check", str(tmp_path), "--json"])
+    assert [rows(eval(one["code"])) for one in json.loads(capsys.readouterr().out)["sets"]] == [[[0, 1]]] * 2
+
+
+@pytest.mark.parametrize("form", ["{kind}/{split}", "{split}/{kind}"])
+def test_yolo_splits_whose_class_lists_differ_are_refused(tmp_path, form):
+    for split, names in (("train", "elm\nfir\nyew"), ("val", "elm\nyew"), ("test", "elm\nfir")):
+        save(tmp_path / form.format(kind="images", split=split) / "a.png", noise(2, 2, 3))
+        (labels := tmp_path / form.format(kind="labels", split=split)).mkdir(parents=True)
+        (labels / "a.txt").write_text("1 .5 .5 1 1")
+        (labels / "classes.txt").write_text(names)
+    assert refusal(lambda: ss.sources.yolo(tmp_path, "val")).kind == "label_range"
+    assert [ss.sources.yolo(tmp_path, split).class_names[1] for split in ("train", "test")] == ["fir", "fir"]
+
+
 def class_set(root, form, classes):
     """A source for each split. `classes` holds each one's names."""
     for split, names in classes.items():

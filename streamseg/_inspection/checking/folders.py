@@ -1,6 +1,7 @@
 """Checking every layout at a path, and mending the lines that load them."""
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from streamseg._errors import DataError
@@ -42,7 +43,11 @@ def check_layouts(layouts: list[Layout], steps: Steps, workers: int | None) -> l
             examine_as(at, layout)
     plain = [at for at, layout in enumerate(layouts) if _takes_label_options(layout, censuses[at])]
     surveys = [censuses[at].labels for at in plain]
-    is_colored = any(survey.needs_palette for survey in surveys)
+    is_colored = any(survey.needs_palette for survey in surveys) or any(
+        censuses[one].labels.differs_from(censuses[other].labels)
+        for one, other in combinations(plain, 2)
+        if layouts[one].home == layouts[other].home
+    )
     is_binary = any(survey.has_masks for survey in surveys) and not any(survey.shows_void for survey in surveys)
     if is_colored and all(survey.colors is not None for survey in surveys):
         colors, is_binary = sorted({color for survey in surveys for color in survey.colors or ()}), False

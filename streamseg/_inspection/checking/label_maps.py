@@ -80,6 +80,7 @@ class LabelSurvey:
     Attributes:
         colors: Those of all files; None once a file is grey or blurred, or they are too many for a palette.
         needs_palette: Whether some file's values are colours, or indices of its own.
+        shown, indices: In palette files, the first colour of each value, and the first value and file of each colour.
         has_masks: Whether some file holds just 0 and 255, and 255 is being ignored.
         shows_void: Whether other files show that 255 cannot be the foreground of a set of two classes.
     """
@@ -90,8 +91,8 @@ class LabelSurvey:
         self.codings: dict[int, tuple[LabelCoding, int]] = {}
         """Each coding with the most bytes that its files give a value."""
         self._ignore_index = ignore_index
-        self._indices: dict[Color, tuple[int, str]] = {}
-        self._shown: dict[int, Color] = {}
+        self.indices: dict[Color, tuple[int, str]] = {}
+        self.shown: dict[int, Color] = {}
         self._black_and_white = Findings()
         self._uses_255_as_void = False
 
@@ -137,15 +138,21 @@ class LabelSurvey:
     def _own_indices(self, label: StoredLabel) -> Iterator[Finding]:
         colors = label.colors or []
         for index, color in zip(label.values, colors, strict=False):
-            self.needs_palette |= self._shown.setdefault(index, color) != color
-            is_telling = colors.count(color) == 1 and len(self._indices) < 2**16
-            first, other = self._indices.setdefault(color, (index, label.path)) if is_telling else (index, "")
+            self.needs_palette |= self.shown.setdefault(index, color) != color
+            is_telling = colors.count(color) == 1 and len(self.indices) < 2**16
+            first, other = self.indices.setdefault(color, (index, label.path)) if is_telling else (index, "")
             if first != index and color != (0, 0, 0):  # black also pads a short palette
                 self.needs_palette = True
                 problem = f"the colour {color} is value {index} here, but {first} in {other}"
                 fix = "if the colours are the classes, give them as palette="
                 yield Finding("error", "color_label", label.path, problem, fix)
                 return
+
+    def differs_from(self, other: "LabelSurvey") -> bool:
+        """Whether the palette files of two splits disagree."""
+        return any(other.shown.get(index, color) != color for index, color in self.shown.items()) or any(
+            any(color) and other.indices.get(color, first)[0] != first[0] for color, first in self.indices.items()
+        )
 
     def conclude(self, findings: Findings) -> None:
         """A file of 0 and 255 is ordinary only where other files mark void with 255 too."""
