@@ -1,7 +1,8 @@
 """Measuring a pipe."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import count, islice, repeat
 from time import perf_counter
 from typing import Any, Literal
 
@@ -10,11 +11,13 @@ from numba.core import event
 from streamseg._arguments import integer, positive
 from streamseg._inspection.profile import Profile
 from streamseg._inspection.stopwatch import Stopwatch
-from streamseg._inspection.watching import watched
+from streamseg._inspection.watching import WatchedRunner
 from streamseg._loading.engine import Options
 from streamseg._loading.loader import Loader
+from streamseg._loading.passes import one_pass
 from streamseg._loading.program import Program
 from streamseg._loading.thread_budget import default_workers
+from streamseg._plan.ranks import Place, Sharding
 from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
 
@@ -25,25 +28,24 @@ def profile(
     program: Program, workers: int | Sequence[int] | None, executor: Literal["threads", "processes"], seconds: float
 ) -> Profile:
     seconds = positive("seconds", seconds)
-    options = [Options(count, executor) for count in _worker_counts(workers)]
+    options = [Options(number, executor) for number in _worker_counts(workers)]
     stopwatch = _time_stages(program, seconds)
     per_step = stopwatch.samples / stopwatch.steps
     throughput = {one.workers: _throughput(program, one, seconds, per_step) for one in options}
-    ran_on = "threads" if program.is_stream else executor
-    return Profile(stopwatch.stages(), throughput, ran_on, stopwatch.padding(), stopwatch.samples)
+    return Profile(stopwatch.stages(), throughput, executor, stopwatch.padding(), stopwatch.samples)
 
 
 def _worker_counts(workers: int | Sequence[int] | None) -> list[int]:
     if workers is None:
         most = default_workers()
         return sorted({0, most, *(1 << power for power in range(most.bit_length()))})
-    return sorted({integer("workers", count, 0) for count in (workers if isinstance(workers, Iterable) else [workers])})
+    return sorted({integer("workers", n, 0) for n in (workers if isinstance(workers, Iterable) else [workers])})
 
 
-def _epochs(loader: Loader[Any]) -> Iterator[Any]:
-    while True:
+def _chained(epochs: Iterable[Iterable[Any]]) -> Iterator[Any]:
+    for epoch in epochs:
         is_empty = True
-        for value in loader:
+        for value in epoch:
             is_empty = False
             yield value
             del value  # so that its memory is used again, as in a training loop
@@ -53,10 +55,11 @@ def _epochs(loader: Loader[Any]) -> Iterator[Any]:
 
 def _time_stages(program: Program, seconds: float) -> Stopwatch:
     stopwatch = Stopwatch()
-    timed = watched(program, stopwatch)
+    runner = WatchedRunner(program, stopwatch)
+    epochs = count() if program.epoch is None else repeat(program.epoch)
     render = _rendered if stopwatch.has_batches else stopwatch.stage("render", _rendered)
-    with Loader[Any](timed, Options()) as loader, event.install_recorder("numba:compiler_lock") as compiling:
-        values, is_first = _epochs(loader), True
+    with event.install_recorder("numba:compiler_lock") as compiling:
+        values, is_first = _chained(one_pass(program, epoch, runner=runner) for epoch in epochs), True
         while stopwatch.seconds < seconds or stopwatch.steps < _LEAST_STEPS:
             stopwatch.measure(lambda: render(next(values)))
             # The first step imports and opens things, and any step may meet a kernel that is not compiled yet.
@@ -78,8 +81,9 @@ def _throughput(program: Program, options: Options, seconds: float, per_step: fl
         return len(value) if isinstance(_rendered(value), Batch) else per_step
 
     wave, samples = max(options.workers, 1), 0.0
+    program = dataclasses.replace(program, sharding=program.sharding or Sharding(Place(), "pad"))  # one rank may look
     with Loader[Any](program, options) as loader:
-        sizes = map(size, _epochs(loader))
+        sizes = map(size, _chained(repeat(loader)))
         sum(islice(sizes, wave))
         start, waves = perf_counter(), 0
         while (elapsed := perf_counter() - start) < seconds or waves < _LEAST_STEPS:

@@ -1,8 +1,7 @@
 """Making one sample again, by its key."""
 
 import dataclasses
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from difflib import get_close_matches
 from itertools import count, islice
 from typing import Any
@@ -10,17 +9,13 @@ from typing import Any
 import numpy as np
 
 from streamseg._arguments import integer
-from streamseg._batching.memory import MemoryPool
-from streamseg._inspection.watching import Run, watched
+from streamseg._inspection.watching import Run, WatchedRunner
 from streamseg._listings.listing import Listing
-from streamseg._loading.engine import Options
-from streamseg._loading.error_log import ErrorLog
-from streamseg._loading.executors import Threads, call_job
+from streamseg._loading import passes
 from streamseg._loading.jobs import Job
-from streamseg._loading.loader import Loader
-from streamseg._loading.passes import epoch_name, job_runner
 from streamseg._loading.program import Program
-from streamseg._loading.streams import Mapped, Planned, Reading
+from streamseg._loading.runner import Sweep
+from streamseg._loading.streams import Planned
 from streamseg._plan.keys import derive
 from streamseg._plan.ranks import Place
 from streamseg._steps.custom import Views
@@ -39,11 +34,9 @@ def _unbatched(program: Program) -> Program:
     return dataclasses.replace(program, batching=None, after=Chain())
 
 
-@contextmanager
-def one_pass(program: Program, epoch: int | None) -> Iterator[Iterator[Any]]:
+def one_pass(program: Program, epoch: int | None) -> closing[Any]:
     """What the pipe yields in `epoch`, in this thread."""
-    with Loader[Any](dataclasses.replace(program, epoch=_epoch(program, epoch)), Options()) as loader:
-        yield iter(loader)
+    return closing(passes.one_pass(program, _epoch(program, epoch)))
 
 
 def replay(program: Program, key: str, epoch: int | None, occurrence: int) -> Any:
@@ -67,7 +60,7 @@ def _first_key(program: Program, epoch: int | None) -> str | None:
     """None if samples go through the stream one by one, so that the first to come out is the last that went in."""
     source = program.source
     if isinstance(source, Planned) and source.order.length != 0:
-        indices, _ = source.order.locate(np.zeros(1, np.int64), derive(epoch_name(program, _epoch(program, epoch))))
+        indices, _ = source.order.locate(np.zeros(1, np.int64), derive(program.epoch_at(_epoch(program, epoch)).name))
         return source.listing.key(int(indices[0]))
     if source.plan or source.fed:
         return None
@@ -135,33 +128,27 @@ def _epoch(program: Program, epoch: int | None) -> int:
 
 
 def _replayed(program: Program, recorder: _Recorder, epoch: int | None, occurrence: int) -> Any:
-    name, occurrence = epoch_name(program, _epoch(program, epoch)), integer("occurrence", occurrence, 0)
-    single, plan, key = watched(_unbatched(program), recorder), program.source.plan, recorder.key
+    at, occurrence = program.epoch_at(_epoch(program, epoch)), integer("occurrence", occurrence, 0)
+    single, plan, key = _unbatched(program), program.source.plan, recorder.key
     if plan is None or key is None:
-        return _from_stream(single, recorder, _reading(program, name, program.place(), 0), occurrence)
-    position = _position(plan, name, key, occurrence)
+        return _from_stream(single, recorder, Sweep(WatchedRunner(single, recorder), at, program.place()), occurrence)
+    position, single = _position(plan, at.name, key, occurrence), dataclasses.replace(single, error_limit=None)
+    runner = WatchedRunner(single, recorder)
     if isinstance(single.source, Planned):
         # A step that draws for the whole batch is named by where the global step ends.
         schedule = dataclasses.replace(program.schedule(program.place()), drop_last=False)
         end = schedule.share(0, position // (schedule.size * schedule.place.world_size)).end
-        run = job_runner(dataclasses.replace(single, error_limit=None), plan, renders=False)
-        return run(Job(name, end, plan.entries(np.array([position]), name, [False])), MemoryPool())
+        return runner.submit(Job(single.last.task, at, end, plan.entries(np.array([position]), at, [False])))()
     # As the only share of this many ranks, no other sample is read.
-    alone = Place(0, _ENDLESS_POSITIONS << 16)
-    reading = _reading(dataclasses.replace(program, error_limit=None), name, alone, position)
-    for item in islice(Mapped(single.source, single.chain).open(reading), 1):
+    for item in islice(single.last.open(Sweep(runner, at, Place(0, _ENDLESS_POSITIONS << 16), position)), 1):
         if item.end == position + 1:
             return item.value
     raise KeyError(f"a filter drops {key!r}")
 
 
-def _reading(program: Program, name: str, place: Place, start: int) -> Reading:
-    return Reading(name, place, start, Threads(call_job, MemoryPool(), 0, 1), ErrorLog(program.error_limit))
-
-
-def _from_stream(program: Program, recorder: _Recorder, reading: Reading, occurrence: int) -> Any:
+def _from_stream(program: Program, recorder: _Recorder, sweep: Sweep, occurrence: int) -> Any:
     most = _ENDLESS_ITEMS * (occurrence + 1) if program.source.is_endless else None
-    items = islice(Mapped(program.source, program.chain).open(reading), most)
+    items = islice(program.last.open(sweep), most)
     for item in islice((item for item in items if recorder.follows(item.value)), occurrence, None):
         return item.value
     if recorder.key is None:

@@ -1,14 +1,16 @@
 """Running a pipe with someone looking at each step. Pipes that nobody watches pay nothing for it."""
 
 import copy
-import dataclasses
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from streamseg._loading.error_log import ErrorLog
+from streamseg._loading.executors import Pending
+from streamseg._loading.jobs import Job, Task
 from streamseg._loading.program import Program
-from streamseg._loading.streams import Kept, Mapped, Stage, Stream
-from streamseg._loading.through import Inner, Through
-from streamseg._steps.custom import function_name
+from streamseg._loading.runner import InOrder, Runner
+from streamseg._loading.streams import Kept, Mapped
+from streamseg._loading.through import Through
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain, Step, run_step
 
@@ -39,26 +41,28 @@ class _WatchedChain(Chain):
         return self._runs[id(step)](step, value, occasion)
 
 
-def watched(program: Program, watcher: Watcher) -> Program:
-    """It yields the same as `program`, in the caller's thread only."""
-    source, chain = _watched_stream(program.source, watcher), _WatchedChain(program.chain, watcher)
-    batching = copy.copy(program.batching)
-    if program.batching is not None:
-        vars(batching)["collate"] = watcher.stage("batch", program.batching.collate)
-    after = _WatchedChain(program.after, watcher)
-    return dataclasses.replace(program, source=source, chain=chain, batching=batching, after=after)
+class WatchedRunner(Runner):
+    """It runs `program`'s jobs in the caller's thread, with the same results."""
+
+    def __init__(self, program: Program, watcher: Watcher) -> None:
+        super().__init__(ErrorLog(program.error_limit))
+        self._tasks: dict[Task, Task] = {}
+        self._calls: dict[int, Run] = {}
+        for stage in program.last.stages():
+            if isinstance(stage, Mapped):
+                self._tasks[stage.task] = _watched(stage.task, watcher)
+            elif isinstance(stage, Kept | Through):
+                self._calls[id(stage)] = watcher.stage(stage.written, stage.call)
+
+    def submit(self, job: Job) -> Pending:
+        return super().submit(job._replace(task=self._tasks.get(job.task, job.task)))
+
+    def call_of(self, stage: InOrder) -> Run:
+        return self._calls.get(id(stage), stage.call)
 
 
-def _watched_stream(stream: Stream, watcher: Watcher) -> Stream:
-    changes: dict[str, Any] = {}
-    if isinstance(stream, Stage):
-        changes["upstream"] = _watched_stream(stream.upstream, watcher)
-    if isinstance(stream, Mapped):
-        changes["chain"] = _WatchedChain(stream.chain, watcher)
-    elif isinstance(stream, Kept):
-        changes["predicate"] = watcher.stage(f"filter({function_name(stream.predicate)})", stream.predicate)
-    elif isinstance(stream, Through):
-        changes["pull"] = watcher.stage(stream.written, stream.pull)
-    elif isinstance(stream, Inner):
-        changes["program"] = watched(stream.program, watcher)
-    return dataclasses.replace(stream, **changes) if changes else stream  # type: ignore[type-var]
+def _watched(task: Task, watcher: Watcher) -> Task:
+    chain, batching = _WatchedChain(task.chain, watcher), copy.copy(task.batching)
+    if task.batching is not None:
+        vars(batching)["collate"] = watcher.stage("batch", task.batching.collate)
+    return Task(task.reader, chain, batching, _WatchedChain(task.after, watcher))

@@ -4,8 +4,10 @@ from collections import Counter
 from typing import Protocol
 
 from streamseg._formats.images import read_shape
+from streamseg._listings.joined import JoinedListing
 from streamseg._listings.listing import Listing
 from streamseg._listings.strings import Strings
+from streamseg._listings.tiled import TiledListing
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
 
@@ -22,6 +24,7 @@ class SequenceListing(Listing):
     def __init__(self, sequence: SampleSequence) -> None:
         self._length = len(sequence)
         self._keys: Strings | None = None
+        self.is_lazy = not isinstance(sequence, list | tuple)
         if isinstance(sequence, list | tuple):
             sequence = tuple(sequence)
             keys = [_checked(item, index).key or str(index) for index, item in enumerate(sequence)]
@@ -46,6 +49,14 @@ class SequenceListing(Listing):
 
     def _digest(self) -> str:
         return "unread" if self._keys is None else self._keys.digest()
+
+
+def lazy_ends(listing: Listing) -> list[int]:
+    """The first and last index of each part whose keys are not in the digest, because it loads lazily."""
+    if isinstance(listing, JoinedListing):
+        return [at + end for part, at in zip(listing.parts, listing.offsets, strict=False) for end in lazy_ends(part)]
+    is_cut = isinstance(listing, TiledListing) and bool(lazy_ends(listing.inner))
+    return [0, len(listing) - 1] if is_cut or (isinstance(listing, SequenceListing) and listing.is_lazy) else []
 
 
 def _checked(item: object, index: int) -> Sample:

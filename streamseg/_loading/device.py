@@ -1,6 +1,8 @@
 """Moving batches to a device. For CUDA, the next batch is pinned and copied while this one is used."""
 
-from collections.abc import Generator, Iterator
+import threading
+from collections.abc import Generator
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -9,6 +11,8 @@ import torch
 from streamseg._loading.executors import Executor, map_in_order
 from streamseg._loading.passes import Delivery
 from streamseg._structures.tree import map_tensors
+
+Deliveries = Generator[Delivery, None, None]
 
 
 def checked_device(device: torch.device | str | int) -> torch.device:
@@ -21,17 +25,41 @@ def checked_device(device: torch.device | str | int) -> torch.device:
     return checked
 
 
-def to_device(deliveries: Iterator[Delivery], device: torch.device) -> Generator[Delivery, None, None]:
-    for delivery in deliveries:
-        yield delivery._replace(value=map_tensors(delivery.value, lambda value: value.to(device), also="to"))
+class Mover:
+    """One loader's way to its device, if it has one."""
+
+    def __init__(self, device: torch.device | None) -> None:
+        self._device, self._thread, self._current = device, threading.get_ident(), 0
+        # torch keeps freed memory for the stream that it was made on, so a new one in each pass would strand it.
+        self._side_streams: dict[int, Any] = {}
+        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]  # starting CUDA here would bar a fork
+            self.note_caller()
+
+    def note_caller(self) -> None:
+        """Plain "cuda" is the caller's current GPU. A prefetcher's thread has not chosen one, and so has GPU 0."""
+        if self._device == torch.device("cuda"):
+            current = torch.cuda.current_device()
+            self._current = current if current or threading.get_ident() == self._thread else self._current
+
+    def moved(self, deliveries: Deliveries, copier: Executor) -> Deliveries:
+        """`copier` runs one job at a time."""
+        if (device := self._device) is None:
+            return deliveries
+        if device.type != "cuda":
+            return (one._replace(value=map_tensors(one.value, partial(_to, device), also="to")) for one in deliveries)
+        self.note_caller()
+        device = torch.device("cuda", self._current if device.index is None else device.index)
+        if device.index not in self._side_streams:
+            self._side_streams[device.index] = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        return _to_cuda(deliveries, device, self._side_streams[device.index], copier)
 
 
-def to_cuda(deliveries: Iterator[Delivery], device: torch.device, copier: Executor) -> Generator[Delivery, None, None]:
-    """`copier` runs jobs that are functions, one at a time."""
-    # "cuda" means the caller's current device, which another thread would not know.
-    device = torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
-    side_stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+def _to(device: torch.device, value: Any) -> Any:
+    is_too_wide = device.type == "mps" and isinstance(value, torch.Tensor) and value.dtype == torch.float64
+    return (value.float() if is_too_wide else value).to(device)
 
+
+def _to_cuda(deliveries: Deliveries, device: torch.device, side_stream: Any, copier: Executor) -> Deliveries:
     def copy(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return value

@@ -2,24 +2,36 @@
 
 import multiprocessing
 import sys
+import threading
+import weakref
 from collections.abc import Generator
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Literal
+from operator import attrgetter
+from typing import Any, Literal
 
 import torch
 
 from streamseg._arguments import integer, option
 from streamseg._batching.memory import MemoryPool
 from streamseg._errors import warn
-from streamseg._loading.device import to_cuda, to_device
+from streamseg._listings.sequence import lazy_ends
+from streamseg._listings.strings import Strings
+from streamseg._loading.callers import is_nested
+from streamseg._loading.device import Mover
 from streamseg._loading.error_log import ErrorLog
-from streamseg._loading.executors import Threads, call_job
-from streamseg._loading.fetching import fetch_for
-from streamseg._loading.passes import Cursor, Delivery, Route, epoch_name, job_runner, planned_pass, stream_pass
+from streamseg._loading.executors import Threads
+from streamseg._loading.jobs import Entry, Job, Task
+from streamseg._loading.passes import Delivery, deliveries
 from streamseg._loading.processes.pool import Processes
 from streamseg._loading.program import Program
-from streamseg._loading.streams import Planned
+from streamseg._loading.runner import Runner, Sweep
+from streamseg._loading.state import Cursor, why_not_resumable
+from streamseg._loading.thread_budget import openmp_libraries
+from streamseg._loading.waits import Waits
 from streamseg._plan.ranks import Place, find_place
+from streamseg._steps.custom import Map
+from streamseg._steps.step import Chain
 
 StartMethod = Literal["fork", "spawn", "forkserver"]
 
@@ -45,73 +57,126 @@ class Options:
             raise ValueError("executor='processes' needs Linux or macOS; use threads")
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
-    """A pass under way."""
+    """A pass under way, which has come as far as `cursor`. Once it is stopped, it has no `deliveries`."""
 
-    deliveries: Generator[Delivery, None, None]
+    cursor: Cursor
+    deliveries: Generator[Delivery, None, None] | None
     executor: Threads | Processes
     copier: Threads
 
+    def advance(self) -> Delivery | None:
+        assert self.deliveries is not None
+        if (delivery := next(self.deliveries, None)) is not None:
+            self.cursor = Cursor(self.cursor.epoch, delivery.end, delivery.mark)
+        return delivery
+
     def pause(self) -> None:
-        """End a stream's threads, but keep what they have made."""
+        """End the workers, but keep what they have made."""
         self.copier.pause()
-        if isinstance(self.executor, Threads):
-            self.executor.pause()
+        self.executor.pause()
 
 
 class Engine:
-    """What outlives a pass: batch memory, the list of bad samples, and worker processes, which are slow to start."""
+    """What outlives a pass: batch memory, the list of bad samples, and worker processes, which are slow to start.
+
+    Attributes:
+        lock: For the one run that all passes of an endless pipe share.
+        waits: Those of the latest pass.
+    """
 
     def __init__(self, program: Program, options: Options) -> None:
-        self._program, self._options = program, options
-        self.errors = ErrorLog(program.error_limit)
+        self.program, self._options = program, options
+        self.errors, self.mover = ErrorLog(program.error_limit), Mover(options.device)
+        self.lock, self.waits = threading.Lock(), Waits()
         self._memory = MemoryPool()
         self._idle: Processes | None = None
+        self._runs: weakref.WeakSet[Run] = weakref.WeakSet()
+        self._endless: Run | None = None
+        self._lazy_keys: str | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For trainers that spawn their ranks. Workers and the list of bad samples stay behind."""
+        return Engine, (self.program, self._options)
 
     def start(self, cursor: Cursor, found: Place | None = None, first: int = 0, every: int = 1) -> Run:
         """Begin a pass that makes this rank's steps `first`, `first + every`, …"""
-        program, options, source = self._program, self._options, self._program.source
-        if program.sharding is None and (world_size := (found or find_place()).world_size) > 1:
-            warn(f"each of the {world_size} ranks will read every sample; add .shard(), or .shard(0, 1) if you mean it")
-        place = program.place(found)
-        if isinstance(source, Planned):
-            executor = self._executor(source)
-            schedule = program.schedule(place)
-            if schedule.count() == 0 and schedule.length:
-                warn(f"an epoch is empty: its {schedule.length} samples are all dropped as an incomplete step")
-            shares = schedule.shares(cursor.position, first, every)
-            name, fetch = epoch_name(program, cursor.epoch), fetch_for(source.listing, program.chain)
-            deliveries = planned_pass(source, name, shares, executor, self.errors, fetch)
-        else:
-            executor = Threads(call_job, self._memory, options.workers, options.prefetch)
-            deliveries = stream_pass(program, cursor, Route(place, first, every), executor, self.errors)
-        copier = Threads(call_job, self._memory, min(options.workers, 1), prefetch=1)
-        if (device := options.device) is not None:
-            deliveries = to_cuda(deliveries, device, copier) if device.type == "cuda" else to_device(deliveries, device)
-        return Run(deliveries, executor, copier)
+        program, workers = self.program, self._options.workers
+        _check_shares(program, found)
+        idle, self._idle = self._idle, None
+        executor = idle if idle and idle.is_alive else self._executor(program.tasks(), workers)
+        runner, epoch = Runner(self.errors, executor), program.epoch_at(cursor.epoch)
+        sweep = Sweep(runner, epoch, program.place(found), cursor.position, cursor.mark)
+        copier = Threads(self._memory, min(workers, 1))
+        made = deliveries(program, sweep, first, every, renders=workers > 0)
+        self._runs.add(run := Run(cursor, self.mover.moved(made, copier), executor, copier))
+        return run
+
+    def run_at(self, cursor: Cursor, own: Run | None) -> Run:
+        """A run whose next batch follows `cursor`: the one that is under way, if it is there."""
+        if (run := self._endless or own) is not None:
+            if run.deliveries is not None and run.cursor == cursor:
+                return run
+            self.stop(run)
+        if cursor.position and (reason := why_not_resumable(self.program, cursor)):
+            raise RuntimeError(f"the pass was ended by an error or by close(), and {reason}; make a new loader")
+        run = self.start(cursor)
+        self._endless = run if self.program.source.is_endless else None
+        return run
+
+    def release(self, run: Run) -> None:
+        """End its workers. An endless stream that is hard to open again is kept, to go on with."""
+        if run is self._endless and (self.program.source.fed or why_not_resumable(self.program, run.cursor)):
+            with suppress(RuntimeError):  # a worker process has died
+                return run.pause()
+        return self.stop(run)
 
     def stop(self, run: Run, is_complete: bool = False) -> None:
-        executor = run.executor
+        executor, made, run.deliveries = run.executor, run.deliveries, None
+        if made is None:
+            return
         if isinstance(executor, Processes) and not is_complete and self._options.device is not None:
             executor.interrupt()  # the copier may be waiting for one of them
         run.copier.close()
-        if isinstance(executor, Processes) and is_complete and self._idle is None:
+        if isinstance(executor, Processes) and is_complete and self._idle is None and not executor.is_busy:
             self._idle = executor
         else:
             executor.close()
 
     def close(self) -> None:
+        for run in list(self._runs):
+            self.release(run)
         idle, self._idle, self._memory = self._idle, None, MemoryPool()
         if idle is not None:
             idle.close()
 
-    def _executor(self, source: Planned) -> Threads | Processes:
+    def lazy_keys(self) -> str:
+        """A digest of the first and last key of each sequence that loads lazily. Empty if none is known."""
+        if self._lazy_keys is None and (plan := self.program.source.plan) and (ends := lazy_ends(plan.listing)):
+            task, epoch = Task(plan.listing.reader, Chain((Map(attrgetter("key")),))), self.program.epoch_at(0)
+            job = Job(task, epoch, 0, [Entry(plan.listing.record(i), i, 0, 0, False) for i in ends], finishes=False)
+            # Read where the loader reads, since a file that the sequence opened here would be shared by later forks.
+            with closing(self._executor([task], min(self._options.workers, 1))) as executor:
+                try:
+                    self._lazy_keys = Strings(item.value for item in executor.submit(job)()).digest()
+                except Exception:  # a bad sample is reported in its turn, if the pipe holds it at all
+                    self._lazy_keys = ""
+        return self._lazy_keys or ""
+
+    def _executor(self, tasks: list[Task], workers: int) -> Threads | Processes:
         options = self._options
-        work = job_runner(self._program, source, renders=options.workers > 0)
-        if options.executor == "threads" or options.workers == 0:
-            return Threads(work, self._memory, options.workers, options.prefetch)
-        idle, self._idle = self._idle, None
-        if idle is not None and idle.is_alive:
-            return idle
-        return Processes(work, options.workers, options.prefetch, options.start_method)
+        openmp_libraries()  # the search takes the dynamic loader's lock, which must not be held across a fork
+        if options.executor == "threads" or workers == 0:
+            return Threads(self._memory, workers, options.prefetch)
+        return Processes(tasks, workers, options.prefetch, options.start_method)
+
+
+def _check_shares(program: Program, found: Place | None) -> None:
+    if program.sharding is None and not is_nested() and (world_size := (found or find_place()).world_size) > 1:
+        fix = "add .shard(), or .shard(0, 1) if you mean it"
+        if program.varies:
+            raise ValueError(f"all {world_size} ranks would get the same samples with the same draws; {fix}")
+        warn(f"each of the {world_size} ranks will read every sample", fix=fix)
+    if not program.is_stream and (schedule := program.schedule(program.place(found))).length and schedule.count() == 0:
+        warn(f"an epoch is empty: its {schedule.length} samples are all dropped as an incomplete step")

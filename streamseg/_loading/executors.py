@@ -10,7 +10,6 @@ from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 from streamseg._batching.memory import Allocate
 
 Tag = TypeVar("Tag")
-Work: TypeAlias = Callable[[Any, Allocate], Any]
 Pending: TypeAlias = Callable[[], Any]
 """Waits for a job, and returns its result or raises its error."""
 
@@ -23,8 +22,6 @@ class Executor(Protocol):
 
     def submit(self, job: Any) -> Pending: ...
 
-    def close(self) -> None: ...
-
 
 class Threads:
     """With no workers, a job runs in the caller's thread when its result is asked for.
@@ -32,17 +29,18 @@ class Threads:
     torchdata's ParallelMapper is not used: it aborts the interpreter if a worker is in a torch call at exit.
     """
 
-    def __init__(self, work: Work, allocate: Allocate, workers: int, prefetch: int) -> None:
+    def __init__(self, allocate: Allocate, workers: int = 0, prefetch: int = 1) -> None:
         self.depth = workers * prefetch
-        self._work, self._allocate, self._workers = work, allocate, workers
+        self._allocate, self._workers = allocate, workers
         self._pool: ThreadPoolExecutor | None = None
 
     def submit(self, job: Any) -> Pending:
+        """`job` is a function of an `Allocate`."""
         if not self._workers:
-            return partial(self._work, job, self._allocate)
+            return partial(job, self._allocate)
         if self._pool is None:
             self._pool = ThreadPoolExecutor(self._workers, THREAD_NAME)
-        return self._pool.submit(self._work, job, self._allocate).result
+        return self._pool.submit(job, self._allocate).result
 
     def close(self) -> None:
         self._end_threads(cancel=True)
@@ -56,11 +54,6 @@ class Threads:
         if pool is not None:
             # The garbage collector can end a pass from within one of its own workers, which cannot be joined.
             pool.shutdown(wait=not threading.current_thread().name.startswith(THREAD_NAME), cancel_futures=cancel)
-
-
-def call_job(job: Callable[[Allocate], Any], allocate: Allocate) -> Any:
-    """The work of an executor whose jobs are functions."""
-    return job(allocate)
 
 
 def map_in_order(executor: Executor, jobs: Iterable[tuple[Tag, Any]]) -> Generator[tuple[Tag, Any], None, None]:

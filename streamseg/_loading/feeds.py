@@ -3,6 +3,7 @@
 import base64
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, islice
 from typing import Any, TypeVar
@@ -11,8 +12,10 @@ import numpy as np
 from torchdata.nodes import BaseNode
 
 from streamseg._kernels.permutation import permute
-from streamseg._loading.jobs import Item, Mark
-from streamseg._loading.streams import Reading, Stage, Stream, nested, share_of
+from streamseg._loading.callers import undivided
+from streamseg._loading.jobs import Epoch, Item, Mark
+from streamseg._loading.runner import Sweep
+from streamseg._loading.streams import Stage, Stream, share_of
 from streamseg._plan.keys import derive
 from streamseg._plan.ranks import Tail
 from streamseg._structures.flat import flatten, unflatten
@@ -20,10 +23,17 @@ from streamseg._structures.sample import Sample
 
 T = TypeVar("T")
 _STATE_BYTES_PER_ITEM = 1024
+_MOST_EPOCHS = 2**31
+"""Under a DataLoader the epoch is a large seed, which a source's `set_epoch` may not take."""
 
 
 class Feed:
-    """An iterable, or the function that makes one."""
+    """An iterable, or the function that makes one.
+
+    Attributes:
+        is_repeatable: Whether every reader of an epoch is sure to get the same items.
+        shuffles: Whether it is known to have an order for each epoch.
+    """
 
     digest = "stream"
     """Names the data in loader state."""
@@ -33,9 +43,9 @@ class Feed:
     ) -> None:
         self._source, self.is_endless, self._is_used = source, is_endless, False
         self._is_single_use = isinstance(source, Iterator) and not hasattr(source, "reset")
-        self.can_resume = (
-            _has_state(source) or isinstance(source, Sequence) or (is_repeatable and not self._is_single_use)
-        )
+        self.is_repeatable = isinstance(source, Sequence) or (is_repeatable and not self._is_single_use)
+        self.can_resume, self.shuffles = _has_state(source) or self.is_repeatable, hasattr(source, "set_epoch")
+        self._began: tuple[int, str | None] = -1, None  # the latest epoch, and the source's state at its start
 
     def made(self, shuffle_key: int | None) -> Iterable[Any]:
         """For one round. A feed with parts of its own takes them in the order of `shuffle_key`."""
@@ -46,13 +56,29 @@ class Feed:
             self._is_used = True
         return source if isinstance(source, Iterable) else source()
 
-    def read(self, start: Mark, shuffle_key: int | None, every: int | None) -> Iterator[tuple[int, Any, Mark, Mark]]:
+    def in_epoch(self, source: Any, epoch: int) -> Any:
+        """`source`, at the start of `epoch`."""
+        if hasattr(source, "set_epoch"):
+            source.set_epoch(epoch)
+        is_kept = source is self._source and not self.is_endless
+        if is_kept and _has_state(source) and not isinstance(source, BaseNode):
+            # It would go on from where a peek left it, or from a state that it has kept since a resume.
+            if self._began[0] != epoch:
+                with suppress(Exception):  # some have no state before they are iterated
+                    self._began = epoch, _saved(source)
+            elif self._began[1]:
+                source.load_state_dict(_loaded(self._began[1]))
+        return source
+
+    def read(
+        self, epoch: int, start: Mark, shuffle_key: int | None, every: int | None
+    ) -> Iterator[tuple[int, Any, Mark, Mark]]:
         """From `start` to the round's end: each item's number, the item, and the last marks before and after it."""
-        source = nested(self.made, shuffle_key)
-        iterator, mark, due, end = nested(_opened, source, start), start, 0, object()
+        source = undivided(self.in_epoch, undivided(self.made, shuffle_key), epoch % _MOST_EPOCHS)
+        iterator, mark, due, end = undivided(_opened, source, start), start, 0, object()
         has_state = self.can_resume and _has_state(source)
         for number in count(start.offset):
-            if (value := nested(next, iterator, end)) is end:
+            if (value := undivided(next, iterator, end)) is end:
                 break
             before, read = mark, number + 1
             if read % every == 0 if every else read >= due:
@@ -72,18 +98,24 @@ def _has_state(source: object) -> bool:
 
 
 def _saved(source: Any) -> str | None:
-    state = nested(source.state_dict)
+    state = undivided(source.state_dict)
     try:
         return base64.b64encode(zlib.compress(b"".join(flatten(state)), 1)).decode()
     except TypeError:
         return None
 
 
-def _opened(source: Any, start: Mark) -> Any:
+def _loaded(text: str) -> Any:
     try:
-        state = unflatten(zlib.decompress(base64.b64decode(start.state))) if start.state else None
+        return unflatten(zlib.decompress(base64.b64decode(text)))
     except Exception as error:  # each layer has its own type
         raise ValueError(f"the state of the stream's source is damaged ({error})") from error
+
+
+def _opened(source: Any, start: Mark) -> Any:
+    state = _loaded(start.state) if start.state else None
+    if hasattr(source, "set_epoch") and isinstance(state, dict) and type(state.get("epoch")) is int:
+        source.set_epoch(state["epoch"])  # Hugging Face's datasets pass over the state of another epoch
     if isinstance(source, BaseNode):
         source.reset(state)
     elif start.state:
@@ -133,6 +165,10 @@ class Fed(Stream):
         return self
 
     @property
+    def shuffles(self) -> bool:
+        return self.buffer is not None or self.feed.shuffles
+
+    @property
     def description(self) -> str:
         return f"stream(buffer={self.buffer}, times={self.times}, take={self.length})"
 
@@ -142,18 +178,18 @@ class Fed(Stream):
     def quota(self, world_size: int, tail: Tail, start: int = 0) -> int | None:
         return None if self.length is None else share_of(self.length - start, world_size, tail)
 
-    def open(self, reading: Reading) -> Iterator[Item]:
-        (rank, world_size), start = reading.place, reading.mark
-        stop = None if self.length is None else max(self.length, reading.start) - start.position
-        items = islice(self._sequence(reading.epoch_name, start), reading.start - start.position, stop)
+    def open(self, sweep: Sweep) -> Iterator[Item]:
+        (rank, world_size), start = sweep.place, sweep.mark
+        stop = None if self.length is None else max(self.length, sweep.start) - start.position
+        items = islice(self._sequence(sweep.epoch, start), sweep.start - start.position, stop)
         while len(dealt := list(islice(items, world_size))) > rank:
             yield dealt[rank]._replace(end=dealt[-1].end, mark=dealt[-1].mark)  # the same on every rank
 
-    def _sequence(self, epoch_name: str, start: Mark) -> Iterator[Item]:
+    def _sequence(self, epoch: Epoch, start: Mark) -> Iterator[Item]:
         position = start.position
         while self.times is None or start.round < self.times:
-            name = epoch_name if self.times == 1 else f"{epoch_name}/{start.round}"
-            read = self.feed.read(start, derive(name, "parts") if self.buffer else None, self.buffer)
+            turn, name = epoch if self.times == 1 else epoch.round(start.round, self.times)
+            read = self.feed.read(turn, start, derive(name, "parts") if self.buffer else None, self.buffer)
             if self.buffer:
                 read = shuffled_runs(read, self.buffer, name, start.offset // self.buffer)
             for number, value, before, after in read:
@@ -173,5 +209,9 @@ class Buffered(Stage):
 
     size: int
 
-    def open(self, reading: Reading) -> Iterator[Item]:
-        return shuffled_runs(self.upstream.open(reading), self.size, f"{reading.epoch_name}/rank{reading.place.rank}")
+    @property
+    def shuffles(self) -> bool:
+        return True
+
+    def open(self, sweep: Sweep) -> Iterator[Item]:
+        return shuffled_runs(self.upstream.open(sweep), self.size, f"{sweep.epoch.name}/rank{sweep.place.rank}")

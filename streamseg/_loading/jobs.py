@@ -1,20 +1,32 @@
-"""A job is a pure function from one step's entries to a batch."""
+"""A job is a pure function from a few samples to what a stretch of the pipe makes of them."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from streamseg._batching.collate import Batching
 from streamseg._batching.memory import Allocate
 from streamseg._errors import DataError
 from streamseg._formats.paged import Paged
-from streamseg._loading.thread_budget import openmp_libraries, single_threaded
+from streamseg._loading.thread_budget import single_threaded
 from streamseg._steps.custom import call
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain
 from streamseg._storage import Reads
-from streamseg._storage.urls import adopt, credentials
 from streamseg._structures.sample import Sample
+
+
+class Epoch(NamedTuple):
+    """`name` stands for the seed, the epoch and any round in it. The order and all draws come from it."""
+
+    number: int
+    name: str
+
+    def round(self, number: int, times: int | None) -> "Epoch":
+        """One of `times` rounds of a stream, which counts as an epoch of its own."""
+        return Epoch(self.number * (times or 1) + number, f"{self.name}/{number}")
 
 
 class Mark(NamedTuple):
@@ -51,108 +63,116 @@ class Item(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A sample that is yet to be read."""
+    """A sample that is yet to be read, at `position` in the epoch's global sequence."""
 
     record: Any
     listed_at: int
     occurrence: int
+    position: int
     is_filler: bool
     files: dict[str, bytes] | None = None
-
-
-class Job(NamedTuple):
-    """`end` is the position that follows the global step, and so names that step on every rank."""
-
-    epoch_name: str
-    end: int
-    entries: list[Entry]
 
 
 class Failures(dict[int, DataError]):
     """A job's result if some of its samples are bad: their errors, by place in the job."""
 
 
-def read_item(reader: Callable[[Any], Sample], epoch_name: str, entry: Entry) -> Item:
-    sample = call(reader, entry.record)._with(_index=entry.listed_at)
-    sample = _as_filler(sample) if entry.is_filler else sample  # for a map that turns it into something else
-    return Item(sample, f"{epoch_name}\0{entry.occurrence}\0{sample.key}", entry.is_filler)
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A stretch of a pipe that workers run. It holds no listing, and a worker process gets it only once.
 
+    Attributes:
+        reader: Turns an entry's record into its sample. None if the samples come as items.
+        chain, after: The steps before and after `batching`.
+    """
 
-class Finisher:
-    """Turns one step's items into what the user gets."""
+    reader: Callable[[Any], Sample] | None
+    chain: Chain
+    batching: Batching | None = None
+    after: Chain = field(default_factory=Chain)
 
-    def __init__(self, batching: Batching | None, after: Chain, renders: bool) -> None:
-        """With `renders`, an unbatched sample's pending work is done here and not left to the user's thread."""
-        self._batching, self._after, self._renders = batching, after, renders
+    @cached_property
+    def has_user_code(self) -> bool:
+        return self.chain.has_user_code or getattr(self.reader, "has_user_code", False)
 
-    def __call__(self, items: Sequence[Item], allocate: Allocate) -> Any:
-        if self._batching is None:
+    def finish(self, items: Sequence[Item], allocate: Allocate, renders: bool) -> Any:
+        """What the user gets for one step's items."""
+        if self.batching is None:
             value = items[0].value
             if isinstance(value, Sample):
-                value = value._rendered() if self._renders else value
+                value = value._rendered() if renders else value
                 value = _as_filler(value) if items[0].is_filler else value
             return value
-        batch = self._batching.collate([item.value for item in items], [item.is_filler for item in items], allocate)
-        if not self._after.steps:
+        batch = self.batching.collate([item.value for item in items], [item.is_filler for item in items], allocate)
+        if not self.after.steps:
             return batch
         with single_threaded():
-            return self._after.run(batch, Occasion("\0".join(item.name for item in items)))
+            return self.after.run(batch, Occasion("\0".join(item.name for item in items)))
+
+
+class Job(NamedTuple):
+    """Attributes:
+    end: The position that follows the global step, which names that step on every rank.
+    runs_chain: False if the inputs have been through the task's chain.
+    finishes: Whether the result is what the user gets. Otherwise it is the list of items.
+    renders: Do an unbatched sample's pending work, and do not leave it to the user's thread.
+    collects_errors: Return `Failures` for bad samples, and do not raise.
+    """
+
+    task: Task
+    epoch: Epoch
+    end: int
+    inputs: list[Entry] | list[Item]
+    runs_chain: bool = True
+    finishes: bool = True
+    renders: bool = False
+    collects_errors: bool = False
+
+    def __call__(self, allocate: Allocate) -> Any:
+        failures = Failures() if self.collects_errors else None
+        with single_threaded() if self.task.has_user_code else nullcontext():
+            items = [self._item(slot, failures) for slot in range(len(self.inputs))]
+            if self.runs_chain and self.task.chain.steps:
+                items = self._through_chain(items, failures)
+        if failures is not None and self.finishes:
+            _read_windows(items, failures)
+        return failures or (self.task.finish(items, allocate, self.renders) if self.finishes else items)
+
+    def _item(self, slot: int, failures: Failures | None) -> Item:
+        if isinstance(entry := self.inputs[slot], Item):
+            return entry
+        assert self.task.reader is not None
+        try:
+            sample = call(self.task.reader, entry.record)._with(_index=entry.listed_at)
+        except DataError as error:
+            if failures is None:
+                raise
+            failures[slot] = error
+            return Item(None, "")
+        sample = _as_filler(sample) if entry.is_filler else sample  # for a map that turns it into something else
+        name = f"{self.epoch.name}\0{entry.occurrence}\0{sample.key}"
+        return Item(sample, name, entry.is_filler, entry.position + 1, _NO_MARK, entry.files)
+
+    def _through_chain(self, items: list[Item], failures: Failures | None) -> list[Item]:
+        reads = Reads({path: data for item in items if item.files for path, data in item.files.items()})
+        step = f"{self.epoch.name}\0step{self.end}"
+        occasions = [Occasion(item.name, step, reads) for item in items]
+        values = self.task.chain.run_all([item.value for item in items], occasions, failures)
+        return [Item(value, *item[1:-1]) for value, item in zip(values, items, strict=True)]  # without the files
+
+
+_NO_MARK = Mark()
 
 
 def _as_filler(sample: Sample) -> Sample:
     return sample._with(_is_filler=True, _views=tuple(map(_as_filler, sample._views)))
 
 
-def run_chain(chain: Chain, item: Item) -> Item:
-    return item._replace(value=chain.run(item.value, Occasion(item.name, reads=Reads(item.files))), files=None)
-
-
-def thread_budget(has_user_code: bool) -> AbstractContextManager[None]:
-    return single_threaded() if has_user_code else nullcontext()
-
-
-class JobRunner:
-    """All that a worker needs. It holds no listing."""
-
-    def __init__(self, reader: Callable[[Any], Sample], chain: Chain, finish: Finisher, collects_errors: bool) -> None:
-        self._reader, self._chain, self._finish, self._collects_errors = reader, chain, finish, collects_errors
-        self._has_user_code = chain.has_user_code or getattr(reader, "has_user_code", False)
-        openmp_libraries()  # the search takes the dynamic loader's lock, which must not be held across a fork
-
-    def __getstate__(self) -> tuple[Any, Any]:
-        return vars(self), credentials()
-
-    def __setstate__(self, pickled: tuple[Any, Any]) -> None:
-        vars(self).update(pickled[0])
-        adopt(pickled[1])
-
-    def __call__(self, job: Job, allocate: Allocate) -> Any:
-        reads = Reads({path: data for entry in job.entries if entry.files for path, data in entry.files.items()})
-        failures = Failures() if self._collects_errors else None
-        with thread_budget(self._has_user_code):
-            items = [self._read(job, slot, failures) for slot in range(len(job.entries))]
-            occasions = [Occasion(item.name, f"{job.epoch_name}\0step{job.end}", reads) for item in items]
-            values = self._chain.run_all([item.value for item in items], occasions, failures)
-        if failures is not None:
-            _read_windows(values, failures)
-        done = [Item(value, item.name, item.is_filler) for value, item in zip(values, items, strict=True)]
-        return failures or self._finish(done, allocate)
-
-    def _read(self, job: Job, slot: int, failures: Failures | None) -> Item:
-        try:
-            return read_item(self._reader, job.epoch_name, job.entries[slot])
-        except DataError as error:
-            if failures is None:
-                raise
-            failures[slot] = error
-            return Item(None, "")
-
-
-def _read_windows(values: list[Any], failures: Failures) -> None:
+def _read_windows(items: list[Item], failures: Failures) -> None:
     """A large TIFF is read when it is rendered. In a batch, that would be too late to replace its sample."""
-    for slot, value in enumerate(values):
+    for slot, (value, *_) in enumerate(items):
         if slot not in failures and isinstance(value, Sample) and any(isinstance(s, Paged) for s in value._sources()):
             try:
-                values[slot] = value._rendered()
+                items[slot] = items[slot]._replace(value=value._rendered())
             except DataError as error:
                 failures[slot] = error

@@ -1,6 +1,6 @@
-"""The loader: where a training loop is in its data."""
+"""The loader, and its iterators."""
 
-import weakref
+import threading
 from collections.abc import Mapping
 from time import perf_counter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -8,16 +8,19 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 from torchdata.nodes import BaseNode
 
 from streamseg._arguments import integer
-from streamseg._errors import DataError, warn
+from streamseg._errors import DataError
 from streamseg._loading import state
+from streamseg._loading.callers import reads_ahead
 from streamseg._loading.engine import Engine, Options, Run
-from streamseg._loading.passes import Cursor
+from streamseg._loading.passes import Delivery
+from streamseg._loading.position import Position, Visit
 from streamseg._loading.program import Program
-from streamseg._loading.waits import Waits
+from streamseg._loading.state import Cursor
+from streamseg._loading.waits import Waits, count_wait
+from streamseg._plan.ranks import find_place
 from streamseg._structures.shown import with_classes
 
 T_co = TypeVar("T_co", covariant=True)
-_PEEK_STEPS = 2
 _CANNOT_RESUME = "cannot_resume"
 
 
@@ -28,8 +31,20 @@ class _Sampler(NamedTuple):
         self.loader.set_epoch(epoch)
 
 
+class _Dataset:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        known = {"classes": program.classes.names, "palette": program.classes.palette}
+        self.metainfo = {name: value for name, value in known.items() if value}
+
+    def __len__(self) -> int:
+        if self._program.sharding is None and find_place().world_size > 1:
+            raise TypeError("each rank reads every sample, so their results cannot be gathered; add .shard()")
+        return self._program.schedule(self._program.place()).samples()
+
+
 class Loader(Generic[T_co]):
-    """Runs a pipe; `Pipe.loader` makes one. Each complete pass is the next epoch.
+    """Runs a pipe; `Pipe.loader` makes one. Each pass that is more than a peek is the next epoch.
 
     It is deliberately no DataLoader, so that trainers do not shard it a second time.
     """
@@ -38,30 +53,16 @@ class Loader(Generic[T_co]):
     """Lightning reads this wherever it finds a `sampler`."""
 
     def __init__(self, program: Program, options: Options) -> None:
-        self._program, self._options = program, options
-        self._engine = Engine(program, options)
-        self._cursor = Cursor(program.epoch or 0, 0)
-        self._is_loaded = False
-        self._jumps = 0
-        self._passes: weakref.WeakSet[Pass[T_co]] = weakref.WeakSet()
-        self._paused: Run | None = None
-        self._waits = Waits()
+        first = Cursor(program.epoch or 0, 0)
+        self._engine, self._position = Engine(program, options), Position(program, first, first)
 
     def __iter__(self) -> "Pass[T_co]":
         """Nothing starts, and nothing changes, until the first batch is asked for."""
-        return Pass(self)
+        return Pass(self._engine, self._position)
 
     def __len__(self) -> int:
         """Steps in a whole epoch, the same on every rank. An endless pipe or a stream raises TypeError."""
-        return self._program.length()
-
-    def __getstate__(self) -> tuple[Program, Options, Cursor, bool]:
-        """For trainers that spawn their ranks. Workers and the list of bad samples stay behind."""
-        return self._program, self._options, self._cursor, self._is_loaded
-
-    def __setstate__(self, pickled: tuple[Program, Options, Cursor, bool]) -> None:
-        Loader.__init__(self, *pickled[:2])
-        self._cursor, self._is_loaded = pickled[2:]
+        return self._engine.program.length()
 
     def __bool__(self) -> bool:
         return True
@@ -73,12 +74,12 @@ class Loader(Generic[T_co]):
         self.close()
 
     def __repr__(self) -> str:
-        return f"Loader(epoch={self._cursor.epoch}, position={self._cursor.position})"
+        return f"Loader(epoch={self.epoch}, position={self._position.cursor.position})"
 
     @property
     def epoch(self) -> int:
-        """The epoch that the next batch belongs to."""
-        return self._cursor.epoch
+        """The epoch of the latest pass. It moves on as the last batch is handed out."""
+        return self._position.cursor.epoch
 
     @property
     def errors(self) -> list[DataError]:
@@ -88,22 +89,25 @@ class Loader(Generic[T_co]):
     @property
     def waits(self) -> Waits:
         """How long the loop has waited for batches in the latest pass. Print it, or log its `share` or `seconds`."""
-        return self._waits
+        return self._engine.waits
 
     @property
     def sampler(self) -> _Sampler:
         """Offers `set_epoch` where Lightning, and scripts written for DistributedSampler, look for it."""
         return _Sampler(self)
 
+    @property
+    def dataset(self) -> _Dataset:
+        """For mmengine's runner. Its `len` counts an epoch's samples on all ranks, and `metainfo` names the classes."""
+        return _Dataset(self._engine.program)
+
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of `epoch`. The current epoch keeps its position. Endless and pinned pipes ignore this."""
-        epoch = integer("epoch", epoch, 0)
-        if epoch != self._cursor.epoch and self._program.epoch is None and not self._program.source.is_endless:
-            self._jump(Cursor(epoch, 0))
+        self._position.choose_epoch(integer("epoch", epoch, 0))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out: a few JSON-safe values, the same on every rank."""
-        return state.save(self._program, self._cursor)
+        return state.save(self._engine.program, self._position.to_save, self._engine.lazy_keys)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from `state_dict`, on any number of workers and ranks and at any batch size.
@@ -111,123 +115,91 @@ class Loader(Generic[T_co]):
         Raises:
             ValueError: The state comes from another data set, order or seed.
         """
-        self._jump(state.load(self._program, state_dict))
+        self._position.jump(state.load(self._engine.program, state_dict, self._engine.lazy_keys))
 
     def close(self) -> None:
         """End all workers and free their memory. The position is kept, and iterating starts them again."""
-        for running in list(self._passes):
-            running.stop()
         self._engine.close()
-
-    def _jump(self, cursor: Cursor) -> None:
-        self._cursor, self._is_loaded, self._paused = cursor, True, None
-        self._jumps += 1
-
-    def _starting_point(self) -> Cursor:
-        program, (epoch, position, _) = self._program, self._cursor
-        if self._is_loaded or program.source.is_endless:
-            return self._cursor
-        plan = program.source.plan
-        if plan and plan.order.shuffles and position > _PEEK_STEPS * program.size * program.place().world_size:
-            warn(
-                f"epoch {epoch} was left after {position} samples and now starts again in the same order; "
-                "call set_epoch for a new order, or use repeat() to go on where you stopped"
-            )
-        return Cursor(epoch, 0)
 
 
 class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
-    """A loader's iterator, and a `torchdata.nodes` node: `reset` begins another pass."""
+    """A loader's iterator, and a `torchdata.nodes` node: `reset` begins another pass. Threads may share it."""
 
-    def __init__(self, loader: Loader[T_co]) -> None:
+    def __init__(self, engine: Engine, position: Position) -> None:
         self._run: Run | None = None
         super().__init__()
-        self._loader = loader
-        self._cursor: Cursor | None = None
-        self._jumps = 0
-        self._is_over = False
-        self._waits = Waits()
-        loader._passes.add(self)
+        self._engine, self._position = engine, position
+        self._lock = engine.lock if engine.program.source.is_endless else threading.Lock()
+        self.reset()
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> T_co:
-        value: T_co = super().__next__()
-        return value
+        with self._lock:
+            return self._next()
 
     def __del__(self) -> None:
-        self.stop()
+        self._let_go()
+
+    def set_epoch(self, epoch: int) -> None:
+        self._position.choose_epoch(integer("epoch", epoch, 0))
 
     def reset(self, initial_state: dict[str, Any] | None = None) -> None:
         super().reset(initial_state)
-        self.stop()
-        self._cursor, self._is_over, self._waits = None, False, Waits()
+        self._let_go()
+        self._engine.mover.note_caller()
+        self._visit: Visit | None = None
+        self._is_over, self._waits, self._handed_out = False, Waits(), 0.0
         if initial_state is not None:
             if _CANNOT_RESUME in initial_state:
                 raise TypeError(initial_state[_CANNOT_RESUME])
-            self._loader.load_state_dict(initial_state)
+            self._position.jump(state.load(self._engine.program, initial_state, self._engine.lazy_keys))
 
     def get_state(self) -> dict[str, Any]:
+        """After the last item it is still in that epoch, as the node itself is until `reset`."""
+        visit, program = self._visit, self._engine.program
+        cursor = visit.cursor if visit and self._position.holds(visit) else self._position.start
         # Nodes that prefetch take snapshots unasked, so a stream refuses only when one is loaded.
-        if reason := state.why_not_resumable(self._loader._program, self._loader._cursor):
+        if reason := state.why_not_resumable(program, cursor):
             return {_CANNOT_RESUME: reason}
-        loader = self._loader
-        is_fresh = self._cursor is None and not loader._is_loaded and not loader._program.source.is_endless
-        return state.save(loader._program, Cursor(loader.epoch, 0) if is_fresh else loader._cursor)
+        return state.save(program, cursor, self._engine.lazy_keys)
 
     def next(self) -> T_co:
-        if self._is_over:
+        return next(self)
+
+    def _next(self) -> T_co:
+        asked = perf_counter()
+        delivery = None if self._is_over else self._advance()
+        if delivery is None:
+            self._position.catch_up()
             raise StopIteration
-        loader, asked = self._loader, perf_counter()
-        run, cursor = self._running()
-        try:
-            delivery = next(run.deliveries, None)
-        except BaseException:
-            self._run = None
-            loader._engine.stop(run)
-            raise
-        loader._is_loaded = False
-        if delivery is None or delivery.is_last:
-            self._run, self._is_over = None, True
-            loader._cursor = Cursor(cursor.epoch + (loader._program.epoch is None), 0)
-            loader._engine.stop(run, is_complete=True)
-            if delivery is None:
-                raise StopIteration
-        else:
-            loader._cursor = self._cursor = Cursor(cursor.epoch, delivery.end, delivery.mark)
-        value: T_co = with_classes(delivery.value, loader._program.classes)
-        loader._waits = self._waits
-        self._waits._count(asked)
+        value: T_co = with_classes(delivery.value, self._engine.program.classes)
+        self._engine.waits, self._handed_out = self._waits, count_wait(self._waits, self._handed_out, asked)
         return value
 
-    def stop(self) -> None:
-        """End the workers. The next batch starts them again at this pass's position."""
-        run, self._run = self._run, None
-        if run is None:
-            return
-        loader = self._loader
-        source = loader._program.source
-        is_hard_to_reopen = source.fed or state.why_not_resumable(loader._program, loader._cursor)
-        if source.is_endless and is_hard_to_reopen and self._jumps == loader._jumps:
-            run.pause()  # kept to go on with
-            loader._paused = run
-        else:
-            loader._engine.stop(run)
+    def _advance(self) -> Delivery | None:
+        engine, position = self._engine, self._position
+        if (visit := self._visit) is None or not position.holds(visit):
+            visit = self._visit = position.begin(visit.reads_ahead if visit else reads_ahead())
+        run = self._run = engine.run_at(visit.cursor, self._run)
+        try:
+            if (delivery := run.advance()) is not None:
+                position.step(visit, run.cursor)
+        except BaseException:
+            engine.stop(run)
+            raise
+        if delivery is None or delivery.is_last:
+            self._is_over = True
+            position.finish(visit)
+            engine.stop(run, is_complete=True)
+        return delivery
 
-    def _running(self) -> tuple[Run, Cursor]:
-        loader = self._loader
-        is_endless = loader._program.source.is_endless
-        if self._cursor is None or self._jumps != loader._jumps or (is_endless and self._cursor != loader._cursor):
-            self.stop()
-            self._cursor, self._jumps = loader._starting_point(), loader._jumps
-        if self._run is None:
-            if is_endless:  # all its iterators share one position
-                for other in list(loader._passes):
-                    other.stop()
-            self._run, loader._paused = loader._paused, None
-        if self._run is None:
-            if self._cursor.position and (reason := state.why_not_resumable(loader._program, self._cursor)):
-                raise RuntimeError(f"the pass was ended by an error or by close(), and {reason}; make a new loader")
-            self._run = loader._engine.start(self._cursor)
-        return self._run, self._cursor
+    def _let_go(self) -> None:
+        run, self._run = self._run, None
+        # The garbage collector may call this in a worker, which the lock's holder is waiting for.
+        if run is not None and self._lock.acquire(blocking=False):
+            try:
+                self._engine.release(run)
+            finally:
+                self._lock.release()

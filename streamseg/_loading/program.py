@@ -1,12 +1,14 @@
 """Everything that a pipe says, as one immutable value."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 import cloudpickle
 
 from streamseg._batching.collate import Batching
-from streamseg._loading.streams import Planned, Stream
+from streamseg._loading.jobs import Epoch, Task
+from streamseg._loading.streams import Mapped, Planned, Stream
 from streamseg._plan.ranks import Place, Sharding, Tail, find_place
 from streamseg._plan.schedule import Schedule
 from streamseg._steps.step import Chain
@@ -39,8 +41,38 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # So that lambdas reach the workers of torch's DataLoader, which uses plain pickle.
-        fields = cloudpickle.dumps(self.__dict__)
-        return _unpickle, (fields, credentials(used_in=fields))
+        pickled = cloudpickle.dumps({one.name: getattr(self, one.name) for one in fields(self)})
+        return _unpickle, (pickled, credentials(used_in=pickled))
+
+    @cached_property
+    def last(self) -> Mapped:
+        """The stage whose task makes what the user gets."""
+        return Mapped(self.source, self.chain, self.batching, self.after)
+
+    def tasks(self) -> list[Task]:
+        """All that its jobs may name."""
+        return [stage.task for stage in self.last.stages(beside=True) if isinstance(stage, Mapped)]
+
+    @cached_property
+    def shuffles(self) -> bool:
+        """Whether each epoch has an order of its own."""
+        return any(stage.shuffles for stage in self.last.stages(beside=True))
+
+    @property
+    def varies(self) -> bool:
+        """Whether each epoch has an order or draws of its own."""
+        steps = (step for task in self.tasks() for chain in (task.chain, task.after) for step in chain.all_steps())
+        return self.shuffles or any(step.is_random for step in steps)
+
+    @property
+    def has_epochs(self) -> bool:
+        """False if it is pinned to one, or endless."""
+        return self.epoch is None and not self.source.is_endless
+
+    def epoch_at(self, number: int | None = None) -> Epoch:
+        """By default the first, or the pinned one."""
+        number = (self.epoch or 0) if number is None else number
+        return Epoch(number, f"{self.seed}/{number}")
 
     @property
     def is_stream(self) -> bool:
@@ -75,6 +107,6 @@ class Program:
         return count
 
 
-def _unpickle(fields: bytes, needed: Any) -> Program:
+def _unpickle(pickled: bytes, needed: Any) -> Program:
     adopt(needed)
-    return Program(**cloudpickle.loads(fields))
+    return Program(**cloudpickle.loads(pickled))

@@ -1,13 +1,12 @@
 """Loader state: a few JSON-safe values under fixed keys, the same on every rank."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import msgspec
 
 from streamseg._loading.jobs import Mark
-from streamseg._loading.passes import Cursor
 from streamseg._loading.program import Program
 
 VERSION = 1
@@ -17,6 +16,14 @@ _MISMATCHES = {
     "order": "another order",
     "seed": "another seed",
 }
+
+
+class Cursor(NamedTuple):
+    """A point in the global sequence. It is the same on every rank."""
+
+    epoch: int
+    position: int
+    mark: Mark = Mark()
 
 
 def why_not_resumable(program: Program, cursor: Cursor) -> str | None:
@@ -33,20 +40,22 @@ def why_not_resumable(program: Program, cursor: Cursor) -> str | None:
     return None
 
 
-def save(program: Program, cursor: Cursor) -> dict[str, Any]:
+def save(program: Program, cursor: Cursor, lazy_keys: Callable[[], str]) -> dict[str, Any]:
+    """`lazy_keys` gives what is known of keys that the listing's digest leaves out."""
     if reason := why_not_resumable(program, cursor):
         raise TypeError(f"{reason}; to checkpoint without its position, give your trainer the pipe itself")
     data: dict[str, Any] = {}
     if plan := program.source.plan:
-        data = {"samples": len(plan.listing), "dataset": plan.listing.digest, "order": plan.order.description}
+        dataset = f"{plan.listing.digest}/{lazy_keys()}".removesuffix("/")
+        data = {"samples": len(plan.listing), "dataset": dataset, "order": plan.order.description}
     elif fed := program.source.fed:
         # As text, since a distributed checkpoint would take a dict apart, and its keys could change.
         data = {"samples": -1, "dataset": fed.feed.digest, "order": fed.description, "mark": json.dumps(cursor.mark)}
     return {"version": VERSION, **data, "seed": program.seed, "epoch": cursor.epoch, "position": cursor.position}
 
 
-def load(program: Program, state: Mapping[str, Any]) -> Cursor:
-    own = save(program, Cursor(0, 0))
+def load(program: Program, state: Mapping[str, Any], lazy_keys: Callable[[], str]) -> Cursor:
+    own = save(program, Cursor(0, 0), lazy_keys)
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError(f"expected the result of Loader.state_dict(), got {state!r:.100}")
     if state["version"] != VERSION:
@@ -55,6 +64,8 @@ def load(program: Program, state: Mapping[str, Any]) -> Cursor:
         )
     if missing := own.keys() - state.keys():
         raise ValueError(f"the state lacks {', '.join(sorted(missing))}; expected the result of Loader.state_dict()")
+    if own["dataset"].partition("/")[0] == state["dataset"] or str(state["dataset"]).startswith(f"{own['dataset']}/"):
+        own["dataset"] = state["dataset"]  # only one side knows the lazy keys
     for name, what in _MISMATCHES.items():
         if state[name] != own[name]:
             raise ValueError(

@@ -1,88 +1,47 @@
 """Sources of items in order. A pipe whose source is more than a plan is a stream: its length is unknown."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count, islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamseg._batching.collate import Batching
 from streamseg._errors import DataError
 from streamseg._listings.listing import Listing
-from streamseg._loading.error_log import ErrorLog
-from streamseg._loading.executors import Executor, map_in_order
 from streamseg._loading.fetching import fetch_for, fetched_ahead
-from streamseg._loading.jobs import Entry, Item, Mark, read_item, run_chain, thread_budget
+from streamseg._loading.jobs import Entry, Epoch, Failures, Item, Job, Task
+from streamseg._loading.runner import Sweep
 from streamseg._plan.keys import derive
 from streamseg._plan.order import Order
-from streamseg._plan.ranks import Place, Tail
-from streamseg._steps.custom import passes_filter
+from streamseg._plan.ranks import Tail
+from streamseg._steps.custom import function_name, passes_filter
 from streamseg._steps.step import Chain
+from streamseg._typing import Array
 
 if TYPE_CHECKING:
     from streamseg._loading.feeds import Fed
 
 _MOST_FAILURES_IN_A_ROW = 1000
-_nested_in: ContextVar[int | None] = ContextVar("nested_in", default=None)
-
-
-def nested(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Do a pipe's work. Another pipe that user code iterates in it must not split itself among DataLoader workers."""
-    token = _nested_in.set(os.getpid())  # a DataLoader that it forks is not inside this call
-    try:
-        return function(*arguments)
-    finally:
-        _nested_in.reset(token)
-
-
-def is_nested() -> bool:
-    return _nested_in.get() == os.getpid()
-
-
-class Reading(NamedTuple):
-    """One pass over a stream. `threads` runs jobs that are functions, and `next_steps` await its items."""
-
-    epoch_name: str
-    place: Place
-    start: int
-    threads: Executor
-    errors: ErrorLog
-    mark: Mark = Mark()
-    next_steps: Chain = Chain()
-
-    def run(self, jobs: Iterable[tuple[Any, Callable[[], Item]]], has_user_code: bool) -> Iterator[Item]:
-        """Run (sample's identity, job) pairs in threads. Under `replace_errors`, bad samples are left out."""
-        guarded = ((sample, partial(self._attempt, job, has_user_code)) for sample, job in jobs)
-        failures = 0
-        for sample, result in map_in_order(self.threads, guarded):
-            if not isinstance(result, DataError):
-                failures = 0
-                yield result
-                continue
-            self.errors.add(sample, result)
-            if (failures := failures + 1) > max(_MOST_FAILURES_IN_A_ROW, self.errors.limit or 0):
-                result.add_note(f"{failures} samples in a row were bad")
-                raise result
-
-    def _attempt(self, job: Callable[[], Item], has_user_code: bool, _allocate: object) -> Item | DataError:
-        try:
-            with thread_budget(has_user_code):
-                return job()
-        except DataError as error:
-            if self.errors.limit is None:
-                raise
-            return error
 
 
 class Stream(ABC):
     @abstractmethod
-    def open(self, reading: Reading) -> Iterator[Item]:
+    def open(self, sweep: Sweep) -> Iterator[Item]:
         """This rank's items."""
+
+    def stages(self, beside: bool = False) -> Iterator["Stream"]:
+        """Itself and all that it reads, the source first. With `beside`, also the other pipes of a `zip`."""
+        yield self
+
+    @property
+    def shuffles(self) -> bool:
+        """Whether this stage gives each epoch an order of its own."""
+        return False
 
     @property
     @abstractmethod
@@ -131,31 +90,34 @@ class Planned(Stream):
     def reordered(self, order: Order) -> "Planned":
         return Planned(self.listing, order)
 
-    def entries(self, positions: Any, epoch_name: str, fillers: list[bool]) -> list[Entry]:
-        indices, occurrences = (array.tolist() for array in self.order.locate(positions, derive(epoch_name)))
-        return list(map(Entry, map(self.listing.record, indices), indices, occurrences, fillers))
+    @property
+    def shuffles(self) -> bool:
+        return self.order.shuffles > 0
 
-    def open(self, reading: Reading) -> Iterator[Item]:
-        def read(entry: Entry, position: int) -> Item:
-            item = read_item(self.listing.reader, reading.epoch_name, entry)
-            return item._replace(end=position + 1, files=entry.files)
+    def entries(self, positions: Array, epoch: Epoch, fillers: list[bool]) -> list[Entry]:
+        indices, occurrences = (array.tolist() for array in self.order.locate(positions, derive(epoch.name)))
+        return list(map(Entry, map(self.listing.record, indices), indices, occurrences, positions.tolist(), fillers))
 
-        def planned() -> Iterator[tuple[int, list[Entry]]]:
-            first, every = reading.start + reading.place.rank, reading.place.world_size
-            for position in count(first, every) if self.is_endless else range(first, self.order.finite_length, every):
-                yield position, self.entries(np.array([position]), reading.epoch_name, [False])
+    def unread(self, sweep: Sweep) -> Iterator[tuple[Hashable, list[Entry]]]:
+        """This rank's entries one by one, each with what it is counted under if it is bad."""
+        first, every = sweep.start + sweep.place.rank, sweep.place.world_size
+        positions = count(first, every) if self.is_endless else range(first, self.order.finite_length, every)
+        planned = (self.entries(np.array([position]), sweep.epoch, [False]) for position in positions)
+        named = ((self.listing.origin(entries[0].listed_at), entries) for entries in planned)
+        with closing(fetched_ahead(named, fetch_for(self.listing, sweep.next_steps))) as fetched:
+            yield from fetched
 
-        def jobs() -> Iterator[tuple[Any, Callable[[], Item]]]:
-            with closing(fetched_ahead(planned(), fetch_for(self.listing, reading.next_steps))) as fetched:
-                for position, (entry,) in fetched:
-                    yield self.listing.origin(entry.listed_at), partial(read, entry, position)
-
-        return reading.run(jobs(), getattr(self.listing.reader, "has_user_code", False))
+    def open(self, sweep: Sweep) -> Iterator[Item]:
+        raise NotImplementedError("the stage after a plan reads its entries, in the same job as its steps")
 
 
 @dataclass(frozen=True)
 class Stage(Stream):
     upstream: Stream
+
+    def stages(self, beside: bool = False) -> Iterator[Stream]:
+        yield from self.upstream.stages(beside)
+        yield self
 
     @property
     def is_endless(self) -> bool:
@@ -189,29 +151,62 @@ def _origin(item: Item) -> str:
 
 @dataclass(frozen=True)
 class Mapped(_PerItem):
-    chain: Chain
+    """The steps that workers run. Only a program's last stage has `batching`, which is left to its pass."""
 
-    def open(self, reading: Reading) -> Iterator[Item]:
-        if not self.chain.steps:
-            return self.upstream.open(reading)
-        items = self.upstream.open(reading._replace(next_steps=self.chain))
-        jobs = ((_origin(item), partial(run_chain, self.chain, item)) for item in items)
-        return reading.run(jobs, self.chain.has_user_code)
+    chain: Chain
+    batching: Batching | None = None
+    after: Chain = field(default_factory=Chain)
+
+    @cached_property
+    def task(self) -> Task:
+        reader = self.upstream.listing.reader if isinstance(self.upstream, Planned) else None
+        return Task(reader, self.chain, self.batching, self.after)
+
+    def open_upstream(self, sweep: Sweep) -> Iterator[Item]:
+        return self.upstream.open(self._awaiting(sweep))
+
+    def open(self, sweep: Sweep) -> Iterator[Item]:
+        if isinstance(self.upstream, Planned):
+            return self._run(self.upstream.unread(self._awaiting(sweep)), sweep)
+        items = self.open_upstream(sweep)
+        return self._run(((_origin(item), [item]) for item in items), sweep) if self.chain.steps else items
+
+    def _awaiting(self, sweep: Sweep) -> Sweep:
+        return sweep._replace(next_steps=self.chain) if self.chain.steps else sweep
+
+    def _run(self, inputs: Iterator[tuple[Hashable, Any]], sweep: Sweep) -> Iterator[Item]:
+        """One job for each sample. Under `replace_errors`, bad ones are left out."""
+        runner, failures = sweep.runner, 0
+        like = Job(self.task, sweep.epoch, 0, [], finishes=False, collects_errors=runner.collects_errors)
+        for origin, result in runner.map((origin, like._replace(inputs=one)) for origin, one in inputs):
+            if not isinstance(result, Failures):
+                failures = 0
+                yield result[0]
+                continue
+            runner.errors.add(origin, result[0])
+            if (failures := failures + 1) > max(_MOST_FAILURES_IN_A_ROW, runner.errors.limit or 0):
+                result[0].add_note(f"{failures} samples in a row were bad")
+                raise result[0]
 
 
 @dataclass(frozen=True)
 class Kept(_PerItem):
-    predicate: Callable[[Any], object]
+    call: Callable[[Any], object]
 
-    def open(self, reading: Reading) -> Iterator[Item]:
-        plan, dropped, last_round = self.plan, 0, reading.mark.round
-        for item in self.upstream.open(reading):
+    @property
+    def written(self) -> str:
+        return f"filter({function_name(self.call)})"
+
+    def open(self, sweep: Sweep) -> Iterator[Item]:
+        predicate = sweep.runner.call_of(self)
+        plan, dropped, last_round = self.plan, 0, sweep.mark.round
+        for item in self.upstream.open(sweep):
             try:
-                is_kept = passes_filter(self.predicate, item.value)
+                is_kept = passes_filter(predicate, item.value)
             except DataError as error:
-                if reading.errors.limit is None:
+                if not sweep.runner.collects_errors:
                     raise
-                reading.errors.add(_origin(item), error)
+                sweep.runner.errors.add(_origin(item), error)
                 is_kept = False
             if is_kept:
                 dropped, last_round = 0, item.mark.round
@@ -235,9 +230,19 @@ class Head(Stage):
         upstream = self.upstream.quota(world_size, tail)
         return own if upstream is None else min(own, upstream)
 
-    def open(self, reading: Reading) -> Iterator[Item]:
-        rank, world_size = reading.place
-        return islice(self.upstream.open(reading), len(range(rank, self.length, world_size)))
+    def open(self, sweep: Sweep) -> Iterator[Item]:
+        (rank, world_size), plan, fed = sweep.place, self.upstream.plan, self.upstream.fed
+        lacking = len(range(rank, self.length, world_size))
+        for item in islice(self.upstream.open(sweep), lacking):
+            lacking -= 1
+            yield item
+        # Each rank filters its own samples, so another may have more than its share, unless that is all that it got.
+        most = plan.order.length if plan else fed.length if fed else None
+        if lacking and world_size > 1 and (most is None or most > self.length):
+            raise ValueError(
+                f"this rank's stream ended {lacking} short of its share of take({self.length}), while other ranks may "
+                "leave samples out; take fewer, put repeat() before take, or filter before decode()"
+            )
 
 
 @dataclass(frozen=True)
@@ -252,10 +257,10 @@ class Rounds(Stage):
         each = self.upstream.quota(world_size, tail)
         return None if each is None or self.times is None else each * self.times
 
-    def open(self, reading: Reading) -> Iterator[Item]:
+    def open(self, sweep: Sweep) -> Iterator[Item]:
         for number in count() if self.times is None else range(self.times):
             item = None
-            for item in self.upstream.open(reading._replace(epoch_name=f"{reading.epoch_name}/{number}")):
+            for item in self.upstream.open(sweep._replace(epoch=sweep.epoch.round(number, self.times))):
                 yield item
             if item is None and self.times is None:
                 raise ValueError("repeat() has nothing to repeat: a whole round was empty")

@@ -20,9 +20,6 @@ class Waits:
     seconds: float = 0.0
     loop_seconds: float = 0.0
 
-    def __post_init__(self) -> None:
-        self._handed_out = 0.0
-
     @property
     def share(self) -> float:
         """The part of the time since the first batch that went on waiting, from 0 to 1."""
@@ -35,12 +32,14 @@ class Waits:
             f"after {self.first_seconds:.2f} s for the first"
         )
 
-    def _count(self, asked: float) -> None:
-        """A batch that was asked for at the time `asked` is handed out now."""
-        now = perf_counter()
-        if self.steps:
-            self.seconds += now - asked
-            self.loop_seconds += asked - self._handed_out
-        else:
-            self.first_seconds = now - asked
-        self.steps, self._handed_out = self.steps + 1, now
+
+def count_wait(waits: Waits, last_handed_out: float, asked: float) -> float:
+    """A batch that was asked for at the time `asked` is handed out now. Returns that time."""
+    now = perf_counter()
+    if waits.steps:
+        waits.seconds += now - asked
+        waits.loop_seconds += asked - last_handed_out
+    else:
+        waits.first_seconds = now - asked
+    waits.steps += 1
+    return now

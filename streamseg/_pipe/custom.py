@@ -114,21 +114,21 @@ class CustomMethods(OrderMethods):
         ordinal = sum(call.startswith("through(") for call in self._program.calls)
         return self._through(written, lambda intake: fn(iter(intake), _generator(intake, ordinal)))
 
-    def _through(self, written: str, make: Callable[[Intake], Iterable[Any]], **changes: Any) -> Self:
+    def _through(self, written: str, make: Callable[[Intake], Iterable[Any]], *others: Program, **changes: Any) -> Self:
         program = self._program
         if program.batching is None:
-            streamed = self._streamed(written, lambda stream: Through(stream, written, make))._program
+            streamed = self._streamed(written, lambda stream: Through(stream, written, make, others))._program
             # Like a map, it may undo what bars a later step.
             streamed = dataclasses.replace(streamed, chain=Chain(earlier=(*streamed.chain.earlier, Map(make))))
         else:
-            source, calls = Through(Inner(program), written, make), (*program.calls, written)
+            source, calls = Through(Inner(program), written, make, others), (*program.calls, written)
             kept = {name: getattr(program, name) for name in ("classes", "seed", "epoch", "sharding", "error_limit")}
             streamed = Program(source, calls, **kept)
         return self._of(dataclasses.replace(streamed, may_have_pixels=True, **changes))
 
 
 def _generator(intake: Intake, ordinal: int) -> np.random.Generator:
-    return Draws(f"{intake.reading.epoch_name}\0rank{intake.reading.place.rank}\0through{ordinal}").generator()
+    return Draws(f"{intake.sweep.epoch.name}\0rank{intake.sweep.place.rank}\0through{ordinal}").generator()
 
 
 def _applied(name: str, fn: Callable[..., Any], pipe: CustomMethods, /, *args: Any, **kwargs: Any) -> Any:
@@ -163,6 +163,7 @@ def _through_datapipe(name: str, make: Callable[..., Any], pipe: CustomMethods, 
     return pipe._through(
         _written(name, args, kwargs),
         lambda intake: made(intake, partial(Beside, intake=intake)),
+        *others,
         sharding=next(iter(shardings), None),
         error_limit=sum(limits) if limits else None,
     )

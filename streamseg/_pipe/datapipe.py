@@ -1,16 +1,18 @@
 """The only module that knows torch's IterDataPipe, and how DataLoader treats one."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from torch.utils.data import get_worker_info
 
-from streamseg._errors import warn
+from streamseg._loading.callers import is_fast_forwarding, is_nested, nested
 from streamseg._loading.engine import Engine, Options
+from streamseg._loading.feeds import Fed
+from streamseg._loading.generators import reseed
 from streamseg._loading.loader import Loader
-from streamseg._loading.passes import Cursor
 from streamseg._loading.program import Program
-from streamseg._loading.streams import is_nested, nested
+from streamseg._loading.state import Cursor
+from streamseg._plan.keys import derive
 from streamseg._plan.ranks import Place
 
 if TYPE_CHECKING:  # IterDataPipe's __getattr__ would make every misspelt method pass
@@ -61,11 +63,6 @@ class _Iteration:
         return _Iteration, ()
 
 
-class _Worker(NamedTuple):
-    id: int
-    num_workers: int
-
-
 class _OwnIterator:
     """torch wraps an `__iter__` that it finds in a DataPipe's class body, and then allows one iterator only."""
 
@@ -82,24 +79,32 @@ class _OwnIterator:
         place, seed = iteration.place, iteration.shared_seed
         if worker is None:
             iteration.place = None  # DataLoader sets it before each pass; a later plain loop is no part of that
-        plan, fed = program.source.plan, program.source.fed
-        if program.epoch is None and ((plan and plan.order.shuffles) or (fed and fed.buffer)):
-            if seed is None:
-                warn("this DataLoader cannot reach the pipe, so every pass is epoch 0; give it the pipe itself")
-            elif place == Place() and program.place().world_size > 1:
-                warn(
-                    "without a process group, ranks' DataLoaders share no seed and may overlap; use at_epoch or loader"
-                )
+        if program.epoch is None and seed is None and program.varies:
+            raise ValueError(
+                "this DataLoader cannot reach the pipe, so every pass would be epoch 0; "
+                "give it the pipe itself, or choose the epoch with at_epoch"
+            )
+        if program.epoch is None and place == Place() and program.shuffles and program.place().world_size > 1:
+            raise ValueError(
+                "without a process group, the ranks' DataLoaders share no seed, so their samples would overlap; "
+                "use pipe.loader(), or choose the epoch with at_epoch"
+            )
         epoch = (seed or 0) if program.epoch is None else program.epoch
-        return _dataloader_pass(
-            program, epoch, place, _Worker(worker.id, worker.num_workers) if worker else _Worker(0, 1)
-        )
+        if worker is None:
+            return _dataloader_pass(program, epoch, place, 0, 1)
+        reseed(program.tasks(), derive(worker.seed, epoch, str(place)))
+        return _dataloader_pass(program, epoch, place, worker.id, worker.num_workers)
 
 
-def _dataloader_pass(program: Program, epoch: int, place: Place | None, worker: _Worker) -> Iterator[Any]:
+def _dataloader_pass(program: Program, epoch: int, place: Place | None, first: int, every: int) -> Iterator[Any]:
+    """Worker `first` of `every` makes its steps, unless a source might give each worker other items."""
+    if not all(stage.feed.is_repeatable for stage in program.last.stages(beside=True) if isinstance(stage, Fed)):
+        if first:
+            return iter(())
+        every = 1
     found = place if place and place.world_size > 1 else None
-    run = Engine(program, Options()).start(Cursor(epoch, 0), found, worker.id, worker.num_workers)
-    return (delivery.value for delivery in iter(lambda: nested(next, run.deliveries, None), None))
+    run = Engine(program, Options()).start(Cursor(epoch, 0), found, first, every)
+    return (delivery.value for delivery in iter(lambda: nested(run.advance), None))
 
 
 class DataPipe(_OwnIterator, IterDataPipe[T_co]):
@@ -111,7 +116,17 @@ class DataPipe(_OwnIterator, IterDataPipe[T_co]):
 
     def set_seed(self, seed: int) -> None:
         """A hook for torch's DataLoader, which shares a new value among its workers at each pass. Use `seed`."""
+        if self._program.epoch is None and self._program.varies and is_fast_forwarding():
+            raise ValueError(
+                "StatefulDataLoader would resume with another order and other draws; "
+                "use pipe.loader() and its state_dict, or choose the epoch with at_epoch"
+            )
         self._iteration.shared_seed = seed
+
+    def set_shuffle(self, shuffle: bool) -> None:
+        """A hook for torch's DataLoader, which cannot change a pipe. Use `shuffle`."""
+        if shuffle and not self._program.shuffles:
+            raise ValueError("DataLoader(shuffle=True) cannot shuffle a pipe; add .shuffle() to the pipe")
 
     def apply_sharding(self, num_of_instances: int, instance_id: int) -> None:
         """A hook for torch's DataLoader; a spawned worker has no other way to learn its rank. Use `shard`."""

@@ -11,9 +11,9 @@ from streamseg._arguments import flag, function, integer, option
 from streamseg._batching.collate import HALF_TYPES, Batching
 from streamseg._listings.listing import Listing
 from streamseg._loading.device import checked_device
-from streamseg._loading.engine import Engine, Options, StartMethod
+from streamseg._loading.engine import Options, StartMethod
 from streamseg._loading.loader import Loader
-from streamseg._loading.passes import Cursor
+from streamseg._loading.passes import one_pass
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
 from streamseg._loading.thread_budget import default_workers
@@ -30,7 +30,6 @@ from streamseg._steps.custom import Map, RandomMap, call_for_value, checked_func
 from streamseg._structures.batch import Batch
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
-from streamseg._structures.shown import with_classes
 from streamseg._typing import Color
 
 T_co = TypeVar("T_co", covariant=True)
@@ -72,8 +71,7 @@ class Pipe(
         step += count if step < 0 and count else 0
         if step < 0 or (count is not None and step >= count):
             raise IndexError(f"index {index} is out of range for a pipe of {count or 'endless'} steps")
-        run = Engine(program, Options()).start(Cursor(program.epoch or 0, 0), program.place(), first=step)
-        return cast(T_co, with_classes(next(run.deliveries).value, program.classes))
+        return cast(T_co, next(one_pass(program, first=step)))
 
     def __repr__(self) -> str:
         return "\n  .".join(self._program.calls)
@@ -183,7 +181,7 @@ class Pipe(
 
         Args:
             workers: 0 runs in the caller's thread. The default is this rank's share of the cores, at most 8.
-            executor: "processes" is for maps that spend their time in Python. A stream always uses threads.
+            executor: "processes" is for maps that spend their time in Python.
             device: Where every tensor goes. For CUDA, copies are pinned and overlap the training step.
             prefetch: Steps that each worker may be ahead.
             start_method: For processes. The default is `multiprocessing`'s.

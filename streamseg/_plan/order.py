@@ -3,12 +3,34 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from streamseg._kernels.permutation import permute
 from streamseg._plan.keys import derive
 from streamseg._typing import Array
+
+T = TypeVar("T")
+
+
+def digest(values: Array, dtype: str) -> str:
+    """For an order's description."""
+    return hashlib.sha256(np.ascontiguousarray(values, dtype).data).hexdigest()[:8]
+
+
+class LastTwo(Generic[T]):
+    """Keeps the last two results, as a step can span two rounds or two windows."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[tuple[tuple[int, ...], T], ...] = ()
+
+    def get(self, make: Callable[..., T], *keys: int) -> T:
+        for known, value in self._kept:
+            if known == keys:
+                return value
+        self._kept = (*self._kept[-1:], (keys, value := make(*keys)))
+        return value
 
 
 class Order(ABC):
@@ -102,21 +124,15 @@ class Filtered(Order):
     """The entries of a finite, stable order whose listing index is marked in `keep`."""
 
     def __init__(self, inner: Order, keep: Array) -> None:
-        self._extend(inner, f"filter({hashlib.sha256(np.packbits(keep).data).hexdigest()[:8]})")
-        self._keep = keep
-        self._recent: tuple[tuple[int, Array], ...] = ()
-        self.length = len(self._kept_positions(0))
+        self._extend(inner, f"filter({digest(np.packbits(keep), 'u1')})")
+        self._keep, self._recent = keep, LastTwo[Array]()
+        self.length = len(self._recent.get(self._kept_positions, 0))
 
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
-        return self.inner.locate(self._kept_positions(key if self.shuffles else 0)[positions], key)
+        return self.inner.locate(self._recent.get(self._kept_positions, key if self.shuffles else 0)[positions], key)
 
     def _kept_positions(self, key: int) -> Array:
-        for known, positions in self._recent:
-            if known == key:
-                return positions
-        positions = np.flatnonzero(self._keep[self.inner.locate(np.arange(self.inner.finite_length), key)[0]])
-        self._recent = (*self._recent[-1:], (key, positions))  # two, as a step can span two rounds
-        return positions
+        return np.flatnonzero(self._keep[self.inner.locate(np.arange(self.inner.finite_length), key)[0]])
 
 
 class Grouped(Order):
@@ -126,27 +142,21 @@ class Grouped(Order):
     """
 
     def __init__(self, inner: Order, values: Array, window: int) -> None:
-        digest = hashlib.sha256(values.astype("<f8").data).hexdigest()[:8]
-        self._extend(inner, f"group({window}, {digest})")
+        self._extend(inner, f"group({window}, {digest(values, '<f8')})")
         self._values, self._window = values, window
-        self._recent: tuple[tuple[int, int], Array] | None = None
+        self._recent = LastTwo[Array]()
 
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
         windows, within = np.divmod(positions, self._window)
         inner_positions = np.empty_like(positions)
         for number, group in groups(windows):
-            inner_positions[group] = self._sorted_window(number, key)[within[group]]
+            inner_positions[group] = self._recent.get(self._sorted_window, number, key)[within[group]]
         return self.inner.locate(inner_positions, key)
 
     def _sorted_window(self, number: int, key: int) -> Array:
-        if (recent := self._recent) is None or recent[0] != (number, key):
-            positions = np.arange(number * self._window, min((number + 1) * self._window, self.finite_length))
-            values = self._values[self.inner.locate(positions, key)[0]]
-            recent = self._recent = (
-                (number, key),
-                positions[np.argsort(-values if number % 2 else values, kind="stable")],
-            )
-        return recent[1]
+        positions = np.arange(number * self._window, min((number + 1) * self._window, self.finite_length))
+        values = self._values[self.inner.locate(positions, key)[0]]
+        return positions[np.argsort(-values if number % 2 else values, kind="stable")]
 
 
 def groups(numbers: Array) -> list[tuple[int, Array | slice]]:
@@ -159,8 +169,8 @@ def groups(numbers: Array) -> list[tuple[int, Array | slice]]:
 
 def within_rounds(order: Order, change: Callable[[Order], Order]) -> Order:
     """`change(order)`; or, if it is endless, endless rounds of the changed round."""
-    is_endless = isinstance(order, Repeated) and order.length is None
-    return Repeated(change(order.inner), None) if is_endless else change(order)
+    changed = change(each := one_round(order))
+    return changed if each is order else Repeated(changed, None)
 
 
 def one_round(order: Order) -> Order:

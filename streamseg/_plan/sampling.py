@@ -1,18 +1,13 @@
 """Orders that choose among samples, join several listings, or cut each sample into many."""
 
-import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from streamseg._kernels.permutation import permute
 from streamseg._plan.keys import derive, fractions
-from streamseg._plan.order import Order, groups
+from streamseg._plan.order import LastTwo, Order, digest, groups
 from streamseg._typing import Array
-
-
-def _digest(values: Array, dtype: str) -> str:
-    return hashlib.sha256(np.ascontiguousarray(values, dtype).data).hexdigest()[:8]
 
 
 class Picked(Order):
@@ -21,7 +16,7 @@ class Picked(Order):
     def __init__(self, indices: Array) -> None:
         self._indices = indices
         self.length, self.shuffles, self.rounds, self.is_stable = len(indices), 0, 1, True
-        self.description = f"picked({_digest(indices, '<i8')})"
+        self.description = f"picked({digest(indices, '<i8')})"
 
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
         return self._indices[positions], np.zeros(len(positions), np.int64)
@@ -40,7 +35,7 @@ class Weighted(Order):
     def __init__(self, indices: Array, weights: Array, count: int) -> None:
         self._indices, self._ends = indices, np.cumsum(weights / weights.max())
         self.length, self.shuffles, self.rounds, self.is_stable = count, 1, count, False
-        self.description = f"weighted({count}, {_digest(indices, '<i8')}, {_digest(weights / weights.max(), '<f4')})"
+        self.description = f"weighted({count}, {digest(indices, '<i8')}, {digest(weights / weights.max(), '<f4')})"
 
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
         parts = permute(positions, self.finite_length, derive(key, "weighted"))
@@ -79,22 +74,17 @@ class Expanded(Order):
     def __init__(self, inner: Order, firsts: Array) -> None:
         self._extend(inner, "tiles()")
         self._firsts = firsts
-        self._recent: tuple[tuple[int, Array, Array, Array], ...] = ()
-        self.length = int(self._epoch(0)[3][-1])
+        self._recent = LastTwo[tuple[Array, Array, Array]]()
+        self.length = int(self._recent.get(self._epoch, 0)[2][-1])
 
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
-        _, indices, occurrences, starts = self._epoch(key if self.shuffles else 0)
+        indices, occurrences, starts = self._recent.get(self._epoch, key if self.shuffles else 0)
         entries = np.searchsorted(starts, positions, "right") - 1
         return self._firsts[indices[entries]] + positions - starts[entries], occurrences[entries]
 
     def members(self) -> Array:
         return np.arange(self._firsts[-1])
 
-    def _epoch(self, key: int) -> tuple[int, Array, Array, Array]:
-        for known in self._recent:
-            if known[0] == key:
-                return known
+    def _epoch(self, key: int) -> tuple[Array, Array, Array]:
         indices, occurrences = self.inner.locate(np.arange(self.inner.finite_length), key)
-        epoch = key, indices, occurrences, np.concatenate([[0], np.diff(self._firsts)[indices].cumsum()])
-        self._recent = (*self._recent[-1:], epoch)  # two, as a step can span two rounds
-        return epoch
+        return indices, occurrences, np.concatenate([[0], np.diff(self._firsts)[indices].cumsum()])

@@ -42,6 +42,12 @@ class Schedule:
         whole, rest = divmod(max(self.length - start, 0), self.size * world_size)
         return whole + (not self.drop_last and rest >= (world_size if self.tail == "drop" else 1))
 
+    def samples(self) -> int:
+        """Those of an epoch on all ranks, without fillers."""
+        if (count := self.count()) is None:
+            raise TypeError("repeat() has no end, so the pipe has no length; give it one with take(n)")
+        return self.share(0, count - 1).end if count else 0
+
     def share(self, start: int, step: int) -> Share:
         """Step number `step` of a pass that began at position `start`."""
         rank, world_size = self.place

@@ -1,11 +1,12 @@
 """Samples that come from the user's own code."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from streamseg._arguments import flag
 from streamseg._listings.sequence import SampleSequence, SequenceListing
 from streamseg._loading.feeds import Fed, Feed
+from streamseg._loading.loader import Loader
 from streamseg._loading.program import Program
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.classes import Classes
@@ -35,6 +36,7 @@ def stream(
 
     It has no length, and `shuffle` uses a buffer. Under `shard`, every rank reads all items and keeps its share.
     It resumes at once from a node, a sequence, or an object with `state_dict` and `load_state_dict`.
+    If it has `set_epoch`, that is called before each epoch.
 
     Args:
         iterable: Read anew in each epoch. A generator can be read once only, so give its function instead.
@@ -43,5 +45,15 @@ def stream(
     """
     if not isinstance(iterable, Iterable) and not callable(iterable):
         raise TypeError(f"stream takes an iterable or a function that makes one, got {iterable!r:.60}")
-    source = Fed(Feed(iterable, flag("endless", endless), flag("repeatable", repeatable)))
+    source = Fed(_UsersFeed(iterable, flag("endless", endless), flag("repeatable", repeatable)))
     return Pipe(Program(source, (f"stream({type(iterable).__name__})",), may_have_pixels=True))
+
+
+class _UsersFeed(Feed):
+    """A pipe or a loader that is read as a stream follows the stream's epochs, and not its own."""
+
+    def in_epoch(self, source: Any, epoch: int) -> Any:
+        if isinstance(source, Pipe):
+            return source.at_epoch(epoch) if source._program.has_epochs else source
+        # A loader's state is in the next epoch after the last item, while its iterator's is not.
+        return super().in_epoch(iter(source) if isinstance(source, Loader) else source, epoch)

@@ -6,6 +6,7 @@ import threading
 import pytest
 import torch
 from support import augmented, contents, numbered
+from torchdata import nodes
 
 import streamseg as ss
 
@@ -44,6 +45,7 @@ def fake_cuda(monkeypatch):
     class Stream:
         def __init__(self, device, name="side"):
             self.name = name
+            calls.extend([("stream", "new")] * (name == "side"))
 
         def record_event(self):
             calls.append(("event", self.name))
@@ -67,8 +69,11 @@ def fake_cuda(monkeypatch):
         pinned.was_pinned = True
         return pinned
 
+    def on_main():
+        return int(threading.current_thread() is threading.main_thread())
+
     fakes = {"Stream": Stream, "stream": use, "device": lambda device: contextlib.nullcontext()}
-    fakes |= {"device_count": lambda: 2, "current_device": lambda: 1, "current_stream": lambda d: Stream(d, "user")}
+    fakes |= {"device_count": lambda: 2, "current_device": on_main, "current_stream": lambda d: Stream(d, "user")}
     for name, fake in fakes.items():
         monkeypatch.setattr(torch.cuda, name, fake)
     monkeypatch.setattr(torch.Tensor, "to", to)
@@ -98,6 +103,21 @@ def test_cuda_copies_are_pinned_run_ahead_on_a_side_stream_and_leave_the_state_e
     assert [batch.keys for batch in running] == [["2", "3"], ["4", "5"]]
     loader.close()
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("streamseg")]
+
+
+def test_every_epoch_behind_a_prefetcher_uses_the_callers_gpu_and_one_side_stream(fake_cuda):
+    loader = nodes.Loader(nodes.Prefetcher(numbered(6).batch(2).to_node(0, device="cuda"), 1))
+    assert [len(list(loader)) for _ in range(3)] == [3] * 3
+    assert {call[2] for call in fake_cuda if call[0] == "copy"} == {torch.device("cuda", 1)}
+    assert fake_cuda.count(("stream", "new")) == 1
+
+
+@pytest.mark.parametrize(("device", "dtype"), [("mps", torch.float32), ("cpu", torch.float64)])
+def test_float64_is_narrowed_only_for_a_device_that_lacks_it(monkeypatch, device, dtype):
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device: tensor)
+    pipe = numbered(1).map(lambda sample: [torch.tensor(0.25, dtype=torch.float64), torch.tensor(2**40)])
+    ((real, whole),) = pipe.loader(0, device=device)
+    assert (real.dtype, real.item(), whole.item()) == (dtype, 0.25, 2**40)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -120,7 +120,17 @@ def test_lightning_resumes_exactly_from_every_step_and_validates_on_everything(f
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:lightning", "ignore::FutureWarning")
-def test_lightning_resumes_an_endless_pipe_when_it_is_given_a_length(shapes, tmp_path):
+@pytest.mark.parametrize(
+    ("shape", "limits"),
+    [
+        (lambda pipe: pipe.repeat(), {}),
+        (lambda pipe: pipe.repeat(), {"limit_train_batches": 7}),
+        (lambda pipe: pipe.take(7).decode().filter(bool), {}),
+        (lambda pipe: pipe, {"limit_train_batches": 4}),
+    ],
+    ids=["endless", "endless with a limit", "stream", "epochs cut short"],
+)
+def test_lightning_resumes_exactly_whether_or_not_it_reads_ahead(shapes, tmp_path, shape, limits):
     lightning = pytest.importorskip("lightning")
     seen = []
 
@@ -129,12 +139,17 @@ def test_lightning_resumes_an_endless_pipe_when_it_is_given_a_length(shapes, tmp
             seen.append(batch.keys)
             return super().training_step(batch)
 
-    def fit(checkpoint):
-        saver = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1)
-        options = {"logger": False, "enable_progress_bar": False, "accelerator": "cpu", "callbacks": saver}
-        loader = shapes.shuffle().repeat().decode().resize(short=8).normalize().batch(2).loader(1)
-        lightning.Trainer(max_steps=6, limit_train_batches=6, **options).fit(Recording(4), loader, ckpt_path=checkpoint)
+    def fit(checkpoint, *callbacks):
+        seen.clear()
+        options = {"logger": False, "enable_progress_bar": False, "enable_checkpointing": bool(callbacks), **limits}
+        loader = shape(shapes.shuffle()).decode().resize(short=8).normalize().batch(2).loader(1)
+        trainer = lightning.Trainer(max_steps=7, accelerator="cpu", callbacks=list(callbacks), **options)
+        trainer.fit(Recording(4), loader, ckpt_path=checkpoint)
+        return list(seen)
 
-    fit(None)
-    fit(tmp_path / "step=2.ckpt")
-    assert seen[6:] == seen[2:6]
+    whole = fit(
+        None, lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1)
+    )
+    assert len(set(map(tuple, whole))) == 7
+    for step in range(1, 7):
+        assert fit(tmp_path / f"step={step}.ckpt") == whole[step:], step

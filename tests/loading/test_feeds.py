@@ -6,7 +6,7 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ids
+from support import ids, numbered
 from torch.utils.data.datapipes.iter import IterableWrapper
 from torchdata import nodes
 
@@ -128,3 +128,60 @@ def test_state_of_another_stream_or_a_damaged_one_is_refused():
         (loader := shorter.loader(0)).load_state_dict(state)
         with pytest.raises(ValueError, match="ends before"):
             list(loader)
+
+
+class ByEpoch:
+    def __init__(self):
+        self.epoch = None
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        return iter([self.epoch] * 2)
+
+
+def test_a_source_is_told_each_epoch_and_each_round():
+    loader = stream(ByEpoch()).loader(0)
+    loader.set_epoch(4)
+    assert taken(loader, 4) == [4, 4, 5, 5]
+    assert taken(stream(ByEpoch).repeat(2), 8) == taken(stream(ByEpoch).take(2).repeat(), 8) == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+def test_a_peek_takes_nothing_from_a_source_that_keeps_its_place():
+    loader = stream(Counting()).loader(1)
+    next(iter(loader))
+    assert list(loader) == list(loader) == list(range(COUNT))
+
+
+@pytest.mark.parametrize("wrap", [lambda pipe: pipe, lambda pipe: pipe.loader(0), lambda pipe: pipe.to_node(0)])
+def test_a_pipe_that_is_a_source_follows_the_streams_epochs(wrap):
+    inner = numbered(12).shuffle()
+    loader = stream(wrap(inner)).take(5).loader(1)
+    next(iter(loader))
+    assert [ids(loader), ids(loader)] == [ids(inner.at_epoch(epoch))[:5] for epoch in range(2)]
+
+
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_a_hugging_face_stream_resumes_and_is_whole_afterwards(is_pinned):
+    datasets = pytest.importorskip("datasets")
+
+    def loader():
+        rows = datasets.Dataset.from_dict({"n": range(12)}).to_iterable_dataset(num_shards=4)
+        pipe = stream(rows).map(lambda row: row["n"])
+        return (pipe.at_epoch(1) if is_pinned else pipe).loader(0)
+
+    old, new = loader(), loader()
+    seen = taken(old, 17)
+    new.load_state_dict(old.state_dict())
+    seen += taken(new, 19)
+    assert seen == taken(loader(), 36)
+    assert sorted(seen) == sorted([*range(12)] * 3)
+
+
+def test_a_hugging_face_state_from_a_source_that_was_never_told_its_epoch_resumes():
+    datasets = pytest.importorskip("datasets")
+    old, new = (stream(datasets.Dataset.from_dict({"n": range(6)}).to_iterable_dataset()).loader(0) for _ in range(2))
+    taken(old, 4)
+    new.load_state_dict(old.state_dict() | {"epoch": 3})
+    assert [row["n"] for row in new] == [4, 5]

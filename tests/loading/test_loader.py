@@ -4,6 +4,7 @@ import itertools
 import json
 import pickle
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -62,17 +63,6 @@ def test_a_pinned_pipe_stays_and_set_epoch_jumps():
     loader.sampler.set_epoch(5)
     assert ids(pinned) == ids(pinned) == ids(loader)
     assert (pinned.epoch, loader.epoch) == (5, 6)
-
-
-def test_a_peek_costs_nothing_and_a_longer_abandoned_pass_warns():
-    pipe = numbered(20).shuffle().batch(2)
-    loader = pipe.loader(1)
-    next(iter(loader))
-    assert loader.state_dict()["position"] == 2
-    assert keys(itertools.islice(loader, 5)) == keys(pipe.at_epoch(0))[:5]
-    with pytest.warns(ss.DataWarning, match="starts again"):
-        assert keys(loader) == keys(pipe.at_epoch(0))
-    assert loader.epoch == 1
 
 
 def test_a_peek_in_the_middle_of_a_pass_does_not_disturb_it():
@@ -273,6 +263,74 @@ def test_several_ranks_without_shard_warn_and_torchruns_variables_are_found_late
     assert ids(sharded) == [1, 4]
     with pytest.warns(ss.DataWarning, match=r"3 ranks.*shard\(\)"):
         assert len(ids(numbered(6))) == 6
+
+
+def test_ranks_without_shard_are_refused_what_they_would_all_draw_alike_but_may_look(monkeypatch, shapes, tmp_path):
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for pipe in (shapes.shuffle().decode(), shapes.decode().random_flip(), shapes.take(3).zip(shapes.shuffle())):
+        with pytest.raises(ValueError, match=r"2 ranks.*shard\(0, 1\)"):
+            next(iter(pipe))
+    source = shapes.take(4).shuffle()
+    with warnings.catch_warnings(action="error", category=ss.DataWarning):
+        assert len(list(source.shard(0, 1))) == 4
+        assert len(list(ss.sources.stream(source).take(4).shard())) == 2
+        assert source.decode().replay(source[0].key).key == source[0].key
+        assert source.show(2, size=32).width > 64
+        assert source.decode().profile(1, seconds=0.001).samples > 0
+        assert ss.check(source, progress=False).ok
+        assert len(ss.balanced_weights(source)) == 4
+        ss.pack(source, tmp_path / "shards")
+    assert len(ss.sources.shards(tmp_path / "shards")) == 4
+
+
+class Lazy:
+    def __init__(self, name, bad=()):
+        self.name, self.bad, self.was_read = name, bad, False
+
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        self.was_read = True
+        if index in self.bad:
+            raise ss.DataError(self.name, "it is bad")
+        return ss.Sample(f"{self.name}-{index}")
+
+
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_a_lazy_sequence_refuses_the_state_of_another_and_takes_one_without_its_keys(is_joined):
+    def loader(sequence, **options):
+        pipe = ss.sources.samples(sequence)
+        return (ss.concat([numbered(2), pipe, numbered(2)]) if is_joined else pipe).loader(**options)
+
+    state = loader(sequence := Lazy("train"), **PROCESSES).state_dict() | {"position": 4}
+    assert not sequence.was_read  # in this process, whose files later workers would share
+    with pytest.raises(ValueError, match="other sample keys"):
+        loader(Lazy("val")).load_state_dict(state)
+    for saved in (state, state | {"dataset": state["dataset"].partition("/")[0]}):
+        for bad in ((), (0,)):
+            (resumed := loader(Lazy("train", bad))).load_state_dict(saved)
+            assert next(iter(resumed)).key.endswith("train-2" if is_joined else "train-4")
+
+
+@pytest.mark.parametrize("count", range(1, 12))
+@pytest.mark.parametrize(("tail", "drop_last"), [("pad", False), ("drop", False), ("pad", True)])
+@pytest.mark.filterwarnings("ignore:an epoch is empty")
+def test_the_length_of_dataset_cuts_the_fillers_from_gathered_results(count, tail, drop_last):
+    loaders = [numbered(count).shard(rank, 3, tail=tail).batch(2, drop_last=drop_last).loader(0) for rank in range(3)]
+    ranks = [list(loader) for loader in loaders]
+    gathered = itertools.chain(*zip(*([key for batch in own for key in batch.keys] for own in ranks), strict=True))
+    assert sorted(itertools.islice(gathered, len(loaders[1].dataset))) == sorted(real_keys(itertools.chain(*ranks)))
+
+
+def test_dataset_names_the_classes_and_has_no_length_on_ranks_that_read_everything(shapes_folder, monkeypatch):
+    source = ss.sources.segmentation(shapes_folder / "images", shapes_folder / "labels", class_names=list("abcd"))
+    assert source.loader().dataset.metainfo["classes"] == tuple("abcd")
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(TypeError, match="shard"):
+        len(source.loader().dataset)
 
 
 def test_a_loader_pickles_with_its_position():

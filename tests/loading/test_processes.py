@@ -1,7 +1,9 @@
 """Worker processes, and what is left when a loop ends in any way."""
 
 import dataclasses
+import itertools
 import os
+import random
 import resource
 import signal
 import subprocess
@@ -14,6 +16,7 @@ import psutil
 import pytest
 import torch
 from support import PROJECT, augmented, contents, environment, numbered, python
+from torch.utils.data import DataLoader
 
 import streamseg as ss
 
@@ -218,3 +221,71 @@ def test_a_data_error_keeps_its_path(tmp_path):
         list(ss.sources.images(tmp_path).decode().loader(1, executor="processes"))
     assert caught.value.path == str(tmp_path / "a.png")
     assert "decode_picture" in str(caught.value.__cause__)
+
+
+def twice(items):
+    for item in items:
+        yield from (item, item)
+
+
+def has_pixels(sample):
+    return sample.image.any()
+
+
+STREAMS = {
+    "filter": lambda p: augmented(p.shuffle().decode().filter(lambda s: s.key != "0001")),
+    "pending work": lambda p: augmented(p).filter(has_pixels).pad(height=160, width=160).random_rotate(20),
+    "crop": lambda p: p.decode().crop(top=9, left=7, height=50, width=60).flip().filter(bool).resize(scale=1.7),
+    "pad": lambda p: p.decode().crop(top=9, left=7, height=50, width=60).pad(divisor=32).filter(bool).rotate(10),
+    "tiles": lambda p: p.take(1).decode().tiles(height=96, width=96).filter(has_pixels).photometric_distortion(),
+    "through": lambda p: p.decode().random_rotate(30).through(twice).shuffle(buffer=3).resize(scale=0.5),
+    "iterable": lambda p: augmented(ss.sources.stream(list(p)).shuffle()).replace_errors(1),
+    "mux": lambda p: augmented(p).mux(augmented(p.shuffle().seed(2))).take(7),
+}
+
+
+@pytest.mark.parametrize(("name", "start_method"), [*((name, "fork") for name in STREAMS), ("mux", "spawn")])
+def test_a_streams_steps_run_in_processes_and_give_the_same_bytes(shapes, name, start_method):
+    pipe = STREAMS[name](shapes.take(5)).map(lambda sample: sample.replace(label=os.getpid())).batch(2)
+    with pipe.loader(2, executor="processes", start_method=start_method) as loader:
+        batches = [*loader, *loader]
+    assert contents(batches) == contents([*pipe, *pipe])
+    assert os.getpid() not in torch.cat([batch.labels for batch in batches])
+    assert not workers()
+
+
+def test_an_endless_iterable_ends_its_processes_and_loses_nothing():
+    loader = ss.sources.stream(itertools.count(), endless=True).map(str).loader(2, executor="processes")
+    for first in (0, 3):
+        assert list(itertools.islice(loader, 3)) == [str(first + n) for n in range(3)]
+        assert not workers()
+
+
+def test_an_item_that_cannot_be_sent_is_explained():
+    with pytest.raises(TypeError, match=r"an item cannot be sent.*executor='threads'"):
+        list(ss.sources.stream([threading.Lock()]).map(str).loader(1, executor="processes"))
+
+
+MODULES_OWN = np.random.RandomState(0)
+
+
+class Jitter:
+    shared = random.Random(0)
+
+    def __init__(self):
+        self.parts = [{"numpy": np.random.default_rng(0)}, torch.Generator().manual_seed(0)]
+
+    def __call__(self, sample):
+        own = self.parts[0]["numpy"].random(), torch.rand((), dtype=torch.float64, generator=self.parts[1]).item()
+        return [*own, self.shared.random(), MODULES_OWN.rand()]
+
+
+@pytest.mark.parametrize(
+    "load",
+    [lambda p: p.loader(2, executor="processes"), lambda p: DataLoader(p, batch_size=None, num_workers=2)],
+    ids=["ours", "torch's"],
+)
+def test_generators_that_a_function_keeps_draw_differently_in_each_worker_and_pass(load):
+    jitter = Jitter()
+    loader = load(numbered(6).map(lambda sample: jitter(sample)))
+    assert len({draw for _ in range(2) for draws in loader for draw in draws}) == 48

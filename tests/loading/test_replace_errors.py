@@ -17,7 +17,7 @@ def damaged(tmp_path):
 def failing(*bad):
     def check(sample):
         if int(sample.key) in bad:
-            raise ss.DataError(sample.key, "it is bad")
+            raise ss.DataError(sample.key, "it is bad", kind="odd", fix="mend it")
         return sample
 
     return check
@@ -77,3 +77,14 @@ def test_a_stream_covers_its_filter_and_does_not_spin_on_bad_samples():
     assert ids(numbered(4).decode().filter(failing(1)).replace_errors(limit=1)) == [0, 2, 3]
     with pytest.raises(ss.DataError, match="it is bad"):
         next(iter(numbered(2).decode().map(failing(0, 1)).filter(bool).repeat().replace_errors(limit=9)))
+
+
+@pytest.mark.parametrize("executor", ["threads", "processes"])
+def test_a_listed_error_keeps_its_kind_and_its_fix(executor):
+    with (
+        numbered(3).decode().map(failing(1)).filter(bool).replace_errors(limit=1).loader(1, executor=executor) as loader
+    ):
+        assert ids(loader) == [0, 2]
+    assert [(error.problem, error.kind, error.fix) for error in loader.errors] == [
+        ("it is bad; mend it", "odd", "mend it")
+    ]

@@ -1,5 +1,6 @@
 """Pipes of unknown length."""
 
+import io
 import itertools
 import threading
 
@@ -55,10 +56,25 @@ def test_several_ranks_need_an_endless_stream_or_a_count():
     with pytest.raises(ValueError, match="same number of steps"):
         list(multiples(30).shard(0, 2))
     assert ids(itertools.islice(multiples(7).repeat().shard(1, 2), 3)) == [3, 0, 6]
-    with pytest.warns(ss.DataWarning, match="2 samples short"):
-        ranks = [list(multiples(14).take(7).shard(rank, 2).batch(3)) for rank in range(2)]
-    assert [[len(batch) for batch in batches] for batches in ranks] == [[3, 1], [3, 1]]
+    assert [ids(multiples(14).take(4).shard(rank, 2)) for rank in range(2)] == [[0, 6], [3, 9]]
+
+
+def test_a_rank_that_runs_dry_gets_fillers_only_if_no_other_can_leave_samples_out():
+    with pytest.raises(ValueError, match=r"3 short of its share of take\(6\)"):
+        list(multiples(14, of=2).take(6).shard(1, 2))
+    with pytest.warns(ss.DataWarning, match="fillers"):
+        ranks = [list(multiples(14).take(14).shard(rank, 2).batch(3)) for rank in range(2)]
+    assert [[len(batch) for batch in batches] for batches in ranks] == [[3, 3, 1]] * 2
     assert sorted(map(int, real_keys(ranks[0] + ranks[1]))) == [0, 3, 6, 9, 12]
+
+
+def test_without_workers_an_item_is_mapped_before_the_next_is_read():
+    def files():
+        for number in range(4):
+            with io.StringIO(str(number)) as file:
+                yield file
+
+    assert real_keys(ss.sources.stream(files).map(lambda file: ss.Sample(file.read())).batch(3)) == list("0123")
 
 
 def test_an_endless_stream_that_keeps_nothing_does_not_hang():

@@ -1,11 +1,15 @@
 """Pipes under torch's DataLoader and among torchdata's nodes."""
 
+import itertools
+import random
+
 import pytest
 import torch
 from support import augmented, contents, ids, numbered, real_keys
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from torch.utils.data.datapipes.iter import IterableWrapper
 from torchdata import nodes
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import streamseg as ss
 
@@ -68,9 +72,77 @@ def test_a_dataloader_inside_a_stream_and_a_pipe_inside_a_map():
     assert list(DataLoader(numbered(2).map(lambda s: len(list(inner))), batch_size=None, num_workers=2)) == [4, 4]
 
 
-def test_ranks_that_share_no_seed_are_warned():
-    with pytest.warns(ss.DataWarning, match="share no seed"):
+def test_ranks_that_share_no_seed_are_refused_unless_the_epoch_is_chosen():
+    with pytest.raises(ValueError, match=r"share no seed.*at_epoch"):
         list(DataLoader(numbered(8).shuffle().shard(0, 2), batch_size=None))
+    ranks = [DataLoader(numbered(8).shuffle().at_epoch(3).shard(rank, 2), batch_size=None) for rank in range(2)]
+    assert sorted(ids(ranks[0]) + ids(ranks[1])) == list(range(8))
+
+
+class Wrapping(IterableDataset):
+    def __init__(self, pipe):
+        self.pipe = pipe
+
+    def __iter__(self):
+        return iter(self.pipe)
+
+
+def test_a_pipe_that_never_learns_of_a_new_pass_is_refused_if_it_draws():
+    drawing = numbered(6).random_map(lambda sample, rng: sample)
+    with pytest.raises(ValueError, match="cannot reach the pipe"):
+        list(DataLoader(Wrapping(drawing), batch_size=None, num_workers=1))
+    for pipe in (drawing.at_epoch(1), numbered(6)):
+        assert ids(DataLoader(Wrapping(pipe), batch_size=None, num_workers=2)) == list(range(6))
+
+
+def test_a_dataloader_that_is_asked_to_shuffle_needs_a_shuffled_pipe():
+    assert sorted(order := ids(DataLoader(numbered(30).shuffle(), batch_size=None, shuffle=True))) == [*range(30)]
+    assert order != sorted(order)
+    assert ids(DataLoader(numbered(3), batch_size=None, shuffle=False)) == [0, 1, 2]
+    with pytest.raises(ValueError, match=r"shuffle=True.*add \.shuffle\(\)"):
+        DataLoader(numbered(3), batch_size=None, shuffle=True)
+
+
+def own_part():
+    worker = get_worker_info()
+    yield from range(15) if worker is None else range(worker.id, 15, worker.num_workers)
+
+
+def in_any_order():
+    return iter(random.sample(range(15), 15))
+
+
+@pytest.mark.parametrize(("source", "repeatable"), [(own_part, True), (own_part, False), (in_any_order, False)])
+def test_a_source_that_differs_among_workers_gives_each_item_once(source, repeatable):
+    pipe = ss.sources.stream(source, repeatable=repeatable)
+    assert sorted(DataLoader(pipe, batch_size=None, num_workers=2)) == list(range(15))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_stateful_dataloader_resumes_exactly_or_is_refused(workers):
+    def interrupted(pipe, steps):
+        old, new = (StatefulDataLoader(pipe, batch_size=None, num_workers=workers) for _ in range(2))
+        seen = ids(itertools.islice(old, steps))
+        new.load_state_dict(old.state_dict())
+        return seen + ids(new)
+
+    pipe = numbered(11).shuffle()
+    with pytest.raises(ValueError, match=r"pipe\.loader\(\)"):
+        interrupted(pipe, 4)
+    assert interrupted(pipe.at_epoch(2), 4) == ids(pipe.at_epoch(2))
+    assert sorted(interrupted(pipe, None)) == sorted([*range(11)] * 2)
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+@pytest.mark.parametrize("taken", range(4))
+def test_a_nodes_copy_goes_on_as_the_node_does_from_any_point(is_stream, taken):
+    pipe = (ss.sources.stream(list(numbered(7))) if is_stream else numbered(7)).shuffle().batch(2, drop_last=True)
+    old, new = pipe.to_node(1), pipe.to_node(1)
+    list(itertools.islice(old, taken))
+    new.reset(old.state_dict())
+    assert real_keys(new) == real_keys(old) == real_keys(pipe.at_epoch(0))[2 * taken :]
+    old.reset(), new.reset()
+    assert real_keys(new) == real_keys(old) == real_keys(pipe.at_epoch(1))
 
 
 def test_a_data_error_keeps_its_path_under_dataloader(tmp_path):

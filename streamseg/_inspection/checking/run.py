@@ -19,16 +19,15 @@ from streamseg._listings.joined import JoinedListing
 from streamseg._listings.listing import Listing
 from streamseg._listings.tiled import TiledListing
 from streamseg._loading.error_log import ErrorLog
-from streamseg._loading.executors import Threads, call_job, map_in_order
-from streamseg._loading.passes import epoch_name
+from streamseg._loading.executors import Threads, map_in_order
 from streamseg._loading.program import Program
-from streamseg._loading.streams import Planned, Reading
+from streamseg._loading.runner import Runner, Sweep
+from streamseg._loading.streams import Planned
 from streamseg._loading.thread_budget import default_workers, single_threaded
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.progress import progress_bar
 from streamseg._plan.keys import derive
 from streamseg._plan.order import Order, Taken, one_round
-from streamseg._plan.ranks import Place
 from streamseg._typing import Array
 
 _MOST_SAMPLES_IN_A_JOB = 32
@@ -58,7 +57,7 @@ def take_census(pipe: Pipe[Any], workers: int | None, shows_progress: bool) -> C
     census, examine = Census(program.classes), Examiner(program.chain)
     with ExitStack() as stack:
         stack.enter_context(warnings_to_witness())
-        threads = stack.enter_context(closing(Threads(call_job, MemoryPool(), workers, prefetch=4)))
+        threads = stack.enter_context(closing(Threads(MemoryPool(), workers, prefetch=4)))
         if isinstance(program.source, Planned):
             indices = _planned_indices(program, program.source)
             total, jobs = len(indices), _listed_jobs(program.source.listing, indices, examine, workers)
@@ -97,7 +96,7 @@ def _planned_indices(program: Program, source: Planned) -> Array:
     length = order.finite_length
     if not (order.is_stable or _is_taken(order)):
         return order.members()
-    key = derive(epoch_name(program, program.epoch or 0))
+    key = derive(program.epoch_at().name)
     for first in range(0, length, _POSITIONS_AT_ONCE):
         is_used[order.locate(np.arange(first, min(first + _POSITIONS_AT_ONCE, length)), key)[0]] = True
     return np.flatnonzero(is_used)
@@ -124,7 +123,7 @@ def _streamed_jobs(program: Program, examine: Examiner, threads: Threads) -> Ite
     if program.source.is_endless:
         raise ValueError("the stream has no end; give check a part of it with take(n)")
     log = ErrorLog(2**62)
-    items = program.source.open(Reading(epoch_name(program, program.epoch or 0), Place(), 0, threads, log))
+    items = program.source.open(Sweep(Runner(log, threads), program.epoch_at()))
     others = []
     try:
         while True:

@@ -3,13 +3,18 @@
 import io
 import pickle
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import torch
 
-from streamseg._errors import DataError
+from streamseg._formats.paged import Paged
+from streamseg._loading.error_log import bare
 from streamseg._loading.jobs import Failures
+from streamseg._rendering.nearest import NearestRaster
+from streamseg._rendering.smooth import SmoothRaster
 from streamseg._typing import Array
 
 
@@ -35,30 +40,58 @@ def _rebuild_tensor(
     return torch.from_numpy(memory).view(dtype).as_strided(shape, strides)
 
 
-class _ByName(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
+def _reduce_unfinished(value: Any) -> Any:
+    """A raster's own pickle renders it, after which further steps could give other pixels than they do in a thread."""
+    if not (isinstance(value, SmoothRaster) or (isinstance(value, NearestRaster) and isinstance(value.source, Paged))):
         return _reduce_tensor(value)
+    state = {name: getattr(value, name) for name in value.__slots__}
+    state["_rendered"] = value.source if state["_rendered"] is value.source else None
+    if state["_rendered"] is None and isinstance(value.source, np.ndarray) and state["warp"] is None:
+        # A tile need not take its whole image along.
+        (top, rows), (left, columns) = state["rows"].trimmed(), state["columns"].trimmed()
+        if not (rows.is_resized or columns.is_resized) and rows.visible and columns.visible:
+            window = np.ascontiguousarray(value.source[top : top + rows.size, left : left + columns.size])
+            window.flags.writeable = False
+            state |= {"source": window, "rows": rows, "columns": columns}
+    return object.__new__, (type(value),), (None, state)
 
 
-class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
+class _ByName(pickle.Pickler):
+    def __init__(self, reduce: Callable[[Any], Any], *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._reduce = reduce
+
     def reducer_override(self, value: Any) -> Any:
-        reduced = _reduce_tensor(value)
-        return super().reducer_override(value) if reduced is NotImplemented else reduced
+        return self._reduce(value)
 
 
-def dumps(value: Any) -> tuple[bytes, list[memoryview]]:
-    """The pickle and its buffers. Classes go by name if they can, so that the parent gets its own class back."""
-    try:
-        return _dumps(_ByName, value)
-    except (pickle.PicklingError, AttributeError):
-        return _dumps(_ByValue, value)
+class _ByValue(_ByName, cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        reduced = self._reduce(value)
+        return cloudpickle.Pickler.reducer_override(self, value) if reduced is NotImplemented else reduced
 
 
-def _dumps(pickler: Any, value: Any) -> tuple[bytes, list[memoryview]]:
-    file = io.BytesIO()
+def dumps(value: Any, is_finished: bool = True) -> tuple[bytes, list[memoryview]]:
+    """The pickle and its buffers."""
     buffers: list[pickle.PickleBuffer] = []
-    pickler(file, protocol=5, buffer_callback=buffers.append).dump(value)
-    return file.getvalue(), [buffer.raw() for buffer in buffers]
+    data = _dumps(value, _reduce_tensor if is_finished else _reduce_unfinished, buffers)
+    return data, [buffer.raw() for buffer in buffers]
+
+
+def dumps_job(job: Any) -> bytes:
+    """One pickle with all its arrays."""
+    return _dumps(job, _reduce_unfinished, None)
+
+
+def _dumps(value: Any, reduce: Callable[[Any], Any], buffers: list[pickle.PickleBuffer] | None) -> bytes:
+    """Classes go by name if they can, so that the other side gets its own class back."""
+    options = {"protocol": 5, "buffer_callback": None if buffers is None else buffers.append}
+    try:
+        _ByName(reduce, file := io.BytesIO(), **options).dump(value)
+    except (pickle.PicklingError, AttributeError):
+        (buffers or []).clear()
+        _ByValue(reduce, file := io.BytesIO(), **options).dump(value)
+    return file.getvalue()
 
 
 class Raised:
@@ -102,5 +135,5 @@ def _survives(candidate: object, message: str) -> bool:
 def portable(result: Any) -> Any:
     """A job's result, with any collected errors reduced to what is sure to unpickle."""
     if isinstance(result, Failures):
-        return Failures({slot: DataError(error.path, error.problem) for slot, error in result.items()})
+        return Failures({slot: bare(error) for slot, error in result.items()})
     return result

@@ -19,10 +19,12 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from streamseg._loading.executors import Pending, Work
-from streamseg._loading.processes.pickling import Raised
+from streamseg._loading.executors import Pending
+from streamseg._loading.jobs import Job, Task
+from streamseg._loading.processes.pickling import Raised, dumps_job
 from streamseg._loading.processes.slabs import SlabReader
 from streamseg._loading.processes.worker import STOP, as_socket, serve
+from streamseg._storage.urls import credentials
 
 _SECONDS_TO_STOP = 1.0
 
@@ -34,32 +36,34 @@ class _Worker(NamedTuple):
 
 
 class Processes:
-    """Jobs go to the workers in turn."""
+    """Jobs go to the workers in turn. Each gets all `tasks` once, as it starts."""
 
-    def __init__(self, work: Work, workers: int, prefetch: int, start_method: str | None) -> None:
+    def __init__(self, tasks: list[Task], workers: int, prefetch: int, start_method: str | None) -> None:
         self.depth = workers * prefetch
-        self._open_files = workers * (prefetch + 9)
+        self._tasks, self._count, self._start_method = tasks, workers, start_method
+        self._open_files = workers * (prefetch * len(tasks) + 9)
         self._workers: list[_Worker] = []
         self._tickets = 0
+        self._awaited: dict[int, _Worker] = {}
         self._early: dict[int, Any] = {}
         self._finalizer = weakref.finalize(self, _stop, self._workers, os.getpid())
         try:
-            self._start(work, workers, start_method)
+            self._start()
         except BaseException:
             self.close()
             raise
 
-    def _start(self, work: Work, count: int, start_method: str | None) -> None:
-        context: Any = multiprocessing.get_context(start_method)
+    def _start(self) -> None:
+        context: Any = multiprocessing.get_context(self._start_method)
         is_fork = context.get_start_method() == "fork"
         try:
-            payload = None if is_fork else cloudpickle.dumps(work)
+            payload = None if is_fork else cloudpickle.dumps((self._tasks, credentials()))
         except Exception as error:
             raise TypeError(f"a step cannot be sent to worker processes ({error}); use executor='threads'") from error
         with self._explaining_limits():
-            for number in range(count):
+            for number in range(self._count):
                 ours, theirs = context.Pipe()
-                arguments = (theirs, work, os.getpid()) if is_fork else (theirs, None, None)
+                arguments = (theirs, self._tasks, os.getpid()) if is_fork else (theirs, None, None)
                 process = context.Process(target=serve, args=arguments, name=f"streamseg worker {number}", daemon=True)
                 with theirs:
                     process.start()
@@ -72,11 +76,29 @@ class Processes:
     def is_alive(self) -> bool:
         return self._finalizer.alive and all(worker.process.is_alive() for worker in self._workers)
 
-    def submit(self, job: Any) -> Pending:
+    @property
+    def is_busy(self) -> bool:
+        """Whether it has jobs that nobody waited for, as after a stream's `take`."""
+        return bool(self._awaited or self._early)
+
+    def submit(self, job: Job) -> Pending:
+        if not self._workers and self._finalizer.alive:
+            self._start()
         ticket, self._tickets = self._tickets, self._tickets + 1
-        worker = self._workers[ticket % len(self._workers)]
-        _send(worker, pickle.dumps((ticket, job, worker.slabs.take_returned())))
-        return partial(self._result, worker, ticket)
+        worker = self._workers[ticket % self._count]
+        try:
+            sent = dumps_job((self._tasks.index(job.task), job[1:]))
+        except Exception as error:
+            raise TypeError(f"an item cannot be sent to worker processes ({error}); use executor='threads'") from error
+        _send(worker, pickle.dumps((ticket, sent, worker.slabs.take_returned())))
+        self._awaited[ticket] = worker
+        return partial(self._result, ticket)
+
+    def pause(self) -> None:
+        """End the workers once they have done their jobs. The next job starts new ones."""
+        while self._awaited and self._finalizer.alive:
+            self._receive(next(iter(self._awaited.values())))
+        _stop(self._workers, os.getpid())
 
     def interrupt(self) -> None:
         """Kill the workers, so that another thread that waits for one wakes up."""
@@ -87,9 +109,9 @@ class Processes:
         self._finalizer()
         self._early.clear()
 
-    def _result(self, worker: _Worker, ticket: int) -> Any:
+    def _result(self, ticket: int) -> Any:
         while ticket not in self._early:
-            self._receive(worker)
+            self._receive(self._awaited[ticket])
         result = self._early.pop(ticket)
         if isinstance(result, Raised):
             with self._explaining_limits():
@@ -112,6 +134,7 @@ class Processes:
                     raise OSError(errno.EMFILE, "no descriptor arrived") if marker else _died(worker.process)
                 worker.slabs.attach(parcel, descriptors[0])
         self._early[ticket] = pickle.loads(data, buffers=worker.slabs.unpack(parcel))
+        del self._awaited[ticket]
 
     @contextmanager
     def _explaining_limits(self) -> Iterator[None]:

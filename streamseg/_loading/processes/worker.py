@@ -12,14 +12,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import torch
 
-from streamseg._loading.executors import Work
+from streamseg._loading.generators import reseed
+from streamseg._loading.jobs import Job, Task
 from streamseg._loading.processes.pickling import Raised, dumps, portable
 from streamseg._loading.processes.slabs import SlabWriter
+from streamseg._storage.urls import adopt
 
 STOP = b""
 _PARENT_CHECK_SECONDS = 0.25
@@ -36,29 +38,42 @@ def as_socket(connection: Connection) -> Iterator[socket.socket]:
         channel.detach()
 
 
-def serve(connection: Connection, work: Work | None, parent: int | None) -> None:
-    """Run jobs until told to stop. Without `work`, it is the first message."""
+def serve(connection: Connection, tasks: list[Task] | None, parent: int | None) -> None:
+    """Run jobs until told to stop. Without `tasks`, they are the first message."""
     gc.freeze()  # else a collection would write to every inherited object, and so copy the parent's heap
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # not a trainer's handler, inherited through fork
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(connection, inbox, parent or os.getppid()), daemon=True).start()
-    try:
-        work = work or pickle.loads(inbox.get())
-    except Exception as error:
-        work = _failing_with(error)
+    known = _received(inbox.get()) if tasks is None else tasks
     _set_up_libraries()
+    reseed([] if isinstance(known, Exception) else known)
     slabs = SlabWriter()
     with suppress(BrokenPipeError, ConnectionResetError):
         while True:
-            _run_job(connection, work, slabs, *pickle.loads(inbox.get()))
+            _run_job(connection, known, slabs, *pickle.loads(inbox.get()))
     _exit()
 
 
-def _run_job(connection: Connection, work: Work, slabs: SlabWriter, ticket: int, job: Any, returned: list[int]) -> None:
-    slabs.begin(returned)
+def _received(message: bytes) -> list[Task] | Exception:
     try:
-        data, buffers = dumps(portable(work(job, slabs)))
+        tasks, logins = pickle.loads(message)
+    except Exception as error:
+        return error
+    adopt(logins)
+    return list(tasks)
+
+
+def _run_job(
+    connection: Connection, tasks: list[Task] | Exception, slabs: SlabWriter, ticket: int, sent: bytes, free: list[int]
+) -> None:
+    slabs.begin(free)
+    try:
+        if isinstance(tasks, Exception):
+            raise tasks
+        number, rest = pickle.loads(sent)
+        job = Job(tasks[number], *rest)
+        data, buffers = dumps(portable(job(slabs)), job.finishes)
         parcel, descriptor = slabs.pack(buffers)
     except BaseException as error:
         data, buffers = dumps(Raised(error))
@@ -86,13 +101,6 @@ def _exit() -> NoReturn:
         sys.stdout.flush()
         sys.stderr.flush()
     os._exit(0)
-
-
-def _failing_with(error: Exception) -> Work:
-    def work(job: object, allocate: object) -> NoReturn:
-        raise error
-
-    return work
 
 
 def _set_up_libraries() -> None:

@@ -1,0 +1,51 @@
+"""What the library that is calling us will do, where it has no way to say so."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from traceback import walk_stack
+from types import FrameType
+from typing import Any
+
+from torch.utils.data._utils import worker
+
+_nested_in: ContextVar[int | None] = ContextVar("nested_in", default=None)
+
+
+def nested(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Do a pipe's work. Another pipe that user code iterates in it must not split itself among ranks or workers."""
+    token = _nested_in.set(os.getpid())  # a DataLoader that it forks is not inside this call
+    try:
+        return function(*arguments)
+    finally:
+        _nested_in.reset(token)
+
+
+def is_nested() -> bool:
+    return _nested_in.get() == os.getpid()
+
+
+def undivided(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Read a user's iterable, as if outside any DataLoader: one that splits itself would be split twice."""
+    hidden, worker._worker_info = worker._worker_info, None
+    try:
+        return nested(function, *arguments)
+    finally:
+        worker._worker_info = hidden
+
+
+def reads_ahead() -> bool:
+    """Whether the loop holds one batch more than it has trained on, as Lightning does if a loader has no length."""
+    return not is_nested() and any(frame.f_code.co_qualname == "_PrefetchDataFetcher.__iter__" for frame in _frames())
+
+
+def is_fast_forwarding() -> bool:
+    """Whether a StatefulDataLoader is resuming in mid-epoch, which it does by skipping the first steps of a pass."""
+    theirs = (frame for frame in _frames() if frame.f_code.co_qualname.startswith("_Stateful"))
+    states = (frame.f_locals.get("next_iter_state") for frame in theirs)
+    return any(state and not state.get("_iterator_finished") for state in states)
+
+
+def _frames() -> Iterator[FrameType]:
+    return (frame for frame, _ in walk_stack(sys._getframe(1)))
