@@ -35,9 +35,9 @@ class CocoFile:
         images = records.parse(path, "images", self._document.images, records.Image)
         categories = records.parse(path, "categories", self._document.categories, records.Category)
         if not images:
-            raise DataError(path, "expected at least one record in images, found none")
+            raise DataError(path, "expected at least one record in images, found none", fix="export it again")
         if self._document.annotations is None:
-            warn(f"{path} has no `annotations`, so no image has objects; give it an empty list if that is right")
+            warn(f"{path} has no `annotations`, so no image has objects", fix="give it an empty list if that is right")
         self._annotations = self._document.annotations or []
         self._require_unique("images", [plain_id(image.id) for image in images])
         self._require_unique("categories", [category.id for category in categories])
@@ -54,7 +54,9 @@ class CocoFile:
         skeletons = {tuple(category.keypoints) for category in self.categories if category.keypoints}
         if len(skeletons) != 1:
             raise DataError(
-                self.path, f"keypoints=True expects one list of keypoints in categories, found {len(skeletons)}"
+                self.path,
+                f"keypoints=True expects one list of keypoints in categories, found {len(skeletons)}",
+                fix="give the categories one list, or leave keypoints= out",
             )
         return list(skeletons.pop())
 
@@ -77,8 +79,9 @@ class CocoFile:
             fields["boxes"][is_replaced] = extents[is_replaced]
             warn(
                 f"{self.path}: {is_wrong.sum()} of {len(raws)} boxes do not enclose their polygons, first in "
-                f"annotations[{is_wrong.argmax()}], so {is_replaced.sum()} were taken from the polygons; "
-                "export the boxes again, or pass boxes='stored' to keep them"
+                f"annotations[{is_wrong.argmax()}], so {is_replaced.sum()} were taken from the polygons",
+                kind="wrong_box",
+                fix="export the boxes again, or pass boxes='stored' to keep them",
             )
         return Annotations(len(self.images), fields.pop("owners"), fields, outlines.build())
 
@@ -95,7 +98,7 @@ class CocoFile:
             rows += [(owner, self._label(s.category_id, index), s.id, bool(s.iscrowd)) for s in record.segments_info]
         if lacking := next((image for index, image in enumerate(self.images) if index not in names), None):
             raise DataError(
-                self.path, f"image {lacking.id!r} has no record in annotations; add one, or remove the image"
+                self.path, f"image {lacking.id!r} has no record in annotations", fix="add one, or remove the image"
             )
         owners, labels, ids, is_crowd = np.array(rows, np.int64).reshape(-1, 4).T.copy()
         is_thing = np.array([bool(category.isthing) for category in self.categories], np.bool_)[labels]
@@ -129,7 +132,7 @@ class CocoFile:
         is_far = ~((np.abs(extents) <= 10 * limits + 1000).all(1) | (np.diff(outlines.first_ring) == 0))
         self._refuse(is_far, first, "has a polygon far outside its image")
         too_long = f"has a polygon whose perimeter is past the limit of {LONGEST_RING_PIXELS:,} pixels"
-        self._refuse(outlines.perimeters() > LONGEST_RING_PIXELS, first, too_long)
+        self._refuse(outlines.perimeters() > LONGEST_RING_PIXELS, first, too_long, "limit")
 
         self._refuse(
             [len(a.bbox or _NO_BOX) != 4 for a in parsed], first, "has a bbox that is not [x, y, width, height]"
@@ -172,7 +175,9 @@ class CocoFile:
         if not self.shapes[owner].any():
             self.shapes[owner] = size
         if size != (stated := tuple(self.shapes[owner].tolist())):
-            raise self._error(index, f"has an RLE of (height, width) {size}, but its image is {stated}")
+            raise self._error(
+                index, f"has an RLE of (height, width) {size}, but its image is {stated}", "size_mismatch"
+            )
         text = counts.encode() if isinstance(counts, str) else compress_counts(counts, size)
         if parse_rle(text)[1] != size[0] * size[1] or not min(size):
             raise self._error(index, f"has RLE counts that do not add up to {size[0]} × {size[1]} pixels")
@@ -185,15 +190,15 @@ class CocoFile:
 
     def _label(self, category_id: int, index: int) -> int:
         if (label := self._category_index.get(category_id)) is None:
-            raise self._error(index, f"has category_id {category_id}, which is not in categories")
+            raise self._error(index, f"has category_id {category_id}, which is not in categories", "label_range")
         return label
 
-    def _refuse(self, is_bad: Any, first: int, problem: str) -> None:
+    def _refuse(self, is_bad: Any, first: int, problem: str, kind: str = "annotation") -> None:
         if np.any(is_bad):
-            raise self._error(first + int(np.argmax(is_bad)), problem)
+            raise self._error(first + int(np.argmax(is_bad)), problem, kind)
 
-    def _error(self, index: int, problem: str) -> DataError:
-        return records.record_error(self.path, "annotations", index, self._annotations[index], problem)
+    def _error(self, index: int, problem: str, kind: str = "annotation") -> DataError:
+        return records.record_error(self.path, "annotations", index, self._annotations[index], problem, kind)
 
     def _require_unique(self, section: str, ids: Sequence[Id]) -> None:
         firsts: dict[Id, int] = {}

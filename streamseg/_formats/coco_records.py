@@ -91,9 +91,13 @@ def read_document(path: str, max_bytes: int) -> Document:
     except DataError:
         raise
     except msgspec.ValidationError as error:
-        raise DataError(path, f"expected COCO's images, categories and annotations: {error}") from error
+        raise DataError(
+            path, f"expected COCO's images, categories and annotations: {error}", fix="export it in that format"
+        ) from error
     except (ValueError, RecursionError) as error:
-        raise DataError(path, f"the JSON is broken or cut short ({error}); export it again") from error
+        raise DataError(
+            path, f"the JSON is broken or cut short ({error})", kind="unreadable", fix="export it again"
+        ) from error
 
 
 def parse(path: str, section: str, raws: Sequence[Raw], kind: type[R], first: int = 0) -> list[R]:
@@ -108,13 +112,13 @@ def parse(path: str, section: str, raws: Sequence[Raw], kind: type[R], first: in
     return records
 
 
-def record_error(path: str, section: str, index: int, raw: Raw, problem: str) -> DataError:
+def record_error(path: str, section: str, index: int, raw: Raw, problem: str, kind: str = "annotation") -> DataError:
     record = None
     with suppress(ValueError, RecursionError):
         record = json.loads(bytes(raw).decode(errors="replace"))
     ids = [f"{name} {record[name]!r:.40}" for name in ("id", "image_id") if isinstance(record, dict) and name in record]
     named = f" ({', '.join(ids)})" if ids else ""
-    return DataError(path, f"{section}[{index}]{named} {problem}; correct or remove it")
+    return DataError(path, f"{section}[{index}]{named} {problem}", kind=kind, fix="correct or remove it")
 
 
 def plain_id(value: Id) -> Id:

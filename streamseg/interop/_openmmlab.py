@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from streamseg._errors import missing_extra
 from streamseg._structures.batch import Batch
 from streamseg._structures.meta import Meta
 
@@ -15,7 +16,7 @@ def data_elements() -> ModuleType:
     try:
         return import_module("streamseg.interop._data_elements")
     except ImportError as error:
-        advice = "run pip install 'mmengine-lite', or in streamseg's clone pip install '.[openmmlab]'"
+        advice = missing_extra("mmengine-lite", "openmmlab")
         raise ImportError(f"data samples need mmengine ({error}); {advice}") from error
 
 

@@ -122,7 +122,7 @@ def _pipe(
     names = _find_all(folder, [image.file_name for image in file.images], file)
     kept = [at for at, found in enumerate(names) if found and (panoptic_paths is None or panoptic_paths[at])]
     if not kept:
-        raise DataError(file.path, "no image has all its files; check the folders")
+        raise DataError(file.path, "no image has all its files", fix="check the folders")
     if len(kept) < len(names):
         objects.keep_images(np.isin(np.arange(len(names)), kept))
     files = FileListing.of_names(folder, [names[at] for at in kept])
@@ -157,14 +157,14 @@ def _find_all(folder: str, written: Sequence[str], file: CocoFile) -> list[str]:
     missing = [f"{written[at]!r} (image {file.images[at].id!r})" for at, name in enumerate(found) if not name]
     if missing and (current_witness() is None or len(missing) == len(found)):
         problem = f"{len(missing)} of its {len(found)} files are not in {folder}: {some_of(missing)}"
-        raise DataError(file.path, f"{problem}; check the folder, or remove their records")
+        raise DataError(file.path, problem, kind="missing", fix="check the folder, or remove their records")
     for name in missing:
-        refuse(DataError(file.path, f"{name} does not exist in {folder}; add the file, or remove its records"))
+        problem = f"{name} does not exist in {folder}"
+        refuse(DataError(file.path, problem, kind="missing", fix="add the file, or remove its records"))
     owners: dict[str, int | str] = {}
     for at, (image, name) in enumerate(zip(file.images, found, strict=True)):
         if name and owners.setdefault(name, image.id) != image.id:
-            refuse(
-                DataError(file.path, f"images {owners[name]!r} and {image.id!r} both name the file {name}; keep one")
-            )
+            problem = f"images {owners[name]!r} and {image.id!r} both name the file {name}"
+            refuse(DataError(file.path, problem, kind="ambiguous_name", fix="keep one"))
             found[at] = ""
     return found
