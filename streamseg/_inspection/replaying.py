@@ -12,7 +12,7 @@ from streamseg._arguments import integer
 from streamseg._inspection.watching import Run, WatchedRunner
 from streamseg._listings.listing import Listing
 from streamseg._loading import passes
-from streamseg._loading.jobs import Job
+from streamseg._loading.jobs import Job, Mode
 from streamseg._loading.program import Program
 from streamseg._loading.runner import Sweep
 from streamseg._loading.streams import Planned
@@ -138,7 +138,7 @@ def _replayed(program: Program, recorder: _Recorder, epoch: int | None, occurren
         # A step that draws for the whole batch is named by where the global step ends.
         schedule = dataclasses.replace(program.schedule(program.place()), drop_last=False)
         end = schedule.share(0, position // (schedule.size * schedule.place.world_size)).end
-        return runner.submit(Job(single.last.task, at, end, plan.entries(np.array([position]), at, [False])))()
+        return runner.submit(Job(single.last.task, Mode(), at, plan.entries(np.array([position]), at, [False]), end))()
     # As the only share of this many ranks, no other sample is read.
     for item in islice(single.last.open(Sweep(runner, at, Place(0, _ENDLESS_POSITIONS << 16), position)), 1):
         if item.end == position + 1:

@@ -28,7 +28,9 @@ def is_nested() -> bool:
 
 def undivided(function: Callable[..., Any], *arguments: Any) -> Any:
     """Read a user's iterable, as if outside any DataLoader: one that splits itself would be split twice."""
-    hidden, worker._worker_info = worker._worker_info, None
+    if (hidden := worker.get_worker_info()) is None:
+        return nested(function, *arguments)
+    worker._worker_info = None
     try:
         return nested(function, *arguments)
     finally:

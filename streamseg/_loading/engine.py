@@ -21,7 +21,7 @@ from streamseg._loading.callers import is_nested
 from streamseg._loading.device import Mover
 from streamseg._loading.error_log import ErrorLog
 from streamseg._loading.executors import Threads
-from streamseg._loading.jobs import Entry, Job, Task
+from streamseg._loading.jobs import Entry, Job, Mode, Task
 from streamseg._loading.passes import Delivery, deliveries
 from streamseg._loading.processes.pool import Processes
 from streamseg._loading.program import Program
@@ -155,7 +155,7 @@ class Engine:
         """A digest of the first and last key of each sequence that loads lazily. Empty if none is known."""
         if self._lazy_keys is None and (plan := self.program.source.plan) and (ends := lazy_ends(plan.listing)):
             task, epoch = Task(plan.listing.reader, Chain((Map(attrgetter("key")),))), self.program.epoch_at(0)
-            job = Job(task, epoch, 0, [Entry(plan.listing.record(i), i, 0, 0, False) for i in ends], finishes=False)
+            job = Job(task, Mode(finishes=False), epoch, [Entry(plan.listing.record(i), i, 0, 0, False) for i in ends])
             # Read where the loader reads, since a file that the sequence opened here would be shared by later forks.
             with closing(self._executor([task], min(self._options.workers, 1))) as executor:
                 try:

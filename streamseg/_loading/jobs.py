@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from streamseg._batching.collate import Batching
 from streamseg._batching.memory import Allocate
@@ -63,14 +63,15 @@ class Item(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A sample that is yet to be read, at `position` in the epoch's global sequence."""
+    """A sample that is yet to be read, at the position before `end` in the epoch's global sequence."""
 
     record: Any
     listed_at: int
     occurrence: int
-    position: int
+    end: int
     is_filler: bool
     files: dict[str, bytes] | None = None
+    mark: Mark = Mark()
 
 
 class Failures(dict[int, DataError]):
@@ -110,37 +111,60 @@ class Task:
             return self.after.run(batch, Occasion("\0".join(item.name for item in items)))
 
 
-class Job(NamedTuple):
-    """Attributes:
-    end: The position that follows the global step, which names that step on every rank.
-    runs_chain: False if the inputs have been through the task's chain.
-    finishes: Whether the result is what the user gets. Otherwise it is the list of items.
-    renders: Do an unbatched sample's pending work, and do not leave it to the user's thread.
-    collects_errors: Return `Failures` for bad samples, and do not raise.
+class Mode(NamedTuple):
+    """How much of its task a job does.
+
+    Attributes:
+        runs_chain: False if the inputs have been through the task's chain.
+        finishes: Whether the result is what the user gets. Otherwise it is the list of items.
+        renders: Do an unbatched sample's pending work, and do not leave it to the user's thread.
+        collects_errors: Return `Failures` for bad samples, and do not raise.
     """
 
-    task: Task
-    epoch: Epoch
-    end: int
-    inputs: list[Entry] | list[Item]
     runs_chain: bool = True
     finishes: bool = True
     renders: bool = False
     collects_errors: bool = False
 
-    def __call__(self, allocate: Allocate) -> Any:
-        failures = Failures() if self.collects_errors else None
-        with single_threaded() if self.task.has_user_code else nullcontext():
-            items = [self._item(slot, failures) for slot in range(len(self.inputs))]
-            if self.runs_chain and self.task.chain.steps:
-                items = self._through_chain(items, failures)
-        if failures is not None and self.finishes:
-            _read_windows(items, failures)
-        return failures or (self.task.finish(items, allocate, self.renders) if self.finishes else items)
 
-    def _item(self, slot: int, failures: Failures | None) -> Item:
-        if isinstance(entry := self.inputs[slot], Item):
-            return entry
+class Job(NamedTuple):
+    """In a plan, `end` is the position that follows the global step, and so names that step on every rank."""
+
+    task: Task
+    mode: Mode
+    epoch: Epoch
+    inputs: list[Entry] | list[Item]
+    end: int = 0
+
+    def __call__(self, allocate: Allocate) -> Any:
+        task, (runs_chain, finishes, renders, collects_errors), _, inputs, _ = self
+        failures, items = Failures() if collects_errors else None, cast("list[Item]", inputs)
+        if runs_chain:
+            with single_threaded() if task.has_user_code else nullcontext():
+                items = self._through_chain(failures)
+        if failures is not None and finishes:
+            _read_windows(items, failures)
+        return failures or (task.finish(items, allocate, renders) if finishes else items)
+
+    def _through_chain(self, failures: Failures | None) -> list[Item]:
+        task, _, epoch, inputs, end = self
+        files: dict[str, bytes] = {}
+        reads, step, values, occasions = Reads(files), f"{epoch.name}\0step{end}", [], []
+        for slot, one in enumerate(inputs):
+            value, name = one[:2] if isinstance(one, Item) else self._read(one, slot, failures)
+            if one.files:
+                files.update(one.files)
+            values.append(value)
+            occasions.append(Occasion(name, step, reads))
+        made = zip(inputs, task.chain.run_all(values, occasions, failures), occasions, strict=True)
+        keeps_files = not task.chain.steps  # for a later stage's decode
+        return [
+            Item(value, occasion.sample, one.is_filler, one.end, one.mark, one.files if keeps_files else None)
+            for one, value, occasion in made
+        ]
+
+    def _read(self, entry: Entry, slot: int, failures: Failures | None) -> tuple[Sample | None, str]:
+        """The sample and its name."""
         assert self.task.reader is not None
         try:
             sample = call(self.task.reader, entry.record)._with(_index=entry.listed_at)
@@ -148,20 +172,9 @@ class Job(NamedTuple):
             if failures is None:
                 raise
             failures[slot] = error
-            return Item(None, "")
+            return None, ""
         sample = _as_filler(sample) if entry.is_filler else sample  # for a map that turns it into something else
-        name = f"{self.epoch.name}\0{entry.occurrence}\0{sample.key}"
-        return Item(sample, name, entry.is_filler, entry.position + 1, _NO_MARK, entry.files)
-
-    def _through_chain(self, items: list[Item], failures: Failures | None) -> list[Item]:
-        reads = Reads({path: data for item in items if item.files for path, data in item.files.items()})
-        step = f"{self.epoch.name}\0step{self.end}"
-        occasions = [Occasion(item.name, step, reads) for item in items]
-        values = self.task.chain.run_all([item.value for item in items], occasions, failures)
-        return [Item(value, *item[1:-1]) for value, item in zip(values, items, strict=True)]  # without the files
-
-
-_NO_MARK = Mark()
+        return sample, f"{self.epoch.name}\0{entry.occurrence}\0{sample.key}"
 
 
 def _as_filler(sample: Sample) -> Sample:

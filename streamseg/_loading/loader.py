@@ -136,8 +136,14 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
         return self
 
     def __next__(self) -> T_co:
+        asked = perf_counter()
         with self._lock:
-            return self._next()
+            if self._is_over or (delivery := self._advance()) is None:
+                self._position.catch_up()
+                raise StopIteration
+            self._engine.waits, self._handed_out = self._waits, count_wait(self._waits, self._handed_out, asked)
+        value: T_co = with_classes(delivery.value, self._engine.program.classes)
+        return value
 
     def __del__(self) -> None:
         self._let_go()
@@ -167,16 +173,6 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
 
     def next(self) -> T_co:
         return next(self)
-
-    def _next(self) -> T_co:
-        asked = perf_counter()
-        delivery = None if self._is_over else self._advance()
-        if delivery is None:
-            self._position.catch_up()
-            raise StopIteration
-        value: T_co = with_classes(delivery.value, self._engine.program.classes)
-        self._engine.waits, self._handed_out = self._waits, count_wait(self._waits, self._handed_out, asked)
-        return value
 
     def _advance(self) -> Delivery | None:
         engine, position = self._engine, self._position

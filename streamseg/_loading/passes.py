@@ -10,7 +10,7 @@ import numpy as np
 from streamseg._errors import warn
 from streamseg._loading.error_log import ErrorLog
 from streamseg._loading.fetching import fetch_for, fetched_ahead
-from streamseg._loading.jobs import Entry, Epoch, Failures, Item, Job, Mark
+from streamseg._loading.jobs import Entry, Epoch, Failures, Item, Job, Mark, Mode, Task
 from streamseg._loading.program import Program
 from streamseg._loading.runner import Runner, Sweep
 from streamseg._loading.streams import Planned
@@ -33,11 +33,11 @@ class Delivery(NamedTuple):
 def deliveries(
     program: Program, sweep: Sweep, first: int = 0, every: int = 1, renders: bool = False
 ) -> Generator[Delivery, None, None]:
-    """This rank's steps `first`, `first + every`, … See `Job` for `renders`."""
-    job = Job(program.last.task, sweep.epoch, 0, [], renders=renders)
+    """This rank's steps `first`, `first + every`, … See `Mode` for `renders`."""
     if isinstance(program.source, Planned):
-        return _planned(program.source, sweep, job, program.schedule(sweep.place).shares(sweep.start, first, every))
-    return _streamed(program, sweep, job, first, every)
+        shares = program.schedule(sweep.place).shares(sweep.start, first, every)
+        return _planned(program.source, program.last.task, sweep, shares, renders)
+    return _streamed(program, sweep, first, every, renders)
 
 
 def one_pass(
@@ -50,11 +50,13 @@ def one_pass(
         del delivery
 
 
-def _planned(source: Planned, sweep: Sweep, like: Job, shares: Iterator[Share]) -> Generator[Delivery, None, None]:
+def _planned(
+    source: Planned, task: Task, sweep: Sweep, shares: Iterator[Share], renders: bool
+) -> Generator[Delivery, None, None]:
     runner, epoch = sweep.runner, sweep.epoch
-    like = like._replace(collects_errors=runner.collects_errors)
-    with closing(fetched_ahead(_steps(source, epoch, shares), fetch_for(source.listing, like.task.chain))) as steps:
-        jobs = (((share, entries), like._replace(end=share.end, inputs=entries)) for share, entries in steps)
+    mode = Mode(renders=renders, collects_errors=runner.collects_errors)
+    with closing(fetched_ahead(_steps(source, epoch, shares), fetch_for(source.listing, task.chain))) as steps:
+        jobs = (((share, entries), Job(task, mode, epoch, entries, share.end)) for share, entries in steps)
         for (share, entries), result in runner.map(jobs):
             attempts = [0] * len(entries)
             while isinstance(result, Failures):
@@ -66,7 +68,7 @@ def _planned(source: Planned, sweep: Sweep, like: Job, shares: Iterator[Share]) 
                         raise error
                     position = _stand_in(source, epoch, int(share.positions[slot]), attempts[slot])
                     (entries[slot],) = source.entries(np.array([position]), epoch, [True])
-                result = runner.submit(like._replace(end=share.end, inputs=entries))()
+                result = runner.submit(Job(task, mode, epoch, entries, share.end))()
             yield Delivery(result, share.end, share.is_last)
             del result  # so that its memory can be used again while the next one is awaited
 
@@ -93,16 +95,19 @@ def _stand_in(source: Planned, epoch: Epoch, position: int, attempt: int) -> int
     return derive(epoch.name, "stand-in", position, attempt) % one_round(source.order).finite_length
 
 
-def _streamed(program: Program, sweep: Sweep, like: Job, first: int, every: int) -> Generator[Delivery, None, None]:
+def _streamed(program: Program, sweep: Sweep, first: int, every: int, renders: bool) -> Generator[Delivery, None, None]:
     # For workers, a whole step is one job, unless bad samples must first be left out or a filler may copy an item.
     # Without workers, an item goes through its steps before the next is read, which might close its file.
     runner, quota = sweep.runner, _quota(program, sweep)
-    like = like._replace(runs_chain=runner.depth > 0 and not runner.collects_errors and quota is None)
-    items = program.last.open_upstream(sweep) if like.runs_chain else program.last.open(sweep)
+    mode = Mode(runs_chain=runner.depth > 0 and not runner.collects_errors and quota is None, renders=renders)
+    items = program.last.open_upstream(sweep) if mode.runs_chain else program.last.open(sweep)
     steps = _in_groups(items if quota is None else _exactly(items, quota), program.size, program.drop_last)
     own = islice(steps, first, None, every)
     marked = ((step, False) for step in own) if program.source.is_endless else _marking_the_last(own)
-    jobs = (((step[-1].end, is_last, step[-1].mark), like._replace(inputs=step)) for step, is_last in marked)
+    jobs = (
+        ((step[-1].end, is_last, step[-1].mark), Job(program.last.task, mode, sweep.epoch, step))
+        for step, is_last in marked
+    )
     for place, result in runner.map(jobs):
         yield Delivery(result, *place)
 

@@ -37,7 +37,7 @@ class Position:
 
     def __init__(self, program: Program, cursor: Cursor, start: Cursor) -> None:
         self._program, self.cursor, self.start = program, cursor, start
-        self._jumps = 0
+        self._is_endless, self._jumps = program.source.is_endless, 0
         self._untrained: Cursor | None = None  # before the batch that a loop has read ahead
         self._leader: weakref.ref[Visit] | None = None  # the pass that `cursor` follows
         self._spender: tuple[int, int] | None = None  # the last epoch to get more than a peek, and by which thread
@@ -55,17 +55,17 @@ class Position:
 
     def holds(self, visit: Visit) -> bool:
         """False if `visit` must begin again: after a jump, or when another has gone on with an endless pipe."""
-        return visit.jumps == self._jumps and (visit.cursor == self.start or not self._program.source.is_endless)
+        return visit.jumps == self._jumps and (not self._is_endless or visit.cursor == self.start)
 
     def step(self, visit: Visit, after: Cursor) -> None:
         """A batch is handed out."""
-        is_endless, leader = self._program.source.is_endless, self._leader() if self._leader else None
-        if is_endless:
+        leader = self._leader() if self._leader else None
+        if self._is_endless:
             self.start = after
         elif visit.steps == _PEEK_STEPS:
             self._spend(visit)
         visit.steps += 1
-        if is_endless or leader is None or visit.steps >= min(leader.steps, _PEEK_STEPS + 1):
+        if self._is_endless or visit.steps > _PEEK_STEPS or leader is None or visit.steps >= leader.steps:
             self._leader, self.cursor = weakref.ref(visit), after
             self._untrained = visit.cursor if visit.reads_ahead else None
         visit.cursor = after

@@ -14,7 +14,7 @@ from streamseg._batching.collate import Batching
 from streamseg._errors import DataError
 from streamseg._listings.listing import Listing
 from streamseg._loading.fetching import fetch_for, fetched_ahead
-from streamseg._loading.jobs import Entry, Epoch, Failures, Item, Job, Task
+from streamseg._loading.jobs import Entry, Epoch, Failures, Item, Job, Mode, Task
 from streamseg._loading.runner import Sweep
 from streamseg._plan.keys import derive
 from streamseg._plan.order import Order
@@ -96,7 +96,8 @@ class Planned(Stream):
 
     def entries(self, positions: Array, epoch: Epoch, fillers: list[bool]) -> list[Entry]:
         indices, occurrences = (array.tolist() for array in self.order.locate(positions, derive(epoch.name)))
-        return list(map(Entry, map(self.listing.record, indices), indices, occurrences, positions.tolist(), fillers))
+        records, ends = map(self.listing.record, indices), (positions + 1).tolist()
+        return list(map(Entry, records, indices, occurrences, ends, fillers))
 
     def unread(self, sweep: Sweep) -> Iterator[tuple[Hashable, list[Entry]]]:
         """This rank's entries one by one, each with what it is counted under if it is bad."""
@@ -177,8 +178,8 @@ class Mapped(_PerItem):
     def _run(self, inputs: Iterator[tuple[Hashable, Any]], sweep: Sweep) -> Iterator[Item]:
         """One job for each sample. Under `replace_errors`, bad ones are left out."""
         runner, failures = sweep.runner, 0
-        like = Job(self.task, sweep.epoch, 0, [], finishes=False, collects_errors=runner.collects_errors)
-        for origin, result in runner.map((origin, like._replace(inputs=one)) for origin, one in inputs):
+        mode = Mode(finishes=False, collects_errors=runner.collects_errors)
+        for origin, result in runner.map((origin, Job(self.task, mode, sweep.epoch, one)) for origin, one in inputs):
             if not isinstance(result, Failures):
                 failures = 0
                 yield result[0]

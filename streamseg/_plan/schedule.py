@@ -48,7 +48,7 @@ class Schedule:
             raise TypeError("repeat() has no end, so the pipe has no length; give it one with take(n)")
         return self.share(0, count - 1).end if count else 0
 
-    def share(self, start: int, step: int) -> Share:
+    def share(self, start: int, step: int, is_last: bool = False) -> Share:
         """Step number `step` of a pass that began at position `start`."""
         rank, world_size = self.place
         begin, entries = start + step * self.size * world_size, self.size * world_size
@@ -61,10 +61,10 @@ class Schedule:
         real = each + (rank < extra)
         if real < len(positions) and self.length:
             positions[-1] = (rank - extra) % self.length
-        return Share(positions, real, begin + entries, step + 1 == self.count(start))
+        return Share(positions, real, begin + entries, is_last)
 
     def shares(self, start: int, first: int = 0, every: int = 1) -> Iterator[Share]:
         count, step = self.count(start), first
         while count is None or step < count:
-            yield self.share(start, step)
+            yield self.share(start, step, step + 1 == count)
             step += every

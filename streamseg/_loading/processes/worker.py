@@ -73,7 +73,7 @@ def _run_job(
             raise tasks
         number, rest = pickle.loads(sent)
         job = Job(tasks[number], *rest)
-        data, buffers = dumps(portable(job(slabs)), job.finishes)
+        data, buffers = dumps(portable(job(slabs)), job.mode.finishes)
         parcel, descriptor = slabs.pack(buffers)
     except BaseException as error:
         data, buffers = dumps(Raised(error))
