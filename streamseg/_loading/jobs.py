@@ -133,7 +133,7 @@ class Job(NamedTuple):
     task: Task
     mode: Mode
     epoch: Epoch
-    inputs: list[Entry] | list[Item]
+    inputs: Sequence[Entry | Item]
     end: int = 0
 
     def __call__(self, allocate: Allocate) -> Any:

@@ -1,7 +1,8 @@
 """The loader, and its iterators."""
 
+import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -127,6 +128,7 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
 
     def __init__(self, engine: Engine, position: Position) -> None:
         self._run: Run | None = None
+        self._handed_out = 0.0
         super().__init__()
         self._engine, self._position = engine, position
         self._lock = engine.lock if engine.program.source.is_endless else threading.Lock()
@@ -145,8 +147,9 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
         value: T_co = with_classes(delivery.value, self._engine.program.classes)
         return value
 
-    def __del__(self) -> None:
-        self._let_go()
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():  # by then the workers have ended, and modules are half gone
+            self._let_go()
 
     def set_epoch(self, epoch: int) -> None:
         self._position.choose_epoch(integer("epoch", epoch, 0))
@@ -156,7 +159,7 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
         self._let_go()
         self._engine.mover.note_caller()
         self._visit: Visit | None = None
-        self._is_over, self._waits, self._handed_out = False, Waits(), 0.0
+        self._is_over, self._waits = False, Waits()
         if initial_state is not None:
             if _CANNOT_RESUME in initial_state:
                 raise TypeError(initial_state[_CANNOT_RESUME])

@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from support import PROJECT, augmented, contents, environment, numbered, python
+from support import PROJECT, augmented, contents, environment, noise, numbered, python
 from torch.utils.data import DataLoader
 
 import streamseg as ss
@@ -252,6 +252,16 @@ def test_a_streams_steps_run_in_processes_and_give_the_same_bytes(shapes, name, 
     assert contents(batches) == contents([*pipe, *pipe])
     assert os.getpid() not in torch.cat([batch.labels for batch in batches])
     assert not workers()
+
+
+def test_a_large_tiff_passes_a_filter_in_processes(tmp_path):
+    tifffile = pytest.importorskip("tifffile")
+    for folder, pixels in (("images", noise(4200, 4200, 3)), ("labels", noise(4200, 4200, high=3))):
+        (tmp_path / folder).mkdir()
+        tifffile.imwrite(tmp_path / folder / "a.tif", pixels, tile=(256, 256))
+    source = ss.sources.segmentation(tmp_path / "images", tmp_path / "labels", num_classes=3).repeat(3).decode()
+    pipe = source.flip().filter(bool).random_crop(height=40, width=40).batch(2)
+    assert contents(pipe.loader(1, executor="processes")) == contents(pipe)
 
 
 def test_an_endless_iterable_ends_its_processes_and_loses_nothing():
