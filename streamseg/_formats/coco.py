@@ -35,9 +35,11 @@ class CocoFile:
         images = records.parse(path, "images", self._document.images, records.Image)
         categories = records.parse(path, "categories", self._document.categories, records.Category)
         if not images:
-            raise DataError(path, "expected at least one record in images, found none", fix="export it again")
+            problem = "expected at least one record in images, found none"
+            raise DataError(path, problem, kind="invalid", fix="export it again")
         if self._document.annotations is None:
-            warn(f"{path} has no `annotations`, so no image has objects", fix="give it an empty list if that is right")
+            problem = f"{path} has no `annotations`, so no image has objects"
+            warn(problem, kind="notice", fix="give it an empty list if that is right")
         self._annotations = self._document.annotations or []
         self._require_unique("images", [plain_id(image.id) for image in images])
         self._require_unique("categories", [category.id for category in categories])
@@ -53,11 +55,9 @@ class CocoFile:
         """The one skeleton of the file."""
         skeletons = {tuple(category.keypoints) for category in self.categories if category.keypoints}
         if len(skeletons) != 1:
-            raise DataError(
-                self.path,
-                f"keypoints=True expects one list of keypoints in categories, found {len(skeletons)}",
-                fix="give the categories one list, or leave keypoints= out",
-            )
+            problem = f"keypoints=True expects one list of keypoints in categories, found {len(skeletons)}"
+            fix = "give the categories one list, or leave keypoints= out"
+            raise DataError(self.path, problem, kind="invalid", fix=fix)
         return list(skeletons.pop())
 
     def objects(self, masks: bool, keypoints: bool, checks_boxes: bool) -> Annotations:
@@ -97,9 +97,8 @@ class CocoFile:
             names[owner] = record.file_name
             rows += [(owner, self._label(s.category_id, index), s.id, bool(s.iscrowd)) for s in record.segments_info]
         if lacking := next((image for index, image in enumerate(self.images) if index not in names), None):
-            raise DataError(
-                self.path, f"image {lacking.id!r} has no record in annotations", fix="add one, or remove the image"
-            )
+            problem = f"image {lacking.id!r} has no record in annotations"
+            raise DataError(self.path, problem, kind="invalid", fix="add one, or remove the image")
         owners, labels, ids, is_crowd = np.array(rows, np.int64).reshape(-1, 4).T.copy()
         is_thing = np.array([bool(category.isthing) for category in self.categories], np.bool_)[labels]
         fields = {"labels": labels, "ids": ids, "is_crowd": is_crowd > 0, "is_thing": is_thing}

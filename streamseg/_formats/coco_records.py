@@ -91,13 +91,11 @@ def read_document(path: str, max_bytes: int) -> Document:
     except DataError:
         raise
     except msgspec.ValidationError as error:
-        raise DataError(
-            path, f"expected COCO's images, categories and annotations: {error}", fix="export it in that format"
-        ) from error
+        problem = f"expected COCO's images, categories and annotations: {error}"
+        raise DataError(path, problem, kind="invalid", fix="export it in that format") from error
     except (ValueError, RecursionError) as error:
-        raise DataError(
-            path, f"the JSON is broken or cut short ({error})", kind="unreadable", fix="export it again"
-        ) from error
+        problem = f"the JSON is broken or cut short ({error})"
+        raise DataError(path, problem, kind="unreadable", fix="export it again") from error
 
 
 def parse(path: str, section: str, raws: Sequence[Raw], kind: type[R], first: int = 0) -> list[R]:

@@ -122,7 +122,7 @@ def _pipe(
     names = _find_all(folder, [image.file_name for image in file.images], file)
     kept = [at for at, found in enumerate(names) if found and (panoptic_paths is None or panoptic_paths[at])]
     if not kept:
-        raise DataError(file.path, "no image has all its files", fix="check the folders")
+        raise DataError(file.path, "no image has all its files", kind="invalid", fix="check the folders")
     if len(kept) < len(names):
         objects.keep_images(np.isin(np.arange(len(names)), kept))
     files = FileListing.of_names(folder, [names[at] for at in kept])
@@ -146,7 +146,7 @@ def _text_ids(file: CocoFile, classes: Classes) -> tuple[int | str, ...] | None:
         return None
     if classes.names is None:
         problem = f"its category ids are text, and reach {max(file.written_ids):,}"
-        raise DataError(file.path, problem, fix="pass contiguous_ids=True")
+        raise DataError(file.path, problem, kind="invalid", fix="pass contiguous_ids=True")
     return tuple(file.written_ids.get(label, label) for label in range(len(classes.names)))
 
 

@@ -14,6 +14,8 @@ from streamseg._cli.main import main
 from streamseg._errors import restated
 
 READERS = ("_formats", "_storage", "_listings", "sources", "_inspection")
+WITH_DEFAULTS = ("annotated.py:", "decoding.py:", "rows.py:", "disk_cache.py:")
+"""Some of their sites leave the kind at "invalid" or "notice"."""
 
 
 def sites():
@@ -24,11 +26,14 @@ def sites():
                 yield f"{file.name}:{node.lineno}", node.func.id, {word.arg: word.value for word in node.keywords}
 
 
-def test_every_site_names_a_kind_of_the_manual():
+def test_every_site_names_a_kind_of_the_manual_and_every_error_a_fix():
     table = (PROJECT / "docs/checking.md").read_text().partition("## Findings")[2].partition("## JSON")[0]
     listed = set(re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*", table))))
     found = list(sites())
     assert len(found) > 100
+    own = [site for site in found if not site[0].startswith(WITH_DEFAULTS)]
+    assert [place for place, _, words in own if "kind" not in words] == []
+    assert [place for place, called, words in own if called != "warn" and "fix" not in words] == []
     assert {words["kind"].value for *_, words in found if isinstance(words.get("kind"), ast.Constant)} <= listed
 
 
@@ -61,6 +66,14 @@ def test_they_survive_worker_processes(broken):
     with pytest.raises(ss.DataError) as torchs:
         list(torch.utils.data.DataLoader(broken.batch(1), batch_size=None, num_workers=1))
     assert told(ours.value) == told(torchs.value) == EMPTY
+
+
+@pytest.mark.filterwarnings("ignore::streamseg.DataWarning")
+@pytest.mark.parametrize("executor", ["threads", "processes"])
+def test_a_loader_keeps_them(broken, executor):
+    with broken.replace_errors(1).batch(2).loader(1, executor=executor) as loader:
+        list(loader)
+        assert list(map(told, loader.errors)) == [EMPTY]
 
 
 @pytest.mark.parametrize("name", ["a.tar.zst", "a.TGZ/images"])

@@ -440,7 +440,6 @@ def test_the_docs_list_every_kind():
     named = re.findall(r'(?:"error", |"warning", |severity, |warn\(|yield )"([a-z_]+)",', code)
     package = "".join(path.read_text("utf-8") for path in (PROJECT / "streamseg").rglob("*.py"))
     named += [*re.findall(r'kind(?:=| = )"(?!stable|image)([a-z_]+)"', package), "mixed_images", "mixed_clouds"]
-    named += ["wrong_box"]
     table = (PROJECT / "docs/checking.md").read_text().partition("## Findings")[2].partition("## JSON")[0]
     assert set(re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*", table)))) == set(named)
 

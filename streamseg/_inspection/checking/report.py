@@ -1,6 +1,5 @@
 """What a check found."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
@@ -12,17 +11,6 @@ Severity = Literal["error", "warning"]
 _MOST_KEPT = 10_000
 _MOST_SHOWN = 5
 _CLASSES_SHOWN = 20
-# For the errors that do not yet say their kind.
-_KINDS = {
-    "limit": "past the limit of",
-    "size_mismatch": r"of its image's \(height|has an RLE of",
-    "label_range": "not in categories|not among the",
-    "missing": "does not exist|files are not in",
-    "ambiguous_name": "could be any of|both name the file",
-    "annotation": r"^\w+\[\d+\]",
-    "unreadable": "cut short|broken|cannot be read|empty file",
-    "wrong_box": "do not enclose their polygons",
-}
 
 
 class Finding(NamedTuple):
@@ -45,21 +33,14 @@ class Finding(NamedTuple):
         return printable(f"{self.path}{': ' * bool(self.path)}{sentence} Fix: {self.fix}")
 
 
-def _kind(raised: DataError | DataWarning, text: str) -> str:
-    fits = (kind for kind, pattern in _KINDS.items() if re.search(pattern, text))
-    return next(fits, raised.kind) if raised.kind in ("invalid", "notice") and not raised.fix else raised.kind
-
-
 def from_error(error: DataError) -> Finding:
     problem = without_fix(error.problem, error.fix)
-    return Finding(
-        "error", _kind(error, error.problem), error.path, problem, error.fix or "correct or replace the file"
-    )
+    return Finding("error", error.kind, error.path, problem, error.fix or "correct or replace the file")
 
 
 def from_warning(warning: DataWarning, path: str = "") -> Finding:
     problem = without_fix(str(warning), printable(warning.fix)).removeprefix(printable(path)).lstrip(": ")
-    return Finding("warning", _kind(warning, problem), path, problem, warning.fix or "look at the files")
+    return Finding("warning", warning.kind, path, problem, warning.fix or "look at the files")
 
 
 class Findings:
