@@ -8,6 +8,8 @@ import torch
 from pycocotools import mask as coco_mask
 
 import streamseg as ss
+from streamseg._fields.instances import objects_of, viewed
+from streamseg._fields.objects import Objects
 from streamseg._formats.rle import parse_rle
 from streamseg._kernels.permutation import permute
 from streamseg._rendering.masks import Masks, Outline
@@ -71,7 +73,9 @@ def _instances(rng, random, shape):
     if rng.random() < 0.7:
         rles = [coco_mask.encode(np.asfortranarray(bitmap, np.uint8))["counts"] for bitmap in bitmaps]
         forms = [rng.choice([rle, [(random.uniform(-1, 2, (5, 2)) * size).ravel()], []]) for rle in rles]
-        instances = ss.Instances._of(instances._fields, Masks(tuple(map(Outline, forms)), shape), None)
+        instances = viewed(
+            ss.Instances, Objects(objects_of(instances).columns, Masks(tuple(map(Outline, forms)), shape))
+        )
     return instances
 
 

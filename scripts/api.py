@@ -28,11 +28,32 @@ HEADER = "# The public interface. `python scripts/api.py` adds to it. Never remo
 
 BUILT_BY_USERS = (
     *(ss.Sample, ss.Dense, ss.Instances, ss.Instances3d, ss.NestedTensor),
+    *(ss.Frames, ss.PerPoint, ss.Polylines),
     *(ss.Stitcher, ss.Voxelization, ss.DataError),
 )
 """The other classes' constructors are private."""
 UNEXPORTED = {ss.Loader: Waits, ss.Report: Finding, ss.Profile: Stage}
 """Users get these only from the class beside them."""
+FOR_OUR_LAYERS = {
+    ss.Sample: """identity geometry fields decoder dropped original_semantic classes listed identified reidentified
+        as_filler with_classes with_decoder with_geometry with_original with_views with_targets with_only_extras
+        with_field with_dropped with_cloud decoded each_field changed moved after_losses chosen_objects chosen_points
+        moved_points recolored rendered images sources canvas pixels movable_cloud checked_fill error history
+        require_decoded""",
+    ss.Batch: "fields kinds histories originals classes with_classes map_tensors",
+    ss.Field: "stays_beside_views sources",
+    ss.Dense: "of_bands",
+    ss.Polylines: "map_tensors",
+    ss.Voxels: "grid",
+    ss.Move: """is_separable is_exact can_cut affine flips keeps_all_pixels instruction trace_back moved_box pending_on
+        undone""",
+    ss.Canvas: """legend size ignore_index has_pixels matrix facts name birds_eye padding background box tint hatch
+        show_image add picked averaged rgb panels""",
+    ss.Collation: "paths geometries dropped ignore_index dtype channels_last normalize_on_device name error drop",
+    ss.Decoder: "listed_objects require_classes",
+    ss.Decoding: "reads",
+}
+"""Members that the package's own layers use. They are neither documented nor promised."""
 PROTOCOLS = ("__array__", "__enter__", "__getitem__", "__iter__", "__len__")
 ALIKE = "the same"
 
@@ -64,7 +85,9 @@ def own_members(kind):
             nodes = ast.walk(ast.parse(textwrap.dedent(inspect.getsource(constructor))))
             names += [n.attr for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)]
         members |= {name: getattr(kind, name, None) for name in names if name[0] != "_" or name in PROTOCOLS}
-    return dict(sorted(members.items()))
+    hidden = {name for base in kind.__mro__ for name in FOR_OUR_LAYERS.get(base, "").split()}
+    hidden |= {*dir(ss.Field)} - {*PROTOCOLS} if issubclass(kind, ss.Field) and kind is not ss.Field else set()
+    return dict(sorted(item for item in members.items() if item[0] not in hidden))
 
 
 def class_entries(page, kind):

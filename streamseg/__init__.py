@@ -4,7 +4,18 @@ from importlib.metadata import version as _version
 
 from streamseg import interop, recipes, sources
 from streamseg._batching.voxelization import Voxelization
+from streamseg._drawing.canvas import Canvas
 from streamseg._errors import DataError, DataWarning
+from streamseg._fields.collation import Collation
+from streamseg._fields.dense import Dense
+from streamseg._fields.field import Field
+from streamseg._fields.frames import Frames
+from streamseg._fields.instances import Instances, Instances3d
+from streamseg._fields.nested_tensor import NestedTensor
+from streamseg._fields.per_point import PerPoint
+from streamseg._fields.points import Points
+from streamseg._fields.polylines import Polylines
+from streamseg._fields.voxels import Voxels
 from streamseg._inspection.checking.report import Report
 from streamseg._inspection.checking.run import check
 from streamseg._inspection.objects import build_object_store
@@ -16,29 +27,35 @@ from streamseg._pipe.custom import functional_pipe
 from streamseg._pipe.packing import pack
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.stitcher import Stitcher
+from streamseg._rendering.moves import Move
 from streamseg._structures.batch import Batch
-from streamseg._structures.dense import Dense
-from streamseg._structures.instances import Instances, Instances3d
+from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.meta import Meta
-from streamseg._structures.mosaic import Stitched
-from streamseg._structures.nested_tensor import NestedTensor
-from streamseg._structures.points import Points
 from streamseg._structures.sample import Sample
-from streamseg._structures.voxels import Voxels
+from streamseg._structures.stitching import Stitched
 
 __version__ = _version("streamseg")
 __all__ = [
     "Batch",
+    "Canvas",
+    "Collation",
     "DataError",
     "DataWarning",
+    "Decoder",
+    "Decoding",
     "Dense",
+    "Field",
+    "Frames",
     "Instances",
     "Instances3d",
     "Loader",
     "Meta",
+    "Move",
     "NestedTensor",
+    "PerPoint",
     "Pipe",
     "Points",
+    "Polylines",
     "Profile",
     "Report",
     "Sample",

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from streamseg._inspection.profile import Profile
     from streamseg._inspection.profiling import profile
     from streamseg._inspection.replaying import replay
-    from streamseg._inspection.showing import notebook_png, show_pipe, show_steps, show_value
+    from streamseg._inspection.showing import show_pipe, show_steps
 
-__all__ = ["Profile", "notebook_png", "profile", "replay", "show_pipe", "show_steps", "show_value"]
+__all__ = ["Profile", "profile", "replay", "show_pipe", "show_steps"]
 _MODULES = {"Profile": "profile", "profile": "profiling", "replay": "replaying"}
 
 if not TYPE_CHECKING:

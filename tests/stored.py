@@ -9,6 +9,7 @@ from PIL import Image
 from support import PROJECT, augmented, contents, noise
 
 import streamseg as ss
+from streamseg._fields.instances import objects_of
 
 FIXTURES = PROJECT / "tests/fixtures"
 
@@ -18,7 +19,7 @@ def plain(value):
     if isinstance(value, ss.Dense):
         return value.interpolation, value.fill, plain(value.array)
     if isinstance(value, ss.Instances):
-        return {name: plain(getattr(value, name)) for name in value.fields}, value._mirror_order
+        return {name: plain(getattr(value, name)) for name in value.fields}, objects_of(value).mirror_order
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     return value

@@ -1,29 +1,21 @@
 """Rendering samples straight into a batch's memory."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
 import torch
 
-from streamseg._batching.clouds import collate_clouds
-from streamseg._batching.extras import collate_extras
-from streamseg._batching.instances import collate_instances
 from streamseg._batching.memory import Allocate
-from streamseg._rendering.geometry import Geometry
+from streamseg._fields.collation import Collation
+from streamseg._fields.field import Field
 from streamseg._rendering.moves import Window
-from streamseg._rendering.nearest import NearestRaster
-from streamseg._rendering.smooth import SmoothRaster
-from streamseg._rendering.tones import factors_of
 from streamseg._structures.batch import Batch
 from streamseg._structures.meta import History
-from streamseg._structures.nested_tensor import NestedTensor
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
-
-HALF_TYPES = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 
 
 @dataclass(frozen=True)
@@ -46,138 +38,101 @@ class Batching:
                     f"batch takes ss.Samples, but a map returned a {type(sample).__name__}; "
                     "return sample.replace(...), or move that map after batch"
                 )
-        fields: dict[str, Any] = {"is_filler": torch.from_numpy(np.array(is_filler, np.bool_))}
-        if labels := _all_or_none(samples, "_label", "label"):
-            fields["labels"] = torch.from_numpy(np.array(labels, np.int64))
-        histories = [sample._history() for sample in samples]
-        canvas = None
-        if any(sample._views for sample in samples):
-            fields["views"] = [self.collate(view, is_filler, allocate) for view in _views(samples)]
-        elif geometries := _all_or_none(samples, "_geometry", "pixels"):
-            canvas = self._canvas(samples, geometries)
+        histories, has_views = [sample.history() for sample in samples], any(sample.views for sample in samples)
+        geometries = [None if has_views else sample.geometry for sample in samples]
+        canvas = self._canvas(samples) if _all_have(samples, geometries, "pixels") else (0, 0)
+        batch = Collation(
+            canvas,
+            allocate,
+            [sample.key for sample in samples],
+            [sample.path for sample in samples],
+            geometries,
+            [history.dropped for history in histories],
+            samples[0].ignore_index,
+            self.dtype,
+            self.channels_last,
+            self.normalize_on_device,
+        )
+        kinds: dict[str, type[Field]] = {}
+        fields = _collated(samples, [sample.fields for sample in samples], "{}", batch, kinds)
+        fields["extras"] = _collated(samples, [sample.extras for sample in samples], "extras[{!r}]", batch, kinds)
+        fields |= _targets(samples, batch) | {"is_filler": torch.from_numpy(np.array(is_filler, np.bool_))}
+        if has_views:
+            batch.name = "sample"
+            batch.require_alike([f"{len(sample.views)} views" for sample in samples], "give all as many")
+            views = zip(*(sample.views for sample in samples), strict=True)
+            fields["views"] = [self.collate(view, is_filler, allocate) for view in views]
+        elif canvas != (0, 0):
             histories = [_padded(history, canvas) for history in histories]
-            if images := _all_or_none(samples, "_image", "image"):
-                fields |= self._images(samples, images, geometries, canvas, allocate)
-            if label_maps := _all_or_none(samples, "_semantic", "label map"):
-                fields["semantic"] = _semantic(samples, label_maps, canvas, allocate)
-        if "views" not in fields and (instances := _all_or_none(samples, "_instances", "instances")):
-            fields["instances"] = collate_instances(samples, instances, canvas, allocate)
-        if "views" not in fields and (clouds := _all_or_none(samples, "_cloud", "points")):
-            cloud_fields, dropped = collate_clouds(samples, clouds, allocate)
-            fields |= cloud_fields
-            for history, counts in zip(histories, dropped, strict=True):
-                history.dropped.update(Counter(history.dropped) + Counter(counts))
-        fields |= _pretext(samples, canvas)
-        fields["extras"] = collate_extras(samples, canvas, allocate)
-        originals = [sample._original_semantic for sample in samples if sample._original_semantic is not None]
-        return Batch(fields, histories, originals if len(originals) == len(samples) else None, samples[0]._ignore_index)
+        originals = [sample.original_semantic for sample in samples if sample.original_semantic is not None]
+        return Batch(fields, kinds, histories, originals if len(originals) == len(samples) else None)
 
-    def _canvas(self, samples: Sequence[Sample], geometries: list[Geometry]) -> Shape:
+    def _canvas(self, samples: Sequence[Sample]) -> Shape:
+        shapes = [sample.geometry.shape for sample in samples if sample.geometry]
         if self.height is None or self.width is None:
-            height, width = (max(geometry.shape[axis] for geometry in geometries) for axis in (0, 1))
+            height, width = map(max, zip(*shapes, strict=True))
             return height + -height % self.stride, width + -width % self.stride
-        for sample, geometry in zip(samples, geometries, strict=True):
-            if geometry.shape[0] > self.height or geometry.shape[1] > self.width:
+        for sample, shape in zip(samples, shapes, strict=True):
+            if shape[0] > self.height or shape[1] > self.width:
                 canvas = f"batch(height={self.height}, width={self.width})"
-                raise sample._error(
-                    f"its (height, width) {geometry.shape} does not fit {canvas}; resize or crop it first"
-                )
+                raise sample.error(f"its (height, width) {shape} does not fit {canvas}", "resize or crop it first")
         return self.height, self.width
 
-    def _images(
-        self,
-        samples: Sequence[Sample],
-        images: list[SmoothRaster],
-        geometries: list[Geometry],
-        canvas: Shape,
-        allocate: Allocate,
-    ) -> dict[str, Any]:
-        channels, native = images[0].channels, images[0].dtype
-        for sample, image in zip(samples, images, strict=True):
-            if (image.channels, image.dtype) != (channels, native):
-                raise sample._error(
-                    f"its image has {image.channels} channel(s) of {image.dtype}, but {samples[0].key!r} in the same "
-                    f"batch has {channels} of {native}; convert the files, or the samples in a map"
-                )
-        fields: dict[str, Any] = {}
-        dtype = self.dtype
-        if self.normalize_on_device and (raw := _before_normalizing(images, geometries)):
-            factors = np.stack([factors_of(image.normalization) for image in images if image.normalization])
-            fields["normalization"] = torch.from_numpy(factors), dtype or torch.float32
-            images, native, dtype = raw, raw[0].dtype, None
 
-        half = None if dtype is None else HALF_TYPES.get(dtype)
-        shape = (*canvas, channels) if self.channels_last else (channels, *canvas)
-        pixels = allocate((len(images), *shape), np.uint16 if half else native if dtype is None else np.float32)
-        mask = allocate((len(images), *canvas), np.bool_)
-        for i, image in enumerate(images):
-            image.render_into(pixels[i], not self.channels_last, half)
-            geometries[i].write_padding(mask[i])
-        tensors = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if self.channels_last else pixels)
-        fields["images"] = NestedTensor(tensors.view(dtype) if half and dtype else tensors, torch.from_numpy(mask))
-        return fields
+def _collated(
+    samples: Sequence[Sample], each: Sequence[Any], naming: str, batch: Collation, kinds: dict[str, type[Field]]
+) -> dict[str, Any]:
+    """From each sample's values by name. Fields that views have replaced are left out. It adds to `kinds`."""
+    collated, has_views = {}, bool(samples[0].views)
+    for name in dict.fromkeys(name for own in each for name in own):
+        batch.name = naming.format(name)
+        kind = next((type(own[name]) for own in each if isinstance(own.get(name), Field)), None)
+        if kind and has_views and not kind.stays_beside_views:
+            continue
+        _all_have(samples, [name in own or None for own in each], batch.name)
+        values = [own[name] for own in each]
+        if kind is None:
+            collated[name] = _collate_plain(values)
+            continue
+        if any(type(value) is not kind for value in values):
+            batch.require_alike([f"the type {type(value).__name__}" for value in values], "give them one type")
+        kinds[batch.name], collated[name] = kind, kind.collate(values, batch)
+    return collated
 
 
-def _before_normalizing(images: list[SmoothRaster], geometries: list[Geometry]) -> list[SmoothRaster] | None:
-    """The 8-bit images, if normalising them later and zeroing what the mask marks gives the same values."""
-    raw = []
-    for image, geometry in zip(images, geometries, strict=True):
-        if geometry.real is None:
-            return None
-        top, left, bottom, right = geometry.real
-        unnormalized = image.unnormalized()
-        if unnormalized is None or (bottom - top, right - left) != (image.rows.visible, image.columns.visible):
-            return None
-        raw.append(unnormalized)
-    return raw
-
-
-def _semantic(samples: Sequence[Sample], maps: list[NearestRaster], canvas: Shape, allocate: Allocate) -> torch.Tensor:
-    out = allocate((len(maps), *canvas), np.int64)
-    for i, labels in enumerate(maps):
-        if labels.fill != maps[0].fill:
-            raise samples[i]._error(f"its ignore_index is {labels.fill}, but {maps[0].fill} in its batch; use one")
-        labels.render_into(out[i])
-    return torch.from_numpy(out)
-
-
-def _pretext(samples: Sequence[Sample], canvas: Shape | None) -> dict[str, Any]:
+def _targets(samples: Sequence[Sample], batch: Collation) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    if None not in (indices := [sample._index for sample in samples]):
+    if _all_have(samples, labels := [sample.label for sample in samples], "label"):
+        fields["labels"] = torch.from_numpy(np.array(labels, np.int64))
+    if None not in (indices := [sample.index for sample in samples]):
         fields["indices"] = torch.from_numpy(np.array(indices, np.int64))
-    if masks := _all_or_none(samples, "_patch_mask", "patch mask"):
-        if padded := next((s for s in samples if canvas and s._canvas().shape != canvas), None):
-            raise padded._error(f"padding it to {canvas} would shift it against its patch mask; give samples one size")
-        fields["patch_mask"] = _stacked(samples, masks, "patch_mask")
-    if names := dict.fromkeys(name for sample in samples for name in sample._pseudo_labels):
-        fields["pseudo_labels"] = {
-            name: _stacked(samples, [s._pseudo_labels.get(name) for s in samples], f"pseudo_labels[{name!r}]")
-            for name in names
-        }
+    for name in dict.fromkeys(name for sample in samples for name in sample.pseudo_labels):
+        arrays, batch.name = [sample.pseudo_labels.get(name) for sample in samples], f"pseudo_labels[{name!r}]"
+        _all_have(samples, arrays, batch.name)
+        batch.require_alike([f"shape {np.shape(array)}" for array in arrays], "give them one shape")  # type: ignore[arg-type]
+        fields.setdefault("pseudo_labels", {})[name] = torch.from_numpy(np.stack(arrays))  # type: ignore[arg-type]
     return fields
 
 
-def _stacked(samples: Sequence[Sample], arrays: list[Any], name: str) -> torch.Tensor:
-    shapes = ["missing" if array is None else f"of shape {array.shape}" for array in arrays]
-    for sample, shape in zip(samples, shapes, strict=True):
-        if shape != shapes[0]:
-            raise sample._error(f"its {name} is {shape}, but {shapes[0]} in {samples[0].key!r} of the same batch")
-    return torch.from_numpy(np.stack(arrays))
+def _all_have(samples: Sequence[Sample], values: Sequence[Any], name: str) -> bool:
+    """False if all `values` are None. Only some may not be."""
+    lacking = [sample for sample, value in zip(samples, values, strict=True) if value is None]
+    if 0 < len(lacking) < len(samples):
+        raise lacking[0].error(f"it has no {name}, but others in its batch do", "give it one, or filter it out")
+    return not lacking
 
 
-def _all_or_none(samples: Sequence[Sample], attribute: str, name: str) -> list[Any]:
-    values = [value for sample in samples if (value := getattr(sample, attribute)) is not None]
-    if 0 < len(values) < len(samples):
-        lacking = next(sample for sample in samples if getattr(sample, attribute) is None)
-        raise lacking._error(f"it has no {name}, but others in its batch do; give it one, or filter it out")
+def _collate_plain(values: list[Any]) -> Any:
+    if all(isinstance(value, Number | np.bool_) for value in values):
+        stacked = np.array(values)
+        if stacked.dtype.kind in "buifc":
+            return torch.from_numpy(stacked)
+    elif all(isinstance(v, torch.Tensor) or (isinstance(v, np.ndarray) and v.dtype.kind in "buifc") for v in values):
+        tensors = [
+            v if isinstance(v, torch.Tensor) else torch.from_numpy(v.astype(v.dtype.newbyteorder("="))) for v in values
+        ]
+        return torch.stack(tensors) if len({tensor.shape for tensor in tensors}) == 1 else tensors
     return values
-
-
-def _views(samples: Sequence[Sample]) -> list[tuple[Sample, ...]]:
-    for sample in samples:
-        if len(sample._views) != len(samples[0]._views):
-            raise sample._error(f"it has {len(sample._views)} views, but {len(samples[0]._views)} in its batch")
-    return list(zip(*(sample._views for sample in samples), strict=True))
 
 
 def _padded(history: History, canvas: Shape) -> History:

@@ -9,18 +9,17 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 _ENTRY_BYTES = 4096
-_ALWAYS_KEPT = 2
 
 
 class Recent(Generic[T]):
     """The values used last, up to `budget` bytes. Threads that want the same one make it once. A copy starts empty."""
 
-    def __init__(self, budget: int, size_of: Callable[[T], int]) -> None:
-        self._budget, self._size_of = budget, size_of
+    def __init__(self, budget: int, size_of: Callable[[T], int], always_kept: int = 2) -> None:
+        self._budget, self._size_of, self._always_kept = budget, size_of, always_kept
         self._empty()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Recent, (self._budget, self._size_of)
+        return Recent, (self._budget, self._size_of, self._always_kept)
 
     def _empty(self) -> None:
         self._lock = threading.Lock()
@@ -60,5 +59,5 @@ class Recent(Generic[T]):
         with self._lock:
             self._kept[key] = value, size
             self._bytes += size
-            while self._bytes > self._budget and len(self._kept) > _ALWAYS_KEPT:
+            while self._bytes > self._budget and len(self._kept) > self._always_kept:
                 self._bytes -= self._kept.popitem(last=False)[1][1]

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from streamseg._formats.annotations import offsets_of
 from streamseg._formats.object_store import ObjectStore
 from streamseg._kernels.points import box_of_points
 from streamseg._pipe.pipe import Pipe
+from streamseg._plan.ranks import Place, Sharding
 from streamseg._rendering.boxes3d import footprints
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, PathLike
@@ -29,7 +31,7 @@ def build_object_store(pipe: Pipe[Sample], path: PathLike, *, min_points: int = 
     integer("min_points", min_points, 1)
 
     def cut_out(sample: Sample) -> tuple[tuple[str, ...], list[tuple[Array, Array, Array, str, int]]]:
-        cloud, instances = sample._movable_cloud(), sample.instances3d
+        cloud, instances = sample.movable_cloud(), sample.instances3d
         if instances is None:
             raise ValueError(f"sample {sample.key!r} has no instances3d to store")
         owners = box_of_points(cloud.points, footprints(instances.boxes))
@@ -40,9 +42,10 @@ def build_object_store(pipe: Pipe[Sample], path: PathLike, *, min_points: int = 
             if (own := owners == row).sum() >= min_points and difficulty >= 0 and not sample.is_filler:
                 name = pipe.class_names[label] if pipe.class_names else str(label)
                 found.append((cloud.points[own], labels[own], instances.boxes[row], name, difficulty))
-        return cloud.frame.columns, found
+        return cloud.provenance.columns, found
 
-    with pipe.decode().map(cut_out).loader() as loader:
+    whole = Pipe[Sample](replace(pipe._program, sharding=Sharding(Place(), "pad")))  # on each rank that calls this
+    with whole.decode().map(cut_out).loader() as loader:
         scenes = list(loader)
     objects, columns = [one for _, found in scenes for one in found], {names for names, _ in scenes}
     if not objects or len(columns) > 1:

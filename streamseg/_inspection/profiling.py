@@ -71,7 +71,7 @@ def _time_stages(program: Program, seconds: float) -> Stopwatch:
 
 def _rendered(value: Any) -> Any:
     """An unbatched sample is rendered, as a worker would render it."""
-    return value._rendered() if isinstance(value, Sample) else value
+    return value.rendered() if isinstance(value, Sample) else value
 
 
 def _throughput(program: Program, options: Options, seconds: float, per_step: float) -> float:

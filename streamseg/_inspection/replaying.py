@@ -18,7 +18,6 @@ from streamseg._loading.runner import Sweep
 from streamseg._loading.streams import Planned
 from streamseg._plan.keys import derive
 from streamseg._plan.ranks import Place
-from streamseg._steps.custom import Views
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain, Step
 from streamseg._structures.sample import Sample
@@ -85,7 +84,7 @@ class _Recorder:
 
     def step(self, step: Step, within: tuple[Step, ...], run: Run) -> Run:
         """`one_of`, `cache` and joined pipes give way to those of their steps that ran. `views` stays one stage."""
-        if any(isinstance(outer, Views) for outer in within):
+        if any(outer.makes_views for outer in within):
             return run
         number = next(self._numbers)
         own = self._inner[id(step)] = []

@@ -1,50 +1,26 @@
 """What `show` draws."""
 
 import dataclasses
-import io
 from collections.abc import Sequence
 from typing import Any
 
 from PIL.Image import Image
 
 from streamseg._arguments import integer
-from streamseg._inspection.pictures.cards import batch_card, sample_card
-from streamseg._inspection.pictures.colors import Legend
-from streamseg._inspection.pictures.sheet import Card, sheet
+from streamseg._drawing.colors import Legend
+from streamseg._drawing.sheet import Card, sheet
 from streamseg._inspection.replaying import history, one_pass
 from streamseg._loading.program import Program
 from streamseg._steps.decode import Decode
 from streamseg._steps.step import Chain
 from streamseg._structures.batch import Batch
-from streamseg._structures.classes import Classes
+from streamseg._structures.pictures import LEAST_SIZE, card, legend_for
 from streamseg._structures.sample import Sample
-
-_MOST_IN_A_NOTEBOOK = 16
-_LEAST_SIZE = 16
-
-
-def show_value(value: Any, size: int, class_names: Sequence[str] | None, most: int | None = None) -> Image:
-    legend, size = _legend(value._classes, class_names), integer("size", size, _LEAST_SIZE)
-    cards = _cards(value, most, size, legend)
-    return sheet(cards, legend, size, _heading(value, len(cards)))
-
-
-def notebook_png(value: Any) -> bytes | None:
-    """None leaves Jupyter with the text, for what has nothing to draw without reading a file."""
-    if isinstance(value, Sample):
-        parts = [value._geometry, value._cloud, value._instances, value._views or None]
-        is_drawn = value._decoder is None and any(part is not None for part in parts)
-    else:
-        is_drawn = bool(value._fields.keys() & {"images", "semantic", "instances", "points", "views"})
-    if not is_drawn:
-        return None
-    file = io.BytesIO()
-    show_value(value, 256, None, _MOST_IN_A_NOTEBOOK).save(file, "PNG")
-    return file.getvalue()
+from streamseg._structures.unbatching import samples_of
 
 
 def show_pipe(program: Program, n: int, epoch: int | None, size: int, class_names: Sequence[str] | None) -> Image:
-    n, size, legend = integer("n", n, 1), integer("size", size, _LEAST_SIZE), _legend(program.classes, class_names)
+    n, size, legend = integer("n", n, 1), integer("size", size, LEAST_SIZE), legend_for(program.classes, class_names)
     if not program.may_have_pixels:
         program = dataclasses.replace(program, chain=program.chain.then(Decode()))
     cards: list[Card] = []
@@ -63,10 +39,10 @@ def show_pipe(program: Program, n: int, epoch: int | None, size: int, class_name
 def show_steps(
     program: Program, key: str | None, epoch: int | None, occurrence: int, size: int, class_names: Sequence[str] | None
 ) -> Image:
-    size, legend = integer("size", size, _LEAST_SIZE), _legend(program.classes, class_names)
+    size, legend = integer("size", size, LEAST_SIZE), legend_for(program.classes, class_names)
     stages = history(program, key, epoch, occurrence)
     # An undecoded sample looks just as it will after decode.
-    shown = [stage for stage in stages if not (isinstance(stage[1], Sample) and stage[1]._decoder)] or stages[-1:]
+    shown = [stage for stage in stages if not (isinstance(stage[1], Sample) and stage[1].decoder)] or stages[-1:]
     cards = [
         _cards(value, 1, size, legend)[0]._replace(caption=name)
         if isinstance(value, Sample)
@@ -77,26 +53,11 @@ def show_steps(
     return sheet(cards, legend, size, key or "".join(keys[-1:]))
 
 
-def _legend(classes: Classes, class_names: Sequence[str] | None) -> Legend:
-    if isinstance(class_names, str):
-        raise TypeError(f"class_names must be a list of names, got {class_names!r}")
-    return Legend(classes if class_names is None else classes._replace(names=tuple(map(str, class_names))))
-
-
-def _cards(value: Any, most: int | None, size: int, legend: Legend) -> list[Card]:
+def _cards(value: Any, most: int, size: int, legend: Legend) -> list[Card]:
     if isinstance(value, Batch):
-        return [batch_card(value, row, size, legend) for row in range(len(value))[:most]]
+        return [card(sample, size, legend) for sample in samples_of(value, most)]
     if not isinstance(value, Sample):
         raise TypeError(
             f"show draws samples and batches, but got a {type(value).__name__}; call it earlier in the pipe"
         )
-    return [sample_card(Decode().apply(value), size, legend)]
-
-
-def _heading(value: Any, shown: int) -> str:
-    if not isinstance(value, Batch):
-        return ""
-    heading = f"A batch of {len(value)}" + (f", of which the first {shown} are shown" if shown < len(value) else "")
-    if "images" not in value._fields or (mask := value.images.mask) is None:
-        return heading
-    return f"{heading}: {tuple(value.images.tensors.shape)}, {float(mask.float().mean()):.0%} padding"
+    return [card(Decode().apply(value), size, legend)]

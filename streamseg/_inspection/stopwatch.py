@@ -83,7 +83,7 @@ class Stopwatch:
 
         def pull(*arguments: Any) -> Any:
             result = self._timed(row, run, *arguments)
-            looked_at = [image for image in self._on_the_way.values() if image._rendered is not None]
+            looked_at = [image for image in self._on_the_way.values() if image.is_rendered]
             self._note_rendering(row, [self._on_the_way.pop(id(image)) for image in looked_at])
             return result
 
@@ -132,21 +132,21 @@ class Stopwatch:
         return waiting
 
     def _note_rendering(self, row: _Row, waiting: list[SmoothRaster]) -> None:
-        rendered = [image for image in waiting if image._rendered is not None]
+        rendered = [image for image in waiting if image.is_rendered]
         row.calls, row.renderings = row.calls + 1, row.renderings + bool(rendered)
         row.rendered.update(*(self._pending.get(id(image), ()) for image in rendered))
 
     def _note_deferring(self, row: _Row, waiting: list[SmoothRaster], made: list[SmoothRaster]) -> None:
-        carried = frozenset[_Row]().union(*(self._pending.get(id(i), ()) for i in waiting if i._rendered is None))
+        carried = frozenset[_Row]().union(*(self._pending.get(id(i), ()) for i in waiting if not i.is_rendered))
         for image in made:
             if not any(image is old for old in waiting):
                 row.is_deferred, self._pending[id(image)] = True, carried | {row}
 
     def _count_padding(self, value: Any) -> None:
         if isinstance(value, Sample):
-            geometries = [leaf._geometry for leaf in value.views or (value,)]
+            geometries = [leaf.geometry for leaf in value.views or (value,)]
         elif isinstance(value, Batch):
-            geometries = [one.geometry for view in value._fields.get("views", [value]) for one in view._histories]
+            geometries = [one.geometry for view in value.fields.get("views", [value]) for one in view.histories]
         else:
             return
         for geometry in filter(None, geometries):
@@ -157,4 +157,4 @@ class Stopwatch:
 
 def _unrendered(value: Any) -> list[SmoothRaster]:
     leaves = (value.views or (value,)) if isinstance(value, Sample) else ()
-    return [leaf._image for leaf in leaves if leaf._image is not None and leaf._image._rendered is None]
+    return [image.raster for leaf in leaves for image in leaf.images() if not image.raster.is_rendered]

@@ -34,7 +34,7 @@ class _WatchedChain(Chain):
             steps.append(step := copy.copy(original))  # one step may stand in a pipe twice
             self._runs[id(step)] = watcher.step(step, within, run_step)
             if step.chains:
-                step._set(chains=tuple(_WatchedChain(inner, watcher, (*within, step)) for inner in step.chains))
+                vars(step).update(chains=tuple(_WatchedChain(inner, watcher, (*within, step)) for inner in step.chains))
         super().__init__(tuple(steps), chain.earlier)
 
     def _run_step(self, step: Step, value: Any, occasion: Occasion) -> Any:

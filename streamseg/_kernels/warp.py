@@ -36,6 +36,7 @@ def warp(
     source: Array,
     corner: Shape,
     shape: Shape,
+    small: Shape,
     inverse: Array,
     top: int,
     left: int,
@@ -45,9 +46,10 @@ def warp(
 ) -> None:
     """Write the window of a bilinearly warped image of `shape` that starts at `top` and `left`.
 
-    `source`, (h, w, C), is that image from `corner` on, as far as the window reads it.
+    `source`, (h, w, C), is that image resized to `small`, from `corner` on, as far as the window reads it.
     """
     (height, width), channels = shape, source.shape[2]
+    down_ratio, across_ratio = small[0] / height, small[1] / width
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             v, u = _source_point(inverse, top + y, left + x)
@@ -55,7 +57,8 @@ def warp(
                 for channel in range(channels):
                     out[y, x, channel] = fill[channel]
                 continue
-            v, u = min(max(v - 0.5, 0.0), height - 1.0), min(max(u - 0.5, 0.0), width - 1.0)
+            v = min(max(v * down_ratio - 0.5, 0.0), small[0] - 1.0)
+            u = min(max(u * across_ratio - 0.5, 0.0), small[1] - 1.0)
             y0, x0 = np.uint64(v), np.uint64(u)
             down, right = v - y0, u - x0
             y0, x0 = y0 - np.uint64(corner[0]), x0 - np.uint64(corner[1])

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamseg._decoders.image import ImageDecoder
 from streamseg._formats.images import read_shape
 from streamseg._formats.labels import LabelCoding
-from streamseg._listings.decoding import decode_pair
 from streamseg._listings.listing import Listing
 from streamseg._listings.strings import Strings
 from streamseg._storage import is_url
+from streamseg._structures.decoder import Decoder
+from streamseg._structures.identity import Identity
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
 
@@ -46,13 +48,15 @@ class FileListing(Listing):
         self._labels = labels
         self.is_remote = images.is_remote or (labels is not None and labels.column.is_remote)
         self.reader: Callable[[tuple[str, str, str | None]], Sample] = partial(
-            _listed, decode_pair, labels and labels.coding
+            _listed, ImageDecoder, labels and labels.coding
         )
 
-    def decoded_by(self, decode: Callable[..., Sample], coding: LabelCoding | None) -> "FileListing":
-        """The same files, which are no images. `decode` takes the arguments of `decode_pair`."""
+    def decoded_by(
+        self, decoder: Callable[[str | None, LabelCoding | None], Decoder], coding: LabelCoding | None
+    ) -> "FileListing":
+        """The same files, which are no images. `decoder` gets a label file's path and `coding`."""
         listing = FileListing(self._keys, self._images, self._labels)
-        listing.reader, listing.orphans = partial(_listed, decode, coding), self.orphans
+        listing.reader, listing.orphans = partial(_listed, decoder, coding), self.orphans
         return listing
 
     @staticmethod
@@ -68,9 +72,6 @@ class FileListing(Listing):
         label_path = None if labels is None else labels.column.path(index, labels.stems.get(index, key))
         return key, self._images.path(index, key), label_path
 
-    def files(self, record: tuple[str, str, str | None]) -> list[str]:
-        return list(filter(None, record[1:]))
-
     def shape(self, index: int) -> Shape:
         return read_shape(self.record(index)[1])
 
@@ -78,7 +79,11 @@ class FileListing(Listing):
         return self._keys.digest()
 
 
-def _listed(decode: Callable[..., Sample], coding: LabelCoding | None, record: tuple[str, str, str | None]) -> Sample:
+def _listed(
+    decoder: Callable[[str | None, LabelCoding | None], Decoder],
+    coding: LabelCoding | None,
+    record: tuple[str, str, str | None],
+) -> Sample:
     key, path, label_path = record
     ignore_index = 255 if coding is None else coding.ignore_index
-    return Sample._of(_key=key, _path=path, _decoder=partial(decode, label_path, coding), _ignore_index=ignore_index)
+    return Sample.listed(Identity(key, path, ignore_index), decoder(label_path, coding))

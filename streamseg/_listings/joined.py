@@ -35,9 +35,6 @@ class JoinedListing(Listing):
         number, own = self.locate(index)
         return number, self.parts[number].record(own)
 
-    def files(self, record: tuple[int, Any]) -> Sequence[str]:
-        return self.parts[record[0]].files(record[1])
-
     def fetch(self, record: tuple[int, Any]) -> dict[str, bytes]:
         part = self.parts[record[0]]
         return part.fetch(record[1]) if part.is_remote else {}
@@ -70,7 +67,7 @@ class _Reader:
 
     def __call__(self, record: tuple[int, Any]) -> Sample:
         number, own = record
-        return self._readers[number](own)._joined(number, self._prefixes[number])
+        return self._readers[number](own).reidentified(lambda own: own.in_part(number, self._prefixes[number]))
 
 
 def split_keys(listing: Listing, indices: Sequence[int]) -> list[str]:

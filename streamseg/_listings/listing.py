@@ -1,7 +1,7 @@
 """What every indexed source provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from types import MappingProxyType
@@ -44,13 +44,11 @@ class Listing(ABC):
     def record(self, index: int) -> Any:
         """A small picklable value that `reader` turns into the sample. It reads no file."""
 
-    def files(self, record: Any) -> Sequence[str]:
-        """The files that decoding this sample reads whole. Leaving one out only costs time."""
-        return ()
-
     def fetch(self, record: Any) -> dict[str, bytes]:
-        """Those files' bytes by path, got ahead of the workers."""
-        return {path: read_bytes(path) for path in self.files(record) if stamp(path)[0] <= LARGEST_FETCHED}
+        """The bytes of the files that its decoder names, by path, got ahead of the workers."""
+        sample = self.reader(record)
+        paths = filter(None, (sample.path, *sample.decoder.files().values()) if sample.decoder else ())
+        return {path: read_bytes(path) for path in paths if stamp(path)[0] <= LARGEST_FETCHED}
 
     @abstractmethod
     def shape(self, index: int) -> Shape:
@@ -103,4 +101,4 @@ class Listing(ABC):
         return index
 
     def sample(self, index: int) -> Sample:
-        return self.reader(self.record(index))._with(_index=index)
+        return self.reader(self.record(index)).identified(index=index)

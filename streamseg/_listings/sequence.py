@@ -45,7 +45,7 @@ class SequenceListing(Listing):
 
     def shape(self, index: int) -> Shape:
         sample = self.sample(index)
-        return read_shape(sample.path) if sample._decoder and sample.path else sample._canvas().shape
+        return read_shape(sample.path) if sample.decoder and sample.path else sample.canvas().shape
 
     def _digest(self) -> str:
         return "unread" if self._keys is None else self._keys.digest()
@@ -78,4 +78,4 @@ class _Reader:
             error.add_note(f"in source samples({type(self._sequence).__name__}) on item {index}")
             raise
         # Rendered, because that is how it would arrive in a worker process.
-        return sample._rendered()._with(_key=sample.key or str(index), _is_filler=False)
+        return sample.rendered().identified(key=sample.key or str(index), is_filler=False)

@@ -2,18 +2,19 @@
 
 import hashlib
 from collections.abc import Callable, Hashable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamseg._formats.options import DecodeOptions
+from streamseg._fields.field import Field
 from streamseg._formats.paged import Paged
 from streamseg._formats.recent import Recent
 from streamseg._listings.listing import Listing
 from streamseg._rendering.moves import Window
 from streamseg._storage import DIRECT, Reads
-from streamseg._structures.dense import Dense
+from streamseg._storage.reads import Versions, are_current
+from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
 from streamseg._structures.tile import Tile, TileGrid
 from streamseg._typing import Array, Shape
@@ -87,68 +88,80 @@ def _ending(grid: TileGrid, record: _Record) -> str:
     return "@{},{}".format(*grid.corner(record.whole_shape, record.number))
 
 
-def _size_of(sample: Sample) -> int:
-    return sum(s.file.most_kept_bytes if isinstance(s, Paged) else s.nbytes for s in sample._sources())
-
-
-def _size_of_first(pair: tuple[Sample, Any]) -> int:
-    return _size_of(pair[0])
+def _size_of(kept: tuple[Sample, Versions]) -> int:
+    return sum(s.file.most_kept_bytes if isinstance(s, Paged) else s.nbytes for s in kept[0].sources())
 
 
 class _Reader:
-    """It keeps the last whole samples, so that each is decoded once for all its tiles."""
+    """It keeps the last whole samples, so that each is decoded once for all its tiles while its files stay the same."""
 
     def __init__(self, reader: Callable[[Any], Sample], grid: TileGrid, preparation: Preparation) -> None:
         self._reader, self._grid, self._preparation = reader, grid, preparation
-        self._wholes: Recent[Sample] = Recent(_KEPT_BYTES, _size_of)
-        self._decoded: Recent[tuple[Sample, dict[str, Any]]] = Recent(_KEPT_BYTES, _size_of_first)
+        self._kept: Recent[tuple[Sample, Versions]] = Recent(_KEPT_BYTES, _size_of, always_kept=4)
         self.has_user_code = preparation.has_user_code or getattr(reader, "has_user_code", False)
 
     def __call__(self, record: _Record) -> Sample:
         whole = self._whole(record)
-        if whole._decoder is None and self._preparation.finish is None:
+        if whole.decoder is None and self._preparation.finish is None:
             return self._cut(whole, record)
-        return self._named(whole, record)._with(_decoder=partial(self._decode, record), _listed_instances=None)
+        return self._named(whole, record).with_decoder(_TileDecoder(self, record))
 
-    def _whole(self, record: _Record) -> Sample:
-        return self._wholes.get(record.whole_index, lambda: self._preparation.label(self._listed(record), DIRECT))
+    def _whole(self, record: _Record, decoding: Decoding | None = None) -> Sample:
+        """As the listing has it, or else decoded and through all its steps."""
+        reads, key = decoding.reads if decoding else DIRECT, (record.whole_index, decoding and decoding[:-1])
 
-    def _listed(self, record: _Record) -> Sample:
-        return self._reader(record.whole)._with(_index=record.whole_index)
+        def prepared() -> tuple[Sample, Versions]:
+            whole = self._reader(record.whole).identified(index=record.whole_index)
+            noting = reads.noting(versions := dict[str, Any]())
+            if whole.path and self.has_user_code:
+                noting.held(whole.path)  # a map may open it itself
+            whole = ((decoding and self._preparation.finish) or self._preparation.label)(whole, noting)
+            return whole.decoded(decoding._replace(reads=noting)) if decoding else whole, versions
+
+        whole, versions = self._kept.get(key, prepared)
+        if not are_current(versions):
+            self._kept.forget(key)
+            whole, versions = self._kept.get(key, prepared)
+        reads.note(versions)  # a cache of each tile must know them
+        return whole
 
     def _named(self, whole: Sample, record: _Record) -> Sample:
-        depth = len(whole._geometry.moves) if whole._geometry else 0
+        depth = len(whole.geometry.moves) if whole.geometry else 0
         tile = Tile(whole.key, record.whole_shape, self._grid, record.number, depth)
-        return whole._with(_key=whole.key + _ending(self._grid, record), _tile=tile)
+        return whole.identified(key=whole.key + _ending(self._grid, record), tile=tile)
 
-    def _decode(self, record: _Record, listed: Sample, options: DecodeOptions) -> Sample:
-        def decoded() -> tuple[Sample, dict[str, Any]]:
-            reads = options.reads.noting(versions := dict[str, Any]())
-            whole = (self._preparation.finish or self._preparation.label)(self._listed(record), reads)
-            return whole if whole._decoder is None else whole._decoder(whole, options._replace(reads=reads)), versions
-
-        if self._preparation.finish is None and listed._path != self._whole(record)._path:
+    def decoded(self, record: _Record, listed: Sample, decoding: Decoding) -> Sample:
+        is_listed = self._preparation.finish is None
+        if is_listed and listed.path != self._whole(record).path:
             raise ValueError("a tile is cut from the file that was planned, so set path in a map before tiles")
-        whole, reads = self._decoded.get((record.whole_index, options[:-1]), decoded)
-        options.reads.note(reads)  # a cache of each tile must know them
-        tile = self._cut(whole, record)
+        tile = self._cut(self._whole(record, decoding), record)
         # What a concat or the plan has done to the listed tile still holds, and so do maps before a later decode.
-        kept = {name: getattr(listed, name) for name in ("_key", "_index", "_is_filler", "_parts")}
-        if self._preparation.finish is None:
-            cut = {name: value for name, value in tile._extras.items() if isinstance(value, Dense)}
-            removed = self._whole(record)._extras.keys() - listed._extras.keys()
-            kept |= {"_label": listed._label, "_pseudo_labels": listed._pseudo_labels}
-            extras = {**tile._extras, **listed._extras, **cut}
-            kept["_extras"] = {name: value for name, value in extras.items() if name not in removed}
-        return tile._with(**kept, _tile=tile._tile and listed._tile and listed._tile._replace(depth=tile._tile.depth))
+        if is_listed:
+            cut = {name: value for name, value in tile.extras.items() if isinstance(value, Field)}
+            removed = self._whole(record).extras.keys() - listed.extras.keys()
+            extras = {name: v for name, v in {**tile.extras, **listed.extras, **cut}.items() if name not in removed}
+            tile = tile.with_targets(listed.label, listed.pseudo_labels).with_only_extras(extras)
+        own, planned = tile.identity.tile, listed.identity.tile
+        kept = {name: getattr(listed.identity, name) for name in ("key", "index", "is_filler", "parts")}
+        return tile.identified(**kept, tile=own and planned and planned._replace(depth=own.depth))
 
     def _cut(self, whole: Sample, record: _Record) -> Sample:
-        if whole._views:
+        if whole.views:
             raise ValueError("tiles cannot cut views; put it before the step that makes them")
-        if (shape := whole._canvas().shape) != record.whole_shape:
-            raise whole._error(
+        if (shape := whole.canvas().shape) != record.whole_shape:
+            raise whole.error(
                 f"tiles were planned for (height, width) {record.whole_shape}, from its header and the fixed steps, "
-                f"but it is {shape}; a map before tiles must keep the size, and a turned photo needs exif='apply'"
+                f"but it is {shape}",
+                "a map before tiles must keep the size, and a turned photo needs exif='apply'",
             )
         window = Window(shape, self._grid.tile_shape(shape), *self._grid.corner(shape, record.number))
-        return self._named(whole, record)._moved(window)
+        return self._named(whole, record).moved(window)
+
+
+@dataclass
+class _TileDecoder(Decoder):
+    reader: _Reader
+    record: _Record
+
+    def decode(self, sample: Sample, decoding: Decoding) -> Sample:
+        return self.reader.decoded(self.record, sample, decoding)

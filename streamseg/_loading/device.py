@@ -10,7 +10,7 @@ import torch
 
 from streamseg._loading.executors import Executor, map_in_order
 from streamseg._loading.passes import Delivery
-from streamseg._structures.tree import map_tensors
+from streamseg._structures.tree import fitted, map_tensors
 
 Deliveries = Generator[Delivery, None, None]
 
@@ -55,8 +55,7 @@ class Mover:
 
 
 def _to(device: torch.device, value: Any) -> Any:
-    is_too_wide = device.type == "mps" and isinstance(value, torch.Tensor) and value.dtype == torch.float64
-    return (value.float() if is_too_wide else value).to(device)
+    return (fitted(value, device) if isinstance(value, torch.Tensor) else value).to(device)
 
 
 def _to_cuda(deliveries: Deliveries, device: torch.device, side_stream: Any, copier: Executor) -> Deliveries:

@@ -195,7 +195,7 @@ class Fed(Stream):
             for number, value, before, after in read:
                 if isinstance(value, Sample):
                     index = number if value.index is None else value.index
-                    value = value._with(_key=value.key or str(number), _index=index)
+                    value = value.identified(key=value.key or str(number), index=index)
                 position += 1
                 yield Item(value, f"{name}\0{number}", False, position, before if self.buffer else after)
             if self.times is None and position == start.position and not start.offset:

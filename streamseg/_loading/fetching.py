@@ -11,12 +11,8 @@ from streamseg._errors import DataError
 from streamseg._listings.listing import Listing
 from streamseg._loading.executors import THREAD_NAME
 from streamseg._loading.jobs import Entry
-from streamseg._steps.cached import Cache
-from streamseg._steps.decode import Decode
-from streamseg._steps.parts import Parts
 from streamseg._steps.step import Chain
 from streamseg._storage.retries import abandoned
-from streamseg._structures.sample import Sample
 
 Tag = TypeVar("Tag")
 Fetch: TypeAlias = Callable[[Entry], Entry]
@@ -28,21 +24,14 @@ _REFILLED_AT = 0.75
 
 def fetch_for(listing: Listing, chain: Chain) -> Fetch | None:
     """None if nothing is far away, or if `chain` will not read it."""
-    if not listing.is_remote or not (listing.decodes or any(isinstance(step, Decode) for step in chain.all_steps())):
+    if not listing.is_remote or not (listing.decodes or any(step.reads_files for step in chain.all_steps())):
         return None
-    return partial(_fetch, listing, chain if any(isinstance(step, Cache) for step in chain.all_steps()) else None)
-
-
-def _is_cached(chain: Chain, sample: Sample) -> bool:
-    first = chain.steps[0] if chain.steps else None
-    if isinstance(first, Parts):
-        return _is_cached(first.chains[sample._parts[0][0]], sample._unjoined())
-    return isinstance(first, Cache) and (first.has(sample) or _is_cached(first.chains[0], sample))
+    return partial(_fetch, listing, chain if any(step.keeps_results for step in chain.all_steps()) else None)
 
 
 def _fetch(listing: Listing, caching: Chain | None, entry: Entry) -> Entry:
     try:
-        if caching and _is_cached(caching, listing.reader(entry.record)._with(_index=entry.listed_at)):
+        if caching and caching.is_stored(listing.reader(entry.record).identified(index=entry.listed_at)):
             return entry
         return entry._replace(files=listing.fetch(entry.record))
     except DataError:  # the worker meets it again, where it can be replaced and is raised in its turn

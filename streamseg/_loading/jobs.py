@@ -101,8 +101,8 @@ class Task:
         if self.batching is None:
             value = items[0].value
             if isinstance(value, Sample):
-                value = value._rendered() if renders else value
-                value = _as_filler(value) if items[0].is_filler else value
+                value = value.rendered() if renders else value
+                value = value.as_filler() if items[0].is_filler else value
             return value
         batch = self.batching.collate([item.value for item in items], [item.is_filler for item in items], allocate)
         if not self.after.steps:
@@ -167,25 +167,21 @@ class Job(NamedTuple):
         """The sample and its name."""
         assert self.task.reader is not None
         try:
-            sample = call(self.task.reader, entry.record)._with(_index=entry.listed_at)
+            sample = call(self.task.reader, entry.record).identified(index=entry.listed_at)
         except DataError as error:
             if failures is None:
                 raise
             failures[slot] = error
             return None, ""
-        sample = _as_filler(sample) if entry.is_filler else sample  # for a map that turns it into something else
+        sample = sample.as_filler() if entry.is_filler else sample  # for a map that turns it into something else
         return sample, f"{self.epoch.name}\0{entry.occurrence}\0{sample.key}"
-
-
-def _as_filler(sample: Sample) -> Sample:
-    return sample._with(_is_filler=True, _views=tuple(map(_as_filler, sample._views)))
 
 
 def _read_windows(items: list[Item], failures: Failures) -> None:
     """A large TIFF is read when it is rendered. In a batch, that would be too late to replace its sample."""
     for slot, (value, *_) in enumerate(items):
-        if slot not in failures and isinstance(value, Sample) and any(isinstance(s, Paged) for s in value._sources()):
+        if slot not in failures and isinstance(value, Sample) and any(isinstance(s, Paged) for s in value.sources()):
             try:
-                items[slot] = items[slot]._replace(value=value._rendered())
+                items[slot] = items[slot]._replace(value=value.rendered())
             except DataError as error:
                 failures[slot] = error

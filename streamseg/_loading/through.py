@@ -78,7 +78,7 @@ class Through(Stage):
             # Named after what it was made from, so that later draws do not depend on the rank.
             source, number = intake.last, number + 1 if intake.last is source else 0
             if isinstance(value, Sample) and not value.key:
-                value = value._with(_key=str(position * sweep.place.world_size + sweep.place.rank))
+                value = value.identified(key=str(position * sweep.place.world_size + sweep.place.rank))
             yield Item(value, f"{source.name}\0through{number}", False, source.end, source.mark)
         if self.is_endless and sweep.place.world_size > 1:
             raise RuntimeError(f"{self.written} ended an endless pipe, so other ranks would wait; end it with take(n)")

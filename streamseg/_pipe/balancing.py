@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from streamseg._arguments import number
-from streamseg._formats.options import DEFAULT_DECODING
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.planned import getter, plan_of, refuse_draws
 from streamseg._plan.ranks import Place, Sharding
 from streamseg._plan.sampling import Picked
 from streamseg._rendering.finding import classes_in
-from streamseg._steps.unread import is_map
 from streamseg._structures.sample import Sample
 
 
@@ -39,7 +37,7 @@ def balanced_weights(
     members = source.order.members()
     alone: dict[str, Any] = {"source": source.reordered(Picked(members)), "sharding": Sharding(Place(), "pad")}
     each: Pipe[Sample] = Pipe(dataclasses.replace(pipe._program, **alone))
-    is_quick = all(map(is_map, pipe._program.chain.steps)) and (by or not len(each) or _is_listed(each[0]))
+    is_quick = pipe._program.chain.is_maps and (by or not len(each) or _is_listed(each[0]))
     classes_of = _own_classes if by is None else partial(_given_classes, getter("by", by))
     with each.map(partial(_unless_replaced, classes_of)).loader(0 if is_quick else None) as loader:
         found = list(loader)
@@ -54,16 +52,16 @@ def _unless_replaced(classes_of: Callable[[Sample], frozenset[Hashable]], sample
 
 
 def _is_listed(sample: Sample) -> bool:
-    return sample.label is not None or sample._listed_instances is not None
+    return sample.label is not None or (sample.decoder is not None and sample.instances is not None)
 
 
 def _own_classes(sample: Sample) -> frozenset[Hashable]:
-    if sample._decoder is not None and not _is_listed(sample):
-        sample = sample._decoder(sample, DEFAULT_DECODING)
+    if sample.decoder is not None and not _is_listed(sample):
+        sample = sample.decoded()
     if sample.label is not None:
         return frozenset([sample.label])
-    if sample._semantic is not None:
-        return frozenset(classes_in(sample._semantic))
+    if "semantic" in sample.fields:
+        return frozenset(classes_in(sample.fields["semantic"].raster))
     if (objects := sample.instances) is not None or (objects := sample.instances3d) is not None:
         return frozenset(objects.labels.tolist())
     if sample.point_labels is not None:

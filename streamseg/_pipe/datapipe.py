@@ -8,12 +8,12 @@ from torch.utils.data import get_worker_info
 from streamseg._loading.callers import is_fast_forwarding, is_nested, nested
 from streamseg._loading.engine import Engine, Options
 from streamseg._loading.feeds import Fed
-from streamseg._loading.generators import reseed
 from streamseg._loading.loader import Loader
 from streamseg._loading.program import Program
 from streamseg._loading.state import Cursor
 from streamseg._plan.keys import derive
 from streamseg._plan.ranks import Place
+from streamseg._steps.generators import reseed
 
 if TYPE_CHECKING:  # IterDataPipe's __getattr__ would make every misspelt method pass
     from torch.utils.data import IterableDataset as IterDataPipe
@@ -92,7 +92,10 @@ class _OwnIterator:
         epoch = (seed or 0) if program.epoch is None else program.epoch
         if worker is None:
             return _dataloader_pass(program, epoch, place, 0, 1)
-        reseed(program.tasks(), derive(worker.seed, epoch, str(place)))
+        reseed(
+            [task for task in program.tasks() if task.has_user_code or task.after.steps],
+            derive(worker.seed, epoch, str(place)),
+        )
         return _dataloader_pass(program, epoch, place, worker.id, worker.num_workers)
 
 

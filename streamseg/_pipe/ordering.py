@@ -15,7 +15,6 @@ from streamseg._plan.ranks import Place, Sharding, Tail
 from streamseg._steps.custom import function_name, passes_filter
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain
-from streamseg._steps.unread import is_map
 
 
 class OrderMethods(PipeBase):
@@ -110,7 +109,7 @@ class OrderMethods(PipeBase):
         self._require_unbatched("filter")
         program, written = self._program, f"filter({function_name(function('filter', fn))})"
         source = program.source
-        if isinstance(source, Planned) and all(map(is_map, program.chain.steps)):
+        if isinstance(source, Planned) and program.chain.is_maps:
             order = _filtered(
                 source, source.order, lambda sample: passes_filter(fn, program.chain.run(sample, Occasion("")))
             )

@@ -13,8 +13,6 @@ from streamseg._listings.shards.packing import Packed, packed
 from streamseg._loading.program import Program
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.progress import progress_bar
-from streamseg._steps.custom import Map
-from streamseg._steps.parts import Parts
 from streamseg._steps.step import Chain
 from streamseg._storage import absolute
 from streamseg._storage.tars import INDEX_SUFFIX
@@ -69,7 +67,7 @@ def _require_packable(program: Program) -> None:
     if program.batching is not None or program.sharding is not None or program.source.is_endless:
         raise ValueError("pack takes each sample once; give it the source without batch, shard or repeat")
     for step in Chain(program.chain.earlier + program.chain.steps).all_steps():
-        if not isinstance(step, Map | Parts):
+        if not step.is_map:
             raise ValueError(f"pack copies files as they are; give it the source before {step.kind}")
 
 

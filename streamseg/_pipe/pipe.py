@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from streamseg._arguments import flag, function, integer, option
-from streamseg._batching.collate import HALF_TYPES, Batching
+from streamseg._batching.collate import Batching
+from streamseg._fields.collation import HALF_TYPES
 from streamseg._listings.listing import Listing
 from streamseg._loading.device import checked_device
 from streamseg._loading.engine import Options, StartMethod

@@ -101,6 +101,4 @@ def _require_known_classes(program: Program, step: Step) -> None:
     if not count or is_sub_pipe or Chain((*program.chain.earlier, *program.chain.steps, step)).has_user_code:
         return
     for inner in Chain((step,)).all_steps():
-        if isinstance(inner, RandomCrop) and isinstance(inner.containing, tuple) and max(inner.containing) >= count:
-            wanted = max(inner.containing)
-            raise ValueError(f"containing={wanted} is none of the classes 0 to {count - 1}, so it is never found")
+        inner.require_classes(count)

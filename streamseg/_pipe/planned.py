@@ -11,7 +11,6 @@ from streamseg._loading.streams import Planned
 from streamseg._plan.order import one_round
 from streamseg._steps.custom import call
 from streamseg._steps.draws import Occasion
-from streamseg._steps.unread import leading_maps
 from streamseg._structures.sample import Sample
 
 
@@ -37,7 +36,7 @@ def refuse_draws(program: Program, method: str) -> None:
 
 def on_listing(program: Program, ask: Callable[[Sample], Any]) -> Callable[[Sample], Any]:
     """`ask`, for listed samples, which first go through the maps that come before `decode`."""
-    maps = leading_maps(program.chain)
+    maps = program.chain.leading_maps()
     return lambda sample: call(ask, maps.run(sample, Occasion("")))
 
 

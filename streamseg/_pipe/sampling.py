@@ -105,7 +105,7 @@ def _group_name(value: Any, sample: Sample) -> str:
         or (isinstance(value, str) and not value)
         or (isinstance(value, Real) and not math.isfinite(value))
     ):
-        raise sample._error(f"its group is {value!r}, so it could be anyone's; give it one, or filter it out")
+        raise sample.error(f"its group is {value!r}, so it could be anyone's; give it one, or filter it out")
     if isinstance(value, Integral | np.bool_) or (isinstance(value, Real) and float(value).is_integer()):
         return str(int(value))  # type: ignore[arg-type]
     if not isinstance(value, str | Real):

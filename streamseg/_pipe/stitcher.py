@@ -14,7 +14,8 @@ from streamseg._loading.device import checked_device
 from streamseg._pipe.pipe import Pipe
 from streamseg._plan.ranks import Place
 from streamseg._structures.batch import Batch
-from streamseg._structures.mosaic import Mosaic, Stitched, on_tile
+from streamseg._structures.restore import dense_pairs
+from streamseg._structures.stitching import Stitched, Stitching, on_tile
 from streamseg._structures.tile import Tile
 
 Prediction = Tensor | Sequence[Tensor]
@@ -41,7 +42,7 @@ class Stitcher:
         if self._program.drop_last or self._program.tail == "drop":
             raise ValueError("drop_last and tail='drop' lose tiles, so the last image could never be whole")
         self._device = None if device is None else checked_device(device)
-        self._mosaics: dict[str, Mosaic] = {}
+        self._stitchings: dict[str, Stitching] = {}
         self._open: dict[str, tuple[int, set[int]]] = {}
         """For each image that any rank has begun: that rank, and the numbers of its missing tiles."""
 
@@ -62,21 +63,21 @@ class Stitcher:
             dist.all_gather_object(everyones, notes, _cpu_group(dist.group.WORLD))
         owners = [[self._note(tile, rank) for tile, _, _ in listed] for rank, listed in enumerate(everyones)]
         for (slot, (tile, _)), owner in zip(own.items(), owners[place.rank], strict=True):
-            if owner == place.rank and tile.whole_key not in self._mosaics:
-                label = batch._originals[slot] if batch._originals else None
-                self._mosaics[tile.whole_key] = Mosaic(tile, batch._histories[slot], label, batch.ignore_index)
+            if owner == place.rank and tile.whole_key not in self._stitchings:
+                label = batch.originals[slot] if batch.originals else None
+                self._stitchings[tile.whole_key] = Stitching(tile, batch.histories[slot], label, batch.ignore_index)
         device = self._device or _device_of(prediction)
         for tile, values in _exchanged([values for _, values in own.values()], everyones, owners, place.rank):
-            self._mosaics[tile.whole_key].add(tile.number, values.to(device))
+            self._stitchings[tile.whole_key].add(tile.number, values.to(device))
         complete = [key for key, (_, missing) in self._open.items() if not missing]
         for key in complete:
             del self._open[key]
-        return [self._mosaics.pop(key).finished(self._align_corners) for key in complete if key in self._mosaics]
+        return [self._stitchings.pop(key).finished(self._align_corners) for key in complete if key in self._stitchings]
 
     def finish(self) -> None:
         """Call it after the last batch. It raises a ValueError if an image still lacks tiles, and forgets them."""
         lacking = [f"{key!r} lacks {len(missing)}" for key, (_, missing) in self._open.items()]
-        self._open, self._mosaics = {}, {}
+        self._open, self._stitchings = {}, {}
         if lacking:
             raise ValueError(
                 f"some tiles never came: {some_of(lacking)}; add every batch of every rank, put take and filter "
@@ -98,7 +99,7 @@ class Stitcher:
             raise ValueError(f"the batch has {len(views)} views, so give a list with a prediction for each")
         each: list[list[tuple[Tile, Tensor]]] = []
         for view, values in zip(views, predictions, strict=True):
-            pairs = zip(view._dense_with_geometry(values), view._histories, strict=True)
+            pairs = zip(dense_pairs(view, values), view.histories, strict=True)
             each.append([on_tile(one.detach(), history, self._align_corners) for (one, _), history in pairs])
         tiles = {}
         for slot in (~batch.is_filler).nonzero().flatten().tolist():

@@ -14,9 +14,7 @@ from streamseg._plan.order import within_rounds
 from streamseg._plan.sampling import Expanded
 from streamseg._steps.decode import Decode
 from streamseg._steps.draws import Occasion
-from streamseg._steps.parts import Parts
 from streamseg._steps.step import Chain
-from streamseg._steps.unread import is_map, leading_maps, size_after
 from streamseg._storage import Reads
 from streamseg._structures.sample import Sample
 from streamseg._structures.tile import TileGrid
@@ -46,8 +44,8 @@ class TilingMethods(PipeBase):
         if grid.stride[0] > size[0] or grid.stride[1] > size[1]:
             raise ValueError(f"stride={stride} is larger than the tile {size}, which would leave pixels out")
 
-        is_listed = all(map(is_map, chain.steps))
-        label, finish = (partial(_prepared, steps) for steps in (leading_maps(chain), chain))
+        is_listed = chain.is_maps
+        label, finish = (partial(_prepared, steps) for steps in (chain.leading_maps(), chain))
         preparation = Preparation(label, None if is_listed else finish, chain.has_user_code)
         listing = TiledListing(source.listing, _prepared_shapes(source, chain), grid, preparation)
         return self._derive(
@@ -63,11 +61,11 @@ def _prepared(chain: Chain, sample: Sample, reads: Reads) -> Any:
 
 def _prepared_shapes(source: Planned, chain: Chain) -> Array:
     """(N, 2), with −1 outside the order. An unreadable file is one tile, whose error comes when it is decoded."""
-    members, has_parts = source.order.members(), any(isinstance(step, Parts) for step in chain.all_steps())
+    members, has_parts = source.order.members(), any(step.splits_by_part for step in chain.all_steps())
     shapes, known = np.full((len(source.listing), 2), -1), {}
     for index, (height, width) in zip(members.tolist(), source.listing.shapes(members).tolist(), strict=True):
-        case = (height, width), source.listing.sample(index)._parts if has_parts else ()
+        case = (height, width), source.listing.sample(index).identity.parts if has_parts else ()
         if case not in known:
-            known[case] = size_after(chain, *case) if height else (0, 0)
+            known[case] = chain.size_after(*case) if height else (0, 0)
         shapes[index] = known[case]
     return shapes

@@ -22,10 +22,8 @@ def determinant(matrix: Array) -> float:
     return float(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0])
 
 
-def move_keypoints(keypoints: Array, matrix: Array, shape: Shape, mirror_order: tuple[int, ...] | None) -> Array:
+def move_keypoints(keypoints: Array, matrix: Array, shape: Shape) -> Array:
     """(N, K, 3) float32 of x, y, visibility. One that is unlabelled or leaves the canvas is (0, 0, 0)."""
-    if mirror_order is not None and determinant(matrix) < 0:
-        keypoints = keypoints[:, mirror_order]
     points = keypoints[..., :2] @ matrix[:2, :2].T + matrix[:2, 2]
     is_kept = (keypoints[..., 2] > 0) & ((points > -1e-3) & (points < (shape[1] + 1e-3, shape[0] + 1e-3))).all(2)
     return np.where(is_kept[..., None], np.dstack([points, keypoints[..., 2]]), 0).astype(np.float32)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamseg._formats.paged import BLOCK, Paged, PagedLabels, value_counts
-from streamseg._rendering.moves import Mirror, Window, matrix_of
+from streamseg._rendering.moves import matrix_of
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._typing import Array
 
@@ -64,7 +64,7 @@ def _most_pixels(labels: NearestRaster, value: int, tops: Array, lefts: Array) -
     high = np.minimum(low + BLOCK, np.array(labels.shape)[::-1, None])
     for move in reversed(labels.moves):
         matrix, size = matrix_of((move,)), np.array(move.before)[::-1, None]
-        inverse, is_exact = np.linalg.inv(matrix), isinstance(move, Window | Mirror)
+        inverse, is_exact = np.linalg.inv(matrix), move.is_exact
         centre = inverse[:2, :2] @ (low + high) / 2 + inverse[:2, 2:]
         # A nearest rule may stray from the matrix by a pixel of its input.
         reach = np.abs(inverse[:2, :2]) @ (high - low) / 2 + (not is_exact)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamseg._arguments import integer, numbers, positive
@@ -48,6 +49,14 @@ class Grid(NamedTuple):
         caps = checked_cap("max_num_points", max_points), checked_cap("max_voxels", max_voxels)
         return Grid(bounds[:3], size, tuple(map(int, cells)), *caps)
 
+    @staticmethod
+    def from_plain(plain: Any) -> "Grid":
+        low, size, cells, *caps = msgspec.convert(plain, Grid)
+        checked = Grid.of(size, (*low, *np.add(low, np.multiply(size, cells))), *caps)
+        if len(cells) != 3 or max(cells) > _MOST_CELLS:
+            raise ValueError(f"a grid has {cells} cells")
+        return checked._replace(cells=cells)
+
     @property
     def is_dynamic(self) -> bool:
         return -1 in (self.max_points, self.max_voxels)
@@ -60,6 +69,14 @@ class Grid(NamedTuple):
         cells = np.empty((len(points), 3), np.int32)
         point_cells(points, *self._arrays(), cells)
         return cells
+
+    def occupied(self, points: Array) -> tuple[Array, Array]:
+        """The centres (M, 3) as x, y, z, and the counts (M,), of the voxels that these points get."""
+        self.assign(points, voxel_of := np.empty(len(points), np.int32))
+        _, firsts, counts = np.unique(voxel_of, return_index=True, return_counts=True)
+        firsts, counts = firsts[voxel_of[firsts] >= 0], counts[voxel_of[firsts] >= 0]
+        centres = (self.cells_of(points)[firsts, ::-1] + 0.5) * self.size + self.low
+        return centres, counts if self.is_dynamic else counts.clip(max=self.max_points)
 
     def assign(self, points: Array, voxel_of: Array) -> tuple[Array, int, int]:
         """See `_kernels.voxels.assign`."""

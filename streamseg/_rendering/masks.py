@@ -1,28 +1,30 @@
 """Instance masks that stay compact until someone needs their pixels."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamseg._formats.rle import parse_rle, polygon_runs, value_runs
 from streamseg._kernels.masks import is_visible, paint, paint_mapped
-from streamseg._rendering.moves import Move, matrix_of, trace
+from streamseg._rendering.moves import Move, matrix_of, moves_from_plain, moves_to_plain, trace
 from streamseg._typing import Array, Shape
 
 
 class Outline:
     """One mask: polygon rings, COCO's compressed RLE, or runs. It is filled on first use, at the source's size."""
 
-    __slots__ = ("_form",)
+    __slots__ = ("form",)
 
     def __init__(self, form: list[Array] | bytes | Array) -> None:
-        self._form = form
+        self.form = form
 
     def runs(self, shape: Shape) -> Array:
-        form = self._form
+        form = self.form
         if not isinstance(form, np.ndarray):
-            form = self._form = parse_rle(form)[0] if isinstance(form, bytes) else polygon_runs(form, shape)
+            form = self.form = parse_rle(form)[0] if isinstance(form, bytes) else polygon_runs(form, shape)
         return form
 
 
@@ -37,6 +39,26 @@ class Masks(NamedTuple):
     def of_bitmaps(bitmaps: Array) -> "Masks":
         outlines = tuple(Outline(runs[values]) for runs, values in map(value_runs, bitmaps))
         return Masks(outlines, (bitmaps.shape[1], bitmaps.shape[2]))
+
+    def to_arrays(self) -> dict[str, Any]:
+        """The moves stay pending, since a later warp fits boxes to the masks as they were given."""
+        runs = [outline.runs(self.source) for outline in self.outlines]
+        arrays = {"mask_runs": np.concatenate([np.empty((0, 2), np.int64), *runs]), "mask_lengths": [*map(len, runs)]}
+        return arrays | {"mask_shape": list(self.source), "mask_moves": moves_to_plain(self.moves)}
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, Any]) -> "Masks":
+        """They may come from a file, and the kernels trust runs."""
+        runs, shape = (
+            np.array(arrays["mask_runs"], np.int64).reshape(-1, 2),
+            msgspec.convert(arrays["mask_shape"], Shape),
+        )
+        moves, ends = moves_from_plain(arrays["mask_moves"]), np.cumsum([0, *arrays["mask_lengths"]]).tolist()
+        each = [runs[start:stop] for start, stop in pairwise(ends)]
+        is_ordered = all((np.diff(own.ravel(), prepend=0, append=shape[0] * shape[1]) >= 0).all() for own in each)
+        if not is_ordered or min(shape) < 1 or (moves and moves[0].before != shape):
+            raise ValueError("its masks do not fit their canvas")
+        return Masks(tuple(map(Outline, each)), shape, moves)
 
     @property
     def shape(self) -> Shape:

@@ -1,6 +1,7 @@
 """An image with pending work: geometry that interpolates, colour changes and normalisation."""
 
-from functools import cache, lru_cache
+import math
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,8 +13,7 @@ from streamseg._kernels.render import NARROWEST, render
 from streamseg._kernels.stages import SLACK, run_stage
 from streamseg._kernels.warp import warp
 from streamseg._rendering.axis import Axis
-from streamseg._rendering.geometry import Box, covering_box
-from streamseg._rendering.moves import Mirror, Move, Scale, Warp
+from streamseg._rendering.box import Box, covering_box
 from streamseg._rendering.tones import ROUND, Normalization, Tones, blur, clip_to, factors_of, stages_in
 from streamseg._typing import Array, Shape
 
@@ -35,27 +35,31 @@ def _planes(shape: tuple[int, int, int], dtype: np.dtype[Any]) -> tuple[Array, A
     return flat, flat[:-SLACK].reshape(shape)
 
 
-@cache
-def _unchanging_factors(channels: int) -> Array:
-    return factors_of(Normalization((0.0,) * channels, (1.0,) * channels))
-
-
 class _PendingWarp(NamedTuple):
-    move: Warp
+    """`inverse`, (2, 3) float64, takes a new point (x, y, 1) to the source."""
+
+    inverse: Array
     fill: tuple[float, ...]
 
     def window(self, source: Array | Paged, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
         """Warp only the pixels that the axes read. Returns them, and the axes into them."""
         (top, rows), (left, columns) = rows.trimmed(), columns.trimmed()
         out = np.empty((rows.size, columns.size, source.shape[2]), source.dtype)
-        inverse, corner = self.move.inverse(), (0, 0)
-        if isinstance(source, Paged):
-            box = covering_box(inverse, Box(top, left, top + rows.size, left + columns.size), 2, self.move.before)
-            source, corner = source.window(*box), box[:2]
+        shape, corner = (source.shape[0], source.shape[1]), (0, 0)
+        if (small := self._prefiltered_shape(shape)) != shape or isinstance(source, Paged):
+            to_small = self.inverse * [[small[1] / shape[1]], [small[0] / shape[0]]]
+            box = covering_box(to_small, Box(top, left, top + rows.size, left + columns.size), 2, small)
+            corner, size = box[:2], (box.bottom - box.top, box.right - box.left)
+            source = SmoothRaster(source).resized(small, True, False).windowed(*corner, size, None).array()
         fill, rounds = np.array(self.fill, np.float64), source.dtype.kind != "f"
-        warp(source, corner, self.move.before, inverse, top, left, fill, rounds, out)
+        warp(source, corner, shape, small, self.inverse, top, left, fill, rounds, out)
         out.flags.writeable = False
         return out, rows, columns
+
+    def _prefiltered_shape(self, shape: Shape) -> Shape:
+        """Two taps skip pixels once an axis shrinks to half, so such an axis is first resized with antialiasing."""
+        across, down = (step if step > 2 - 1e-9 else 1 for step in np.hypot(*self.inverse[:, :2].T).tolist())
+        return math.ceil(shape[0] / down - 1e-9) or 1, math.ceil(shape[1] / across - 1e-9) or 1
 
 
 def _paged_window(source: Paged, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
@@ -102,12 +106,20 @@ class SmoothRaster:
     def __reduce__(self) -> tuple[Any, ...]:
         return SmoothRaster, (self.array(),)
 
-    def _copy(self) -> "SmoothRaster":
+    def __copy__(self) -> "SmoothRaster":
         new = SmoothRaster.__new__(SmoothRaster)
         new.source, new.rows, new.columns, new.antialias = self.source, self.rows, self.columns, self.antialias
         new.tones, new.normalization, new.fill, new._rendered = self.tones, self.normalization, self.fill, None
         new.warp, new.is_cubic = self.warp, self.is_cubic
         return new
+
+    def _next(self, must_render: object) -> "SmoothRaster":
+        """A copy to add work to, with what is pending done first if it must be."""
+        return (SmoothRaster(self.array()) if must_render else self).__copy__()
+
+    @property
+    def is_rendered(self) -> bool:
+        return self._rendered is not None
 
     @property
     def shape(self) -> Shape:
@@ -129,37 +141,37 @@ class SmoothRaster:
     def _is_resized(self) -> bool:
         return self.rows.is_resized or self.columns.is_resized
 
-    def moved(self, move: Move, fill: tuple[float, ...]) -> "SmoothRaster":
-        """`fill` colours any padding that `move` adds: one value per channel, in the current units."""
-        if isinstance(move, Scale):
-            is_busy = bool(self._is_resized or self.is_padded or self.tones or self.normalization)
-            new = (SmoothRaster(self.array()) if is_busy else self)._copy()
-            new.rows, new.columns = new.rows.resized(move.after[0]), new.columns.resized(move.after[1])
-            new.antialias, new.is_cubic = move.antialias, move.is_cubic
-            if move.is_cubic and new.dtype.kind != "f":  # the filter overshoots
-                new.tones = clip_to(new.dtype)
-        elif isinstance(move, Warp):
-            is_whole = (self.rows, self.columns) == tuple(map(Axis.whole, self.source.shape[:2]))
-            is_idle = is_whole and not (self.warp or self.tones or self.normalization)
-            new = SmoothRaster(self.source if is_idle else self.array())._copy()
-            new.warp = _PendingWarp(move, fill)
-            new.rows, new.columns = Axis.whole(move.after[0]), Axis.whole(move.after[1])
-        elif isinstance(move, Mirror):
-            new = self._copy()
-            new.rows = new.rows.mirrored() if move.vertical else new.rows
-            new.columns = new.columns.mirrored() if move.horizontal else new.columns
-        else:
-            adds_padding = move.adds_padding
-            is_busy = (adds_padding and self.is_padded and fill != self.fill) or bool(stages_in(self.tones))
-            new = (SmoothRaster(self.array()) if is_busy else self)._copy()
-            new.rows = new.rows.windowed(move.top, move.after[0])
-            new.columns = new.columns.windowed(move.left, move.after[1])
-            new.fill = fill if adds_padding else new.fill
+    def resized(self, shape: Shape, antialias: bool, is_cubic: bool) -> "SmoothRaster":
+        new = self._next(self._is_resized or self.is_padded or self.tones or self.normalization)
+        new.rows, new.columns = new.rows.resized(shape[0]), new.columns.resized(shape[1])
+        new.antialias, new.is_cubic = antialias, is_cubic
+        if is_cubic and new.dtype.kind != "f":  # the filter overshoots
+            new.tones = clip_to(new.dtype)
+        return new
+
+    def warped(self, inverse: Array, shape: Shape, fill: tuple[float, ...]) -> "SmoothRaster":
+        """`fill` colours new padding: one value per channel, in the current units."""
+        is_whole = (self.rows, self.columns) == tuple(map(Axis.whole, self.source.shape[:2]))
+        new = self._next(not is_whole or self.warp or self.tones or self.normalization)
+        new.warp, new.rows, new.columns = _PendingWarp(inverse, fill), Axis.whole(shape[0]), Axis.whole(shape[1])
+        return new
+
+    def mirrored(self, vertical: bool, horizontal: bool) -> "SmoothRaster":
+        new = self.__copy__()
+        new.rows = new.rows.mirrored() if vertical else new.rows
+        new.columns = new.columns.mirrored() if horizontal else new.columns
+        return new
+
+    def windowed(self, top: int, left: int, shape: Shape, fill: tuple[float, ...] | None) -> "SmoothRaster":
+        """`fill` is as in `warped`, or None if the window adds no padding."""
+        new = self._next((fill and self.is_padded and fill != self.fill) or (self.tones and stages_in(self.tones)))
+        new.rows, new.columns = new.rows.windowed(top, shape[0]), new.columns.windowed(left, shape[1])
+        new.fill = fill or new.fill
         return new
 
     def toned(self, tones: Tones) -> "SmoothRaster":
         """Change the colours of an 8-bit image. The result is 8-bit too. Under `contrast` it must have no padding."""
-        new = self._copy()
+        new = self.__copy__()
         new.tones += tones + ROUND
         if self.is_padded:
             new.fill = tuple(self._fill_pixel().toned(tones).array().ravel().tolist())
@@ -167,12 +179,12 @@ class SmoothRaster:
 
     def blurred(self, sigma: float) -> "SmoothRaster":
         """By a Gaussian that reaches at least three deviations far. Padding is blurred too."""
-        new = (SmoothRaster(self.array()) if self.is_padded or self.normalization else self)._copy()
+        new = self._next(self.is_padded or self.normalization)
         new.tones += blur(sigma) + (() if new.dtype.kind == "f" else ROUND)
         return new
 
     def normalized(self, normalization: Normalization) -> "SmoothRaster":
-        new = (SmoothRaster(self.array()) if self.normalization else self)._copy()
+        new = self._next(self.normalization)
         new.normalization = normalization
         if new.is_padded:
             new.fill = tuple(self._fill_pixel().normalized(normalization).array().ravel().tolist())
@@ -182,7 +194,7 @@ class SmoothRaster:
         """The 8-bit image, if normalising it and zeroing its padding would give this one."""
         if self.normalization is None or self.source.dtype != np.uint8 or (self.is_padded and any(self.fill)):
             return None
-        new = self._copy()
+        new = self.__copy__()
         new.normalization, new.fill = None, (0.0,) * self.channels
         return new
 
@@ -212,7 +224,7 @@ class SmoothRaster:
             source, rows, columns = self.warp.window(source, rows, columns)
         elif isinstance(source, Paged):
             source, rows, columns = _paged_window(source, rows, columns)
-        unchanged, color = _unchanging_factors(len(fill)), _color(fill, source.dtype)
+        unchanged, color = factors_of(Normalization((0.0,) * len(fill), (1.0,) * len(fill))), _color(fill, source.dtype)
         factors, bits_kind = factors_of(self.normalization) if self.normalization else unchanged, _HALF_BITS[half]
         rounds = source.dtype.kind != "f" and (rows.size != rows.scaled or columns.size != columns.scaled)
         window = source, tuple(rows), tuple(columns), self.antialias, self.is_cubic, rounds

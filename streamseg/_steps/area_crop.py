@@ -8,7 +8,7 @@ from streamseg._rendering.moves import LabelRule
 from streamseg._steps.crop import Crop
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.resize import Interpolation, Resize
-from streamseg._steps.step import RandomStep
+from streamseg._steps.step import Need, RandomStep
 from streamseg._structures.sample import Sample
 
 _TRIES = 10
@@ -26,13 +26,15 @@ class RandomAreaCrop(RandomStep):
     area: tuple[float, float] = (0.08, 1.0)
     aspect: tuple[float, float] = (3 / 4, 4 / 3)
 
+    needs = Need.FREE_CANVAS
+
     def __post_init__(self) -> None:
         self._set(area=interval("area", self.area, 0, 1), aspect=interval("aspect", self.aspect))
         positive("area", self.area[1])
         positive("aspect", self.aspect[0])
 
     def draw(self, sample: Sample, draws: Draws) -> Crop:
-        rows, columns = sample._canvas().shape
+        rows, columns = sample.canvas().shape
         narrowest, widest = self.aspect
         for _ in range(_TRIES):
             area = rows * columns * draws.uniform(*self.area)

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 
 from streamseg._arguments import interval, number, probability
+from streamseg._fields.image import Image
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, RandomStep
 from streamseg._structures.sample import Sample
@@ -20,7 +21,7 @@ class GaussianBlur(FixedStep):
         self._set(sigma=number("sigma", self.sigma, *_SIGMAS))
 
     def apply(self, sample: Sample) -> Sample:
-        return sample._with(_image=sample._pixels().blurred(self.sigma))
+        return sample.recolored(lambda image: Image(image.raster.blurred(self.sigma), image.normalization))
 
 
 @dataclass(frozen=True)

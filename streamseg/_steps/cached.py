@@ -1,20 +1,22 @@
 """Steps whose results are kept on disk."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from streamseg._errors import printable
 from streamseg._steps.draws import Occasion
 from streamseg._steps.fingerprint import fingerprint
-from streamseg._steps.step import Chain, NestingStep
+from streamseg._steps.hidden_draws import DrawWatch
+from streamseg._steps.step import Chain, NestingStep, Step
 from streamseg._steps.whole_labels import StoredLabel, stored_name
 from streamseg._storage import version
 from streamseg._storage.disk_cache import DiskCache
+from streamseg._storage.reads import are_current
 from streamseg._structures.flat import flatten, unflatten
 from streamseg._structures.sample import Sample
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,17 @@ class Cache(NestingStep):
 
     store: DiskCache
     recipe: str
+    _watch: DrawWatch = field(init=False, repr=False, compare=False)
 
     needs_pixels = False
+    keeps_results = True
 
     @staticmethod
     def of(chain: Chain, store: DiskCache, users_version: str) -> "Cache":
         cache = Cache((chain,), store, fingerprint((FORMAT, Sample, users_version, chain.steps)))
-        cache._set(is_users=chain.has_user_code)  # so that it takes whatever a map takes
+        vars(cache).update(
+            is_users=chain.has_user_code, _watch=DrawWatch(chain)
+        )  # so that it takes whatever a map takes
         return cache
 
     def run(self, sample: Any, occasion: Occasion) -> Sample:
@@ -40,28 +46,34 @@ class Cache(NestingStep):
         result = self._stored(key, occasion) or self._computed(key, sample, occasion)
         if not isinstance(sample, Sample):
             return result
-        return result._with(_is_filler=sample._is_filler, _index=result._index if self.is_users else sample._index)
+        return result.identified(is_filler=sample.is_filler, index=result.index if self.is_users else sample.index)
 
-    def has(self, sample: Sample) -> bool:
-        return self._key(sample) in self.store
+    def is_stored(self, sample: Sample) -> bool:
+        return self._key(sample) in self.store or self.chains[0].is_stored(sample)
+
+    def on_listing(self) -> tuple[Step, ...]:
+        return self.chains[0].leading_maps().steps
+
+    def uncached(self) -> tuple[Step, ...]:
+        return tuple(own for step in self.chains[0].steps for own in step.uncached())
 
     def _key(self, sample: Any) -> str:
         if not isinstance(sample, Sample):
             return self.recipe + fingerprint(sample)
         # One added file shifts all later indices, and only a user's function could depend on them.
-        ignored = ("_is_filler",) if self.is_users else ("_is_filler", "_index")
-        return self.recipe + fingerprint(sorted(item for item in vars(sample).items() if item[0] not in ignored))
+        neutral = sample.identified(is_filler=False, index=sample.index if self.is_users else None)
+        return self.recipe + fingerprint(sorted(item for item in vars(neutral).items() if item[0] != "classes"))
 
     def _stored(self, key: str, occasion: Occasion) -> Sample | None:
         if (data := self.store.get(key)) is None:
             return None
         try:
             reads, result = unflatten(data)
-        except (ValueError, TypeError):  # from a build with other fields
+        except (ValueError, TypeError, LookupError):  # from a build with other fields
             reads, result = {}, None
-        if isinstance(result, Sample) and isinstance(name := result._original_semantic, str):
-            result = result._with(_original_semantic=StoredLabel(self.store, name)) if self.store.keeps(name) else None
-        if isinstance(result, Sample) and all(version(path) == known for path, known in reads.items()):
+        if isinstance(result, Sample) and isinstance(name := result.original_semantic, str):
+            result = result.with_original(StoredLabel(self.store, name)) if self.store.keeps(name) else None
+        if isinstance(result, Sample) and are_current(reads):
             occasion.reads.note(reads)
             return result
         self.store.discard(key)
@@ -69,20 +81,21 @@ class Cache(NestingStep):
 
     def _computed(self, key: str, sample: Any, occasion: Occasion) -> Sample:
         reads = {path: version(path) for path in _own_file(sample)}  # a map may open it itself
-        result = self.chains[0].run(sample, occasion._replace(reads=occasion.reads.noting(reads)))
-        if not isinstance(result, Sample):
-            raise TypeError(f"cache keeps ss.Sample objects, but got a {type(result).__name__}")
-        result._require_decoded("arrays to cache")
-        result = result._rendered()
-        if result._instances is not None and (masks := result._instances._masks) is not None:
-            for outline in masks.outlines:
-                outline.runs(masks.source)  # so that polygons are filled only once
+
+        def run() -> Sample:
+            result = self.chains[0].run(sample, occasion._replace(reads=occasion.reads.noting(reads)))
+            if not isinstance(result, Sample):
+                raise TypeError(f"cache keeps ss.Sample objects, but got a {type(result).__name__}")
+            result.require_decoded("arrays to cache")
+            return result.rendered()
+
+        result = self._watch.checked(run) if self.is_users else run()
         occasion.reads.note(reads)
-        label = result._original_semantic
-        if label is None or (result._tile is None and not isinstance(label, StoredLabel)):
+        label = result.original_semantic
+        if label is None or (result.identity.tile is None and not isinstance(label, StoredLabel)):
             self.store.put(key, flatten((reads, result)))
         elif name := stored_name(self.store, label):
-            self.store.put(key, flatten((reads, result._with(_original_semantic=name))))
+            self.store.put(key, flatten((reads, result.with_original(name))))
         return result
 
     def __str__(self) -> str:

@@ -6,28 +6,40 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamseg._arguments import flag, integer, interval, number, numbers, positive, probability
+from streamseg._fields.image import Image
 from streamseg._rendering import tones
-from streamseg._rendering.smooth import SmoothRaster
 from streamseg._rendering.tones import Normalization
 from streamseg._steps.draws import Draws
-from streamseg._steps.step import FixedStep, RandomStep
+from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
 
 IMAGENET = Normalization((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
 
 
-def eight_bit_image(sample: Sample) -> SmoothRaster:
-    """The image of a sample that colour steps can work on."""
-    image = sample._pixels()
-    if image.dtype != np.uint8 or image.channels not in (1, 3):
-        fix = "put them before normalize" if sample._normalization else "leave them out, or convert the image in a map"
-        found = f"{image.channels} channel(s) of {image.dtype}"
-        raise sample._error(f"colour steps expect 8-bit RGB or grey, found {found}; {fix}")
-    return image
+class ColorStep(FixedStep):
+    """It changes the image and any `Frames` alike. Alone it only checks them, so no refusal depends on a draw."""
+
+    needs = Need.EIGHT_BITS
+
+    def changed(self, image: Image, sample: Sample) -> Image:
+        return image
+
+    def apply(self, sample: Sample) -> Sample:
+        def change(image: Image) -> Image:
+            if image.raster.dtype != np.uint8 or image.raster.channels not in (1, 3):
+                fix = (
+                    "put them before normalize"
+                    if image.normalization
+                    else "leave them out, or convert the image in a map"
+                )
+                raise sample.error(f"colour steps expect 8-bit RGB or grey, found {image.traits}", fix)
+            return self.changed(image, sample)
+
+        return sample.recolored(change)
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdjustColors(FixedStep):
+class AdjustColors(ColorStep):
     """Change an 8-bit image's brightness, contrast, saturation and hue, in that order, clipping after each.
 
     Args:
@@ -51,12 +63,11 @@ class AdjustColors(FixedStep):
         number("hue_degrees", self.hue_degrees, -360, 360)
         flag("contrast_last", self.contrast_last)
 
-    def apply(self, sample: Sample) -> Sample:
-        image = eight_bit_image(sample)
+    def changed(self, image: Image, sample: Sample) -> Image:
         contrast = tones.levels(gain=self.contrast)
-        color = tones.saturation_hue(self.saturation, self.hue_degrees) if image.channels == 3 else ()
+        color = tones.saturation_hue(self.saturation, self.hue_degrees) if image.raster.channels == 3 else ()
         program = tones.levels(bias=self.brightness) + (color + contrast if self.contrast_last else contrast + color)
-        return sample._with(_image=image.toned(program)) if program else sample
+        return image.toned(program)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +87,8 @@ class PhotometricDistortion(RandomStep):
     saturation: tuple[float, float] = (0.5, 1.5)
     hue_degrees: int = 36
     p: float = 0.5
+
+    needs = Need.EIGHT_BITS
 
     def __post_init__(self) -> None:
         number("brightness", self.brightness, 0, 255)
@@ -106,6 +119,8 @@ class Normalize(FixedStep):
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
 
+    bars = Need.EIGHT_BITS
+
     def __post_init__(self) -> None:
         if (self.mean is None) != (self.std is None):
             raise ValueError("normalize takes both mean and std, or neither for ImageNet's")
@@ -116,20 +131,22 @@ class Normalize(FixedStep):
             self._set(mean=mean, std=std)
 
     def apply(self, sample: Sample) -> Sample:
-        image = sample._pixels()
-        normalization = self._for_image(sample, image)
-        return sample._with(_image=image.normalized(normalization), _normalization=normalization)
+        def change(image: Image) -> Image:
+            normalization = self._for_image(sample, image)
+            return Image(image.raster.normalized(normalization), normalization)
 
-    def _for_image(self, sample: Sample, image: SmoothRaster) -> Normalization:
-        channels, is_eight_bit = image.channels, image.dtype == np.uint8
+        return sample.recolored(change)
+
+    def _for_image(self, sample: Sample, image: Image) -> Normalization:
+        channels, is_eight_bit = image.raster.channels, image.raster.dtype == np.uint8
         if not isinstance(self.mean, tuple) or not isinstance(self.std, tuple):
             if is_eight_bit and channels == 3:
                 return IMAGENET
-            fix = "it is normalised already" if sample._normalization else "give mean= and std= in the file's own units"
-            raise sample._error(f"normalize() expects 8-bit RGB, found {channels} channel(s) of {image.dtype}; {fix}")
+            fix = "it is normalised already" if image.normalization else "give mean= and std= in the file's own units"
+            raise sample.error(f"normalize() expects 8-bit RGB, found {image.traits}", fix)
         mean, std = (values * channels if len(values) == 1 else values for values in (self.mean, self.std))
         if not len(mean) == len(std) == channels:
-            raise sample._error(f"{self} does not suit an image of {channels} channel(s); give one value for each")
+            raise sample.error(f"{self} does not suit an image of {channels} channel(s)", "give one value for each")
         if is_eight_bit and max(mean) <= 1 and max(std) <= 1 and (any(mean) or min(std) < 1):
-            raise sample._error(f"{self} is for values from 0 to 1, but the image is 8-bit; multiply both by 255")
+            raise sample.error(f"{self} is for values from 0 to 1, but the image is 8-bit", "multiply both by 255")
         return Normalization(mean, std)

@@ -6,21 +6,22 @@ from itertools import permutations
 from typing import Literal, get_args
 
 from streamseg._arguments import interval, number, numbers, probability
+from streamseg._fields.image import Image
 from streamseg._kernels.tones import LUMA
 from streamseg._rendering import tones
-from streamseg._rendering.smooth import SmoothRaster
-from streamseg._steps.color import eight_bit_image
+from streamseg._steps.color import ColorStep
 from streamseg._steps.draws import Draws
-from streamseg._steps.step import FixedStep, RandomStep
+from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
 
 Effect = Literal["brightness", "contrast", "saturation", "hue"]
 _EFFECTS: tuple[Effect, ...] = get_args(Effect)
+_UNCHANGED = ColorStep()
 _ORDERS = tuple(permutations(_EFFECTS))
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnhanceColors(FixedStep):
+class EnhanceColors(ColorStep):
     """Change an 8-bit image's colours as torchvision does, clipping after each effect. A factor of 1 changes nothing.
 
     Args:
@@ -45,26 +46,25 @@ class EnhanceColors(FixedStep):
             raise ValueError(f"order must name each of {', '.join(_EFFECTS)} once, got {self.order!r}")
         self._set(order=tuple(self.order))
 
-    def apply(self, sample: Sample) -> Sample:
-        image = eight_bit_image(sample)
+    def changed(self, image: Image, sample: Sample) -> Image:
         program: tones.Tones = ()
         for effect in self.order:
             if effect == "brightness":
                 program += tones.levels(gain=self.brightness)
             elif effect == "contrast" and self.contrast != 1:
-                image, program = image.toned(program) if program else image, tones.contrast(self.contrast)
-                if sample._canvas().is_padded:
+                image, program = image.toned(program), tones.contrast(self.contrast)
+                if sample.canvas().is_padded:
                     program = tones.levels(self.contrast, (1 - self.contrast) * _real_mean_luma(sample, image))
-            elif effect == "saturation" and image.channels == 3:
+            elif effect == "saturation" and image.raster.channels == 3:
                 program += tones.grey_blend(self.saturation)
-            elif effect == "hue" and image.channels == 3:
+            elif effect == "hue" and image.raster.channels == 3:
                 program += tones.saturation_hue(1, 360 * self.hue)
-        return sample._with(_image=image.toned(program) if program else image)
+        return image.toned(program)
 
 
-def _real_mean_luma(sample: Sample, image: SmoothRaster) -> float:
-    real = image.array()[~sample._canvas().padding()]
-    return float(real.sum(0) @ (LUMA if image.channels == 3 else (1.0,)) / max(len(real), 1))
+def _real_mean_luma(sample: Sample, image: Image) -> float:
+    real = image.array[~sample.canvas().padding()]
+    return float(real.sum(0) @ (LUMA if image.raster.channels == 3 else (1.0,)) / max(len(real), 1))
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,8 @@ class ColorJitter(RandomStep):
     p: float = 1.0
     _ranges: dict[str, tuple[float, float]] = field(init=False, repr=False, compare=False)
 
+    needs = Need.EIGHT_BITS
+
     def __post_init__(self) -> None:
         ranges = {}
         for name in _EFFECTS:
@@ -94,16 +96,15 @@ class ColorJitter(RandomStep):
             ranges[name] = interval(name, ends, least, most)
         self._set(_ranges=ranges, p=probability("p", self.p))
 
-    def draw(self, sample: Sample, draws: Draws) -> EnhanceColors | None:
-        eight_bit_image(sample)  # so that a refusal does not depend on the draw
+    def draw(self, sample: Sample, draws: Draws) -> ColorStep:
         if not draws.chance(self.p):
-            return None
+            return _UNCHANGED
         values = {name: draws.uniform(*ends) for name, ends in self._ranges.items()}
         return EnhanceColors.drawn(**values, order=_ORDERS[draws.integer(0, len(_ORDERS) - 1)])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grayscale(FixedStep):
+class Grayscale(ColorStep):
     """Set all channels of an 8-bit image to their weighted mean. `weights` are for red, green and blue."""
 
     weights: Sequence[float] = LUMA
@@ -115,13 +116,12 @@ class Grayscale(FixedStep):
             raise ValueError(f"weights must be (red, green, blue), not all 0, got {self.weights!r}")
         self._set(weights=weights, _program=tones.grey(tuple(weight / sum(weights) for weight in weights)))
 
-    def apply(self, sample: Sample) -> Sample:
-        image = eight_bit_image(sample)
-        return sample._with(_image=image.toned(self._program)) if image.channels == 3 else sample
+    def changed(self, image: Image, sample: Sample) -> Image:
+        return image.toned(self._program) if image.raster.channels == 3 else image
 
 
 @dataclass(frozen=True)
-class Solarize(FixedStep):
+class Solarize(ColorStep):
     """Turn each value v of an 8-bit image that is `threshold` or more into 255 − v."""
 
     threshold: float = 128
@@ -130,17 +130,18 @@ class Solarize(FixedStep):
         if 0 < number("threshold", self.threshold, 0, 256) < 1:
             raise ValueError(f"threshold is in levels from 0 to 255, got {self.threshold}; multiply it by 255")
 
-    def apply(self, sample: Sample) -> Sample:
-        return sample._with(_image=eight_bit_image(sample).toned(tones.solarize(self.threshold)))
+    def changed(self, image: Image, sample: Sample) -> Image:
+        return image.toned(tones.solarize(self.threshold))
 
 
 class _SometimesColored(RandomStep):
     p: float
     _twin: FixedStep
 
-    def draw(self, sample: Sample, draws: Draws) -> FixedStep | None:
-        eight_bit_image(sample)
-        return self._twin if draws.chance(self.p) else None
+    needs = Need.EIGHT_BITS
+
+    def draw(self, sample: Sample, draws: Draws) -> FixedStep:
+        return self._twin if draws.chance(self.p) else _UNCHANGED
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from functools import partial
 
 from streamseg._arguments import integer, numbers, positive, probability
 from streamseg._plan.keys import fractions
+from streamseg._rendering.box import Box
 from streamseg._rendering.finding import random_pixel
-from streamseg._rendering.geometry import Box
 from streamseg._rendering.moves import Window
+from streamseg._rendering.nearest import NearestRaster
 from streamseg._steps.draws import Draws
-from streamseg._steps.step import FixedStep, RandomStep
+from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
 
 _TESTED_WINDOWS = 10
@@ -26,6 +27,7 @@ class Crop(FixedStep):
     height: int
     width: int
 
+    needs = Need.FREE_CANVAS
     changes_size = True
 
     def __post_init__(self) -> None:
@@ -33,11 +35,11 @@ class Crop(FixedStep):
         self._set(height=integer("height", self.height, 1), width=integer("width", self.width, 1))
 
     def apply(self, sample: Sample) -> Sample:
-        before = sample._canvas().shape
+        before = sample.canvas().shape
         after = min(self.height, before[0] - self.top), min(self.width, before[1] - self.left)
         if min(after) < 1:
-            raise sample._error(f"{self} starts outside the image of (height, width) {before}; resize or pad it first")
-        return sample if after == before else sample._moved(Window(before, after, self.top, self.left))
+            raise sample.error(f"{self} starts outside the image of (height, width) {before}", "resize or pad it first")
+        return sample if after == before else sample.moved(Window(before, after, self.top, self.left))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,13 +49,14 @@ class CenterCrop(FixedStep):
     height: int
     width: int
 
+    needs = Need.FREE_CANVAS
     changes_size = True
 
     def __post_init__(self) -> None:
         self._set(height=integer("height", self.height, 1), width=integer("width", self.width, 1))
 
     def apply(self, sample: Sample) -> Sample:
-        height, width = sample._canvas().shape
+        height, width = sample.canvas().shape
         top, left = max(round((height - self.height) / 2), 0), max(round((width - self.width) / 2), 0)
         return Crop.drawn(top=top, left=left, height=self.height, width=self.width).apply(sample)
 
@@ -79,6 +82,8 @@ class RandomCrop(RandomStep):
     containing: int | Sequence[int] | None = None
     p: float = 1.0
 
+    needs = Need.FREE_CANVAS
+
     def __post_init__(self) -> None:
         self._set(height=integer("height", self.height, 1), width=integer("width", self.width, 1))
         positive("max_class_ratio", probability("max_class_ratio", self.max_class_ratio))
@@ -89,10 +94,14 @@ class RandomCrop(RandomStep):
             raise ValueError("containing takes at least one class id, and p is its probability")
         probability("p", self.p)
 
+    def require_classes(self, count: int) -> None:
+        if isinstance(self.containing, tuple) and (wanted := max(self.containing)) >= count:
+            raise ValueError(f"containing={wanted} is none of the classes 0 to {count - 1}, so it is never found")
+
     def _wanted_box(self, sample: Sample, draws: Draws) -> Box | None:
         if not isinstance(self.containing, tuple):
             return None
-        labels, objects, classes = sample._semantic, sample._instances, list(self.containing)
+        labels, objects, classes = _labels(sample), sample.instances, list(self.containing)
         if labels is None and objects is None:
             raise ValueError(f"containing= needs a label map or objects, and sample {sample.key!r} has neither")
         if labels is not None and labels.fill in classes:
@@ -113,7 +122,7 @@ class RandomCrop(RandomStep):
         return None
 
     def draw(self, sample: Sample, draws: Draws) -> Crop | None:
-        height, width = sample._canvas().shape
+        height, width = sample.canvas().shape
         spare_rows, spare_columns = max(height - self.height, 0), max(width - self.width, 0)
         box = self._wanted_box(sample, draws)
         if spare_rows == spare_columns == 0:
@@ -122,7 +131,7 @@ class RandomCrop(RandomStep):
         if box is not None:
             tops = _starts(box.top, box.bottom - self.height, spare_rows)
             lefts = _starts(box.left, box.right - self.width, spare_columns)
-        labels = sample._semantic if self.max_class_ratio < 1 else None
+        labels = _labels(sample) if self.max_class_ratio < 1 else None
         for attempt in range(_TESTED_WINDOWS + 1):
             top, left = draws.integer(*tops), draws.integer(*lefts)
             if labels is None or attempt == _TESTED_WINDOWS:
@@ -131,6 +140,10 @@ class RandomCrop(RandomStep):
             if labelled and largest / labelled < self.max_class_ratio:
                 break
         return Crop.drawn(top=top, left=left, height=self.height, width=self.width)
+
+
+def _labels(sample: Sample) -> NearestRaster | None:
+    return sample.fields["semantic"].raster if "semantic" in sample.fields else None
 
 
 def _starts(one: int, other: int, latest: int) -> tuple[int, int]:
@@ -148,12 +161,14 @@ class RandomSizeCrop(RandomStep):
     min_size: int
     max_size: int
 
+    needs = Need.FREE_CANVAS
+
     def __post_init__(self) -> None:
         least = integer("min_size", self.min_size, 1)
         self._set(min_size=least, max_size=integer("max_size", self.max_size, least))
 
     def draw(self, sample: Sample, draws: Draws) -> Crop:
-        shape = sample._canvas().shape
+        shape = sample.canvas().shape
         height, width = (draws.integer(min(self.min_size, side), min(self.max_size, side)) for side in shape)
         top, left = draws.integer(0, shape[0] - height), draws.integer(0, shape[1] - width)
         return Crop.drawn(top=top, left=left, height=height, width=width)
@@ -176,6 +191,7 @@ class Pad(FixedStep):
     fill: float | Sequence[float] = 0
     _fill: tuple[float, ...] = field(init=False, repr=False, compare=False)
 
+    needs = Need.FREE_CANVAS
     changes_size = True
 
     def __post_init__(self) -> None:
@@ -185,7 +201,7 @@ class Pad(FixedStep):
         self._set(**{name: integer(name, value, 1) for name, value in given.items()}, _fill=numbers("fill", self.fill))
 
     def apply(self, sample: Sample) -> Sample:
-        before, divisor, fill = sample._canvas().shape, self.divisor or 1, sample._checked_fill(self._fill)
+        before, divisor, fill = sample.canvas().shape, self.divisor or 1, sample.checked_fill(self._fill)
         height, width = max(before[0], self.height or 0), max(before[1], self.width or 0)
         after = height + -height % divisor, width + -width % divisor
-        return sample if after == before else sample._moved(Window(before, after, 0, 0), fill)
+        return sample if after == before else sample.moved(Window(before, after, 0, 0, fill))

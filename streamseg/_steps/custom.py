@@ -78,7 +78,7 @@ class Map(Step):
     function: Callable[[Any], Any]
 
     needs_pixels = False
-    is_users = True
+    is_users = is_map = True
 
     def run(self, sample: Any, occasion: Occasion) -> Any:
         return call_for_value(self.function, sample)
@@ -104,7 +104,7 @@ class RandomMap(Step):
 
 @dataclass(frozen=True)
 class Views(NestingStep):
-    is_random = True
+    makes_views = is_random = True
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         views: list[Sample] = []
@@ -112,8 +112,8 @@ class Views(NestingStep):
             view = chain.run(sample, occasion.under(f"\0view{number}"))
             if not isinstance(view, Sample):
                 raise TypeError(f"view {number} must end as an ss.Sample, but it is a {type(view).__name__}")
-            views += view._views or (view,)
-        return sample._with(_views=tuple(views))
+            views += view.views or (view,)
+        return sample.with_views(tuple(views))
 
     def __str__(self) -> str:
         return f"views({', '.join(map(str, self.chains))})"

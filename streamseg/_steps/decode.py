@@ -4,12 +4,19 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamseg._arguments import integer, option
+from streamseg._decoders.cloud import CloudDecoder
+from streamseg._decoders.image import ImageDecoder
+from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_INSTANCES, MAX_PIXELS, MAX_POINTS
-from streamseg._formats.options import DecodeOptions
+from streamseg._formats.points import PointOptions
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import FixedStep
 from streamseg._storage import DIRECT, Reads
+from streamseg._structures.decoder import Decoding
 from streamseg._structures.sample import Sample
+
+_ONLY_CLOUDS = (".pcd.bin", ".pcd", ".ply", ".las", ".laz")
+"""A .bin, .npy or text file may hold anything, for a later map to read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +24,7 @@ class Decode(FixedStep):
     """Read each sample's files, and check the whole label. A decoded sample passes unchanged.
 
     8-bit images become (H, W, 3) uint8 RGB, without alpha. Deeper or multi-band ones keep their
-    type and their bands.
+    type and their bands. A sample that holds only a `path` is read from it, if that names an image or a point cloud.
 
     Args:
         exif: "apply" turns images and labels upright, as viewers and labelling tools show them.
@@ -32,6 +39,7 @@ class Decode(FixedStep):
     max_instances: int = MAX_INSTANCES
 
     needs_pixels = False
+    reads_files = True
 
     def __post_init__(self) -> None:
         option("exif", self.exif, ("apply", "ignore"))
@@ -42,7 +50,16 @@ class Decode(FixedStep):
         return self.apply(sample, occasion.reads)
 
     def apply(self, sample: Sample, reads: Reads = DIRECT) -> Sample:
-        if sample._decoder is None:
-            return sample
-        options = DecodeOptions(self.exif == "apply", self.max_pixels, self.max_points, self.max_instances, reads)
-        return sample._decoder(sample, options)
+        sample = _with_a_decoder(sample) if sample.decoder is None else sample
+        return sample.decoded(
+            Decoding(self.exif == "apply", self.max_pixels, self.max_points, self.max_instances, reads)
+        )
+
+
+def _with_a_decoder(sample: Sample) -> Sample:
+    if sample.path is None or sample.views or any(sample.each_field()):
+        return sample
+    name = sample.path.lower()
+    if name.endswith(IMAGE_SUFFIXES):
+        return sample.with_decoder(ImageDecoder())
+    return sample.with_decoder(CloudDecoder(PointOptions())) if name.endswith(_ONLY_CLOUDS) else sample

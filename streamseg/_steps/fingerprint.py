@@ -72,7 +72,7 @@ class _Walk:
         if isinstance(value, DiskCache):
             return ()  # where results are kept does not change them
         if isinstance(value, LabelCoding):
-            return [item for item in vars(value).items() if item[0] != "_tables"]  # those are filled on first use
+            return value.to_json().items()  # without its tables, which are filled on first use
         if isinstance(value, staticmethod | classmethod | property):
             return [value.fget if isinstance(value, property) else value.__func__]
         return _object_parts(value)

@@ -21,9 +21,8 @@ class Flip(FixedStep):
         option("direction", self.direction, get_args(FlipDirection))
 
     def apply(self, sample: Sample) -> Sample:
-        return sample._moved(
-            Mirror(sample._canvas().shape, self.direction != "horizontal", self.direction != "vertical")
-        )
+        shape = sample.canvas().shape
+        return sample.moved(Mirror(shape, shape, self.direction != "horizontal", self.direction != "vertical"))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from streamseg._arguments import interval, positive
 from streamseg._steps.crop import Crop, Pad
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.resize import Resize
-from streamseg._steps.step import Step
+from streamseg._steps.step import Need, Step
 from streamseg._structures.sample import Sample
 
 
@@ -27,6 +27,7 @@ class LargeScaleJitter(Step):
     fill: float | Sequence[float] = 0
     _pad: Pad = field(init=False, repr=False, compare=False)
 
+    needs = Need.FREE_CANVAS
     is_random = True
 
     def __post_init__(self) -> None:
@@ -35,9 +36,9 @@ class LargeScaleJitter(Step):
         positive("scale", self.scale[0])
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
-        draws, (height, width) = Draws(occasion.sample), sample._canvas().shape
+        draws, (height, width) = Draws(occasion.sample), sample.canvas().shape
         scale = draws.uniform(*self.scale) * min(self.height / height, self.width / width)
         sample = Resize.drawn(scale=scale).apply(sample)
-        height, width = sample._canvas().shape
+        height, width = sample.canvas().shape
         top, left = draws.integer(0, max(height - self.height, 0)), draws.integer(0, max(width - self.width, 0))
         return self._pad.apply(Crop.drawn(top=top, left=left, height=self.height, width=self.width).apply(sample))

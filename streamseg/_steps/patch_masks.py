@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamseg._arguments import integer, number, positive, probability
+from streamseg._fields.patch_mask import PatchMask
 from streamseg._steps.draws import Draws, Occasion
-from streamseg._steps.step import Step
-from streamseg._structures.pretext import read_only
+from streamseg._steps.step import Need, Step
 from streamseg._structures.sample import Sample
 
 _MOST_FAILED_BLOCKS = 500
@@ -31,6 +31,7 @@ class RandomPatchMask(Step):
     ratio: float = 0.6
     repeat: int = 1
 
+    bars = Need.FREE_CANVAS
     is_random = True
 
     def __post_init__(self) -> None:
@@ -44,7 +45,7 @@ class RandomPatchMask(Step):
             chosen = draws.integer(first, len(cells) - 1)
             mask[cells[chosen]], cells[chosen] = True, cells[first]
         grid = mask.reshape(self.rows, self.columns).repeat(self.repeat, 0).repeat(self.repeat, 1)
-        return sample._with(_patch_mask=read_only(grid))
+        return sample.with_field("patch_mask", PatchMask(grid))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +67,7 @@ class RandomBlockMask(Step):
     max_block: int | None = None
     min_aspect: float = 0.3
 
+    bars = Need.FREE_CANVAS
     is_random = True
 
     def __post_init__(self) -> None:
@@ -108,7 +110,7 @@ class RandomBlockMask(Step):
                 failures += 1
         bits = np.frombuffer(hidden.to_bytes(cells // 8 + 1, "little"), np.uint8)
         mask = np.unpackbits(bits, count=cells, bitorder="little").reshape(self.rows, self.columns).view(np.bool_)
-        return sample._with(_patch_mask=read_only(mask))
+        return sample.with_field("patch_mask", PatchMask(mask))
 
     def _placed(self, draws: Draws, budget: int) -> int:
         """A block's bits; none if it does not fit."""

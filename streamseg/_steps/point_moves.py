@@ -11,7 +11,7 @@ import numpy as np
 from streamseg._arguments import interval, number, numbers, option, positive, probability
 from streamseg._rendering.boxes3d import shift_by, turn_about_z
 from streamseg._steps.draws import Draws
-from streamseg._steps.step import FixedStep, RandomStep
+from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array
 
@@ -24,11 +24,13 @@ def per_axis(name: str, value: float | Sequence[float], least: float = -math.inf
 
 
 class _PointMove(FixedStep):
+    needs = Need.MOVABLE_CLOUD
+
     @abstractmethod
     def matrix(self) -> Array: ...
 
     def apply(self, sample: Sample) -> Sample:
-        return sample._with_cloud(sample._movable_cloud().transformed(self.matrix()))
+        return sample.moved_points(self.matrix())
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class RandomFlipPoints(RandomStep):
     p: float = 0.5
     axis: Literal["x", "y"] = "y"
 
+    needs = Need.MOVABLE_CLOUD
+
     def __post_init__(self) -> None:
         probability("p", self.p)
         FlipPoints(self.axis)
@@ -104,6 +108,8 @@ class RandomRotatePoints(RandomStep):
 
     radians: tuple[float, float] = (-math.pi / 4, math.pi / 4)
 
+    needs = Need.MOVABLE_CLOUD
+
     def __post_init__(self) -> None:
         self._set(radians=interval("radians", self.radians, -2 * math.pi, 2 * math.pi))
 
@@ -116,6 +122,8 @@ class RandomScalePoints(RandomStep):
     """`scale_points` by a uniform factor from (lowest, highest)."""
 
     factor: tuple[float, float] = (0.95, 1.05)
+
+    needs = Need.MOVABLE_CLOUD
 
     def __post_init__(self) -> None:
         self._set(factor=interval("factor", self.factor))
@@ -130,6 +138,8 @@ class RandomTranslatePoints(RandomStep):
     """`translate_points` by a normal offset, whose deviation is one number or (x, y, z)."""
 
     std: float | Sequence[float]
+
+    needs = Need.MOVABLE_CLOUD
 
     def __post_init__(self) -> None:
         self._set(std=per_axis("std", self.std, 0))

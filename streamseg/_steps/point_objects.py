@@ -2,25 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamseg._arguments import integer, interval
+from streamseg._fields.cloud import Cloud, transformed_rows
+from streamseg._fields.instances import Instances3d, objects_of
 from streamseg._formats.object_store import ObjectStore
-from streamseg._kernels.points import box_of_points, collides, transform_points
+from streamseg._kernels.points import box_of_points, collides
 from streamseg._rendering.boxes3d import footprints, shift_by, transform_boxes, turn_about_z
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.point_moves import per_axis
-from streamseg._steps.step import Step
-from streamseg._structures.cloud import Cloud
-from streamseg._structures.instances import Instances3d
+from streamseg._steps.step import Need, Step
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array
 
 
 def _cloud_with_boxes(sample: Sample) -> tuple[Cloud, Instances3d]:
-    cloud = sample._movable_cloud()
+    cloud = sample.movable_cloud()
     if cloud.instances is None:
         raise ValueError(f"sample {sample.key!r} has no instances3d for this step to work on")
     return cloud, cloud.instances
@@ -34,6 +34,7 @@ class PasteObjects(Step):
     store: ObjectStore
     wanted: tuple[tuple[int, int, Array], ...]
 
+    needs = Need.MOVABLE_CLOUD
     is_random = True
 
     def __str__(self) -> str:
@@ -42,17 +43,20 @@ class PasteObjects(Step):
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         (cloud, instances), store = _cloud_with_boxes(sample), self.store
         stored = tuple(store.columns.tolist()), store.boxes.shape[1]
-        own = cloud.frame.columns, instances.boxes.shape[1]
+        own = cloud.provenance.columns, instances.boxes.shape[1]
         if stored != own:
             raise ValueError(f"{self.path} has columns and box widths {stored}, but {sample.key!r} has {own}")
-        rng, taken = Draws(occasion.sample).generator(), np.vstack([footprints(instances.boxes), cloud.obstacles])
+        for name, field in sample.each_field():
+            if field is not cloud and field.point_count is not None:
+                raise ValueError(f"stored objects have no values for {name}; add it after paste_objects")
+        rng, taken = Draws(occasion.sample).generator(), np.vstack([footprints(instances.boxes), cloud.other_boxes])
         rows, labels = [], []
         for label, count, pool in self.wanted:
             drawn = rng.choice(
                 pool, min(max(count - int((instances.labels == label).sum()), 0), len(pool)), replace=False
             )
             for row, box in zip(
-                drawn, footprints(transform_boxes(store.boxes[drawn], cloud.frame.matrix)), strict=True
+                drawn, footprints(transform_boxes(store.boxes[drawn], cloud.provenance.matrix)), strict=True
             ):
                 if not collides(box, taken):
                     taken = np.vstack([taken, box])
@@ -60,8 +64,10 @@ class PasteObjects(Step):
                     labels.append(label)
         if not rows:
             return sample
-        boxes = transform_boxes(store.boxes[rows], cloud.frame.matrix)
-        kept = cloud.selected(np.flatnonzero(box_of_points(cloud.points, footprints(boxes)) < 0))
+        boxes = transform_boxes(store.boxes[rows], cloud.provenance.matrix)
+        sample = sample.chosen_points(
+            np.flatnonzero(box_of_points(cloud.points, footprints(boxes)) < 0), "under_pasted"
+        )
         new = {
             "boxes": boxes,
             "labels": np.array(labels),
@@ -72,21 +78,22 @@ class PasteObjects(Step):
             name: np.concatenate(
                 [old, new.get(name, np.zeros((len(rows), *old.shape[1:]), old.dtype))], dtype=old.dtype
             )
-            for name, old in instances._fields.items()
+            for name, old in objects_of(instances).columns.items()
         }
-        pasted = self._with_points(kept, rows, sample.ignore_index)._replace(instances=instances.replace(**fields))
-        return sample._with_cloud(pasted, under_pasted=len(cloud.points) - len(kept.points))
+        pasted = self._with_points(sample.movable_cloud(), rows, sample.ignore_index)
+        return sample.with_field("cloud", replace(pasted, instances=instances.replace(**fields)))
 
     def _with_points(self, cloud: Cloud, rows: list[int], ignore_index: int) -> Cloud:
-        store, frame = self.store, cloud.frame
+        store, frame = self.store, cloud.provenance
         picks = np.concatenate([np.arange(store.offsets[row], store.offsets[row + 1]) for row in rows])
         labels = np.where(store.point_labels[picks] < 0, ignore_index, store.point_labels[picks])
         added = {"labels": labels, "instance_ids": np.zeros(len(picks), np.int32)}
         indices = None if frame.indices is None else np.concatenate([np.full(len(picks), -1, np.int32), frame.indices])
-        return cloud._replace(
-            points=np.vstack([transform_points(store.points[picks], frame.matrix), cloud.points]),
+        return replace(
+            cloud,
+            points=np.vstack([transformed_rows(store.points[picks], frame.columns, frame.matrix), cloud.points]),
             per_point={name: np.concatenate([added[name], values]) for name, values in cloud.per_point.items()},
-            frame=frame._replace(indices=indices),
+            provenance=frame._replace(indices=indices),
         )
 
 
@@ -105,6 +112,7 @@ class PerturbObjects(Step):
     radians: tuple[float, float] = (-math.pi / 4, math.pi / 4)
     tries: int = 100
 
+    needs = Need.MOVABLE_CLOUD
     is_random = True
 
     def __post_init__(self) -> None:
@@ -113,18 +121,17 @@ class PerturbObjects(Step):
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         (cloud, instances), rng = _cloud_with_boxes(sample), Draws(occasion.sample).generator()
-        boxes, points = instances.boxes.copy(), cloud.points.copy()
+        boxes = instances.boxes.copy()
         owners = box_of_points(cloud.points, footprints(boxes))
         for row in range(len(boxes)):
-            others, centre = np.vstack([footprints(np.delete(boxes, row, 0)), cloud.obstacles]), boxes[row, :3].copy()
+            others, centre = np.vstack([footprints(np.delete(boxes, row, 0)), cloud.other_boxes]), boxes[row, :3].copy()
             for _ in range(self.tries):
                 shift, turn = rng.normal(0, self.std, 3), rng.uniform(*self.radians)
                 matrix = shift_by(centre + shift) @ turn_about_z(turn) @ shift_by(-centre)
                 moved = transform_boxes(boxes[row : row + 1], matrix)
                 if not collides(footprints(moved)[0], others):
-                    own = np.flatnonzero(owners == row)
-                    boxes[row], points[own] = moved[0], transform_points(points[own], matrix)
+                    boxes[row], sample = moved[0], sample.moved_points(matrix, np.flatnonzero(owners == row))
                     break
         is_buried = (owners < 0) & (box_of_points(cloud.points, footprints(boxes)) >= 0)
-        moved_cloud = cloud._replace(points=points, instances=instances.replace(boxes=boxes))
-        return sample._with_cloud(moved_cloud.selected(np.flatnonzero(~is_buried)), under_pasted=int(is_buried.sum()))
+        sample = sample.with_field("cloud", replace(sample.movable_cloud(), instances=instances.replace(boxes=boxes)))
+        return sample.chosen_points(np.flatnonzero(~is_buried), "under_pasted")

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from streamseg._arguments import integer
+from streamseg._fields.arrays import read_only
 from streamseg._steps.crop import Crop
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.flip import Flip
-from streamseg._steps.step import FixedStep, Step
+from streamseg._steps.step import FixedStep, Need, Step
 from streamseg._steps.warp import Rotate
-from streamseg._structures.pretext import read_only
 from streamseg._structures.sample import Sample
 
 _QUARTER_TURNS = Rotate(-90), Flip("diagonal"), Rotate(90)
@@ -21,7 +21,7 @@ _CENTRE = 4
 
 def _labelled(sample: Sample, **labels: Any) -> Sample:
     arrays = {name: read_only(np.asarray(value)) for name, value in labels.items()}
-    return sample._with(_pseudo_labels={**sample._pseudo_labels, **arrays})
+    return sample.with_targets(sample.label, {**sample.pseudo_labels, **arrays})
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,12 @@ class RotationViews(FixedStep):
     `pseudo_labels["rot_label"]` is [0, 1, 2, 3] on the sample, and each view's own number on that view.
     """
 
+    needs = Need.FREE_CANVAS
+
     def apply(self, sample: Sample) -> Sample:
         turned = (sample, *(turn.apply(sample) for turn in _QUARTER_TURNS))
         views = tuple(_labelled(view, rot_label=number) for number, view in enumerate(turned))
-        return _labelled(sample, rot_label=range(4))._with(_views=views)
+        return _labelled(sample, rot_label=range(4)).with_views(views)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,16 +54,19 @@ class PatchViews(Step):
 
     jitter: int = 21
 
+    needs = Need.FREE_CANVAS
     is_random = True
 
     def __post_init__(self) -> None:
         self._set(jitter=integer("jitter", self.jitter, 0))
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
-        draws, shape = Draws(occasion.sample), sample._canvas().shape
+        draws, shape = Draws(occasion.sample), sample.canvas().shape
         height, width = (side // 3 - self.jitter for side in shape)
         if min(height, width) < 1:
-            raise sample._error(f"its (height, width) {shape} leaves no patch at jitter={self.jitter}; resize it first")
+            raise sample.error(
+                f"its (height, width) {shape} leaves no patch at jitter={self.jitter}", "resize it first"
+            )
 
         def placed(cell: int, side: int, size: int) -> int:
             first = cell * (side // 3)
@@ -74,5 +79,5 @@ class PatchViews(Step):
         patches = [Crop.drawn(top=top, left=left, height=height, width=width).apply(sample) for top, left in corners]
         patches.insert(0, patches.pop(_CENTRE))
         boxes = [(left, top, left + width - 1, top + height - 1) for top, left in corners]
-        whole = _labelled(sample, patch_label=range(8), patch_box=boxes, unpatched_img=sample._pixels().array())
-        return whole._with(_views=tuple(_labelled(view, patch_label=label) for label, view in enumerate(patches, -1)))
+        whole = _labelled(sample, patch_label=range(8), patch_box=boxes, unpatched_img=sample.pixels().array)
+        return whole.with_views(tuple(_labelled(view, patch_label=label) for label, view in enumerate(patches, -1)))

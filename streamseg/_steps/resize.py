@@ -81,11 +81,11 @@ class Resize(FixedStep):
         return max(int(shape[0] * scale + 0.5), 1), max(int(shape[1] * scale + 0.5), 1)
 
     def apply(self, sample: Sample) -> Sample:
-        before = sample._canvas().shape
+        before = sample.canvas().shape
         after = self.target(before)
         if after == before:
             return sample
-        return sample._moved(Scale(before, after, self.antialias, self.label_rule, self.interpolation == "bicubic"))
+        return sample.moved(Scale(before, after, self.antialias, self.label_rule, self.interpolation == "bicubic"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +137,7 @@ class RandomResize(RandomStep):
         ranges = self._options[draws.integer(0, len(self._options) - 1)]
         sizes = {name: low if low == high else draws.integer(low, high) for name, (low, high) in ranges.items()}
         if not sizes:
-            shape = sample._canvas().shape
+            shape = sample.canvas().shape
             sizes = {"short": min(shape), "long": max(shape)}
         elif sizes.get("short", 0) > sizes.get("long", math.inf):
             sizes = {"short": sizes["long"], "long": sizes["short"]}

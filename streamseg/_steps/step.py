@@ -1,16 +1,29 @@
 """What a step is, and how a chain of them runs."""
 
+import copy
 import dataclasses
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
+from enum import Enum
+from itertools import takewhile
 from typing import Any, ClassVar, Self
 
 from streamseg._errors import DataError, printable, some_of
+from streamseg._rendering.geometry import Geometry
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
+from streamseg._typing import Shape
+
+
+class Need(Enum):
+    """What some steps rely on and others take away. The value is the reason, for messages."""
+
+    MOVABLE_CLOUD = "the voxels are made from the finished cloud"
+    EIGHT_BITS = "colour steps work on 8-bit images"
+    FREE_CANVAS = "the patch mask's grid must span the image"
 
 
 class Step(ABC):
@@ -24,6 +37,16 @@ class Step(ABC):
     is_random: ClassVar[bool] = False
     draws_per_batch: ClassVar[bool] = False
     needs_pixels: ClassVar[bool] = True
+    needs: ClassVar[Need | None] = None
+    bars: ClassVar[Need | None] = None
+    """What later steps can no longer have."""
+    reads_files: ClassVar[bool] = False
+    keeps_results: ClassVar[bool] = False
+    is_map: ClassVar[bool] = False
+    """It can work on a listed sample, before any file is read."""
+    makes_views: ClassVar[bool] = False
+    splits_by_part: ClassVar[bool] = False
+    """What it does depends on which joined pipe the sample comes from."""
     is_users: ClassVar[bool] = False
     """A user's function: it gets whatever came before, with its views, and may return anything."""
     calls_user_code: ClassVar[bool] = False
@@ -39,6 +62,32 @@ class Step(ABC):
     @abstractmethod
     def run(self, sample: Sample, occasion: Occasion) -> Any:
         """`occasion` stands for this step on this sample in this epoch: all its randomness comes from it."""
+
+    def require_classes(self, count: int) -> None:  # noqa: B027
+        """Raise ValueError if its arguments name a class that a source with `count` classes lacks."""
+
+    def is_stored(self, sample: Sample) -> bool:
+        """Whether it has its result for this listed sample already, so that no file need be fetched."""
+        return False
+
+    def on_listing(self) -> tuple["Step", ...]:
+        """For a step that is no map: the maps inside it that come first whatever is drawn."""
+        return ()
+
+    def cut_after_decode(self) -> tuple[tuple["Step", ...], tuple["Step", ...]] | None:
+        """If it reads the files: its work up to that, and the rest."""
+        return ((self,), ()) if self.reads_files else None
+
+    def uncached(self) -> tuple["Step", ...]:
+        return (self,)
+
+    def size_after(self, shape: Shape, parts: tuple[tuple[int, str], ...]) -> Shape:
+        """For a step that draws nothing. Users' maps are taken to keep the size."""
+        if self.changes_size:
+            shape = self.run(Sample().with_geometry(Geometry.of(shape)), Occasion("")).canvas().shape
+        for chain in self.chains:
+            shape = chain.size_after(shape, parts)
+        return shape
 
     def __str__(self) -> str:
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
@@ -84,16 +133,21 @@ class NestingStep(Step):
 
     chains: tuple["Chain", ...] = dataclasses.field()  # without this, Step's empty tuple would be its default
 
+    def with_chains(self, chains: tuple["Chain", ...]) -> Self:
+        step = copy.copy(self)
+        vars(step)["chains"] = chains
+        return step
+
 
 def run_step(step: Step, sample: Any, occasion: Occasion) -> Any:
     if step.is_users:
         return step.run(sample, occasion)
     if not isinstance(sample, Sample):
         raise TypeError(f"{step.kind} takes an ss.Sample, but got a {type(sample).__name__}")
-    if not sample._views:
+    if not sample.views:
         return step.run(sample, occasion)
-    results = [step.run(view, occasion.under(f"\0view{number}")) for number, view in enumerate(sample._views)]
-    return sample._with(_views=tuple(view for result in results for view in result._views or (result,)))
+    results = [step.run(view, occasion.under(f"\0view{number}")) for number, view in enumerate(sample.views)]
+    return sample.with_views([view for result in results for view in result.views or (result,)])
 
 
 class Chain:
@@ -127,6 +181,33 @@ class Chain:
     @property
     def has_user_code(self) -> bool:
         return any(step.is_users or step.calls_user_code for step in self.all_steps())
+
+    @property
+    def is_maps(self) -> bool:
+        """Whether all of it can work on the listing."""
+        return all(step.is_map for step in self.all_steps())
+
+    def leading_maps(self) -> "Chain":
+        """The maps that come before any step of ours, and so work on the listing."""
+        steps = tuple(takewhile(lambda step: Chain((step,)).is_maps, self.steps))
+        return Chain(steps + (self.steps[len(steps)].on_listing() if len(steps) < len(self.steps) else ()))
+
+    def is_stored(self, sample: Sample) -> bool:
+        return bool(self.steps) and self.steps[0].is_stored(sample)
+
+    def size_after(self, shape: Shape, parts: tuple[tuple[int, str], ...]) -> Shape:
+        for step in self.steps:
+            shape = step.size_after(shape, parts)
+        return shape
+
+    def cut_after_decode(self) -> tuple["Chain", "Chain"]:
+        """Without any decode, all steps come after the cut. Caches are left out, so that the files are read."""
+        head, tail = tuple[Step, ...](), tuple(own for step in self.steps for own in step.uncached())
+        for at, step in enumerate(tail):
+            if halves := step.cut_after_decode():
+                head, tail = tail[:at] + halves[0], halves[1] + tail[at + 1 :]
+                break
+        return Chain(head, self.earlier), Chain(tail, self.earlier + head)
 
     def run(self, value: Any, occasion: Occasion) -> Any:
         return self.run_all([value], [occasion])[0]

@@ -9,7 +9,7 @@ import numpy as np
 from streamseg._arguments import flag, interval, number, numbers, positive, probability
 from streamseg._rendering.moves import Warp
 from streamseg._steps.draws import Draws
-from streamseg._steps.step import FixedStep, RandomStep
+from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
 
 _STEEPEST_SHEAR = 44
@@ -17,7 +17,7 @@ _STEEPEST_SHEAR = 44
 
 @dataclass(frozen=True, kw_only=True)
 class Affine(FixedStep):
-    """Shear, scale and turn about the centre, then shift. It is bilinear, and does not antialias.
+    """Shear, scale and turn about the centre, then shift. It is bilinear, and antialiases from half the size down.
 
     What enters from outside is padding. A box becomes the box around its turned mask, or else around its corners.
 
@@ -39,6 +39,7 @@ class Affine(FixedStep):
     expand: bool = False
     fill: float | Sequence[float] = 0
 
+    needs = Need.FREE_CANVAS
     changes_size = True
 
     def __post_init__(self) -> None:
@@ -51,7 +52,7 @@ class Affine(FixedStep):
         numbers("fill", self.fill)
 
     def apply(self, sample: Sample) -> Sample:
-        before = sample._canvas().shape
+        before = sample.canvas().shape
         # Rounded, so that quarter turns are exact.
         cos, sin = (round(function(math.radians(self.degrees)), 15) for function in (math.cos, math.sin))
         shear = [[1, math.tan(math.radians(self.shear_x))], [math.tan(math.radians(self.shear_y)), 1]]
@@ -60,8 +61,8 @@ class Affine(FixedStep):
         new_size = np.maximum(np.ceil(np.abs(linear) @ size - 1e-9), 1) if self.expand else size
         (a, b), (d, e) = linear.tolist()
         c, f = (new_size / 2 - linear @ size / 2 + size * (self.shift_x, self.shift_y)).tolist()
-        move = Warp(before, (int(new_size[1]), int(new_size[0])), ((a, b, c), (d, e, f)))
-        return sample._moved(move, sample._checked_fill(numbers("fill", self.fill)))
+        after, fill = (int(new_size[1]), int(new_size[0])), sample.checked_fill(numbers("fill", self.fill))
+        return sample.moved(Warp(before, after, ((a, b, c), (d, e, f)), fill))
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Rotate(FixedStep):
     fill: float | Sequence[float] = 0
     _affine: Affine = field(init=False, repr=False, compare=False)
 
+    needs = Need.FREE_CANVAS
     changes_size = True
 
     def __post_init__(self) -> None:
@@ -108,6 +110,8 @@ class RandomAffine(RandomStep):
     fill: float | Sequence[float] = 0
     _ranges: dict[str, tuple[float, float]] = field(init=False, repr=False, compare=False)
 
+    needs = Need.FREE_CANVAS
+
     def __post_init__(self) -> None:
         shear, shift = _either_way("shear", self.shear, _STEEPEST_SHEAR), _either_way("shift", self.shift)
         ranges = {"degrees": _either_way("degrees", self.degrees), "scale": interval("scale", self.scale)}
@@ -132,6 +136,8 @@ class RandomRotate(RandomStep):
     expand: bool = False
     fill: float | Sequence[float] = 0
     _affine: RandomAffine = field(init=False, repr=False, compare=False)
+
+    needs = Need.FREE_CANVAS
 
     def __post_init__(self) -> None:
         self._set(_affine=RandomAffine(degrees=self.degrees, p=self.p, expand=self.expand, fill=self.fill))

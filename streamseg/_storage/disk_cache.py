@@ -102,7 +102,10 @@ class DiskCache:
                 os.remove(draft)
             if not self._has_warned:
                 self._has_warned = True
-                warn(f"the cache {self.folder} cannot be written ({error.strerror}); loading goes on without it")
+                warn(
+                    f"the cache {self.folder} cannot be written ({error.strerror}); loading goes on without it",
+                    kind="notice",
+                )
 
     def discard(self, key: str) -> None:
         with suppress(OSError):

@@ -46,5 +46,9 @@ class Reads:
             self._noted.update(earlier)
 
 
+def are_current(versions: Versions) -> bool:
+    return all(version(path) == known for path, known in versions.items())
+
+
 DIRECT = Reads()
 """Nothing is held, and nothing is noted."""

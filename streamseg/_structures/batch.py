@@ -1,25 +1,32 @@
 """A step's samples as torch data."""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypedDict, Unpack, cast
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from PIL.Image import Image as Picture
 from torch import Tensor
 
-from streamseg._arguments import integer
-from streamseg._structures.batch_points import PointFields
-from streamseg._structures.batch_restoring import RestoringMethods
+from streamseg._arguments import integer, option
+from streamseg._fields.field import Field
+from streamseg._fields.image import Unnormalized
+from streamseg._fields.instances import Instances, Instances3d, objects_of, viewed
+from streamseg._fields.nested_tensor import NestedTensor
+from streamseg._fields.objects import Objects
+from streamseg._fields.points import Points
+from streamseg._fields.voxels import Voxels
+from streamseg._structures import pictures, restore
 from streamseg._structures.classes import Classes
-from streamseg._structures.instances import Instances
 from streamseg._structures.meta import History, Meta
-from streamseg._structures.nested_tensor import NestedTensor
-from streamseg._structures.pretext import BatchPretext
-from streamseg._structures.shown import Shown
-from streamseg._structures.tree import map_tensors
+from streamseg._structures.tree import fitted, map_tensors
+from streamseg._structures.unbatching import samples_of
 
+_MOST_IN_A_NOTEBOOK = 16
 _MADE_BY = {
     "images": "decode() makes them from image files, and ss.Sample(image=...) from arrays",
     "semantic": "decode() makes it for a source with label maps, such as ss.sources.segmentation",
@@ -49,109 +56,146 @@ class BatchFields(TypedDict, total=False):
     views: list["Batch"]
 
 
-class Batch(RestoringMethods, PointFields, BatchPretext, Shown):
+@dataclass(eq=False, repr=False)
+class Batch:
     """What `Pipe.batch` yields. Reading a field that it lacks raises an AttributeError that says what makes it."""
 
-    def __init__(
-        self, fields: dict[str, Any], histories: list[History], originals: list[ArrayLike] | None, ignore_index: int
-    ) -> None:
-        self._fields = fields
-        self._histories = histories
-        self._originals = originals
-        self._ignore_index = ignore_index
-        self._cache: dict[str, Any] = {}
+    fields: dict[str, Any]
+    """What each of the samples' fields collated to, under its name there; and labels, extras, views and the like."""
+    kinds: Mapping[str, type[Field]]
+    """By the names of `Sample.each_field`."""
+    histories: list[History]
+    originals: list[ArrayLike] | None
+    classes: Classes = field(default_factory=Classes)
 
     @property
     def images(self) -> NestedTensor:
         """`tensors` (B, C, H, W), and `mask` (B, H, W), which is true on exactly the padding."""
-        if "normalization" in self._fields:
-            self._normalize()
-        images: NestedTensor = self._field("images")
-        return images
+        if isinstance(images := self._field("image", "images"), Unnormalized):
+            self.fields = self.fields | {"image": images.finished()}
+        return cast(NestedTensor, self.fields["image"])
 
     @property
     def semantic(self) -> Tensor:
         """(B, H, W) int64 class ids. Padding holds `ignore_index`."""
-        semantic: Tensor = self._field("semantic")
-        return semantic
+        return cast("Tensor", self._field("semantic"))
 
-    @property
+    @cached_property
     def original_semantic(self) -> list[Tensor]:
         """Each sample's (H, W) int64 class ids before any geometry, for scoring what `restore_dense` returns."""
-        if self._originals is None:
-            raise self._missing("original_semantic")
-        device = self.is_filler.device
-        originals = self._originals
-        return self._once("originals", lambda: [torch.from_numpy(np.array(a, np.int64)).to(device) for a in originals])
+        if self.originals is None:
+            raise self._missing("original_semantic", "original_semantic")
+        return [torch.from_numpy(np.array(ids, np.int64)).to(self.is_filler.device) for ids in self.originals]
 
     @property
     def instances(self) -> list[Instances]:
         """Each sample's objects: `boxes` (N, 4) xyxy in the batch's pixels, `labels` (N,), `masks` (N, H, W), …"""
-        instances: list[Instances] = self._field("instances")
-        return instances
+        return cast("list[Instances]", self._field("instances"))
 
     @property
-    def dropped(self) -> Counter[str]:
-        """What was left out of these samples by design, by cause: the sum of each `meta.dropped`."""
-        return sum((Counter(history.dropped) for history in self._histories), Counter())
+    def points(self) -> Points:
+        """All clouds in one: `features` (N, F), `offsets` and `labels`. `split` and `padded` give other forms."""
+        return cast("Points", self._of_clouds("points"))
+
+    @property
+    def voxels(self) -> Voxels:
+        """`features` (M, P, F), `coords` (M, 4) as sample, z, y, x, `counts` (M,), and more."""
+        return cast("Voxels", self._of_clouds("voxels"))
+
+    @property
+    def instances3d(self) -> list[Instances3d]:
+        """Each sample's 3D boxes."""
+        return cast("list[Instances3d]", self._of_clouds("instances3d"))
+
+    @property
+    def lidar_to_image(self) -> Tensor:
+        """(B, 3, 4) float32: takes a point (x, y, z, 1) as it is now to (u, v, 1) × depth in the batch's pixels."""
+        return cast("Tensor", self._of_clouds("lidar_to_image"))
+
+    @property
+    def original_point_labels(self) -> list[Tensor]:
+        """Each sample's (N,) int64 labels for all points of its file, for scoring what `restore_points` returns."""
+        device, labels = (
+            self.points.features.device,
+            [own.original_labels for own in restore.provenances(self.histories)],
+        )
+        if any(own is None for own in labels):
+            raise AttributeError("this batch has no original_point_labels: its source has none, or a map replaced them")
+        return [torch.tensor(own, device=device) for own in labels]
 
     @property
     def labels(self) -> Tensor:
         """(B,) int64: the class of each whole sample."""
-        labels: Tensor = self._field("labels")
-        return labels
+        return cast("Tensor", self._field("labels"))
+
+    @property
+    def indices(self) -> Tensor:
+        """(B,) int64: each sample's place in the source's listing."""
+        return cast("Tensor", self._field("indices"))
+
+    @property
+    def patch_mask(self) -> Tensor:
+        """(B, rows, columns) bool, true on hidden patches. The grid spans the images."""
+        return cast("Tensor", self._field("patch_mask"))
+
+    @property
+    def pseudo_labels(self) -> dict[str, Tensor]:
+        """The samples' pseudo-labels by name, each stacked to (B, ...)."""
+        return cast("dict[str, Tensor]", self._field("pseudo_labels"))
 
     @property
     def extras(self) -> dict[str, Any]:
         """The samples' extras by name.
 
-        A Dense field is (B, H, W) or (B, C, H, W), padded with its fill. Numbers, and arrays of one
-        shape, are stacked in a tensor. Anything else is a list.
+        A `Field` is collated as its class says. Numbers, and arrays of one shape, are stacked in a tensor. Anything
+        else is a list.
         """
-        extras: dict[str, Any] = self._fields["extras"]
-        return extras
+        return cast("dict[str, Any]", self.fields["extras"])
 
     @property
     def views(self) -> list["Batch"]:
         """One batch for each view."""
-        views: list[Batch] = self._field("views")
-        return views
+        return cast(list[Batch], self._field("views"))
 
     @property
     def is_filler(self) -> Tensor:
         """(B,) bool: true for a sample that only evens out the ranks or stands in for a bad one."""
-        is_filler: Tensor = self._fields["is_filler"]
-        return is_filler
+        return cast("Tensor", self.fields["is_filler"])
+
+    @property
+    def dropped(self) -> Counter[str]:
+        """What was left out of these samples by design, by cause: the sum of each `meta.dropped`."""
+        return sum((Counter(history.dropped) for history in self.histories), Counter())
 
     @property
     def keys(self) -> list[str]:
         """Each sample's key."""
-        return [history.key for history in self._histories]
+        return [history.identity.key for history in self.histories]
 
-    @property
+    @cached_property
     def meta(self) -> list[Meta]:
         """Each sample's sizes, scales, flip and matrix."""
-        return self._once("meta", lambda: [history.meta() for history in self._histories])
+        return [history.meta() for history in self.histories]
 
     @property
     def ignore_index(self) -> int:
         """The value in `semantic` for padding and for pixels without a class."""
-        return self._ignore_index
+        return self.histories[0].identity.ignore_index
 
     def __len__(self) -> int:
-        return len(self._histories)
+        return len(self.histories)
 
     def __repr__(self) -> str:
-        return f"Batch({len(self)} samples with {', '.join(self._fields)})"
+        return f"Batch({len(self)} samples with {', '.join(name for name in (*_MADE_BY, 'extras') if self._has(name))})"
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Batch":
-        """A batch with every tensor on `device`."""
+        """A batch with every tensor on `device`. On "mps", which has no float64, those become float32."""
         target = torch.device(device)
-        return self._map_tensors(lambda tensor: tensor.to(target, non_blocking=non_blocking))
+        return self.map_tensors(lambda tensor: fitted(tensor, target).to(target, non_blocking=non_blocking))
 
     def pin_memory(self) -> "Batch":
         """A batch with every tensor in page-locked memory."""
-        return self._map_tensors(lambda tensor: tensor.pin_memory())
+        return self.map_tensors(lambda tensor: tensor.pin_memory())
 
     def replace(self, **fields: Unpack[BatchFields]) -> "Batch":
         """A copy with other `images`, `semantic`, `instances`, `labels`, `extras` or `views`."""
@@ -159,8 +203,9 @@ class Batch(RestoringMethods, PointFields, BatchPretext, Shown):
             raise TypeError(f"Batch has no field {min(unknown)!r} to replace; keep your own fields in extras")
         if not isinstance(fields.get("images", NestedTensor(self.is_filler)), NestedTensor):
             raise TypeError("images must be an ss.NestedTensor(tensors, mask)")
-        kept = {name: v for name, v in self._fields.items() if name != "normalization" or "images" not in fields}
-        return self._with_fields({**kept, **fields})
+        return replace(
+            self, fields=self.fields | {"image" if name == "images" else name: v for name, v in fields.items()}
+        )
 
     def pad_instances(self, length: int | None = None) -> Instances:
         """All samples' objects in one, with a first axis for the sample: `boxes` is (B, M, 4), and so on.
@@ -176,53 +221,168 @@ class Batch(RestoringMethods, PointFields, BatchPretext, Shown):
             raise ValueError(
                 f"{self.keys[counts.index(max(counts))]!r} has {max(counts)} objects, past length={length}"
             )
-        first = self.instances[0]
-        padded = {name: v.new_zeros((len(self), length, *v.shape[1:])) for name, v in first._fields.items()}
-        for i, instances in enumerate(self.instances):
-            for name, values in instances._fields.items():
-                padded[name][i, : counts[i]] = values
-        padded["is_valid"] = torch.arange(length, device=first.labels.device) < first.labels.new_tensor(counts)[:, None]
-        return Instances._of(padded, None, first._mirror_order)
+        objects = list(map(objects_of, self.instances))
+        padded = {name: v.new_zeros((len(self), length, *v.shape[1:])) for name, v in objects[0].columns.items()}
+        for row, own in enumerate(objects):
+            for name, values in own.columns.items():
+                padded[name][row, : counts[row]] = values
+        labels = padded["labels"]
+        padded["is_valid"] = torch.arange(length, device=labels.device) < labels.new_tensor(counts)[:, None]
+        return viewed(Instances, Objects(padded, None, objects[0].mirror_order))
 
-    def _with_fields(self, fields: dict[str, Any]) -> "Batch":
-        batch = Batch(fields, self._histories, self._originals, self._ignore_index)
-        batch._classes = self._classes
-        return batch
+    def restore_dense(
+        self, prediction: Tensor | Sequence[Tensor], *, fill: float | None = None, align_corners: bool = False
+    ) -> list[Tensor]:
+        """Map per-pixel predictions back to each original image, undoing all geometry.
 
-    def _with_classes(self, classes: Classes) -> "Batch":
-        for batch in (self, *self._fields.get("views", ())):
-            batch._classes = classes
+        Args:
+            prediction: For each sample (K, h, w) or (h, w), in one tensor or a list; K may be classes or
+                objects. It spans the whole padded batch, at any output stride. Floats are interpolated
+                bilinearly; integers and booleans take the nearest pixel.
+            fill: For pixels that a crop left out: by default 0, or `ignore_index` for integers.
+            align_corners: As in `torch.nn.functional.interpolate`.
+
+        Returns:
+            For each sample, (K, H, W) or (H, W) at its `meta.ori_shape`.
+        """
+        pairs = restore.dense_pairs(self, prediction)
+        return [restore.restore_dense(one, geometry, fill, self.ignore_index, align_corners) for one, geometry in pairs]
+
+    def warp_dense(self, prediction: Tensor, onto: "Batch", *, fill: float | None = None) -> tuple[Tensor, Tensor]:
+        """Move a prediction on this view to the pixels of another view of the same samples. Gradients flow through.
+
+        Args:
+            prediction: (B, K, h, w) or (B, h, w). It spans this whole padded batch, at any output stride.
+                Floats are interpolated bilinearly; integers and booleans take the nearest pixel.
+            fill: For pixels that are not valid: by default 0, or `ignore_index` for integers.
+
+        Returns:
+            (B, K, H, W) or (B, H, W) at the size of `onto`; and (B, H, W) bool, true where both views show real pixels.
+        """
+        if not isinstance(onto, Batch) or onto.keys != self.keys:
+            raise ValueError("onto must be another view of the same samples, such as batch.views[1]")
+        pairs = zip(restore.dense_pairs(self, prediction), restore.geometries(onto), strict=True)
+        warped, valid = zip(
+            *(restore.warp_dense(*pair, to, fill, self.ignore_index) for pair, to in pairs), strict=True
+        )
+        return torch.stack(warped), torch.stack(valid)
+
+    def restore_boxes(
+        self,
+        boxes: Tensor | Sequence[Tensor],
+        *,
+        format: Literal["xyxy", "cxcywh"] = "xyxy",
+        relative_to: restore.BoxFrame | None = None,
+        clip: bool = True,
+    ) -> list[Tensor]:
+        """Map boxes back to each original image. DETR's are `format="cxcywh", relative_to="image"`.
+
+        Args:
+            boxes: For each sample (N, 4), in one tensor or a list.
+            relative_to: None for the batch's pixels; or they are fractions of the unpadded "image", or of the
+                padded "batch".
+            clip: Keep them inside the original.
+
+        Returns:
+            For each sample, (N, 4) float32 xyxy in its original pixels.
+        """
+        option("format", format, ("xyxy", "cxcywh"))
+        option("relative_to", relative_to, (None, "image", "batch"))
+        pairs = restore.pairs(self, boxes, "(N, 4)", lambda shape: shape[1:] == (4,))
+        return [restore.restore_boxes(one.float(), geometry, format, relative_to, clip) for one, geometry in pairs]
+
+    def restore_keypoints(
+        self, keypoints: Tensor | Sequence[Tensor], *, mirror_order: Sequence[int] | None = None
+    ) -> list[Tensor]:
+        """Map each sample's (N, K, 2 or 3) keypoints from the batch's pixels back, with left and right as they were.
+
+        Args:
+            mirror_order: As in `Instances`. It is needed for mirrored samples whose instances do not have it.
+        """
+        if mirror_order is None and "instances" in self.fields:
+            mirror_order = objects_of(self.instances[0]).mirror_order
+        pairs = restore.pairs(self, keypoints, "(N, K, 2 or 3)", lambda shape: len(shape) == 3 and shape[2] >= 2)
+        return [restore.restore_keypoints(one.float(), geometry, mirror_order) for one, geometry in pairs]
+
+    def restore_fields(self, predictions: Sequence[Field]) -> list[Field]:
+        """Take one prediction of any kind of `Field` for each sample from the batch's pixels to its original's."""
+        if len(predictions) != len(self) or not all(isinstance(one, Field) for one in predictions):
+            raise TypeError(f"expected an ss.Field, such as ss.Polylines, for each of {len(self)} samples")
+        return list(map(restore.restore_field, predictions, restore.geometries(self)))
+
+    def restore_points(
+        self, prediction: Tensor, *, per: Literal["voxel", "point"] | None = None, fill: float | None = None
+    ) -> list[Tensor]:
+        """Give every point of each original file its prediction, in the file's order.
+
+        Args:
+            prediction: (M, …) for the batch's voxels, or (N, …) for its points.
+            per: Which of the two it is. By default, "voxel" if the batch has voxels.
+            fill: For points that were dropped or got no voxel: by default 0, or `ignore_index` for integers.
+        """
+        points = self.points
+        per = option("per", per or ("voxel" if self._has("voxels") else "point"), ("voxel", "point"))
+        rows = len(self.voxels) if per == "voxel" else len(points.features)
+        if len(prediction) != rows:
+            raise ValueError(f"expected a row for each of {rows} {per}s, got {tuple(prediction.shape)}; see per=")
+        sources = points.split(
+            (self.voxels.point_voxels if per == "voxel" else torch.arange(rows)).to(prediction.device)
+        )
+        prediction, fill = restore.with_fill(prediction, fill, points.ignore_index)
+        pairs = zip(sources, restore.provenances(self.histories), strict=True)
+        return [restore.restore_points(prediction, own, provenance, fill) for own, provenance in pairs]
+
+    def restore_boxes3d(self, boxes: Tensor | Sequence[Tensor]) -> list[Tensor]:
+        """Undo flips, turns, scaling and shifts on each sample's (N, 7 or 9) boxes. They stay about `meta.origin`."""
+        if len(boxes) != len(self.points.offsets) - 1 or any(one.shape[1:] not in ((7,), (9,)) for one in boxes):
+            raise ValueError(f"expected a tensor (N, 7 or 9) for each of {len(self)} samples")
+        return list(map(restore.restore_boxes3d, boxes, restore.provenances(self.histories)))
+
+    def show(self, *, size: int = 256, class_names: Sequence[str] | None = None) -> Picture:
+        """A picture of its samples as they lie in it, with a legend. The arguments are those of `Sample.show`."""
+        return self._picture(len(self), size, class_names)
+
+    def _repr_png_(self) -> bytes | None:
+        is_drawn = self.kinds or "views" in self.fields
+        return pictures.png(self._picture(_MOST_IN_A_NOTEBOOK, 256, None)) if is_drawn else None
+
+    def _picture(self, most: int, size: int, class_names: Sequence[str] | None) -> Picture:
+        heading = f"A batch of {len(self)}" + f", of which the first {most} are shown" * (most < len(self))
+        if "image" in self.fields and (mask := self.images.mask) is not None:
+            heading += f": {tuple(self.images.tensors.shape)}, {float(mask.float().mean()):.0%} padding"
+        return pictures.picture(samples_of(self, most), self.classes, size, class_names, heading)
+
+    # What follows is for the layers above, and is not promised to users.
+
+    def with_classes(self, classes: Classes) -> "Batch":
+        for batch in (self, *self.fields.get("views", ())):
+            batch.classes = classes
         return self
 
-    def _field(self, name: str) -> Any:
-        if name not in self._fields:
-            raise self._missing(name)
-        return self._fields[name]
-
-    def _missing(self, name: str) -> AttributeError:
-        in_views = "views" in self._fields and name in self._fields["views"][0]._fields
-        return AttributeError(
-            f"this batch has no {name}: {f'use batch.views[i].{name}' if in_views else _MADE_BY[name]}"
-        )
-
-    def _once(self, name: str, make: Callable[[], list[Any]]) -> list[Any]:
-        if name not in self._cache:
-            self._cache[name] = make()
-        values: list[Any] = self._cache[name]
-        return values
-
-    def _normalize(self) -> None:
-        """Finish `batch(normalize_on_device=True)`, with the same arithmetic as the renderer."""
-        fields = dict(self._fields)
-        factors, dtype = fields.pop("normalization")
-        pixels, mask = fields["images"].decompose()
-        values = pixels.float().sub_(factors[:, 0, :, None, None]).mul_(factors[:, 1, :, None, None])
-        self._fields = fields | {"images": NestedTensor(values.masked_fill_(mask[:, None], 0).to(dtype), mask)}
-
-    def _map_tensors(self, convert: Callable[[Any], Any], also: str | None = None) -> "Batch":
+    def map_tensors(self, convert: Callable[[Any], Any], also: str | None = None) -> "Batch":
         done: dict[int, Any] = {}  # the voxels refer to the points, which must not be copied twice
 
         def once(value: Any) -> Any:
             return done[id(value)] if id(value) in done else done.setdefault(id(value), convert(value))
 
-        return self._with_fields(map_tensors(self._fields, once, also))
+        return replace(self, fields=map_tensors(self.fields, once, also))
+
+    def _has(self, name: str) -> bool:
+        is_in_clouds = getattr(self.fields.get("cloud"), name, None) is not None
+        return is_in_clouds or name.replace("images", "image") in self.fields
+
+    def _field(self, name: str, shown: str = "") -> Any:
+        if name not in self.fields:
+            raise self._missing(name, shown or name)
+        return self.fields[name]
+
+    def _of_clouds(self, name: str) -> Any:
+        if (value := getattr(self.fields.get("cloud"), name, None)) is None:
+            raise self._missing("cloud", name)
+        return value
+
+    def _missing(self, name: str, shown: str) -> AttributeError:
+        in_views = "views" in self.fields and name in self.views[0].fields
+        return AttributeError(
+            f"this batch has no {shown}: {f'use batch.views[i].{shown}' if in_views else _MADE_BY[shown]}"
+        )

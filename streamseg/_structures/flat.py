@@ -2,26 +2,29 @@
 
 import json
 import struct
-import sys
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 
+from streamseg._fields.field import KINDS, Field, stored
+from streamseg._fields.instances import Instances, Instances3d, objects_of, viewed
+from streamseg._fields.objects import Objects
 from streamseg._formats.paged import Paged
-from streamseg._rendering.masks import Outline
-from streamseg._rendering.nearest import NearestRaster
-from streamseg._rendering.smooth import SmoothRaster
-from streamseg._structures.dense import Dense
-from streamseg._structures.instances import Instances
+from streamseg._rendering.box import Box
+from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.moves import moves_from_plain, moves_to_plain
+from streamseg._structures.identity import Identity
 from streamseg._structures.sample import Sample
+from streamseg._structures.tile import Tile, TileGrid
 from streamseg._typing import Array
 
 _LENGTH = struct.Struct("<Q")
 _ALIGNMENT = 64
 _CONTAINERS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
-_OWN_LAYERS = ("streamseg._structures.", "streamseg._rendering.")
+_RECORDS: dict[type, str] = {Box: "box", Tile: "tile", TileGrid: "tile grid"}
 
 
 def flatten(value: Any) -> list[Any]:
@@ -89,22 +92,37 @@ class _Writer:
 
 def _taken_apart(value: Any) -> tuple[str, Any]:
     kind = type(value)
-    if isinstance(value, SmoothRaster):
-        return "smooth", [value.array()]
-    if isinstance(value, NearestRaster):
-        return "nearest", [value.array(), value.fill]
-    if isinstance(value, Dense):
-        return "dense", [value.array, value.interpolation, value.fill]
-    if isinstance(value, Outline):
-        return "outline", [value._form]
+    if isinstance(value, Field):
+        return "field", stored(value)
+    if isinstance(value, Instances):
+        return "instances", [isinstance(value, Instances3d), objects_of(value).to_arrays()]
     if kind is Sample:
-        return "sample", [vars(value)]
-    if kind.__module__.startswith(_OWN_LAYERS) and isinstance(value, Instances | tuple):
-        return f"{kind.__module__}:{kind.__name__}", value.__reduce__()[1] if isinstance(value, Instances) else value
-    raise TypeError(f"a {kind.__name__} cannot be cached; use numbers, text, arrays, tensors, lists or dicts")
+        return "sample 2", [{name: part for name, part in vars(value).items() if name != "classes"}]
+    if kind is Identity:
+        return "identity", msgspec.structs.astuple(value)
+    if kind is Geometry:
+        return "geometry", value._replace(moves=moves_to_plain(value.moves))
+    if kind in _RECORDS:
+        return _RECORDS[kind], value
+    raise TypeError(f"a {kind.__name__} cannot be cached; use numbers, text, arrays, tensors, lists, dicts or fields")
 
 
-_BUILDERS: dict[str, Any] = {"smooth": SmoothRaster, "nearest": NearestRaster, "dense": Dense, "outline": Outline}
+def _instances(is_3d: bool, arrays: dict[str, Any]) -> Instances:
+    return viewed(Instances3d if is_3d else Instances, Objects.from_arrays(arrays, (7, 9) if is_3d else (4,)))
+
+
+def _sample(state: dict[str, Any]) -> Sample:
+    vars(sample := object.__new__(Sample)).update(state)
+    return sample
+
+
+_BUILDERS: dict[str, Any] = {name: kind for kind, name in _RECORDS.items()} | {
+    "field": lambda name, arrays: KINDS.named(name).from_arrays(arrays),
+    "instances": _instances,
+    "sample 2": _sample,
+    "identity": Identity,
+    "geometry": lambda *parts: Geometry(*parts)._replace(moves=moves_from_plain(parts[3])),
+}
 
 
 def _value(node: Any, arrays: list[Array]) -> Any:
@@ -121,12 +139,6 @@ def _value(node: Any, arrays: list[Array]) -> Any:
         return _CONTAINERS[name](parts)
     if name == "dict":
         return dict(zip(parts[::2], parts[1::2], strict=True))
-    if name == "sample":
-        return Sample._of(**parts[0])
-    if name in _BUILDERS:
-        return _BUILDERS[name](*parts)
-    module, _, own_name = name.partition(":")
-    kind: Any = getattr(sys.modules.get(module), own_name, None) if module.startswith(_OWN_LAYERS) else None
-    if not (isinstance(kind, type) and issubclass(kind, Instances | tuple)):
+    if name not in _BUILDERS:
         raise ValueError(f"{name!r:.80} is no stored type")
-    return kind._of(*parts) if issubclass(kind, Instances) else kind(*parts)
+    return _BUILDERS[name](*parts)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from streamseg._fields.provenance import Provenance
 from streamseg._rendering.geometry import Geometry
-from streamseg._rendering.moves import Affine, Mirror
+from streamseg._rendering.moves import Affine
 from streamseg._rendering.tones import Normalization
-from streamseg._structures.cloud import Frame
-from streamseg._structures.tile import Tile
+from streamseg._structures.identity import Identity
 from streamseg._typing import Shape
 
 FlipDirection = Literal["horizontal", "vertical", "diagonal"]
@@ -29,6 +29,7 @@ class Meta:
         scale_x, scale_y: New size over old size along each axis, over all resizes.
         flip_direction: What all flips add up to, or None.
         matrix: Two rows that take (x, y, 1) in the original to (x, y) now. Pixel i spans i to i + 1.
+            It is None, as are the scales and `flip`, once pixels were moved in a way that we could not follow.
         mean, std: What `normalize` used, or None.
         image_id: For a source with objects, its id in the annotation file, or else its index.
         dropped: How much of it was left out by design, by cause, such as {"crowds": 1}.
@@ -40,10 +41,10 @@ class Meta:
     ori_shape: Shape
     img_shape: Shape
     pad_shape: Shape
-    scale_x: float
-    scale_y: float
+    scale_x: float | None
+    scale_y: float | None
     flip_direction: FlipDirection | None
-    matrix: Affine
+    matrix: Affine | None
     mean: tuple[float, ...] | None
     std: tuple[float, ...] | None
     image_id: int | str | None
@@ -51,46 +52,42 @@ class Meta:
     origin: tuple[float, float, float] | None
 
     @property
-    def flip(self) -> bool:
+    def flip(self) -> bool | None:
         """Whether the sample is flipped, in any direction."""
-        return self.flip_direction is not None
+        return None if self.matrix is None else self.flip_direction is not None
 
 
 class History(NamedTuple):
     """What a Meta is computed from, when someone asks for it."""
 
-    key: str
-    path: str | None
+    identity: Identity
     geometry: Geometry | None
     normalization: Normalization | None
-    image_id: int | str | None
-    category_ids: tuple[int, ...] | None
     dropped: dict[str, int]
-    frame: Frame | None
-    tile: Tile | None
+    provenance: Provenance | None
     own_shape: Shape | None = None
     """Its canvas before a batch padded it, if one did."""
 
     def meta(self) -> Meta:
         geometry = self.geometry or Geometry.of((0, 0))
         (a, b, c), (d, e, f), _ = geometry.matrix().tolist()
-        mirrors = [move for move in geometry.moves if isinstance(move, Mirror)]
-        direction = _DIRECTIONS.get((sum(m.horizontal for m in mirrors) % 2, sum(m.vertical for m in mirrors) % 2))
+        is_known, flips = geometry.is_restorable, [move.flips for move in geometry.moves]
+        direction = _DIRECTIONS.get((sum(flip[0] for flip in flips) % 2, sum(flip[1] for flip in flips) % 2))
         top, left, bottom, right = geometry.real_box()
         mean, std = self.normalization or (None, None)
         return Meta(
-            key=self.key,
-            path=self.path,
+            key=self.identity.key,
+            path=self.identity.path,
             ori_shape=geometry.original,
             img_shape=(bottom - top, right - left),
             pad_shape=geometry.shape,
-            scale_x=math.hypot(a, d),
-            scale_y=math.hypot(b, e),
-            flip_direction=direction,
-            matrix=((a, b, c), (d, e, f)),
+            scale_x=math.hypot(a, d) if is_known else None,
+            scale_y=math.hypot(b, e) if is_known else None,
+            flip_direction=direction if is_known else None,
+            matrix=((a, b, c), (d, e, f)) if is_known else None,
             mean=mean,
             std=std,
-            image_id=self.image_id,
+            image_id=self.identity.image_id,
             dropped=dict(self.dropped),
-            origin=self.frame and self.frame.origin,
+            origin=self.provenance and self.provenance.origin,
         )

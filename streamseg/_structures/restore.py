@@ -1,17 +1,76 @@
 """Taking a prediction from a sample's geometry to the original's, or to another view's."""
 
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal
+
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from streamseg._fields.arrays import to_numpy
+from streamseg._fields.field import Field
+from streamseg._fields.provenance import Provenance
+from streamseg._rendering.box import Box
+from streamseg._rendering.boxes3d import transform_boxes
 from streamseg._rendering.coordinates import determinant
 from streamseg._rendering.geometry import Geometry
-from streamseg._rendering.moves import Mirror, Scale, Warp, Window, trace
+from streamseg._rendering.moves.scale import resized_planes
+from streamseg._rendering.moves.warp import sampled_planes
+from streamseg._structures.meta import History
 from streamseg._typing import Shape
 
+if TYPE_CHECKING:
+    from streamseg._structures.batch import Batch
+
+BoxFrame = Literal["image", "batch"]
 _TIE = 1e-3
 """A centre on the border of two pixels takes the later one, as labels do, whichever way float32 rounds."""
+
+
+def geometries(batch: "Batch") -> list[Geometry]:
+    if "views" in batch.fields:
+        raise ValueError("each view has its own geometry; restore with batch.views[i]")
+    for key, history in zip(batch.keys, batch.histories, strict=True):
+        if history.geometry is None or not history.geometry.is_restorable:
+            raise ValueError(f"cannot restore {key!r}: it has no pixels, or a map changed their size")
+    return [history.geometry for history in batch.histories if history.geometry]
+
+
+def pairs(
+    batch: "Batch", predictions: Tensor | Sequence[Tensor], expected: str, fits: Callable[[tuple[int, ...]], bool]
+) -> list[tuple[Tensor, Geometry]]:
+    shapes = [tuple(one.shape) if isinstance(one, Tensor) else () for one in predictions]
+    if len(shapes) != len(batch) or not all(map(fits, shapes)):
+        raise ValueError(f"expected a tensor {expected} for each of {len(batch)} samples, got {shapes!r:.80}")
+    return list(zip(predictions, geometries(batch), strict=True))
+
+
+def dense_pairs(batch: "Batch", predictions: Tensor | Sequence[Tensor]) -> list[tuple[Tensor, Geometry]]:
+    """A prediction whose size fits the image alone would be stretched over the padding, so it is refused."""
+    found = pairs(batch, predictions, "(K, h, w) or (h, w)", lambda shape: len(shape) in (2, 3))
+    for (one, geometry), history in zip(found, batch.histories, strict=True):
+        size = one.shape[-2:]
+        if geometry.is_padded and not _is_strided(size, geometry.shape, 1):
+            unpadded = history.meta().img_shape, history.own_shape or geometry.shape
+            if any(_is_strided(size, shape, 0) for shape in unpadded):
+                raise ValueError(
+                    f"the prediction for {history.identity.key!r} is {tuple(size)}, which fits its image without the "
+                    f"padding, but it must span the padded batch {geometry.shape}; pad it right and bottom"
+                )
+    return found
+
+
+def _is_strided(size: Sequence[int], shape: Shape, slack: int) -> bool:
+    """Whether one whole stride takes `shape` to `size`, rounded either way, or past stride 1 within `slack` cells."""
+    rough = max(shape) // max(*size, 1)
+    return tuple(size) == shape or any(
+        all(abs(cells - side / stride) < 1 + slack / 2 for cells, side in zip(size, shape, strict=True))
+        for stride in range(max(rough // 2, 2), 2 * rough + 2)
+    )
+
+
+def provenances(histories: Sequence[History]) -> list[Provenance]:
+    return [history.provenance for history in histories if history.provenance is not None]
 
 
 def with_fill(prediction: Tensor, fill: float | None, ignore_index: int) -> tuple[Tensor, float]:
@@ -27,64 +86,19 @@ def restore_dense(
 ) -> Tensor:
     """Take (K, h, w) or (h, w), which spans the whole canvas at any stride, to (K, H, W) or (H, W) of the original."""
     planes, fill = with_fill(prediction if prediction.ndim == 3 else prediction[None], fill, ignore_index)
-    planes = _undo_moves(planes, geometry, fill, align_corners)
+    if len(planes) == 0:
+        return planes.new_empty((0, *geometry.original))
+    planes = resized_planes(planes, geometry.shape, align_corners)
+    for move in reversed(geometry.moves):
+        planes = move.undone(planes, fill, align_corners)
     return planes if prediction.ndim == 3 else planes[0]
 
 
-def _undo_moves(prediction: Tensor, geometry: Geometry, fill: float, align_corners: bool) -> Tensor:
-    if len(prediction) == 0:
-        return prediction.new_empty((0, *geometry.original))
-    prediction = _resize(prediction, geometry.shape, align_corners)
-    for move in reversed(geometry.moves):
-        if isinstance(move, Scale):
-            prediction = _resize(prediction, move.before, align_corners)
-        elif isinstance(move, Mirror):
-            prediction = prediction.flip([dim for dim, on in ((-2, move.vertical), (-1, move.horizontal)) if on])
-        elif isinstance(move, Warp):
-            prediction = _undo_warp(prediction, move, fill)
-        else:
-            prediction = _undo_window(prediction, move, fill)
-    return prediction
-
-
-def _resize(prediction: Tensor, shape: Shape, align_corners: bool) -> Tensor:
-    if prediction.shape[-2:] == shape:
-        return prediction
-    if prediction.is_floating_point():
-        return functional.interpolate(prediction[None], shape, mode="bilinear", align_corners=align_corners)[0]
-    for dim, size in zip((-2, -1), shape, strict=True):
-        centres = 2 * torch.arange(size, device=prediction.device) + 1
-        prediction = prediction.index_select(dim, centres * prediction.shape[dim] // (2 * size))
-    return prediction
-
-
-def _undo_window(prediction: Tensor, move: Window, fill: float) -> Tensor:
-    (height, width), top, left = move.before, move.top, move.left
-    y, x = max(top, 0), max(left, 0)
-    inside = prediction[:, y - top : max(height - top, 0), x - left : max(width - left, 0)]
-    if inside.shape[-2:] == move.before:
-        return inside
-    restored = prediction.new_full((len(prediction), height, width), fill)
-    restored[:, y : y + inside.shape[1], x : x + inside.shape[2]] = inside
-    return restored
-
-
-def _undo_warp(prediction: Tensor, move: Warp, fill: float) -> Tensor:
-    (a, b, c), (d, e, f) = move.inverse().tolist()
-    back = Warp(move.after, move.before, ((a, b, c), (d, e, f)))
-    rows, columns = (torch.from_numpy(indices).to(prediction.device) for indices in trace((back,), move.before))
-    if prediction.is_floating_point():
-        ys, xs = np.indices(move.before) + 0.5
-        points = np.dstack([xs, ys, np.ones_like(xs)]) @ np.array(move.matrix).T
-        grid = torch.from_numpy(2 * points / move.after[::-1] - 1).to(prediction.device, torch.float32)
-        restored = _sampled(prediction, grid)
-    else:
-        restored = prediction[:, rows, columns]
-    return restored.masked_fill(rows < 0, fill)
-
-
-def warp_dense(prediction: Tensor, source: Geometry, target: Geometry, fill: float) -> tuple[Tensor, Tensor]:
-    """Take (K, h, w), which spans the canvas of `source`, to (K, H, W) of `target`, and say where that is valid."""
+def warp_dense(
+    prediction: Tensor, source: Geometry, target: Geometry, fill: float | None, ignore_index: int
+) -> tuple[Tensor, Tensor]:
+    """Take (K, h, w) or (h, w), which spans the canvas of `source`, to that of `target`; and say where it is valid."""
+    prediction, fill = with_fill(prediction, fill, ignore_index)
     (a, b, c), (d, e, f), _ = (source.matrix() @ np.linalg.inv(target.matrix())).tolist()
     ys, xs = (torch.arange(side, device=prediction.device, dtype=torch.float32) + 0.5 for side in target.shape)
     us, vs = a * xs + b * ys[:, None] + c, d * xs + e * ys[:, None] + f
@@ -101,16 +115,14 @@ def warp_dense(prediction: Tensor, source: Geometry, target: Geometry, fill: flo
     source_padding, target_padding = (torch.from_numpy(view.padding()).to(us.device) for view in (source, target))
     is_valid = is_inside & ~nearest(source_padding) & ~target_padding
     if prediction.is_floating_point():
-        warped = _sampled(prediction, torch.stack([2 * us / width - 1, 2 * vs / height - 1], -1))
+        warped = sampled_planes(
+            prediction if prediction.ndim == 3 else prediction[None],
+            torch.stack([2 * us / width - 1, 2 * vs / height - 1], -1),
+        )
+        warped = warped if prediction.ndim == 3 else warped[0]
     else:
         warped = nearest(prediction)
     return warped.masked_fill(~is_valid, fill), is_valid
-
-
-def _sampled(prediction: Tensor, grid: Tensor) -> Tensor:
-    """`grid` is (H, W, 2) float32 of x and y, from −1 to 1 across the prediction."""
-    sampled = functional.grid_sample(prediction[None].float(), grid[None], "bilinear", "border", align_corners=False)
-    return sampled[0].to(prediction.dtype)
 
 
 def _to_original(points: Tensor, geometry: Geometry) -> Tensor:
@@ -120,15 +132,52 @@ def _to_original(points: Tensor, geometry: Geometry) -> Tensor:
     return torch.stack([a * x + b * y + c, d * x + e * y + f], -1)
 
 
-def restore_boxes(boxes: Tensor, geometry: Geometry, clip: bool) -> Tensor:
-    """(N, 4) float32 xyxy, from the canvas to the original."""
+def frame_of(geometry: Geometry, frame: BoxFrame) -> Box:
+    return geometry.real_box() if frame == "image" else Box(0, 0, *geometry.shape)
+
+
+def restore_boxes(boxes: Tensor, geometry: Geometry, format: str, relative_to: BoxFrame | None, clip: bool) -> Tensor:
+    """(N, 4) float32, from the canvas to xyxy in the original."""
+    if format == "cxcywh":
+        boxes = torch.cat([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2], 1)
+    if relative_to is not None:
+        top, left, bottom, right = frame_of(geometry, relative_to)
+        boxes = boxes * boxes.new_tensor([right - left, bottom - top] * 2) + boxes.new_tensor([left, top] * 2)
     corners = _to_original(boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]], geometry)
     restored = torch.cat([corners.amin(1), corners.amax(1)], 1)
     return restored.clamp(min=0).minimum(restored.new_tensor(geometry.original[::-1] * 2)) if clip else restored
 
 
-def restore_keypoints(keypoints: Tensor, geometry: Geometry, mirror_order: tuple[int, ...] | None) -> Tensor:
+def restore_keypoints(keypoints: Tensor, geometry: Geometry, mirror_order: Sequence[int] | None) -> Tensor:
     """(N, K, 2 or more) float32, from the canvas to the original. Columns after x and y stay as they are."""
-    if mirror_order is not None and determinant(geometry.matrix()) < 0:
+    if keypoints.shape[1] > 1 and determinant(geometry.matrix()) < 0:
+        if mirror_order is None or sorted(mirror_order) != list(range(keypoints.shape[1])):
+            raise ValueError(
+                f"the sample was mirrored, so left and right must swap back; give mirror_order= for the "
+                f"{keypoints.shape[1]} keypoints, got {mirror_order}"
+            )
         keypoints = keypoints[:, np.argsort(mirror_order).tolist()]
     return torch.cat([_to_original(keypoints[..., :2], geometry), keypoints[..., 2:]], -1)
+
+
+def restore_field(prediction: Field, geometry: Geometry) -> Field:
+    if prediction.canvas_shape not in (None, geometry.shape):
+        raise ValueError(f"a prediction must span the padded batch {geometry.shape}, got {prediction.canvas_shape}")
+    for move in reversed(geometry.moves):
+        prediction = prediction.moved(move.inverse())
+    return prediction
+
+
+def restore_points(prediction: Tensor, sources: Tensor, provenance: Provenance, fill: float) -> Tensor:
+    """`sources`, (N,), gives each of the sample's points its row of `prediction`, or −1."""
+    if provenance.indices is None:
+        raise ValueError("cannot restore: a map changed the number of points; use sample.select_points there")
+    targets = torch.tensor(provenance.indices, device=prediction.device)
+    is_known = (targets >= 0) & (sources >= 0)
+    restored = prediction.new_full((provenance.original_count, *prediction.shape[1:]), fill)
+    restored[targets[is_known]] = prediction[sources[is_known]]
+    return restored
+
+
+def restore_boxes3d(boxes: Tensor, provenance: Provenance) -> Tensor:
+    return torch.from_numpy(transform_boxes(to_numpy(boxes.float()), np.linalg.inv(provenance.matrix))).to(boxes.device)

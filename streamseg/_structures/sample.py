@@ -1,37 +1,35 @@
-"""One training example."""
+"""One training example: an identity, a geometry and some fields."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NoReturn, Self, TypedDict, Unpack
+from typing import Any, NoReturn, TypedDict, Unpack
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL.Image import Image as Picture
 
 from streamseg._arguments import integer, numbers
 from streamseg._errors import DataError
-from streamseg._formats.options import DecodeOptions
+from streamseg._fields.cloud import Cloud
+from streamseg._fields.cloud_batches import calibrated_matrix
+from streamseg._fields.field import Field, Recolor, Refusal
+from streamseg._fields.frames import images_in
+from streamseg._fields.image import Image
+from streamseg._fields.instances import Instances, Instances3d, viewed
 from streamseg._formats.paged import Paged
 from streamseg._rendering.geometry import Geometry
-from streamseg._rendering.moves import Move
-from streamseg._rendering.nearest import NearestRaster
-from streamseg._rendering.smooth import SmoothRaster
-from streamseg._rendering.tones import Normalization
-from streamseg._structures.arrays import as_image, as_label_map, can_hold
+from streamseg._rendering.moves import Move, moves_of
+from streamseg._storage import DIRECT
+from streamseg._structures import editing, pictures
 from streamseg._structures.classes import Classes
-from streamseg._structures.dense import Dense, moved_extra
-from streamseg._structures.instances import Instances, Instances3d
+from streamseg._structures.decoder import DEFAULT_DECODING, Decoder, Decoding
+from streamseg._structures.identity import Identity
 from streamseg._structures.meta import History, Meta
-from streamseg._structures.pretext import SamplePretext, moved_patch_mask, pretext_state
-from streamseg._structures.sample_points import CLOUD_FIELDS, CloudFields
-from streamseg._structures.shown import Shown
-from streamseg._structures.tile import Tile
-from streamseg._structures.warping import moves_of
-from streamseg._typing import Array, PathLike, Shape
+from streamseg._structures.unmarked import refuse_pixels, refuse_rows
+from streamseg._typing import Array, PathLike
 
-Decoder = Callable[["Sample", DecodeOptions], "Sample"]
-"""Reads the files of a listed sample."""
+_EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 
 class SampleFields(TypedDict, total=False):
@@ -52,7 +50,7 @@ class SampleFields(TypedDict, total=False):
     views: Sequence["Sample"]
 
 
-class Sample(CloudFields, SamplePretext, Shown):
+class Sample:
     """One example. It is immutable, and its arrays are read-only: make a changed copy with `replace`.
 
     Args:
@@ -68,33 +66,26 @@ class Sample(CloudFields, SamplePretext, Shown):
         index: Its place in its data set. An indexed source sets this.
         patch_mask: (rows, columns) booleans, true on hidden patches.
         pseudo_labels: Numbers or arrays by name: the targets of pretext tasks.
-        extras: Anything else, by name. Wrap per-pixel arrays in `Dense`.
+        extras: Anything else, by name. A `Field`, such as `Dense` or `PerPoint`, follows the steps.
         ignore_index: The value in `semantic` for pixels without a class, and for padding.
+        decoder: What `decode` runs to read its files. Without one, a sample that has only a `path` to an image or a
+            point cloud is read from that.
     """
 
     # Class-level defaults keep an instance small, which makes each step's copy cheap.
-    _key: str = ""
-    _path: str | None = None
-    _decoder: Decoder | None = None
-    _image: SmoothRaster | None = None
-    _semantic: NearestRaster | None = None
-    _original_semantic: ArrayLike | None = None
+    identity: Identity = Identity()
+    geometry: Geometry | None = None
+    fields: Mapping[str, Any] = _EMPTY
+    """The `Field`s that have properties of their own: image, semantic, instances, cloud and patch_mask."""
+    decoder: Decoder | None = None
+    dropped: Mapping[str, int] = _EMPTY
+    original_semantic: ArrayLike | None = None
     """An array, or what reads it when NumPy asks."""
-    _instances: Instances | None = None
-    _listed_instances: Callable[[], Instances] | None = None
-    _image_id: int | str | None = None
-    _category_ids: tuple[int, ...] | None = None
-    _dropped: Mapping[str, int] = MappingProxyType({})
+    classes: Classes = Classes()
     _label: int | None = None
-    _extras: Mapping[str, Any] = MappingProxyType({})
+    _pseudo_labels: Mapping[str, Array] = _EMPTY
+    _extras: Mapping[str, Any] = _EMPTY
     _views: tuple["Sample", ...] = ()
-    _geometry: Geometry | None = None
-    _normalization: Normalization | None = None
-    _ignore_index: int = 255
-    _is_filler: bool = False
-    _tile: Tile | None = None
-    _parts: tuple[tuple[int, str], ...] = ()
-    """For each concat or mix that it came through, outermost first: its pipe's number, and its key's prefix."""
 
     def __init__(
         self,
@@ -114,50 +105,103 @@ class Sample(CloudFields, SamplePretext, Shown):
         pseudo_labels: Mapping[str, Any] | None = None,
         extras: Mapping[str, Any] | None = None,
         ignore_index: int = 255,
+        decoder: Decoder | None = None,
     ) -> None:
-        blank = Sample._of(_ignore_index=integer("ignore_index", ignore_index))
-        built = blank.replace(
-            key=key, path=path, image=image, semantic=semantic, instances=instances, label=label, extras=extras or {}
-        )
-        built = built.replace(
-            points=points, point_labels=point_labels, instances3d=instances3d, lidar_to_image=lidar_to_image
-        )
-        built = built.replace(
-            index=index, patch_mask=patch_mask, pseudo_labels={} if pseudo_labels is None else pseudo_labels
-        )
-        self.__dict__.update(built.__dict__)
+        if decoder is not None and not isinstance(decoder, Decoder):
+            raise TypeError(f"decoder must be an instance of a subclass of ss.Decoder, got {decoder!r:.60}")
+        given: Any = {"image": image, "semantic": semantic, "instances": instances, "points": points, "label": label}
+        given |= {"point_labels": point_labels, "instances3d": instances3d, "lidar_to_image": lidar_to_image}
+        given |= {"index": index, "patch_mask": patch_mask, "pseudo_labels": pseudo_labels, "extras": extras or None}
+        blank = Sample.listed(Identity(ignore_index=integer("ignore_index", ignore_index)))
+        built = blank.replace(key=key, path=path, **{name: value for name, value in given.items() if value is not None})
+        vars(self).update(vars(built), decoder=decoder)
 
     @property
     def key(self) -> str:
         """Unique in the data set, and the same wherever the set is stored."""
-        return self._key
+        return self.identity.key
 
     @property
     def path(self) -> str | None:
         """The sample's main file, if it has one."""
-        return self._path
+        return self.identity.path
+
+    @property
+    def index(self) -> int | None:
+        """Its place in the source's listing, whatever the order and the filters, as memory banks need."""
+        return self.identity.index
+
+    @property
+    def ignore_index(self) -> int:
+        return self.identity.ignore_index
+
+    @property
+    def is_filler(self) -> bool:
+        """Whether it only evens out the ranks or stands in for a bad sample."""
+        return self.identity.is_filler
 
     @property
     def image(self) -> Array | Any:  # Any stands for None, so that typed code need not test for it each time
         """(H, W, C), or None. Reading it renders any pending work."""
-        self._require_decoded("image")
-        return None if self._image is None else self._image.array()
+        return (field := self._decoded("image", "image")) and field.array
 
     @property
     def semantic(self) -> Array | Any:
         """(H, W) integer class ids, or None. Padding holds `ignore_index`."""
-        self._require_decoded("semantic")
-        return None if self._semantic is None else self._semantic.array()
+        return (field := self._decoded("semantic", "semantic")) and field.array
 
     @property
     def instances(self) -> Instances | Any:
         """The objects, or None. They can be read before `decode`, so a filter on them keeps the pipe's length."""
-        return self._instances if self._listed_instances is None else self._listed_instances()
+        objects = self.fields.get("instances") or (self.decoder and self.decoder.listed_objects(self, DIRECT))
+        return objects and viewed(Instances, objects)
+
+    @property
+    def points(self) -> Array | Any:
+        """(N, F) float32 about `meta.origin`, beginning with x, y, z; or None."""
+        return (cloud := self._decoded("cloud", "points")) and cloud.points
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The names of the columns of `points`."""
+        return self.fields["cloud"].provenance.columns if "cloud" in self.fields else None
+
+    @property
+    def point_labels(self) -> Array | Any:
+        """(N,) int64, or None."""
+        return (cloud := self._decoded("cloud", "point_labels")) and cloud.per_point.get("labels")
+
+    @property
+    def point_instance_ids(self) -> Array | Any:
+        """(N,) integers, or None."""
+        return (cloud := self._decoded("cloud", "point_instance_ids")) and cloud.per_point.get("instance_ids")
+
+    @property
+    def instances3d(self) -> Instances3d | Any:
+        """The 3D boxes, or None."""
+        return (cloud := self._decoded("cloud", "instances3d")) and cloud.instances
+
+    @property
+    def lidar_to_image(self) -> Array | Any:
+        """(3, 4) float64: takes a point (x, y, z, 1) as it is now to (u, v, 1) × depth in the image as it is now."""
+        if (cloud := self._decoded("cloud", "lidar_to_image")) is None or cloud.provenance.camera is None:
+            return None
+        return cloud.provenance.lidar_to_image(calibrated_matrix(self.key, self.geometry))
+
+    @property
+    def patch_mask(self) -> Array | Any:
+        """(rows, columns) bool, true on hidden patches; or None. The grid spans the image."""
+        return (field := self.fields.get("patch_mask")) and field.array
 
     @property
     def label(self) -> int | None:
         """The class of the whole sample."""
         return self._label
+
+    @property
+    def pseudo_labels(self) -> Mapping[str, Array]:
+        """The targets of pretext tasks, by name. They do not follow the geometry."""
+        return MappingProxyType(self._pseudo_labels)
 
     @property
     def extras(self) -> Mapping[str, Any]:
@@ -170,54 +214,26 @@ class Sample(CloudFields, SamplePretext, Shown):
         return self._views
 
     @property
-    def ignore_index(self) -> int:
-        return self._ignore_index
-
-    @property
-    def is_filler(self) -> bool:
-        """Whether it only evens out the ranks or stands in for a bad sample."""
-        return self._is_filler
-
-    @property
     def meta(self) -> Meta:
         """Its sizes, scales, flip and matrix so far."""
-        return self._history().meta()
+        return self.history().meta()
 
     def replace(self, **fields: Unpack[SampleFields]) -> "Sample":
         """A copy with other values for any of the constructor's fields, or for `views`.
 
-        Arrays of the same height and width keep the geometry and the padding. Another size must
-        replace every spatial field, and predictions can then no longer be restored. Likewise, as many
-        points are taken to be the same ones in the same order; `select_points` chooses among them.
+        Arrays of the same height and width keep the geometry and the padding. Another size must replace every spatial
+        field, and predictions can then no longer be restored. As many points are taken to be the same ones, moved.
+        Labelled points that were only reordered are refused: use `select_points` for that.
         """
         if unknown := fields.keys() - SampleFields.__annotations__.keys():
             raise TypeError(f"Sample has no field {min(unknown)!r} to replace; keep your own fields in extras")
-        new = self._with(**_plain_fields(fields), **pretext_state(fields))
-        is_spatial = bool(fields.keys() & {"image", "semantic", "instances", *CLOUD_FIELDS})
-        if is_spatial:
-            self._require_decoded("pixels or objects to replace")
-        if self._views and "views" not in fields:
-            has_new_dense = any(isinstance(v, Dense) and v is not self._extras.get(n) for n, v in new._extras.items())
-            if is_spatial or has_new_dense:
-                raise ValueError("the sample's views would keep their old pixels; replace views, or map before views()")
-        if "image" in fields:
-            image = None if fields["image"] is None else SmoothRaster(as_image("image", fields["image"]))
-            is_float = image is not None and image.dtype.kind == "f"
-            new = new._with(_image=image, _normalization=self._normalization if is_float else None)
-        if "semantic" in fields:
-            ids = None if fields["semantic"] is None else as_label_map(fields["semantic"], self._ignore_index)
-            ids = None if ids is None else self._with_ignored_padding(ids)
-            # The label at the original size is stale, unless this is it.
-            is_original = self._geometry is None or (self._geometry.is_restorable and not self._geometry.moves)
-            raster = None if ids is None else NearestRaster(ids, self._ignore_index)
-            new = new._with(_semantic=raster, _original_semantic=ids if is_original else None)
-        new = new._with_common_shape()
-        old_shape, shape = (sample._geometry and sample._geometry.shape for sample in (self, new))
-        if self._instances is not None and "instances" not in fields and old_shape and shape and shape != old_shape:
-            raise self._error(
-                f"its size changed from {old_shape} to {shape}, so replace its instances at the same time"
-            )
-        return new._with_cloud_fields(fields) if fields.keys() & CLOUD_FIELDS else new
+        if not all(isinstance(view, Sample) for view in fields.get("views", ())):
+            raise TypeError("views must hold Samples")
+        return editing.replaced(self, fields)
+
+    def with_extras(self, **extras: Any) -> "Sample":
+        """A copy with these extras added to those that it has. One of the same name is replaced."""
+        return self.replace(extras={**self._extras, **extras})
 
     def warp(
         self, matrix: Any, *, height: int | None = None, width: int | None = None, fill: float | Sequence[float] = 0
@@ -232,188 +248,256 @@ class Sample(CloudFields, SamplePretext, Shown):
             height, width: The new canvas. By default it keeps its size.
             fill: The image's padding, as in `Pipe.pad`.
         """
-        if self._views:
-            raise ValueError("the sample's views would not move; warp each of them, or map before views()")
-        before, colour = self._canvas().shape, self._checked_fill(numbers("fill", fill))
+        self._require_no_views("warp")
+        before, colour = self.canvas().shape, self.checked_fill(numbers("fill", fill))
         rows = before[0] if height is None else integer("height", height, 1)
         columns = before[1] if width is None else integer("width", width, 1)
         sample = self
-        for move in moves_of(matrix, before, (rows, columns)):
-            sample = sample._moved(move, colour)
+        for move in moves_of(matrix, before, (rows, columns), colour):
+            sample = sample.moved(move)
         return sample
+
+    def select_points(self, index: Any) -> "Sample":
+        """A copy with some of the points, by a slice, integers or booleans, or with all in another order.
+
+        Labels and `PerPoint` extras follow, and predictions can be restored.
+        """
+        return self.chosen_points(np.arange(self.movable_cloud().point_count)[index].reshape(-1))
+
+    def select_objects(self, index: Any) -> "Sample":
+        """A copy with some of `instances`, by a slice, integers or booleans. Fields with a row for each follow."""
+        self._require_no_views("select_objects")
+        if (objects := self._decoded("instances", "objects to choose from")) is None:
+            raise ValueError(f"sample {self.key!r} has no instances to choose from")
+        return self.chosen_objects(np.arange(objects.object_count)[index].reshape(-1))
+
+    def join(self, partner: "Sample", where: Any = None) -> "Sample":
+        """A copy with a partner's pixels, labels, objects and points joined to its own, as in CutMix or a mosaic.
+
+        Both must have the same fields and the same `label`. Predictions on its pixels cannot be restored.
+
+        Args:
+            where: (H, W) bool, true where the partner's pixels are taken. Objects are cut to what is still seen of
+                them. Point clouds need none, since all the partner's points are added.
+        """
+        self._require_no_views("join")
+        return editing.joined(self, partner, where)
+
+    def show(self, *, size: int = 256, class_names: Sequence[str] | None = None) -> Picture:
+        """A picture of all its fields, with a legend. Jupyter displays it, and `.save(file)` writes it.
+
+        Args:
+            size: The longer side of each panel, in pixels.
+            class_names: By class id. The default is the source's.
+        """
+        return pictures.picture([self.decoded()], self.classes, size, class_names)
+
+    def _repr_png_(self) -> bytes | None:
+        """None leaves Jupyter with the text, for what has nothing to draw without reading a file."""
+        return pictures.png(self.show()) if self.decoder is None and (self._views or any(self.each_field())) else None
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"a Sample is immutable; use sample.replace({name}=...)")
 
     def __repr__(self) -> str:
-        parts = [f"key={self._key!r}"]
-        if self._decoder is not None:
-            parts.append("not decoded")
-        if self._image is not None:
-            parts.append(f"image={(*self._image.shape, self._image.channels)} {self._image.dtype}")
-        if self._semantic is not None:
-            parts.append(f"semantic={self._semantic.shape} {self._semantic.source.dtype}")
-        if self._instances is not None:
-            parts.append(f"instances={len(self._instances)}")
-        if self._cloud is not None:
-            parts.append(f"points={self._cloud.points.shape}")
+        parts = [f"key={self.key!r}", *["not decoded"] * (self.decoder is not None)]
+        parts += [f"{'points' if name == 'cloud' else name}={field!r}" for name, field in self.fields.items()]
         others = {"label": self._label, "extras": list(self._extras) or None, "views": len(self._views) or None}
-        parts += [f"{name}={value}" for name, value in others.items() if value is not None]
-        return f"Sample({', '.join(parts)})"
+        return (
+            f"Sample({', '.join(parts + [f'{name}={value}' for name, value in others.items() if value is not None])})"
+        )
 
-    # What follows is for the layers above, not for users.
+    # What follows is for the layers above. It checks no argument, and is not promised to users.
 
     @staticmethod
-    def _of(**state: Any) -> "Sample":
+    def listed(identity: Identity, decoder: Decoder | None = None) -> "Sample":
         sample = object.__new__(Sample)
-        sample.__dict__.update(state)
+        vars(sample).update(identity=identity, decoder=decoder)
         return sample
 
-    def _with(self, **state: Any) -> Self:
-        sample = object.__new__(type(self))
-        sample.__dict__.update(self.__dict__, **state)
+    def _with(self, **state: Any) -> "Sample":
+        sample = object.__new__(Sample)
+        vars(sample).update(self.__dict__, **state)
         return sample
 
-    def _with_classes(self, classes: Classes) -> Self:
-        return self._with(_classes=classes, _views=tuple(view._with_classes(classes) for view in self._views))
+    def identified(self, **changes: Any) -> "Sample":
+        return self._with(identity=msgspec.structs.replace(self.identity, **changes))
 
-    def _checked_fill(self, fill: tuple[float, ...]) -> tuple[float, ...]:
-        image = self._image
-        if image is None or not any(fill):
-            return (0,)
-        if len(fill) not in (1, image.channels) or not all(can_hold(image.dtype, value) for value in fill):
-            raise self._error(f"fill={fill} does not suit an image with {image.channels} channel(s) of {image.dtype}")
+    def reidentified(self, change: Callable[[Identity], Identity]) -> "Sample":
+        """Its views too."""
+        return self._with(
+            identity=change(self.identity), _views=tuple(view.reidentified(change) for view in self._views)
+        )
+
+    def as_filler(self) -> "Sample":
+        return self.reidentified(lambda identity: msgspec.structs.replace(identity, is_filler=True))
+
+    def with_classes(self, classes: Classes) -> "Sample":
+        return self._with(classes=classes, _views=tuple(view.with_classes(classes) for view in self._views))
+
+    def with_decoder(self, decoder: Decoder | None) -> "Sample":
+        return self._with(decoder=decoder)
+
+    def with_geometry(self, geometry: Geometry | None) -> "Sample":
+        return self._with(geometry=geometry)
+
+    def with_original(self, semantic: ArrayLike | None) -> "Sample":
+        return self._with(original_semantic=semantic)
+
+    def with_views(self, views: Sequence["Sample"]) -> "Sample":
+        return self._with(_views=tuple(views))
+
+    def with_targets(self, label: int | None, pseudo_labels: Mapping[str, Array]) -> "Sample":
+        return self._with(_label=label, _pseudo_labels=dict(pseudo_labels))
+
+    def with_only_extras(self, extras: Mapping[str, Any]) -> "Sample":
+        return self._with(_extras=dict(extras))
+
+    def with_field(self, name: str, field: Field | None) -> "Sample":
+        """None removes it. The first field with pixels starts the geometry."""
+        if field is None:
+            return self._with(fields={other: kept for other, kept in self.fields.items() if other != name})
+        if self.geometry is None and (shape := field.canvas_shape):
+            return self._with(fields={**self.fields, name: field}, geometry=Geometry.of(shape))
+        return self._with(fields={**self.fields, name: field})
+
+    def with_dropped(self, **counts: int) -> "Sample":
+        added = {cause: self.dropped.get(cause, 0) + count for cause, count in counts.items() if count}
+        return self._with(dropped={**self.dropped, **added}) if added else self
+
+    def with_cloud(self, cloud: Cloud) -> "Sample":
+        """Without its points that are not finite."""
+        sample, is_finite = self.with_field("cloud", cloud), np.isfinite(cloud.points)
+        return sample if is_finite.all() else sample.chosen_points(np.flatnonzero(is_finite.all(1)), "not_finite")
+
+    def decoded(self, decoding: Decoding = DEFAULT_DECODING) -> "Sample":
+        if self.decoder is None:
+            return self
+        sample = self.decoder.decode(self._with(decoder=None), decoding)
+        if not isinstance(sample, Sample):
+            raise TypeError(f"{type(self.decoder).__name__}.decode must return the sample, got {sample!r:.60}")
+        return editing.consistent(sample) if self._extras else sample
+
+    def each_field(self) -> Iterator[tuple[str, Field]]:
+        """Its own and those among the extras, each with its name for messages."""
+        yield from self.fields.items()
+        yield from ((f"extras[{name!r}]", value) for name, value in self._extras.items() if isinstance(value, Field))
+
+    def changed(self, change: Callable[[Any], Field], check: Callable[[str, Any], None] | None = None) -> "Sample":
+        """With `change` applied to each field. `check` may refuse the extras that are none, which stay as they are."""
+        fields, extras, name = {}, {}, ""
+        try:
+            for name, field in self.fields.items():
+                fields[name] = change(field)
+            for own, value in self._extras.items():
+                name = f"extras[{own!r}]"
+                extras[own] = new = change(value) if isinstance(value, Field) else value
+                if isinstance(value, Field) and not isinstance(new, Field):
+                    raise Refusal(f"became {new!r:.60}; each method of {type(value).__name__} must return a field")
+                if check is not None and not isinstance(value, Field):
+                    check(name, value)
+        except Refusal as refusal:
+            raise ValueError(f"in sample {self.key!r}, {name} {refusal}") from None
+        return self._with(fields=fields, _extras=extras)
+
+    def moved(self, move: Move) -> "Sample":
+        geometry = self.canvas().moved(move)
+        sample = self.changed(lambda field: field.moved(move), refuse_pixels(move.before) if self._extras else None)
+        vars(sample)["geometry"] = geometry
+        return sample.after_losses(self) if move.can_cut or self._extras else sample
+
+    def after_losses(self, before: "Sample") -> "Sample":
+        """Count what its fields have lost since `before`, and drop the rows of lost objects from the others."""
+        sample = self
+        for name, field in self.fields.items():
+            if lost := field.lost(before.fields[name]):
+                sample = sample.with_dropped(**lost)
+        if not self._extras:
+            return sample
+        for name, value in self._extras.items():
+            sample = sample.with_dropped(**value.lost(before.extras[name])) if isinstance(value, Field) else sample
+        if (objects := self.fields.get("instances")) and objects.rows is not None:
+            sample = sample.with_field("instances", None).chosen_objects(objects.rows).with_field("instances", objects)
+        return sample
+
+    def chosen_objects(self, rows: Array) -> "Sample":
+        return self.changed(lambda field: field if field.object_count is None else field.chosen_objects(rows))
+
+    def chosen_points(self, rows: Array, cause: str | None = None) -> "Sample":
+        """The others are counted as dropped under `cause`."""
+        count = self.fields["cloud"].point_count
+        sample = self.changed(lambda f: f if f.point_count is None else f.chosen_points(rows), refuse_rows(count))
+        return sample.with_dropped(**{cause: count - len(rows)}) if cause else sample
+
+    def moved_points(self, matrix: Array, rows: Array | None = None) -> "Sample":
+        self.movable_cloud()
+        return self.changed(lambda field: field.moved_points(matrix, rows))
+
+    def recolored(self, change: Recolor) -> "Sample":
+        """For a step that needs an image, or `Frames`."""
+        if "image" not in self.fields and not self.images():
+            self.pixels()
+        return self.changed(lambda field: field.recolored(change))
+
+    def rendered(self) -> "Sample":
+        """The same sample with nothing pending."""
+        sample = self.changed(lambda field: field.rendered())
+        return sample.with_views([view.rendered() for view in self._views]) if self._views else sample
+
+    def images(self) -> list[Image]:
+        return [image for _, field in self.each_field() for image in images_in(field)]
+
+    def sources(self) -> list[Array | Paged]:
+        """The large arrays and the open files behind it."""
+        own = [source for _, field in self.each_field() for source in field.sources()]
+        return own + [source for view in self._views for source in view.sources()]
+
+    def canvas(self) -> Geometry:
+        """The geometry, for a step that needs pixels."""
+        if self.geometry is None or self.decoder is not None:
+            self.require_decoded("pixels")
+            raise ValueError(f"sample {self.key!r} has no image, label map or Dense field for this step to work on")
+        return self.geometry
+
+    def pixels(self) -> Image:
+        """The image, for a step that needs one."""
+        image: Image | None = self._decoded("image", "image")
+        if image is None:
+            raise ValueError(f"sample {self.key!r} has no image for this step to work on")
+        return image
+
+    def movable_cloud(self) -> Cloud:
+        cloud: Cloud | None = self._decoded("cloud", "points")
+        if cloud is None:
+            raise ValueError(f"sample {self.key!r} has no points for this step to work on")
+        if cloud.grid is not None:
+            raise ValueError("voxelize must come after all other point steps")
+        return cloud
+
+    def checked_fill(self, fill: tuple[float, ...]) -> tuple[float, ...]:
+        if not any(fill):
+            return (0.0,)
+        if image := next((image for image in self.images() if not image.can_hold(fill)), None):
+            raise self.error(f"fill={fill} does not suit an image with {image.traits}")
         return fill
 
-    def _error(self, problem: str) -> DataError:
-        cause, _, fix = problem.rpartition("; ")
-        return DataError(self._path or self._key, cause or problem, fix=fix if cause else "")
+    def error(self, problem: str, fix: str = "", kind: str = "invalid") -> DataError:
+        return DataError(self.path or self.key, problem, kind=kind, fix=fix)
 
-    def _history(self) -> History:
-        ids = self._image_id, self._category_ids
+    def history(self) -> History:
+        image, cloud = self.fields.get("image"), self.fields.get("cloud")
         return History(
-            self._key,
-            self._path,
-            self._geometry,
-            self._normalization,
-            *ids,
-            dict(self._dropped),
-            self._cloud and self._cloud.frame,
-            self._tile,
+            self.identity, self.geometry, image and image.normalization, dict(self.dropped), cloud and cloud.provenance
         )
 
-    def _require_decoded(self, wanted: str) -> None:
-        if self._decoder is not None:
-            raise ValueError(f"sample {self._key!r} is not decoded, so it has no {wanted} yet; add .decode() earlier")
+    def require_decoded(self, wanted: str) -> None:
+        if self.decoder is not None:
+            raise ValueError(f"sample {self.key!r} is not decoded, so it has no {wanted} yet; add .decode() earlier")
 
-    def _canvas(self) -> Geometry:
-        """The geometry, for a step that needs pixels."""
-        if self._geometry is None or self._decoder is not None:
-            self._require_decoded("pixels")
-            raise ValueError(f"sample {self._key!r} has no image, label map or Dense field for this step to work on")
-        return self._geometry
+    def _decoded(self, name: str, wanted: str) -> Any:
+        self.require_decoded(wanted)
+        return self.fields.get(name)
 
-    def _pixels(self) -> SmoothRaster:
-        """The image, for a step that needs one."""
-        if self._image is None:
-            self._require_decoded("image")
-            raise ValueError(f"sample {self._key!r} has no image for this step to work on")
-        return self._image
-
-    def _with_ignored_padding(self, ids: Array) -> Array:
-        geometry = self._geometry
-        if geometry is None or geometry.shape != ids.shape or not geometry.is_padded:
-            return ids
-        return np.where(geometry.padding(), ids.dtype.type(self._ignore_index), ids)
-
-    def _with_common_shape(self) -> "Sample":
-        masks = None if self._instances is None else self._instances._masks
-        rasters = {"image": self._image, "semantic": self._semantic, "instances.masks": masks}
-        rasters |= {f"extras[{name!r}]": v._raster for name, v in self._extras.items() if isinstance(v, Dense)}
-        shapes: dict[str, Shape] = {name: raster.shape for name, raster in rasters.items() if raster is not None}
-        if len(set(shapes.values())) > 1:
-            found = ", ".join(f"{name} is {shape}" for name, shape in shapes.items())
-            raise self._error(f"{found}; expected one (height, width), so give all spatial fields the new size at once")
-        shape = next(iter(shapes.values()), None)
-        if shape is None or self._geometry is None:
-            return self._with(_geometry=shape and Geometry.of(shape))
-        if shape == self._geometry.shape:
-            return self
-        return self._with(_geometry=self._geometry.restarted(shape), _original_semantic=None)
-
-    def _moved(self, move: Move, fill: tuple[float, ...] = (0.0,)) -> "Sample":
-        """Move every spatial field. `fill` colours the image's new padding: one value, or one per channel."""
-        sample = self._with(_geometry=self._canvas().moved(move))
-        state = sample.__dict__
-        if self._image is not None:
-            state["_image"] = self._image.moved(move, fill * self._image.channels if len(fill) == 1 else fill)
-        if self._semantic is not None:
-            state["_semantic"] = self._semantic.moved(move)
-        if self._instances is not None:
-            state["_instances"] = instances = self._instances._moved(move)
-            if lost := len(self._instances) - len(instances):
-                state["_dropped"] = {**self._dropped, "cut_off": self._dropped.get("cut_off", 0) + lost}
-        if self._patch_mask is not None:
-            state["_patch_mask"] = moved_patch_mask(self._patch_mask, move)
-        if self._extras:
-            state["_extras"] = {name: moved_extra(name, value, move) for name, value in self._extras.items()}
-        return sample
-
-    def _joined(self, number: int, prefix: str) -> "Sample":
-        """As a sample of pipe `number` in a concat or a mix."""
-        tile = self._tile and self._tile._replace(whole_key=prefix + self._tile.whole_key)
-        views = tuple(view._joined(number, prefix) for view in self._views)
-        return self._with(_key=prefix + self._key, _parts=((number, prefix), *self._parts), _tile=tile, _views=views)
-
-    def _unjoined(self) -> "Sample":
-        prefix = self._parts[0][1]
-        tile = self._tile and self._tile._replace(whole_key=self._tile.whole_key.removeprefix(prefix))
-        return self._with(_key=self._key.removeprefix(prefix), _parts=self._parts[1:], _tile=tile)
-
-    def _sources(self) -> list[Array | Paged]:
-        """The arrays and the files behind its pixels."""
-        rasters = self._image, self._semantic, *(v._raster for v in self._extras.values() if isinstance(v, Dense))
-        return [raster.source for raster in rasters if raster] + [s for view in self._views for s in view._sources()]
-
-    def _rendered(self) -> "Sample":
-        """The same sample with nothing pending."""
-        image, semantic = self._image, self._semantic
-        return self._with(
-            _image=image and SmoothRaster(image.array()),
-            _semantic=semantic and NearestRaster(semantic.array(), semantic.fill),
-            _extras={
-                name: Dense(value.array, value.interpolation, value.fill) if isinstance(value, Dense) else value
-                for name, value in self._extras.items()
-            },
-            _views=tuple(view._rendered() for view in self._views),
-        )
-
-
-def _plain_fields(fields: SampleFields) -> dict[str, Any]:
-    """The fields that need no raster, checked, by their private names."""
-    state: dict[str, Any] = {}
-    if "key" in fields:
-        if not isinstance(fields["key"], str):
-            raise TypeError(f"key must be a string, got {fields['key']!r}")
-        state["_key"] = fields["key"]
-    if "path" in fields:
-        state["_path"] = None if fields["path"] is None else os.fspath(fields["path"])
-    if "instances" in fields:
-        instances = state["_instances"] = fields["instances"]
-        if instances is not None and not isinstance(getattr(instances, "_fields", {}).get("boxes"), np.ndarray):
-            raise TypeError(
-                f"instances must be ss.Instances(boxes, labels, ...) of NumPy arrays, got {instances!r:.60}"
-            )
-    if "label" in fields:
-        if not isinstance(fields["label"], Integral | None):
-            raise TypeError(f"label must be an integer class, got {fields['label']!r:.60}; a label map is `semantic`")
-        state["_label"] = None if fields["label"] is None else int(fields["label"])
-    if "extras" in fields:
-        if not isinstance(fields["extras"], Mapping) or not all(isinstance(name, str) for name in fields["extras"]):
-            raise TypeError(f"extras must map names to values, got {fields['extras']!r:.60}")
-        state["_extras"] = dict(fields["extras"])
-    if "views" in fields:
-        state["_views"] = tuple(fields["views"])
-        if not all(isinstance(view, Sample) for view in state["_views"]):
-            raise TypeError("views must hold Samples")
-    return state
+    def _require_no_views(self, method: str) -> None:
+        if self._views:
+            raise ValueError(f"the sample's views would not move; call {method} on each of them, or map before views()")

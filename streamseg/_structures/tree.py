@@ -5,9 +5,16 @@ import dataclasses
 from collections.abc import Callable, MutableMapping
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from streamseg._structures.nested_tensor import NestedTensor
+from streamseg._fields.instances import Instances, with_tensors
+from streamseg._fields.nested_tensor import NestedTensor
+
+
+def fitted(tensor: Tensor, device: torch.device) -> Tensor:
+    """In a type that `device` has."""
+    return tensor.float() if device.type == "mps" and tensor.dtype == torch.float64 else tensor
 
 
 def map_tensors(value: Any, convert: Callable[[Any], Any], also: str | None = None) -> Any:
@@ -16,8 +23,10 @@ def map_tensors(value: Any, convert: Callable[[Any], Any], also: str | None = No
         return convert(value)
     if isinstance(value, NestedTensor):
         return type(value)(convert(value.tensors), None if value.mask is None else convert(value.mask))
-    if hasattr(type(value), "_map_tensors"):
-        return value._map_tensors(convert, also)
+    if isinstance(value, Instances):
+        return with_tensors(value, convert)
+    if hasattr(type(value), "map_tensors"):
+        return value.map_tensors(convert, also)
     if isinstance(value, MutableMapping):
         # A shallow copy of a mapping that wraps a dict could share it, so only dicts are copied that way.
         items = {name: map_tensors(item, convert, also) for name, item in value.items()}

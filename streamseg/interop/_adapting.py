@@ -2,35 +2,37 @@
 
 The library gets the image, the label map, boxes and keypoints, and a *tracer*: two planes that hold each pixel's row
 and column, which it moves as masks. They tell afterwards whether anything moved, which pixels are padding, and
-whether an object was mirrored. Instance masks and Dense extras follow them, so those may be of any type and number.
+whether an object was mirrored. Instance masks and extras follow them, so those may be of any type and number.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL.Image import Image
+from PIL.Image import Image as Picture
 
+from streamseg._fields.dense import Dense
+from streamseg._fields.field import Field, Gather, Refusal
+from streamseg._fields.frames import images_in
+from streamseg._fields.instances import Instances, objects_of
 from streamseg._pipe.pipe import Pipe
 from streamseg._rendering.coordinates import box_areas, clip_boxes
 from streamseg._rendering.geometry import Geometry
-from streamseg._rendering.moves import Window
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.step import Step
-from streamseg._structures.dense import Dense, moved_extra
-from streamseg._structures.instances import Instances
 from streamseg._structures.sample import Sample
+from streamseg._structures.unmarked import refuse_pixels
 from streamseg._typing import Array, Shape
 
 _TRACER_START = 1 << 20
 """Above any value that users fill masks with, and small enough for float32 to be exact."""
 
 
-class Fields(NamedTuple):
+class Payload(NamedTuple):
     """What goes into a library, and what comes back. None stands for what the sample lacks.
 
     Attributes:
@@ -40,6 +42,7 @@ class Fields(NamedTuple):
         boxes: (N, 4) xyxy.
         rows: (N,) each box's row in the sample's instances.
         keypoints: (M, 3): x, y, and the keypoint's place among all the sample's.
+        others: Further images (H, W, C) that get all that the image gets.
         sample: Where it all came from. It does not come back.
     """
 
@@ -49,15 +52,18 @@ class Fields(NamedTuple):
     boxes: Any = None
     rows: Any = None
     keypoints: Any = None
+    others: Sequence[Any] = ()
     sample: Any = None
 
 
 class Library(ABC):
     name: str
     changes_only_the_image = False
+    image_extras: frozenset[str] = frozenset()
+    """The extras that the user has told the library to treat as images."""
 
     @abstractmethod
-    def __call__(self, fields: Fields, draws: Draws) -> Fields:
+    def __call__(self, fields: Payload, draws: Draws) -> Payload:
         """It may run on several threads at once, and may write to the arrays."""
 
 
@@ -71,10 +77,40 @@ class Adapted(Step):
     calls_user_code = True
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
-        image, draws = sample._pixels().array().copy(), Draws(occasion.sample)
-        if self.library.changes_only_the_image:
-            return sample.replace(image=_as_image(self.library(Fields(image, sample=sample), draws).image))
-        return _taken_back(sample, self.library(_fields_of(sample, image), draws))
+        payload = Payload(sample.pixels().array.copy(), others=[*map(np.array, self._others(sample))], sample=sample)
+        payload = payload if self.library.changes_only_the_image else _with_targets(payload)
+        result = self.library(payload, Draws(occasion.sample))
+        changes: dict[str, Any] = {
+            "image": _as_image(result.image),
+            "extras": self._with_others(sample, map(_as_image, result.others)),
+        }
+        if sample.pixels().normalization and _is_clipped(sample.image, changes["image"], result.tracer):
+            raise ValueError(
+                f"{self} takes floats to lie from 0 to 1, and has clipped a normalised image; put it before normalize"
+            )
+        return (
+            sample.replace(**changes) if self.library.changes_only_the_image else _taken_back(sample, result, changes)
+        )
+
+    def _others(self, sample: Sample) -> Iterator[Array]:
+        for name, value in sample.extras.items():
+            if isinstance(value, Field) and (images := images_in(value)):
+                yield from (image.array for image in images)
+            elif name in self.library.image_extras:
+                if not isinstance(value, Dense) or value.vectors:
+                    raise TypeError(f"additional_targets names extras[{name!r}], which must be ss.Frames or ss.Dense")
+                yield np.atleast_3d(value.array)
+
+    def _with_others(self, sample: Sample, results: Iterator[Array]) -> dict[str, Any]:
+        """The extras, with what became of `_others`."""
+        extras = dict(sample.extras)
+        for name, value in extras.items():
+            if isinstance(value, Field) and images_in(value):
+                extras[name] = value.recolored(lambda image: image.with_array(next(results)))
+            elif name in self.library.image_extras:
+                array = np.atleast_3d(next(results))
+                extras[name] = Dense(array if len(value.shape) == 3 else array[..., 0], value.interpolation, value.fill)
+        return extras
 
     def __str__(self) -> str:
         return self.library.name
@@ -96,10 +132,11 @@ def _tracer(shape: Shape) -> tuple[Array, Array]:
     return np.broadcast_to(rows[:, None], shape), np.broadcast_to(columns, shape)
 
 
-def _fields_of(sample: Sample, image: Array) -> Fields:
-    shape, instances = sample._canvas().shape, sample._instances
+def _with_targets(fields: Payload) -> Payload:
+    sample = fields.sample
+    shape, instances = sample.canvas().shape, sample.instances
     by_row, by_column = _tracer(shape)
-    fields = Fields(image, (by_row.copy(), by_column.copy()), sample=sample)
+    fields = fields._replace(tracer=(by_row.copy(), by_column.copy()))
     if (ids := sample.semantic) is not None:
         fields = fields._replace(semantic=ids.astype(np.uint8 if ids.dtype == np.uint8 else np.int32))
     if instances is None:
@@ -117,7 +154,7 @@ def _fields_of(sample: Sample, image: Array) -> Fields:
 def _as_image(image: Any) -> Array:
     if isinstance(image, torch.Tensor) and image.ndim == 3:
         return image.permute(1, 2, 0).numpy(force=True)
-    if not isinstance(image, np.ndarray | Image):
+    if not isinstance(image, np.ndarray | Picture):
         raise TypeError(f"the transform must return one image, got {image!r:.60}; for several, use views")
     return np.asarray(image)
 
@@ -156,15 +193,22 @@ class _Trace:
         return bool(np.linalg.det(np.cov(now_and_before)[:2, 2:]) < 0)
 
 
-def _taken_back(sample: Sample, result: Fields) -> Sample:
-    geometry, image = sample._canvas(), _as_image(result.image)
+def _is_clipped(before: Array, after: Array, tracer: tuple[Any, Any] | None) -> bool:
+    """Whether values that lay well outside 0 to 1 have all come inside it, or have become NaN."""
+    if after.dtype.kind != "f" or (after.min() < 0 or after.max() > 1):
+        return False
+    seen = before if tracer is None else _Trace(tracer, (len(before), before.shape[1])).moved(before, 0)
+    return bool(((seen < -0.05) | (seen > 1.05)).mean() > 0.01 and np.isfinite(seen).all())
+
+
+def _taken_back(sample: Sample, result: Payload, changes: dict[str, Any]) -> Sample:
+    geometry, image = sample.canvas(), changes["image"]
     before, after = geometry.shape, (image.shape[0], image.shape[1])
     tracer = result.tracer
     if tracer is not None and any(tuple(plane.shape) != after for plane in tracer):
         raise ValueError(f"the transform made an image of {after}, but masks of {tuple(tracer[0].shape)}")
     is_still = tracer is not None and all(map(np.array_equal, tracer, _tracer(before)))
     trace = None if is_still or tracer is None else _Trace(tracer, before)
-    changes: dict[str, Any] = {"image": image}
     if result.semantic is not None:
         ids = np.asarray(result.semantic)
         if trace and not trace.is_real.any() and ids.min() != ids.max():
@@ -174,28 +218,33 @@ def _taken_back(sample: Sample, result: Fields) -> Sample:
         )
         if is_still and np.array_equal(ids, sample.semantic):
             del changes["semantic"]  # which keeps the label at its original size
-    if sample._instances is not None:
-        changes["instances"], rows = _instances(sample._instances, result, trace, after)
-        if lost := len(sample._instances) - len(np.unique(rows)):
-            sample = sample._with(_dropped={**sample._dropped, "cut_off": sample._dropped.get("cut_off", 0) + lost})
-    if is_still:
-        return sample.replace(**changes)
-    if sample._patch_mask is not None:
-        raise ValueError("the transform moved pixels under the patch mask; draw the mask after it")
-    changes["extras"] = {name: _extra(name, value, trace, before) for name, value in sample._extras.items()}
-    padding = None if trace is None else trace.padding(geometry)
-    return sample._with(_geometry=geometry.restarted(after, padding)).replace(**changes)._with(_original_semantic=None)
+    extras = changes.pop("extras")
+    untouched = sample.with_only_extras({name: v for name, v in extras.items() if v is sample.extras[name]})
+    untouched = untouched.with_field("image", None).with_field("semantic", None).with_field("instances", None)
+    if (instances := sample.instances) is not None:
+        try:
+            changes["instances"], rows = _instances(instances, result, trace, after)
+        except Refusal as refusal:
+            raise ValueError(f"sample {sample.key!r} {refusal}") from None
+        untouched = untouched.chosen_objects(rows).with_dropped(cut_off=len(instances) - len(np.unique(rows)))
+    if not is_still:
+        untouched = untouched.changed(lambda field: field.gathered(_gather(trace)), refuse_pixels(before))
+        padding = None if trace is None else trace.padding(geometry)
+        untouched = untouched.with_geometry(geometry.restarted(after, padding))
+    for name in sample.fields.keys() - untouched.fields.keys():
+        untouched = untouched.with_field(name, sample.fields[name])
+    sample = untouched.replace(**changes, extras={**extras, **untouched.extras})
+    return sample if is_still else sample.with_original(None)
 
 
-def _extra(name: str, value: Any, trace: _Trace | None, before: Shape) -> Any:
-    if not isinstance(value, Dense):
-        return moved_extra(name, value, Window(before, before, 0, 0))  # refuses one that would be left behind
-    if trace is None:
-        raise ValueError(f"the transform takes images only, so extras[{name!r}] cannot follow it")
-    return Dense(trace.moved(value.array, value.fill), value.interpolation, value.fill)
+def _gather(trace: _Trace | None) -> Gather:
+    def refuse(array: Array, fill: float) -> Array:
+        raise Refusal("cannot follow the transform, which takes images only")
+
+    return refuse if trace is None else trace.moved
 
 
-def _instances(old: Instances, result: Fields, trace: _Trace | None, shape: Shape) -> tuple[Instances, Array]:
+def _instances(old: Instances, result: Payload, trace: _Trace | None, shape: Shape) -> tuple[Instances, Array]:
     """The objects that are left, and their rows in `old`."""
     boxes, rows = np.asarray(result.boxes, np.float32).reshape(-1, 4), np.asarray(result.rows).astype(np.int64)
     if len(boxes) != len(rows):
@@ -242,6 +291,6 @@ def _keypoints(old: Instances, points: Array, boxes: Array, rows: Array, trace: 
         distances = np.abs(points[own, :2].clip(box[:2], box[2:]) - points[own, :2]).sum(1)
         for place in own[np.argsort(-distances)]:  # of reflected copies, the one in this box comes last
             target[numbers[place]] = *points[place, :2], old.keypoints[row, numbers[place], 2]
-        if old._mirror_order is not None and trace.is_mirrored(box):
-            target[:] = target[list(old._mirror_order)]
+        if trace.is_mirrored(box):
+            target[:] = target[list(objects_of(old).swapped_keypoints())]
     return moved

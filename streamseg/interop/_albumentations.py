@@ -10,7 +10,7 @@ import numpy as np
 from streamseg._pipe.pipe import Pipe
 from streamseg._steps.draws import Draws
 from streamseg._structures.sample import Sample
-from streamseg.interop._adapting import Adapted, Fields, Library, sub_pipe
+from streamseg.interop._adapting import Adapted, Library, Payload, sub_pipe
 
 _TRACER = ("tracer_rows", "tracer_columns")
 _PAINTERS = ("BaseDropout", "MaskDropout", "PixelDropout", "Morphological", "OverlayElements")
@@ -21,6 +21,7 @@ def from_albumentations(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]
     """A sub-pipe for `apply`, `views` or `one_of` that runs an albumentations 2 transform, or a list of them.
 
     Image, label map, boxes, masks, keypoints and Dense extras move together, and what it pads is padding.
+    `Frames` get all that the image gets.
     It draws from the seed, the epoch and the sample, whatever its own `seed`. A Compose needs no `bbox_params`; if
     it has them, their limits, such as `min_visibility`, hold, and their format is ignored. Once it has moved any
     pixel, predictions cannot be restored.
@@ -49,19 +50,27 @@ class _Albumentations(Library):
 
     def __init__(self, parts: list[Any]) -> None:
         self._parts = parts
-        self._idle: dict[tuple[bool, bool], list[Any]] = {}
+        self._idle: dict[tuple[bool, bool, tuple[str, ...]], list[Any]] = {}
         self.name = f"from_albumentations({', '.join(type(leaf).__name__ for leaf in _leaves(parts))})"
         self.changes_only_the_image = all(_is_a(leaf, "ImageOnlyTransform") for leaf in _leaves(parts))
         # Such as FDA's "fda_metadata". Those that mix other samples in are left to fail, since no tracer follows that.
         colours = [leaf for leaf in _leaves(parts) if _is_a(leaf, "ImageOnlyTransform")]
         self._references = {name for leaf in colours for name in leaf.targets_as_params} - {"image"}
+        targets = {name: kind for part in parts for name, kind in getattr(part, "additional_targets", {}).items()}
+        if other := next((name for name, kind in targets.items() if kind not in ("image", "mask")), None):
+            raise ValueError(
+                f"additional_targets gives {other!r} as {targets[other]!r}; only images and masks can be extras"
+            )
+        self.image_extras = frozenset(name for name, kind in targets.items() if kind == "image")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Albumentations, (self._parts,)
 
-    def __call__(self, fields: Fields, draws: Draws) -> Fields:
+    def __call__(self, fields: Payload, draws: Draws) -> Payload:
         data = {"image": fields.image, **dict(zip(_TRACER, fields.tracer or (), strict=False))}
         data |= {name: value for name, value in fields.sample.extras.items() if name in self._references}
+        others = [f"streamseg_image_{number}" for number in range(len(fields.others))]
+        data |= zip(others, fields.others, strict=True)
         if fields.semantic is not None:
             data["mask"] = fields.semantic
         if fields.boxes is not None:
@@ -69,7 +78,7 @@ class _Albumentations(Library):
             data["bboxes"] = np.column_stack([fields.boxes, labels, fields.rows]).astype(np.float32)
         if fields.keypoints is not None:
             data["keypoints"] = fields.keypoints
-        targets = "bboxes" in data, "keypoints" in data
+        targets = "bboxes" in data, "keypoints" in data, tuple(others)
         idle = self._idle.setdefault(targets, [])
         try:
             compose = idle.pop()  # atomic, unlike a test followed by a pop
@@ -81,13 +90,19 @@ class _Albumentations(Library):
         data = compose(**data)
         idle.append(compose)
         tracer = fields.tracer and (data[_TRACER[0]], data[_TRACER[1]])
-        result = Fields(data["image"], tracer, data.get("mask"), keypoints=data.get("keypoints"))
+        result = Payload(
+            data["image"],
+            tracer,
+            data.get("mask"),
+            keypoints=data.get("keypoints"),
+            others=[data[name] for name in others],
+        )
         if fields.boxes is None:
             return result
         boxes = np.asarray(data["bboxes"]).reshape(-1, 6)
         return result._replace(boxes=boxes[:, :4], rows=np.rint(boxes[:, 5]))
 
-    def _composed(self, has_boxes: bool, has_keypoints: bool) -> Any:
+    def _composed(self, has_boxes: bool, has_keypoints: bool, others: tuple[str, ...]) -> Any:
         import albumentations
 
         parts = copy.deepcopy(self._parts)
@@ -101,6 +116,7 @@ class _Albumentations(Library):
             is_check_shapes=False,
         )
         for leaf in _leaves(parts):
+            leaf.add_targets(dict.fromkeys(others, "image"))
             if not _is_a(leaf, *_PAINTERS) and not _is_mask_function(leaf):
                 leaf.add_targets(dict.fromkeys(_TRACER, "mask"))
         return compose

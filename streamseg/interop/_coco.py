@@ -89,7 +89,7 @@ def _real_samples(batch: Batch, given: dict[str, PerSample]) -> Iterator[tuple[i
             raise ValueError(f"{', '.join(fields)} must have one row for each object of {meta.key!r}, and whole labels")
         if "masks" in fields and (fields["masks"].dtype != np.bool_ or fields["masks"].shape[1:] != meta.ori_shape):
             raise ValueError(f"masks must be bool at the original size {meta.ori_shape}; use batch.restore_dense")
-        if (category_ids := batch._histories[i].category_ids) is not None:
+        if (category_ids := batch.histories[i].identity.category_ids) is not None:
             if not ((fields["labels"] >= 0) & (fields["labels"] < len(category_ids))).all():
                 raise ValueError(f"labels must be 0 to {len(category_ids) - 1}, as the source numbers its categories")
             fields["labels"] = np.array([category_ids[label] for label in fields["labels"].tolist()], object)

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
+from streamseg._fields.nested_tensor import NestedTensor
 from streamseg._formats.coco_records import plain_id
+from streamseg._rendering.geometry import Geometry
 from streamseg._structures.batch import Batch
-from streamseg._structures.batch_restoring import BoxFrame
-from streamseg._structures.nested_tensor import NestedTensor
+from streamseg._structures.restore import BoxFrame, frame_of
 
 
 def to_detr(batch: Batch) -> tuple[NestedTensor, list[dict[str, Tensor]]]:
@@ -29,7 +30,10 @@ def image_numbers(batch: Batch) -> list[int]:
 
 
 def detr_targets(batch: Batch, frame: BoxFrame) -> list[dict[str, Tensor]]:
-    targets, frames = [], [batch._frame(i, frame) for i in range(len(batch))]
+    targets, frames = (
+        [],
+        [frame_of(batch.histories[i].geometry or Geometry.of((0, 0)), frame) for i in range(len(batch))],
+    )
     tops, lefts, bottoms, rights = zip(*frames, strict=True)
     extent = max(tops), max(lefts), max(bottoms), max(rights)
     for i, (instances, meta, number) in enumerate(zip(batch.instances, batch.meta, image_numbers(batch), strict=True)):

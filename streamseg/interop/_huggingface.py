@@ -7,7 +7,7 @@ from torch import Tensor
 
 from streamseg._arguments import integer, option
 from streamseg._structures.batch import Batch
-from streamseg._structures.batch_restoring import BoxFrame
+from streamseg._structures.restore import BoxFrame
 from streamseg._structures.tree import map_tensors
 from streamseg.interop._detr import detr_targets
 
@@ -20,7 +20,7 @@ class ModelInputs(dict[str, Any]):
 
     is_filler: Tensor
 
-    def _map_tensors(self, convert: Callable[[Any], Any], also: str | None = None) -> "ModelInputs":
+    def map_tensors(self, convert: Callable[[Any], Any], also: str | None = None) -> "ModelInputs":
         moved = ModelInputs(map_tensors(dict(self), convert, also))
         vars(moved).update(map_tensors(vars(self), convert, also))
         return moved

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from streamseg._arguments import integer
+from streamseg._fields.provenance import Camera
 from streamseg._formats.kitti import wrap_angle
 from streamseg._structures.batch import Batch
-from streamseg._structures.cloud import Camera
 from streamseg._typing import Array, PathLike
 from streamseg.interop._coco import PerSample
 
@@ -59,7 +59,7 @@ def to_mmdet3d(batch: Batch, *, ignore_index: int | None = None) -> dict[str, An
 
 
 def _their_labels(batch: Batch, labels: Tensor, given: int | None) -> Tensor:
-    own, renumbered = batch.points.ignore_index, batch._classes.category_ids
+    own, renumbered = batch.points.ignore_index, batch.classes.category_ids
     if given is None and own == 0 and renumbered is None:
         raise ValueError(
             "the batch's unlabelled points are 0, which is a class in mmdetection3d; give to_mmdet3d your config's "
@@ -85,10 +85,10 @@ def to_kitti_results(batch: Batch, folder: PathLike, *, boxes: PerSample, labels
         labels, scores: (N,) each.
     """
     os.makedirs(folder, exist_ok=True)
-    for history, is_filler, *tensors in zip(batch._histories, batch.is_filler, boxes, labels, scores, strict=True):
-        frame = history.frame
+    for history, is_filler, *tensors in zip(batch.histories, batch.is_filler, boxes, labels, scores, strict=True):
+        frame = history.provenance
         if frame is None or frame.camera is None or frame.camera.image_shape is None or frame.class_names is None:
-            raise ValueError(f"{history.key!r} has no KITTI calibration and image size; use ss.sources.kitti")
+            raise ValueError(f"{history.identity.key!r} has no KITTI calibration and image size; use ss.sources.kitti")
         own_boxes, own_labels, own_scores = (tensor.cpu().double().numpy(force=True) for tensor in tensors)
         if not np.isin(own_labels, range(len(frame.class_names))).all():
             raise ValueError(f"labels must be 0 to {len(frame.class_names) - 1}, for {frame.class_names}")
@@ -99,7 +99,9 @@ def to_kitti_results(batch: Batch, folder: PathLike, *, boxes: PerSample, labels
                     f"{frame.class_names[int(label)]} -1 -1 {' '.join(f'{v:.4f}' for v in (*values, score))}\n"
                 )
         if not is_filler:
-            with open(os.path.join(folder, f"{os.path.basename(history.key)}.txt"), "w", encoding="utf-8") as file:
+            with open(
+                os.path.join(folder, f"{os.path.basename(history.identity.key)}.txt"), "w", encoding="utf-8"
+            ) as file:
                 file.writelines(lines)
 
 

@@ -75,7 +75,7 @@ def _packed_1(batch: Batch, is_test: bool) -> dict[str, Any]:
     inputs, samples = [], []
     for i, (geometry, facts, is_filler) in enumerate(_facts(batch)):
         real = _unpadded(geometry)
-        height, width = batch._histories[i].own_shape or geometry.shape
+        height, width = batch.histories[i].own_shape or geometry.shape
         metainfo = plain_meta(batch.meta[i]) | {"img_shape": (height, width), "is_filler": is_filler}
         metainfo |= {key: facts[key] for key in ("seg_map_path", "reduce_zero_label") if key in facts}
         if real != (height, width):
@@ -92,7 +92,7 @@ def _packed_1(batch: Batch, is_test: bool) -> dict[str, Any]:
 
 def _facts(batch: Batch) -> list[tuple[Geometry, dict[str, Any], bool]]:
     """For each sample: its geometry, what `from_mmseg` noted of its files, and whether it is a filler."""
-    geometries = [history.geometry or Geometry.of((0, 0)) for history in batch._histories]
+    geometries = [history.geometry or Geometry.of((0, 0)) for history in batch.histories]
     noted = batch.extras.get("mmseg", [{}] * len(batch))
     return list(zip(geometries, noted, batch.is_filler.tolist(), strict=True))
 

@@ -170,7 +170,7 @@ def _dataset(
             num_classes=classes.number,
             reduce_zero_label=reduces,
             label_map=label_map,
-            ignore_index=ignore_index,
+            ignore_index=None if ignore_index == 255 and (classes.number or 0) <= 255 else ignore_index,
             image_suffix=image_suffix,
             label_suffix=label_suffix,
             split=split,

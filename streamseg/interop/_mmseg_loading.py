@@ -22,9 +22,9 @@ class MmsegLoad(FixedStep):
     move_labels: bool
 
     def apply(self, sample: Sample) -> Sample:
-        image = sample._pixels()
+        image = sample.pixels().raster
         if image.dtype != np.uint8 or image.channels != 3:
-            raise sample._error(
+            raise sample.error(
                 f"found {image.channels} channel(s) of {image.dtype}, which LoadImageFromFile would cut to 8-bit "
                 "colour; convert the file, or keep its depth with ss.sources.segmentation"
             )
@@ -32,8 +32,8 @@ class MmsegLoad(FixedStep):
         facts: dict[str, Any] = {"ori_filename": name, "reduce_zero_label": self.reduce_zero_label}
         if self.labels is not None:
             facts["seg_map_path"] = os.path.join(self.labels, name[: -len(self.image_suffix)] + self.label_suffix)
-        semantic = sample._semantic if self.move_labels else None
-        return sample._with(_extras={**sample._extras, "mmseg": facts}, _semantic=semantic)
+        sample = sample if self.move_labels else sample.with_field("semantic", None)
+        return sample.with_only_extras({**sample.extras, "mmseg": facts})
 
     def __str__(self) -> str:
         return f"{self.kind}(move_labels={self.move_labels})"

@@ -39,7 +39,7 @@ class _ResizeFromShape(FixedStep):
     def sizes(self, shape: Shape) -> dict[str, Any]: ...
 
     def apply(self, sample: Sample) -> Sample:
-        chosen = {name: max(size, 1) for name, size in self.sizes(sample._canvas().shape).items()}
+        chosen = {name: max(size, 1) for name, size in self.sizes(sample.canvas().shape).items()}
         return Resize.drawn(**chosen, **_OPENCV_RULES).apply(sample)
 
 

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from streamseg._pipe.pipe import Pipe
 from streamseg._steps.draws import Draws
 from streamseg._structures.sample import Sample
-from streamseg.interop._adapting import Adapted, Fields, Library, sub_pipe
+from streamseg.interop._adapting import Adapted, Library, Payload, sub_pipe
 
 _DRAWING = {
     *(getattr(torch, name) for name in ("rand", "randn", "randint", "randperm", "normal", "bernoulli", "poisson")),
@@ -32,6 +32,7 @@ def from_torchvision(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
     """A sub-pipe for `apply`, `views` or `one_of` that runs a `torchvision.transforms.v2` transform, or a list.
 
     Image, label map, boxes, masks, keypoints and Dense extras move together, and what it pads is padding.
+    `Frames` get all that the image gets.
     It draws from the seed, the epoch and the sample, and never from torch's global generator. Once it has moved
     any pixel, predictions cannot be restored.
     """
@@ -83,7 +84,7 @@ class _Torchvision(Library):
         # RandAugment and its kin refuse masks, and so the tracer too.
         self._takes_masks = not any(type(leaf).__module__.endswith("._auto_augment") for leaf in leaves)
 
-    def __call__(self, fields: Fields, draws: Draws) -> Fields:
+    def __call__(self, fields: Payload, draws: Draws) -> Payload:
         from torchvision import tv_tensors
 
         shape = fields.image.shape[:2]
@@ -97,7 +98,9 @@ class _Torchvision(Library):
             target["labels"] = torch.from_numpy(fields.rows)  # so that SanitizeBoundingBoxes tells which it kept
         if fields.keypoints is not None:
             target["keypoints"] = tv_tensors.KeyPoints(fields.keypoints[:, :2].copy(), canvas_size=shape)
-        image = tv_tensors.Image(torch.from_numpy(fields.image).permute(2, 0, 1))
+        # With a leading axis, which every transform of v2 takes for a clip that shares its draws.
+        pixels = np.stack([fields.image, *fields.others]) if fields.others else fields.image
+        image = tv_tensors.Image(torch.from_numpy(pixels).movedim(-1, -3))
         with _OwnGenerator(torch.Generator().manual_seed(draws.integer(0, 2**63 - 1))):
             for part in self._parts:
                 image, target = part(image, target)
@@ -109,4 +112,7 @@ class _Torchvision(Library):
         )
         keypoints = None if keypoints is None else np.column_stack([keypoints, fields.keypoints[:, 2]])
         image = image.as_subclass(torch.Tensor) if isinstance(image, torch.Tensor) else image
-        return Fields(image, tracer and (tracer[0].numpy(), tracer[1].numpy()), semantic, boxes, rows, keypoints)
+        image, *others = image if fields.others else [image]
+        return Payload(
+            image, tracer and (tracer[0].numpy(), tracer[1].numpy()), semantic, boxes, rows, keypoints, others
+        )

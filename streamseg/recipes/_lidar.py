@@ -1,6 +1,7 @@
 """mmdetection3d's pipelines. They end in `voxelize`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -75,12 +76,11 @@ def _for_training(pipe: Pipe[Sample], setting: _Setting, max_voxels: int) -> Pip
 
 
 def _ring_to_time(sample: Sample) -> Sample:
-    cloud = sample._movable_cloud()
-    if cloud.frame.columns[4:] != ("ring",):
+    cloud = sample.movable_cloud()
+    if cloud.provenance.columns[4:] != ("ring",):
         return sample
     # A .pcd.bin does not say what its fifth column is. Rings are whole numbers, and lags are fractions of a second.
     has_lags = (cloud.points[:, 4] % 1).any()
     points = cloud.points if has_lags else cloud.points * np.array([1, 1, 1, 1, 0], np.float32)
-    return sample._with_cloud(
-        cloud._replace(points=points, frame=cloud.frame._replace(columns=(*cloud.frame.columns[:4], "time")))
-    )
+    cloud = replace(cloud, points=points).with_provenance(columns=(*cloud.provenance.columns[:4], "time"))
+    return sample.with_field("cloud", cloud)

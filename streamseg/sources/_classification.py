@@ -9,7 +9,7 @@ from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.text import read_lines
 from streamseg._formats.witness import refuse
 from streamseg._listings.locating import FileFinder
-from streamseg._listings.table import Fields, TableListing
+from streamseg._listings.table import FileColumns, TableListing
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import absolute, existing_folder, is_junk, isdir, isfile, listdir, walk
 from streamseg._structures.classes import Classes
@@ -41,7 +41,7 @@ def classification(
         keys, ids, classes = _by_folder(folder, class_names)
     else:
         keys, ids, classes = _by_list(folder, absolute(labels), class_names)
-    return listed_pipe(TableListing(folder, keys, [keys], Fields(), ids), f"classification({folder!r})", classes)
+    return listed_pipe(TableListing(folder, keys, [keys], FileColumns(), ids), f"classification({folder!r})", classes)
 
 
 def _by_folder(folder: str, names: Sequence[str] | None) -> tuple[list[str], list[int], Classes]:

@@ -7,13 +7,14 @@ from typing import Literal
 import numpy as np
 
 from streamseg._arguments import flag, integer, option
+from streamseg._decoders.objects import ObjectRules
 from streamseg._errors import DataError, some_of
 from streamseg._formats.annotations import Annotations
 from streamseg._formats.coco import CocoFile
 from streamseg._formats.coco import mirror_order as order_by_names
 from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
 from streamseg._formats.witness import current_witness, refuse
-from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
+from streamseg._listings.annotated import AnnotatedListing, check_outlines
 from streamseg._listings.files import FileListing
 from streamseg._listings.locating import FileFinder
 from streamseg._listings.strings import Strings
@@ -128,8 +129,10 @@ def _pipe(
     files = FileListing.of_names(folder, [names[at] for at in kept])
     pngs = None if panoptic_paths is None else Strings(panoptic_paths[at] for at in kept)
     for_results = classes if contiguous_ids else classes._replace(category_ids=_text_ids(file, classes))
-    reading = Reading(file.path, for_results, {"is_crowd": "crowds"} if crowd == "drop" else {}, mirror_order=order)
-    listing = AnnotatedListing(files, objects, reading, file.shapes[kept], [file.images[at].id for at in kept], pngs)
+    rules = ObjectRules({"is_crowd": "crowds"} if crowd == "drop" else {}, mirror_order=order)
+    listing = AnnotatedListing(
+        files, objects, file.path, for_results, rules, file.shapes[kept], [file.images[at].id for at in kept], pngs
+    )
     return listed_pipe(listing, f"{name}({folder!r}, {file.path!r})", classes)
 
 

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from streamseg._arguments import flag, ordered_names
+from streamseg._decoders.cloud import CloudDecoder
+from streamseg._decoders.kitti import KittiRules
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import PointOptions
-from streamseg._listings.clouds import KittiListing, KittiReading, decode_cloud
 from streamseg._listings.files import Column, FileListing, LabelFiles
+from streamseg._listings.kitti import KittiListing
 from streamseg._listings.pairing import list_unlabelled
 from streamseg._listings.strings import Strings
 from streamseg._pipe.pipe import Pipe, listed_pipe
@@ -77,7 +79,7 @@ def kitti(
     for kind in ("calib", *["label_2"] * (part == "training")):
         existing_folder(os.path.join(base, kind), "unpack that download beside velodyne")
     listing = list_unlabelled(existing_folder(os.path.join(base, "velodyne")), [".bin"], listed)
-    reading = KittiReading(class_names, flag("image", image))
+    reading = KittiRules(class_names, flag("image", image))
     classes = numbered_classes(dict(enumerate(class_names)))
     frames = KittiListing(listing, base, reading, has_labels=part == "training")
     return listed_pipe(frames, f"kitti({folder!r}, {split!r})", classes)
@@ -125,5 +127,5 @@ def semantic_kitti(root: PathLike, split: str | Sequence[int] = "train", *, lear
         stems = {index: key.replace("/velodyne/", "/labels/") for index, key in enumerate(keys)}
         labels = LabelFiles(Column(folder, (".label" for _ in keys)), coding, stems)
     listing = FileListing(Strings(keys), Column(folder, (".bin" for _ in keys)), labels)
-    decode = partial(decode_cloud, PointOptions(origin=(0.0, 0.0, 0.0)))
+    decode = partial(CloudDecoder, PointOptions(origin=(0.0, 0.0, 0.0)))
     return listed_pipe(listing.decoded_by(decode, coding), f"semantic_kitti({folder!r}, {split!r})", classes)

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from streamseg._arguments import integer, numbers, ordered_names
+from streamseg._decoders.cloud import CloudDecoder
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import POINT_SUFFIXES, XYZ, PointOptions, default_columns
-from streamseg._listings.clouds import decode_cloud
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
@@ -61,7 +61,7 @@ def point_clouds(
         names = sorted(name for name in walk(existing_folder(path)) if name.lower().endswith(POINT_SUFFIXES))
         names = [name for name in names if not os.path.basename(name).lower().startswith(("readme", "licen"))]
         listing = listing_of(path, names, "point files")
-    return listed_pipe(listing.decoded_by(partial(decode_cloud, reading), coding), f"point_clouds({path!r})", classes)
+    return listed_pipe(listing.decoded_by(partial(CloudDecoder, reading), coding), f"point_clouds({path!r})", classes)
 
 
 def column_names(columns: Sequence[str] | int | None) -> tuple[str, ...] | None:

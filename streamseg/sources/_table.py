@@ -10,18 +10,19 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from streamseg._arguments import option
+from streamseg._decoders.image import DenseColumn
 from streamseg._errors import DataError, some_of
+from streamseg._fields.dense import Interpolation
 from streamseg._formats.agreement import LabelFile, sampled
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
 from streamseg._formats.table import Table, read_csv
 from streamseg._formats.witness import refuse
-from streamseg._listings.table import DenseColumn, Fields, TableListing, located
+from streamseg._listings.table import FileColumns, TableListing, located
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import absolute, existing_folder, is_url, isfile
 from streamseg._storage.urls import plain
 from streamseg._structures.classes import Classes
-from streamseg._structures.dense import Interpolation
 from streamseg._structures.sample import Sample
 from streamseg._typing import Color, PathLike
 from streamseg.sources._class_labels import Origin, class_ids
@@ -99,7 +100,7 @@ def table(
     if coding is not None:
         coding.learn([LabelFile(located(folder, paths[1][row])) for row in sampled(len(paths[1]))])
     extras = {name: sheet.values(name) for name in sheet.columns if name not in (*files, label)}
-    listing = TableListing(folder, keys, paths, Fields(coding, dense_columns), labels, extras)
+    listing = TableListing(folder, keys, paths, FileColumns(coding, dense_columns), labels, extras)
     return listed_pipe(listing, f"table({sheet.name!r})" if is_file else "table(…)", classes)
 
 

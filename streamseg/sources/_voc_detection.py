@@ -7,13 +7,14 @@ from typing import Literal
 import numpy as np
 
 from streamseg._arguments import integer, option, ordered_names
+from streamseg._decoders.objects import ObjectRules
 from streamseg._errors import DataError, some_of
 from streamseg._formats.annotations import Annotations
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.voc import VocObject, read_voc_xml
 from streamseg._formats.witness import refuse
-from streamseg._listings.annotated import AnnotatedListing, Reading
+from streamseg._listings.annotated import AnnotatedListing
 from streamseg._listings.pairing import Folders, fold, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import existing_folder, overlapped
@@ -87,10 +88,10 @@ def voc_detection(
         "is_difficult": table[:, 2] > 0,
     }
     classes = numbered_classes(dict(enumerate(names)))
-    reading = Reading("its XML file", classes, {"is_difficult": "difficult"} if difficult == "drop" else {})
+    rules = ObjectRules({"is_difficult": "difficult"} if difficult == "drop" else {})
     annotations = Annotations(len(files), table[:, 0].astype(np.int64), fields, None)
     return listed_pipe(
-        AnnotatedListing(files, annotations, reading, shapes),
+        AnnotatedListing(files, annotations, "its XML file", classes, rules, shapes),
         f"voc_detection({folder!r}, {split!r})",
         classes,
     )

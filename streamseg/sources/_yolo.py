@@ -7,13 +7,14 @@ from itertools import chain
 import numpy as np
 
 from streamseg._arguments import flag, integer
+from streamseg._decoders.objects import ObjectRules
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.text import read_class_list, read_lines
 from streamseg._formats.witness import refuse
 from streamseg._formats.yolo import Settings, read_labels, read_settings
-from streamseg._listings.annotated import AnnotatedListing, Reading, check_outlines
+from streamseg._listings.annotated import AnnotatedListing, check_outlines
 from streamseg._listings.files import FileListing
 from streamseg._listings.locating import LoosePaths
 from streamseg._listings.pairing import fold
@@ -79,10 +80,10 @@ def yolo(
     objects = read_labels(labels, settings, masks, max_annotation_bytes, fetched)
     check_outlines(objects, path)
     classes = numbered_classes(settings.names or {})
-    reading = Reading(path, classes, {}, is_relative=True, mirror_order=settings.mirror_order)
+    rules = ObjectRules(is_relative=True, mirror_order=settings.mirror_order)
     files = FileListing.of_names(root, [image[len(root) :].lstrip(os.sep).replace(os.sep, "/") for image in paths])
     files.orphans = {"image": Strings(unused)}
-    listing = AnnotatedListing(files, objects, reading, np.zeros((len(paths), 2), np.int32))
+    listing = AnnotatedListing(files, objects, path, classes, rules, np.zeros((len(paths), 2), np.int32))
     return listed_pipe(listing, f"yolo({path!r}, {split!r})", classes)
 
 

@@ -43,7 +43,7 @@ def test_extras_and_labels():
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        ({"image": noise(2, 2, 3)}, "no label map"),
+        ({"image": noise(2, 2, 3)}, "no semantic"),
         ({"image": noise(2, 2, 1), "semantic": noise(2, 2)}, "1 channel"),
         ({"image": noise(2, 2, 3), "semantic": noise(2, 2), "ignore_index": 0}, "ignore_index"),
     ],
@@ -87,7 +87,7 @@ def test_layout_and_normalising_on_the_device_keep_the_values(shapes, dtype, cha
     assert late[0].images.tensors.is_contiguous(memory_format=layout)
     assert pipe.batch(4, channels_last=channels_last)[0].images.tensors.is_contiguous(memory_format=layout)
     moved = late[0].to("meta")
-    assert moved._fields["images"].tensors.dtype == torch.uint8
+    assert moved.fields["image"].images.tensors.dtype == torch.uint8
     assert (moved.images.device.type, moved.images.tensors.dtype) == ("meta", dtype or torch.float32)
 
 

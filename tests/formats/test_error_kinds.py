@@ -13,9 +13,7 @@ import streamseg as ss
 from streamseg._cli.main import main
 from streamseg._errors import restated
 
-READERS = ("_formats", "_storage", "_listings", "sources", "_inspection")
-WITH_DEFAULTS = ("annotated.py:", "decoding.py:", "rows.py:", "disk_cache.py:")
-"""Some of their sites leave the kind at "invalid" or "notice"."""
+READERS = ("_formats", "_storage", "_decoders", "_listings", "sources", "_inspection")
 
 
 def sites():
@@ -31,9 +29,8 @@ def test_every_site_names_a_kind_of_the_manual_and_every_error_a_fix():
     listed = set(re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*", table))))
     found = list(sites())
     assert len(found) > 100
-    own = [site for site in found if not site[0].startswith(WITH_DEFAULTS)]
-    assert [place for place, _, words in own if "kind" not in words] == []
-    assert [place for place, called, words in own if called != "warn" and "fix" not in words] == []
+    assert [place for place, _, words in found if "kind" not in words] == []
+    assert [place for place, called, words in found if called != "warn" and "fix" not in words] == []
     assert {words["kind"].value for *_, words in found if isinstance(words.get("kind"), ast.Constant)} <= listed
 
 

@@ -10,8 +10,8 @@ from support import noise, numbered, one, save
 
 import streamseg as ss
 from streamseg._cli.main import main
+from streamseg._drawing.colors import Legend
 from streamseg._inspection import showing
-from streamseg._inspection.pictures.colors import Legend
 from streamseg._structures.classes import Classes
 
 RED, BLUE = (250, 0, 0), (0, 0, 250)
@@ -20,7 +20,7 @@ CLASSES = Classes(3, ("road", "car", "sky"), ((0, 0, 0), RED, BLUE))
 
 def drawn(value, size=64):
     """The first card's panels as arrays, its facts, and the legend's words."""
-    legend = Legend(CLASSES)
+    legend = Legend(CLASSES.names, CLASSES.palette)
     card = showing._cards(value, 1, size, legend)[0]
     return [np.asarray(panel.picture) for panel in card.panels], card.facts, [text for _, text in legend.entries()]
 

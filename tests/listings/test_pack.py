@@ -163,7 +163,7 @@ def test_tables_classes_splits_joins_and_tiles(shapes, shapes_folder, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 1', b'"version": 2', "format version 2"),
+        (b'"version": 1', b'"version": 3', "format version 3"),
         (b'"reading":3', b'"reading":3,"later":1', "later release"),
         (b"[[[1.0,1.0,4.0", b"[[[1e300,1.0,4.0", "polygon"),
         (b'"masks":["11"]', b'"masks":["19"]', "RLE"),

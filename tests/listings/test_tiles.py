@@ -16,8 +16,8 @@ from programs import stitching
 from support import PROJECT, coco_files, contents, noise, one, python, rectangle, torchrun
 
 import streamseg as ss
+from streamseg._decoders import image as decoding
 from streamseg._formats import tiff_windows
-from streamseg._listings import decoding
 from streamseg._storage.zips import ZipMember
 
 sides = st.integers(1, 30)
@@ -91,7 +91,7 @@ def test_views_of_tiles_are_averaged():
 @pytest.fixture
 def decoded(monkeypatch):
     paths, read = [], decoding.read_picture
-    monkeypatch.setattr(decoding, "read_picture", lambda path, limit: paths.append(path) or read(path, limit))
+    monkeypatch.setattr(decoding, "read_picture", lambda path, *rest: paths.append(path) or read(path, *rest))
     return paths
 
 
@@ -345,6 +345,8 @@ def test_a_tiff_that_is_replaced_while_it_is_open_is_refused(scene, tmp_path):
     shutil.copytree(scene, tmp_path / "copy")
     tiles = scene_pipe(tmp_path / "copy").tiles(height=64, width=64)
     assert tiles[0].image.shape == (64, 64, 3)
-    tifffile.imwrite(tmp_path / "copy/image.tif", noise(300, 270, 3), tile=(64, 64))
+    unread, new = tiles[9], noise(300, 270, 3)
+    tifffile.imwrite(tmp_path / "copy/image.tif", new, tile=(64, 64))
     with pytest.raises(ss.DataError, match="changed after it was opened"):
-        _ = tiles[9].image
+        _ = unread.image
+    assert np.array_equal(tiles[0].image, new[:64, :64])

@@ -15,7 +15,6 @@ from torch.utils.data import DataLoader, IterDataPipe, functional_datapipe
 
 import streamseg as ss
 from streamseg._pipe import custom
-from streamseg._steps import placement
 
 
 @pytest.fixture(autouse=True)
@@ -205,8 +204,7 @@ def test_mistakes_are_explained_when_the_pipe_is_built(call, message):
         eval(f"pipe.{call}", {"pipe": numbered(4).decode(), "ss": ss})
 
 
-def test_every_barred_step_exists_and_a_map_lifts_the_bar():
-    assert all(hasattr(ss.Pipe, name) for earlier, later in placement._BARS.items() for name in (earlier, *later))
+def test_a_map_lifts_a_bar():
     cloud = one(points=noise(9, 3, dtype=np.float32)).voxelize((1, 1, 1), (0, 0, 0, 9, 9, 9), 5, 99)
     with pytest.raises(ValueError, match="flip_points must come before voxelize"):
         cloud.flip_points()

@@ -110,7 +110,7 @@ def test_class_counts_equal_counting_the_rendered_window(seed, dtype, height, wi
     sample = one(semantic=labels).resize(height=height, width=width).pad(divisor=8).flip()[0]
     top, left, rows, columns = (int(n) for n in (*rng.integers(0, 8, 2), *rng.integers(1, 60, 2)))
     counts = np.bincount(sample.semantic[top : top + rows, left : left + columns].ravel(), minlength=3)[:3]
-    assert sample._semantic.largest_class(top, left, rows, columns) == (counts.max(), counts.sum())
+    assert sample.fields["semantic"].raster.largest_class(top, left, rows, columns) == (counts.max(), counts.sum())
 
 
 def test_class_aware_crop_tries_eleven_windows():

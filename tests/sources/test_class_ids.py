@@ -54,7 +54,6 @@ SHARDS = {
     "stream": lambda root, **given: ss.sources.shards(root / "a.tgz", **given),
 }
 SOURCES = FILES | SHARDS
-EVERY_FILE = FILES
 
 
 def each(sources):
@@ -103,7 +102,7 @@ def one_odd_file(request, tmp_path_factory):
     return request.param, write(tmp_path_factory.mktemp("odd"), [odd if n == UNSAMPLED else usual for n in range(MANY)])
 
 
-@each(EVERY_FILE | {"voc": ss.sources.voc})
+@each(SOURCES | {"voc": ss.sources.voc})
 def test_a_file_outside_the_sample_is_refused_when_it_is_read(one_odd_file, source):
     kind, root = one_odd_file
     pipe = source(root)
@@ -119,6 +118,12 @@ def test_the_verdict_depends_on_no_order_and_no_worker(one_odd_file, seed, worke
     with pipe.loader(workers, executor=executor) as loader:
         list(loader)
         assert [error.path[-7:] for error in loader.errors] == ["069.png"]
+
+
+def test_packed_shards_keep_what_their_source_learnt(one_odd_file, tmp_path):
+    kind, root = one_odd_file
+    ss.pack(FILES["folders"](root), tmp_path / "shards")
+    assert refusal(lambda: rows(ss.sources.shards(tmp_path / "shards"))).kind == kind
 
 
 def test_building_reads_a_fixed_number_of_files(tmp_path, monkeypatch):
@@ -189,8 +194,6 @@ def test_a_named_source_points_to_the_one_with_options(tmp_path):
     ids=["masks", "rare class", "swapped colours", "rare colour"],
 )
 def test_the_command_examines_such_a_set_and_prints_a_line_that_loads_it(tmp_path, capsys, path, labels, status, last):
-    if path.startswith("a.") and len(labels) == MANY and "tar" not in EVERY_FILE:
-        pytest.skip("a shard's reading does not carry what its source learnt")
     assert main(["check", str(write(tmp_path, labels) / path), "--json"]) == status
     (one,) = json.loads(capsys.readouterr().out)["sets"]
     assert one["statistics"]["decoded"] == len(labels)

@@ -282,7 +282,5 @@ def test_threads_that_fill_one_entry_agree(shapes, tmp_path):
 def test_format_1_is_read(tmp_path):
     cache = DiskCache(str(shutil.copytree(FIXTURES / "cache_v1", tmp_path / "cache")), 10**6)
     assert cache.get("\0".join(["https://example.org/a.tar", "9", "etag", "2", "7"])) == b"range"
-    reads, sample = unflatten(cache.get("sample"))
-    assert reads == {"/data/a.png": (70, "1/2")}
-    assert (sample.key, sample.image[..., 0].tolist(), sample.semantic.tolist()) == ("a", [[8, 7, 0]], [[2, 1, 255]])
-    assert (sample.meta.flip, sample.meta.img_shape, sample.instances.masks.tolist()) == (True, (1, 2), [[[1, 0, 0]]])
+    with pytest.raises(ValueError, match="no stored type"):  # which a cache takes for a miss, and fills again
+        unflatten(cache.get("sample"))

@@ -178,7 +178,7 @@ def test_the_projection_stays_right_when_both_are_augmented():
     )
     for batch in pipe.random_scale_points().random_translate_points(1).batch(1, stride=32):
         now = pixels(batch.lidar_to_image[0], batch.points.features.numpy())
-        restored = batch.restore_keypoints([torch.from_numpy(now)[None]])[0][0]
+        restored = batch.restore_keypoints([torch.from_numpy(now)[:, None]])[0][:, 0]
         rows = batch.restore_points(torch.arange(len(now)), fill=-1)[0].numpy()
         assert len(now) > 20
         assert (points[rows >= 0, 0] > 0).all()

@@ -58,7 +58,7 @@ def test_indexing_keeps_fields_aligned_in_samples_and_batches():
         (lambda: ss.Instances([[1, 1, 2, 2]], [0.5]), "integers"),
         (
             lambda: ss.Sample(image=noise(4, 4), instances=ss.Instances([], [], masks=np.zeros((0, 5, 4)))),
-            r"masks is \(5, 4\)",
+            r"instances is \(5, 4\)",
         ),
         (
             lambda: ss.Sample(image=noise(4, 4), instances=ss.Instances([], [])).replace(image=noise(2, 2)),

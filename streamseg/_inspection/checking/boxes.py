@@ -20,8 +20,8 @@ def box_problems(sample: Sample, witness: Witness) -> Iterator[tuple[str, str, s
     """Each one's kind, problem and fix. They are judged as they are stored, if a reader has shown that."""
     if witness.objects:
         fields, shape = witness.objects, witness.shape
-    elif sample._tile is None and sample._geometry is not None:
-        fields, shape = sample.instances._fields, sample._geometry.shape
+    elif sample.identity.tile is None and sample.geometry is not None:
+        fields, shape = sample.fields["instances"].columns, sample.geometry.shape
     else:  # another tile of this image was the one that read it
         return
     boxes, clipped = fields["boxes"], clip_boxes(fields["boxes"], shape)
@@ -35,7 +35,7 @@ def box_problems(sample: Sample, witness: Witness) -> Iterator[tuple[str, str, s
     if (is_speck := ~is_empty & (clipped[:, 2:] - clipped[:, :2] < _SMALLEST_SIDE).any(1)).any():
         problem = f"a box is under one pixel wide or high{_named(fields, is_speck)}"
         yield "degenerate_box", problem, "correct or remove it; are fractions given where pixels belong?"
-    if count := sample._dropped.get("bad_rings"):
+    if count := sample.dropped.get("bad_rings"):
         problem = f"{counted(count, 'polygon')} left out for having under three points, or half a point"
         yield "degenerate_polygon", problem, "correct or remove the polygon"
     rows = Counter(zip(fields["labels"][~is_empty].tolist(), map(tuple, boxes[~is_empty].tolist()), strict=True))

@@ -13,11 +13,9 @@ from streamseg._formats.witness import Witness, witnessed
 from streamseg._inspection.checking.boxes import box_problems
 from streamseg._inspection.checking.label_maps import StoredLabel, count_values
 from streamseg._inspection.checking.report import Finding, counted, from_error, from_warning
-from streamseg._steps.cached import Cache
 from streamseg._steps.decode import Decode
 from streamseg._steps.draws import Occasion
-from streamseg._steps.parts import Parts
-from streamseg._steps.step import Chain, Step
+from streamseg._steps.step import Chain
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
@@ -75,8 +73,8 @@ class Examiner:
     """It measures a sample as `decode` leaves it, and then lets the pipe's other steps try it."""
 
     def __init__(self, chain: Chain) -> None:
-        self._decode = next((step for step in chain.all_steps() if isinstance(step, Decode)), Decode())
-        self._before, self._after = _cut_after_decode(chain)
+        self._decode = next((step for step in chain.all_steps() if step.reads_files), Decode())
+        self._before, self._after = chain.cut_after_decode()
 
     def __call__(self, read: Callable[[], Any], name: str) -> Observation:
         """`name` stands for the sample until it is read."""
@@ -85,7 +83,7 @@ class Examiner:
             try:
                 sample = _checked(read())
                 seen.path, occasion = sample.path or sample.key, Occasion(f"check\0{sample.key}")
-                sample = self._decode.apply(_checked(self._before.run(sample, occasion)))
+                sample = self._decode.run(_checked(self._before.run(sample, occasion)), occasion)
                 seen.is_decoded = True
                 _measure(sample, witness, seen)
                 result = self._after.run(sample, occasion)
@@ -103,27 +101,6 @@ class Examiner:
         return seen
 
 
-def _cut_after_decode(chain: Chain) -> tuple[Chain, Chain]:
-    """Without any decode, all steps come after the cut. Caches are left out, since it is the files that are checked."""
-    steps = _uncached(chain)
-    head, tail = steps[:0], steps
-    for at, step in enumerate(steps):
-        if isinstance(step, Decode):
-            head, tail = steps[: at + 1], steps[at + 1 :]
-            break
-        if isinstance(step, Parts) and any(isinstance(inner, Decode) for inner in Chain((step,)).all_steps()):
-            heads, tails = zip(*map(_cut_after_decode, step.chains), strict=True)
-            head, tail = (*steps[:at], Parts(heads)), (Parts(tails), *steps[at + 1 :])
-            break
-    return Chain(head, chain.earlier), Chain(tail, chain.earlier + head)
-
-
-def _uncached(chain: Chain) -> tuple[Step, ...]:
-    return tuple(
-        own for step in chain.steps for own in (_uncached(step.chains[0]) if isinstance(step, Cache) else [step])
-    )
-
-
 class _NoSample(TypeError):
     pass
 
@@ -135,17 +112,19 @@ def _checked(value: Any) -> Sample:
 
 
 def _measure(sample: Sample, witness: Witness, seen: Observation) -> None:
-    seen.dropped.update(sample._dropped)
-    if sample._geometry is not None:
-        seen.sizes["height"], seen.sizes["width"] = sample._geometry.shape
-        _orientation(sample, sample._tile.whole_shape if sample._tile else sample._geometry.shape, witness, seen)
+    seen.dropped.update(sample.dropped)
+    if sample.geometry is not None:
+        seen.sizes["height"], seen.sizes["width"] = sample.geometry.shape
+        _orientation(
+            sample, sample.identity.tile.whole_shape if sample.identity.tile else sample.geometry.shape, witness, seen
+        )
     if (image := sample.image) is not None:
         _image(image, seen)
     if (semantic := sample.semantic) is not None:
         seen.classes["pixels"] = counts = count_values(semantic)
-        if not witness.labels and sample.instances is None and sample._tile is None:  # it was built from arrays
+        if not witness.labels and sample.instances is None and sample.identity.tile is None:  # it was built from arrays
             witness.labels.append((seen.path, Picture(semantic[..., None]), None))
-        if counts.keys() == {sample.ignore_index} and sample._tile is None:
+        if counts.keys() == {sample.ignore_index} and sample.identity.tile is None:
             path = witness.labels[0][0] if witness.labels else None
             fix = "label or remove it, or correct label_map; a batch of such samples has no loss"
             seen.warn("empty_label", "every pixel is ignored", fix, path)
@@ -172,7 +151,7 @@ def _image(image: Array, seen: Observation) -> None:
 def _orientation(sample: Sample, shape: Shape, witness: Witness, seen: Observation) -> None:
     """A quarter turn of an oblong image shows in the sizes, which the reader compares. Other turns do not."""
     turns = [orientation for _, orientation in witness.orientations]
-    has_targets = sample._semantic is not None or bool(sample._instances)
+    has_targets = "semantic" in sample.fields or bool(sample.instances)
     if not turns or not has_targets or (len(turns) > 1 and len(set(turns)) == 1):
         return
     for path, orientation in witness.orientations:
@@ -185,7 +164,7 @@ def _orientation(sample: Sample, shape: Shape, witness: Witness, seen: Observati
 def _cloud(sample: Sample, seen: Observation) -> None:
     points = sample.points
     seen.sizes["points"] = len(points)
-    if count := sample._dropped.get("not_finite"):
+    if count := sample.dropped.get("not_finite"):
         problem = f"{count:,} of its {count + len(points):,} points hold NaN or infinity, and are left out"
         seen.warn("not_finite", problem, "remove them from the file, unless they are a scanner's missed returns")
     if len(points):
@@ -200,9 +179,9 @@ def _cloud(sample: Sample, seen: Observation) -> None:
 
 
 def _voxelize(sample: Sample, seen: Observation) -> None:
-    if sample._cloud is None or (grid := sample._cloud.grid) is None:
+    if "cloud" not in sample.fields or (grid := sample.fields["cloud"].grid) is None:
         return
-    points = sample._cloud.points
+    points = sample.points
     keys, outside, refused = grid.assign(points, voxel_of := np.empty(len(points), np.int32))
     full = 0 if grid.is_dynamic else int((np.bincount(voxel_of[voxel_of >= 0]) - grid.max_points).clip(0).sum())
     seen.dropped += Counter(out_of_range=outside, too_many_voxels=refused, voxel_full=full)

@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from streamseg._decoders.cloud import CloudDecoder
+from streamseg._decoders.image import ImageDecoder
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import PointOptions
 from streamseg._listings.pairing import Orphans
 from streamseg._listings.shards.grouping import Group, Wanted
-from streamseg._listings.shards.packing import coding_fields
 from streamseg._structures.classes import Classes
 
 _MAIN_ROLES = ("image", "points")
@@ -27,7 +28,8 @@ class Options(NamedTuple):
 
     def readings(self, kind: str) -> tuple[str, ...]:
         """As in a packed shard's notes."""
-        reading = {"kind": kind, "coding": coding_fields(self.coding), "points": self.points._asdict()}
+        decoders = {"image": ImageDecoder(None, self.coding), "cloud": CloudDecoder(self.points, None, self.coding)}
+        reading = {"kind": kind} | (decoders[kind].settings() if kind in decoders else {})
         return (json.dumps(reading | {"ignore_index": self.classes.ignore_index}),)
 
 

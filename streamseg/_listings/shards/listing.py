@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamseg._decoders.schema import FAULTS
 from streamseg._errors import DataError, some_of
 from streamseg._formats.agreement import LabelFile, sampled
 from streamseg._formats.annotations import Ragged
@@ -18,7 +19,7 @@ from streamseg._listings.shards.foreign import ForeignShard, Kind, Options, requ
 from streamseg._listings.shards.grouping import by_stem, groups_of
 from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.rows import Record, Stored, listed
-from streamseg._listings.shards.schema import FAULTS, Row, parsed
+from streamseg._listings.shards.schema import Row, parsed
 from streamseg._listings.strings import Strings
 from streamseg._storage import Reads, is_url, overlapped
 from streamseg._storage.tars import TarIndex, TarMember, read_members, tar_index

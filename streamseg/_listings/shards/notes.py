@@ -8,12 +8,13 @@ from typing import NamedTuple
 import msgspec
 from isal import isal_zlib
 
+from streamseg._decoders.schema import FAULTS
 from streamseg._errors import DataError
-from streamseg._listings.shards.schema import FAULTS, Head, parsed
+from streamseg._listings.shards.schema import Head, parsed
 from streamseg._storage.zips import MOST_MEMBER_BYTES
 from streamseg._structures.classes import Classes
 
-VERSION = 1
+VERSION = 2
 NOTES_NAME = "__streamseg__/notes.jsonl.gz"
 """WebDataset's readers skip a name that begins like this."""
 _UNSAFE = re.compile(r"[%.\\\x00-\x1f\x7f\ud800-\udfff]|^[_/]|/(?=/|$)")
@@ -41,7 +42,7 @@ class Notes(NamedTuple):
         try:
             text = (unpacker := isal_zlib.decompressobj(31)).decompress(data, MOST_MEMBER_BYTES).decode()
             first, *rows = text.split("\n")
-            if (version := json.loads(first)["version"]) == VERSION:
+            if (version := json.loads(first)["version"]) in (1, VERSION):
                 head = parsed(first, Head)
                 if not unpacker.eof or not len(head.keys) == len(set(head.keys)) == len(rows):
                     raise ValueError("it lacks a row or a key")
@@ -52,7 +53,7 @@ class Notes(NamedTuple):
         except (isal_zlib.error, *FAULTS) as error:  # type: ignore[misc]
             problem = f"its {NOTES_NAME} is damaged ({error})"
             raise DataError(archive, problem, kind="invalid", fix="restore the shard") from error
-        problem = f"it has format version {version!r:.20}, but this release reads {VERSION}"
+        problem = f"it has format version {version!r:.20}, but this release reads 1 and {VERSION}"
         raise DataError(archive, problem, kind="invalid", fix="upgrade")
 
 

@@ -10,8 +10,9 @@ import cloudpickle
 import numpy as np
 import torch
 
+from streamseg._errors import restated
+from streamseg._fields.field import Field
 from streamseg._formats.paged import Paged
-from streamseg._loading.error_log import bare
 from streamseg._loading.jobs import Failures
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
@@ -41,7 +42,9 @@ def _rebuild_tensor(
 
 
 def _reduce_unfinished(value: Any) -> Any:
-    """A raster's own pickle renders it, after which further steps could give other pixels than they do in a thread."""
+    """A field's own pickle renders it, after which further steps could give other pixels than they do in a thread."""
+    if isinstance(value, Field):
+        return object.__reduce_ex__(value, 5)
     if not (isinstance(value, SmoothRaster) or (isinstance(value, NearestRaster) and isinstance(value.source, Paged))):
         return _reduce_tensor(value)
     state = {name: getattr(value, name) for name in value.__slots__}
@@ -135,5 +138,5 @@ def _survives(candidate: object, message: str) -> bool:
 def portable(result: Any) -> Any:
     """A job's result, with any collected errors reduced to what is sure to unpickle."""
     if isinstance(result, Failures):
-        return Failures({slot: bare(error) for slot, error in result.items()})
+        return Failures({slot: restated(error) for slot, error in result.items()})
     return result

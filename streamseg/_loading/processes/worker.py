@@ -17,10 +17,10 @@ from typing import NoReturn
 import numpy as np
 import torch
 
-from streamseg._loading.generators import reseed
 from streamseg._loading.jobs import Job, Task
 from streamseg._loading.processes.pickling import Raised, dumps, portable
 from streamseg._loading.processes.slabs import SlabWriter
+from streamseg._steps.generators import reseed
 from streamseg._storage.urls import adopt
 
 STOP = b""
@@ -47,7 +47,7 @@ def serve(connection: Connection, tasks: list[Task] | None, parent: int | None) 
     threading.Thread(target=_listen, args=(connection, inbox, parent or os.getppid()), daemon=True).start()
     known = _received(inbox.get()) if tasks is None else tasks
     _set_up_libraries()
-    reseed([] if isinstance(known, Exception) else known)
+    reseed([] if isinstance(known, Exception) else [task for task in known if task.has_user_code or task.after.steps])
     slabs = SlabWriter()
     with suppress(BrokenPipeError, ConnectionResetError):
         while True:

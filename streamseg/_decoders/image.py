@@ -1,0 +1,142 @@
+"""Decoding a listed image, its label map and its further fields. A large tiled TIFF is only opened."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from streamseg._decoders.schema import ShapeAlone, Strict, coding_of
+from streamseg._errors import DataError
+from streamseg._fields.arrays import can_hold
+from streamseg._fields.dense import Dense, Interpolation
+from streamseg._fields.image import Image
+from streamseg._fields.label_map import LabelMap
+from streamseg._formats.images import read_picture
+from streamseg._formats.labels import LabelCoding
+from streamseg._formats.npy import read_npy_picture
+from streamseg._formats.paged import Paged, PagedLabels
+from streamseg._formats.picture import Picture
+from streamseg._formats.tiff_windows import open_windows
+from streamseg._rendering.nearest import NearestRaster
+from streamseg._rendering.smooth import SmoothRaster
+from streamseg._structures.decoder import Decoder, Decoding
+from streamseg._structures.sample import Sample
+from streamseg._typing import Array, Shape
+
+
+class DenseColumn(NamedTuple):
+    name: str
+    interpolation: Interpolation = "nearest"
+    fill: float = 0
+
+
+class _Settings(Strict, frozen=True):
+    coding: Any = None
+    dense: tuple[tuple[str, Interpolation, bool | int | float], ...] = ()
+
+
+@dataclass
+class ImageDecoder(Decoder):
+    """The image at the sample's path, perhaps with a label map, and with a further file for each of `dense`."""
+
+    label_path: str | None = None
+    coding: LabelCoding | None = None
+    dense: tuple[DenseColumn, ...] = ()
+    dense_paths: tuple[str, ...] = ()
+
+    stored_as = "image"
+
+    def decode(self, sample: Sample, decoding: Decoding) -> Sample:
+        sample, stored = with_image(sample, sample.path or sample.key, decoding)
+        if (path := self.label_path) is not None and self.coding is not None:
+            if file := open_windows(path, decoding.max_pixels, decoding.reads):
+                ids: Array | Paged = PagedLabels(file, self.coding)
+            else:
+                label = read_picture(path, decoding.max_pixels, decoding.reads)
+                ids = self.coding.class_ids(label.upright() if decoding.apply_exif else label, path)
+            if ids.shape != (shape := sample.canvas().shape):
+                turned = exif_advice(ids.shape, shape, stored, decoding)
+                problem, kind = _sizes("the label", ids.shape, sample, shape), "exif" if turned else "size_mismatch"
+                raise DataError(path, problem, kind=kind, fix=turned or "export them at one size")
+            sample = sample.with_field("semantic", LabelMap(NearestRaster(ids, self.coding.ignore_index)))
+            sample = sample.with_original(ids)
+        if not self.dense:
+            return sample
+        pairs = zip(self.dense, self.dense_paths, strict=True)
+        dense = {column.name: _read_dense(path, column, sample, decoding) for column, path in pairs}
+        return sample.with_only_extras({**sample.extras, **dense})
+
+    def files(self) -> Mapping[str, str]:
+        label = {"semantic": self.label_path} if self.label_path and self.coding else {}
+        return label | {f"dense{number}": path for number, path in enumerate(self.dense_paths)}
+
+    def settings(self) -> dict[str, Any]:
+        columns = [(name, interpolation, np.asarray(fill).item()) for name, interpolation, fill in self.dense]
+        return {"coding": self.coding and self.coding.to_json()} | ({"dense": columns} if columns else {})
+
+    @classmethod
+    def from_shard(cls, files: Mapping[str, str], settings: Mapping[str, Any], row: Mapping[str, Any]) -> Self:
+        noted, label_path = msgspec.convert(settings, _Settings), files.get("semantic")
+        msgspec.convert(row, ShapeAlone)
+        columns, paths = map(DenseColumn._make, noted.dense), (files[f"dense{n}"] for n in range(len(noted.dense)))
+        return cls(label_path, coding_of(noted.coding, label_path), tuple(columns), tuple(paths))
+
+
+def with_image(sample: Sample, path: str, options: Decoding) -> tuple[Sample, Picture]:
+    """The listed sample with its image, and that image as it is stored."""
+    pixels, stored = _read(path, options, _as_image)
+    return sample.with_field("image", Image(SmoothRaster(pixels))), stored
+
+
+def _read(path: str, options: Decoding, convert: Callable[[Picture], Array]) -> tuple[Array | Paged, Picture]:
+    if file := open_windows(path, options.max_pixels, options.reads):
+        return Paged(file, convert), file.blank()
+    stored = read_picture(path, options.max_pixels, options.reads)
+    return convert(stored.upright() if options.apply_exif else stored), stored
+
+
+def _as_image(picture: Picture) -> Array:
+    pixels = picture.colors()
+    return pixels.astype(np.float32) if pixels.dtype == np.float16 else pixels
+
+
+def _as_smooth_field(picture: Picture) -> Array:
+    return picture.pixels if picture.palette is None and picture.pixels.dtype == np.uint8 else _as_image(picture)
+
+
+def _as_nearest_field(picture: Picture) -> Array:
+    return picture.pixels[..., 0] if picture.pixels.shape[2] == 1 else picture.pixels
+
+
+def _read_dense(path: str, column: DenseColumn, sample: Sample, options: Decoding) -> Dense:
+    """A further field of a decoded sample, from an image or .npy file. One band gives (H, W)."""
+    (_, interpolation, fill), is_smooth = column, column.interpolation == "bilinear"
+    if path.lower().endswith(".npy"):
+        source: Array | Paged = (_as_smooth_field if is_smooth else _as_nearest_field)(
+            read_npy_picture(path, options.max_pixels, options.reads)
+        )
+    else:
+        source = _read(path, options, _as_smooth_field if is_smooth else _as_nearest_field)[0]
+    if source.shape[:2] != (shape := sample.canvas().shape):
+        raise DataError(
+            path, _sizes("it", source.shape, sample, shape), kind="size_mismatch", fix="export them at one size"
+        )
+    if not can_hold(source.dtype, fill):
+        raise DataError(
+            path, f"its type {source.dtype} cannot hold fill={fill}", kind="invalid", fix="choose another fill"
+        )
+    return Dense.of_bands(source, interpolation, fill)
+
+
+def _sizes(name: str, own: tuple[int, ...], sample: Sample, shape: Shape) -> str:
+    return f"{name} is {own[0]}×{own[1]} (height × width), but its image {sample.path} is {shape[0]}×{shape[1]}"
+
+
+def exif_advice(expected: tuple[int, ...], found: Shape, stored: Picture, options: Decoding) -> str | None:
+    """The fix for sizes that differ by the image's EXIF turn."""
+    if stored.orientation < 5 or expected != found[::-1]:
+        return None
+    policy = "ignore" if options.apply_exif else "apply"
+    return f"the image has EXIF orientation {stored.orientation}, and they match with decode(exif={policy!r})"

@@ -1,0 +1,210 @@
+"""A sample's points, with the labels, 3D boxes and camera that depend on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from streamseg._drawing.birds_eye import BirdsEye, draw_boxes3d
+from streamseg._drawing.canvas import Canvas
+from streamseg._fields.arrays import read_only, to_numpy
+from streamseg._fields.cloud_batches import Clouds, collate_clouds
+from streamseg._fields.collation import Collation
+from streamseg._fields.field import Field, Gather, Refusal
+from streamseg._fields.instances import Instances3d, objects_of, viewed
+from streamseg._fields.objects import Objects
+from streamseg._fields.provenance import Camera, Provenance
+from streamseg._formats.points import Origin
+from streamseg._kernels.points import transform_points
+from streamseg._rendering.boxes3d import transform_boxes
+from streamseg._rendering.grid import Grid
+from streamseg._rendering.moves import Move
+from streamseg._typing import Array
+
+_NO_BOXES = read_only(np.empty((0, 7), np.float32))
+_NORMALS = (("nx", "ny", "nz"), ("normalx", "normaly", "normalz"))
+
+
+@dataclass(eq=False)
+class Cloud(Field):
+    """Attributes:
+    points: (N, F) float32, finite.
+    per_point: `labels` and `instance_ids`, (N,) each, where it has them.
+    obstacles: (K, 7) boxes of classes that were left out. Nothing is pasted into them.
+    grid: What `voxelize` asked for. The work is done when it is batched.
+    """
+
+    points: Array
+    per_point: dict[str, Array]
+    provenance: Provenance
+    instances: Instances3d | None = None
+    obstacles: Array | None = None
+    grid: Grid | None = None
+
+    stored_as = "cloud"
+
+    def __post_init__(self) -> None:
+        for array in (self.points, *self.per_point.values()):
+            array.flags.writeable = False
+
+    @staticmethod
+    def of(points: Array, per_point: dict[str, Array], columns: tuple[str, ...], origin: Origin) -> "Cloud":
+        indices = np.arange(len(points), dtype=np.int32)
+        return Cloud(
+            points, per_point, Provenance(columns, origin, np.eye(4), indices, len(points), per_point.get("labels"))
+        )
+
+    @property
+    def point_count(self) -> int:
+        return len(self.points)
+
+    @property
+    def other_boxes(self) -> Array:
+        return _NO_BOXES if self.obstacles is None else self.obstacles
+
+    def __repr__(self) -> str:
+        return str(self.points.shape)
+
+    def with_provenance(self, **changes: Any) -> "Cloud":
+        return replace(self, provenance=self.provenance._replace(**changes))
+
+    def as_original(self, matrix: Array | None) -> "Cloud":
+        """As if a file held it as it is now, with `matrix` as its `lidar_to_image`."""
+        fresh = Cloud.of(self.points, self.per_point, *self.provenance[:2]).provenance
+        camera = None if matrix is None else Camera(np.eye(4), matrix, None)
+        return replace(self, provenance=fresh._replace(camera=camera, class_names=self.provenance.class_names))
+
+    def moved(self, move: Move) -> Self:
+        """The camera stays in the original frames, and meets the sample's geometry when it is read."""
+        return self
+
+    def gathered(self, gather: Gather) -> Self:
+        return self
+
+    def chosen_points(self, rows: Array) -> "Cloud":
+        indices = self.provenance.indices
+        provenance = self.provenance._replace(indices=None if indices is None else indices.take(rows))
+        per_point = {name: values.take(rows) for name, values in self.per_point.items()}
+        return Cloud(self.points.take(rows, 0), per_point, provenance, self.instances, self.obstacles, self.grid)
+
+    def moved_points(self, matrix: Array, rows: Array | None = None) -> "Cloud":
+        columns, instances = self.provenance.columns, self.instances
+        if rows is not None:
+            points = self.points.copy()
+            points[rows] = transformed_rows(read_only(points[rows]), columns, matrix)
+            return replace(self, points=points)
+        return Cloud(
+            transformed_rows(self.points, columns, matrix),
+            self.per_point,
+            self.provenance._replace(matrix=matrix @ self.provenance.matrix),
+            None if instances is None else instances.replace(boxes=transform_boxes(instances.boxes, matrix)),
+            None if self.obstacles is None else transform_boxes(self.obstacles, matrix),
+            self.grid,
+        )
+
+    @property
+    def traits(self) -> tuple[Any, ...]:
+        """What clouds must share to be joined or batched."""
+        has = ["boxes"] * (self.instances is not None) + ["a camera"] * (self.provenance.camera is not None)
+        return self.provenance.columns, sorted(self.per_point) + has, self.grid
+
+    def joined(self, other: Self, where: Array | None) -> "Cloud":
+        """The partner's points follow its own. They have no row in its file, and get instance ids of their own."""
+        if other.traits != self.traits:
+            raise Refusal(f"has {self.traits}, but the partner's has {other.traits}")
+        added, indices, instances = dict(other.per_point), self.provenance.indices, self.instances
+        if (ids := added.get("instance_ids")) is not None:
+            added["instance_ids"] = ids + (ids > 0) * self.per_point["instance_ids"].max(initial=0)
+        if instances is not None and other.instances is not None:
+            instances = viewed(Instances3d, objects_of(instances).followed_by(objects_of(other.instances)))
+        return Cloud(
+            np.vstack([self.points, other.points]),
+            {name: np.concatenate([values, added[name]]) for name, values in self.per_point.items()},
+            self.provenance._replace(
+                indices=None if indices is None else np.append(indices, np.full(len(other.points), -1, np.int32))
+            ),
+            instances,
+            np.vstack([self.other_boxes, other.other_boxes]),
+            self.grid,
+        )
+
+    @classmethod
+    def collate(cls, fields: Sequence[Self], batch: Collation) -> Clouds:
+        return collate_clouds(fields, batch)
+
+    @classmethod
+    def uncollate(cls, collated: Clouds, row: int) -> "Cloud":
+        points, matrices = collated.points, collated.lidar_to_image
+        labels = {} if points.labels is None else {"labels": to_numpy(points.split(points.labels)[row]).view()}
+        cloud = Cloud.of(to_numpy(points.split()[row]).view(), labels, points.columns, (0, 0, 0))
+        cloud.instances = collated.instances3d[row] if collated.instances3d else None
+        cloud.grid = None if collated.voxels is None else collated.voxels.grid
+        camera = None if matrices is None else Camera(np.eye(4), to_numpy(matrices[row]), None)
+        return cloud.with_provenance(camera=camera)
+
+    def to_arrays(self) -> dict[str, Any]:
+        arrays = {"points": self.points} | {f"point_{name}": values for name, values in self.per_point.items()}
+        arrays |= self.provenance.to_arrays(self.per_point.get("labels"))
+        if self.instances is not None:
+            arrays |= {f"3d.{name}": values for name, values in objects_of(self.instances).to_arrays().items()}
+        further: dict[str, Any] = {
+            "obstacles": self.obstacles,
+            "grid": self.grid and msgspec.json.decode(msgspec.json.encode(self.grid)),
+        }
+        return arrays | {name: value for name, value in further.items() if value is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+        points, obstacles = np.ascontiguousarray(arrays["points"]), arrays.get("obstacles")
+        per_point = {name: arrays[f"point_{name}"] for name in ("labels", "instance_ids") if f"point_{name}" in arrays}
+        provenance = Provenance.from_arrays(arrays, len(points), per_point.get("labels"))
+        is_aligned = all(
+            values.shape == points.shape[:1] and values.dtype.kind in "iu" for values in per_point.values()
+        )
+        if points.dtype != np.float32 or points.shape[1:] != (max(len(provenance.columns), 3),) or not is_aligned:
+            raise ValueError("its points, columns and labels do not fit together")
+        boxes = {name.removeprefix("3d."): value for name, value in arrays.items() if name.startswith("3d.")}
+        return cls(
+            points,
+            per_point,
+            provenance,
+            viewed(Instances3d, Objects.from_arrays(boxes, (7, 9))) if boxes else None,
+            None if obstacles is None else np.asarray(obstacles, np.float32).reshape(-1, 7),
+            Grid.from_plain(arrays["grid"]) if "grid" in arrays else None,
+        )
+
+    def draw(self, canvas: Canvas) -> None:
+        instances, matrix = self.instances, self.provenance.lidar_to_image(canvas.matrix)
+        boxes, labels = (_NO_BOXES, []) if instances is None else (to_numpy(instances.boxes), instances.labels.tolist())
+        view = canvas.birds_eye = BirdsEye(self.points[:, :3], boxes, labels, canvas.size, canvas.legend)
+        canvas.add(*view.points(self.per_point.get("labels"), canvas.ignore_index))
+        if self.grid is not None:
+            canvas.add(*view.voxels(*self.grid.occupied(self.points), self.grid.size))
+        if instances is not None:
+            canvas.facts.append(f"3D boxes: {len(labels)}")
+        if matrix is not None and canvas.has_pixels:
+            draw_boxes3d(canvas.line, boxes, labels, matrix)
+
+    def sources(self) -> Sequence[Array]:
+        return (self.points,)
+
+
+def transformed_rows(points: Array, columns: tuple[str, ...], matrix: Array) -> Array:
+    """(N, F) float32 under a (4, 4) matrix that scales all axes alike. Normals turn, and keep their length."""
+    moved = transform_points(points, matrix)
+    for normal in _normal_columns(columns):
+        moved[:, normal] = points[:, normal] @ (matrix[:3, :3] / matrix[2, 2]).T
+    return moved
+
+
+@lru_cache(64)
+def _normal_columns(columns: tuple[str, ...]) -> list[list[int]]:
+    """As PLY, PCD, LAS and text files name them: nx, normal_x, NormalX and so on."""
+    names = ["".join(filter(str.isalnum, column.lower())).removeprefix("scalar") for column in columns]
+    found = [[names.index(axis) for axis in axes if axis in names] for axes in _NORMALS]
+    if partial := next((normal for normal in found if 0 < len(normal) < 3), None):
+        raise Refusal(f"has only {[columns[at] for at in partial]} of a normal, which cannot be turned; see columns=")
+    return [normal for normal in found if normal]

@@ -1,0 +1,87 @@
+"""Batching point clouds, and voxelizing them straight into the batch's memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from streamseg._fields.collation import Collation
+from streamseg._fields.instances import Instances3d, objects_of, viewed
+from streamseg._fields.objects import Objects
+from streamseg._fields.points import Points
+from streamseg._fields.voxels import Voxels
+from streamseg._kernels.voxels import scatter
+from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.grid import Grid
+from streamseg._typing import Array
+
+if TYPE_CHECKING:
+    from streamseg._fields.cloud import Cloud
+
+
+@dataclass
+class Clouds:
+    """A batch's clouds, under the names of its properties."""
+
+    points: Points
+    voxels: Voxels | None = None
+    instances3d: list[Instances3d] | None = None
+    lidar_to_image: torch.Tensor | None = None
+
+
+def collate_clouds(clouds: Sequence["Cloud"], batch: Collation) -> Clouds:
+    batch.require_alike([cloud.traits for cloud in clouds], "see columns=")
+    allocate = batch.allocate
+    first, offsets = clouds[0], np.cumsum([0, *(len(cloud.points) for cloud in clouds)])
+    features = allocate((int(offsets[-1]), first.points.shape[1]), np.float32)
+    np.concatenate([cloud.points for cloud in clouds], out=features)
+    labels, ids = (
+        torch.from_numpy(
+            np.concatenate([cloud.per_point[name] for cloud in clouds], out=allocate((len(features),), np.int64))
+        )
+        if name in first.per_point
+        else None
+        for name in ("labels", "instance_ids")
+    )
+    points = Points(
+        torch.from_numpy(features), torch.from_numpy(offsets), first.provenance.columns, labels, ids, batch.ignore_index
+    )
+    collated = Clouds(points, None if first.grid is None else _voxelize(clouds, points, first.grid, batch))
+    if objects := [objects_of(cloud.instances) for cloud in clouds if cloud.instances is not None]:
+        collated.instances3d = [viewed(Instances3d, objects_of(own)) for own in Objects.collate(objects, batch)]
+    if first.provenance.camera is not None:
+        moved = zip(clouds, map(calibrated_matrix, batch.keys, batch.geometries), strict=True)
+        matrices = [cloud.provenance.lidar_to_image(matrix) for cloud, matrix in moved]
+        collated.lidar_to_image = torch.from_numpy(np.array(matrices, np.float32))
+    return collated
+
+
+def calibrated_matrix(key: str, geometry: Geometry | None) -> Array:
+    """(3, 3), from the image that the camera took to the sample's."""
+    if geometry is not None and not geometry.is_restorable:
+        raise ValueError(f"a map changed the size of {key!r}'s image, so its calibration no longer holds")
+    return np.eye(3) if geometry is None else geometry.matrix()
+
+
+def _voxelize(clouds: Sequence["Cloud"], points: Points, grid: Grid, batch: Collation) -> Voxels:
+    allocate = batch.allocate
+    point_voxels = allocate((len(points.features),), np.int32)
+    voxels_of = np.split(point_voxels, points.offsets[1:-1].tolist())
+    assigned = [grid.assign(cloud.points, voxel_of) for cloud, voxel_of in zip(clouds, voxels_of, strict=True)]
+    total = sum(len(keys) for keys, _, _ in assigned)
+    features = allocate((total, 0 if grid.is_dynamic else grid.max_points, len(points.columns)), np.float32)
+    coords, counts = allocate((total, 4), np.int32), allocate((total,), np.int32)
+    dropped, start = Counter[str](), 0
+    for i, (keys, outside, refused) in enumerate(assigned):
+        own = slice(start, start + len(keys))
+        coords[own, 0] = i
+        full = scatter(clouds[i].points, voxels_of[i], keys, features[own], coords[own], counts[own])
+        voxels_of[i] += (voxels_of[i] >= 0) * np.int32(start)
+        batch.drop(i, lost := +Counter(out_of_range=outside, too_many_voxels=refused, voxel_full=full))
+        dropped += lost
+        start = own.stop
+    cells, sizes, rows, stored = map(torch.from_numpy, (coords, counts, point_voxels, features))
+    return Voxels(cells, sizes, rows, dropped, stored, points, grid)

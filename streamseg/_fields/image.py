@@ -1,0 +1,160 @@
+"""A sample's image."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamseg._drawing.canvas import Canvas
+from streamseg._fields.arrays import as_image, can_hold, to_numpy
+from streamseg._fields.collation import HALF_TYPES, Collation
+from streamseg._fields.field import Field, Recolor, Refusal, pasted
+from streamseg._fields.nested_tensor import NestedTensor
+from streamseg._formats.paged import Paged
+from streamseg._rendering.moves import Move
+from streamseg._rendering.smooth import SmoothRaster
+from streamseg._rendering.tones import Normalization, Tones, factors_of
+from streamseg._typing import Array, Shape
+
+
+class Image(Field):
+    """(H, W, C) with its pending work, and what `normalize` used if it has been through that."""
+
+    stored_as = "image"
+
+    def __init__(self, raster: SmoothRaster, normalization: Normalization | None = None) -> None:
+        self.raster, self.normalization = raster, normalization
+
+    @property
+    def array(self) -> Array:
+        return self.raster.array()
+
+    @property
+    def canvas_shape(self) -> Shape:
+        return self.raster.shape
+
+    @property
+    def traits(self) -> str:
+        return f"{self.raster.channels} channel(s) of {self.raster.dtype}"
+
+    def __repr__(self) -> str:
+        return f"{(*self.raster.shape, self.raster.channels)} {self.raster.dtype}"
+
+    def with_array(self, value: Any, name: str = "image") -> "Image":
+        """Other pixels. Floats are taken to be normalised as these were."""
+        raster = SmoothRaster(as_image(name, value))
+        return Image(raster, self.normalization if raster.dtype.kind == "f" else None)
+
+    def toned(self, tones: Tones) -> "Image":
+        return Image(self.raster.toned(tones), self.normalization) if tones else self
+
+    def can_hold(self, fill: tuple[float, ...]) -> bool:
+        return len(fill) in (1, self.raster.channels) and all(can_hold(self.raster.dtype, value) for value in fill)
+
+    def moved(self, move: Move) -> "Image":
+        raster, fill = self.raster, move.fill
+        return Image(
+            move.pending_on(raster, fill * raster.channels if len(fill) == 1 else fill, True), self.normalization
+        )
+
+    def recolored(self, change: Recolor) -> "Image":
+        return change(self)
+
+    def joined(self, other: Self, where: Array | None) -> "Image":
+        if other.normalization != self.normalization or other.traits != self.traits:
+            raise Refusal("differs from the partner's in type or in normalisation; join them before normalize")
+        return Image(SmoothRaster(pasted(self.array, other.array, where)), self.normalization)
+
+    @classmethod
+    def collate(cls, fields: Sequence[Self], batch: Collation) -> "NestedTensor | Unnormalized":
+        rasters = [field.raster for field in fields]
+        if len({(raster.channels, raster.dtype) for raster in rasters}) > 1:
+            batch.require_alike([field.traits for field in fields], "convert the files, or the samples in a map")
+        raw = _before_normalizing(rasters, batch) if batch.normalize_on_device else None
+        pixels = stacked_images(raw or rasters, batch, None if raw else batch.dtype)
+        mask = batch.allocate((len(fields), *batch.shape), np.bool_)
+        for geometry, own in zip(filter(None, batch.geometries), mask, strict=True):
+            geometry.write_padding(own)
+        images = NestedTensor(pixels, torch.from_numpy(mask))
+        if not raw:
+            return images
+        factors = np.stack([factors_of(raster.normalization) for raster in rasters if raster.normalization])
+        return Unnormalized(images, torch.from_numpy(factors), batch.dtype or torch.float32)
+
+    @classmethod
+    def uncollate(cls, collated: NestedTensor, row: int) -> "Image":
+        return Image(SmoothRaster(as_image("images", to_numpy(collated.tensors[row].permute(1, 2, 0)))))
+
+    def to_arrays(self) -> dict[str, Any]:
+        return {"image": self.array} | (
+            {"normalization": [*map(list, self.normalization)]} if self.normalization else {}
+        )
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+        return cls(SmoothRaster(as_image("image", arrays["image"])), stored_normalization(arrays))
+
+    def shown(self, canvas: Canvas) -> Array:
+        """(h, w, 3) uint8, with `normalize` undone."""
+        values, is_eight_bit = canvas.averaged(self.array), self.raster.dtype == np.uint8
+        if self.raster.dtype.kind == "f" and self.normalization and len(self.normalization.mean) == values.shape[2]:
+            values = values * self.normalization.std + self.normalization.mean
+            low, high = np.percentile(np.nan_to_num(values), (1, 99))
+            is_eight_bit = low > -64 and 2 < high < 320  # with room for noise added since
+        return canvas.rgb(values, is_eight_bit)
+
+    def draw(self, canvas: Canvas) -> None:
+        canvas.show_image(self.shown(canvas))
+
+    def rendered(self) -> "Image":
+        return Image(SmoothRaster(self.array), self.normalization)
+
+    def sources(self) -> Sequence[Array | Paged]:
+        return (self.raster.source,)
+
+
+@dataclass
+class Unnormalized:
+    """The 8-bit images of `batch(normalize_on_device=True)`. `factors` is (B, 2, C), as `factors_of` gives them."""
+
+    images: NestedTensor
+    factors: Tensor
+    dtype: torch.dtype
+
+    def finished(self) -> NestedTensor:
+        """With the same arithmetic as the renderer."""
+        pixels, mask = self.images.decompose()
+        values = pixels.float().sub_(self.factors[:, 0, :, None, None]).mul_(self.factors[:, 1, :, None, None])
+        return NestedTensor(values.masked_fill_(mask[:, None], 0).to(self.dtype), mask)
+
+
+def stored_normalization(arrays: Mapping[str, Any]) -> Normalization | None:
+    given = arrays.get("normalization")
+    return None if given is None else Normalization(*(tuple(map(float, values)) for values in given))
+
+
+def stacked_images(rasters: Sequence[SmoothRaster], batch: Collation, dtype: torch.dtype | None) -> Tensor:
+    """(N, C, H, W), each rendered straight into its place."""
+    half, channels = None if dtype is None else HALF_TYPES.get(dtype), rasters[0].channels
+    shape = (*batch.shape, channels) if batch.channels_last else (channels, *batch.shape)
+    pixels = batch.allocate((len(rasters), *shape), np.uint16 if half else np.float32 if dtype else rasters[0].dtype)
+    for raster, own in zip(rasters, pixels, strict=True):
+        raster.render_into(own, not batch.channels_last, half)
+    tensor = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if batch.channels_last else pixels)
+    return tensor.view(dtype) if half and dtype else tensor
+
+
+def _before_normalizing(rasters: list[SmoothRaster], batch: Collation) -> list[SmoothRaster] | None:
+    """The 8-bit images, if normalising them later and zeroing what the mask marks gives the same values."""
+    raw = []
+    for raster, geometry in zip(rasters, batch.geometries, strict=True):
+        if geometry is None or geometry.real is None or (unnormalized := raster.unnormalized()) is None:
+            return None
+        top, left, bottom, right = geometry.real
+        if (bottom - top, right - left) != (raster.rows.visible, raster.columns.visible):
+            return None
+        raw.append(unnormalized)
+    return raw

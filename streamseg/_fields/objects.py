@@ -1,0 +1,230 @@
+"""The objects in one image, as the field behind `Instances`."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from streamseg._drawing.canvas import Canvas
+from streamseg._fields.arrays import read_only, to_numpy
+from streamseg._fields.collation import Collation
+from streamseg._fields.field import Field, Refusal
+from streamseg._kernels.boxes import move_boxes
+from streamseg._rendering import coordinates
+from streamseg._rendering.box import box_around
+from streamseg._rendering.masks import Masks
+from streamseg._rendering.moves import Move
+from streamseg._typing import Array, Shape
+
+_NO_BOUNDS = np.empty((0, 4))
+_MOST_NAMED = 12
+
+
+class Objects(Field):
+    """Attributes:
+    columns: By name, read-only arrays with a row for each object. In a batch they are tensors, masks among them.
+    mirror_order: For each keypoint, the one that takes its place in a mirror image; None if that is unknown.
+    rows: Which objects a move or a join has kept, if it did not keep all.
+    """
+
+    stored_as = "objects"
+
+    def __init__(
+        self,
+        columns: dict[str, Any],
+        masks: Masks | None = None,
+        mirror_order: tuple[int, ...] | None = None,
+        rows: Array | None = None,
+    ) -> None:
+        for values in columns.values():
+            if isinstance(values, np.ndarray):
+                values.flags.writeable = False
+        self.columns, self.masks, self.mirror_order, self.rows = columns, masks, mirror_order, rows
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.columns, *(["masks"] if self.masks is not None else []))
+
+    @property
+    def object_count(self) -> int:
+        return len(self.columns["labels"])
+
+    @property
+    def canvas_shape(self) -> Shape | None:
+        return None if self.masks is None else self.masks.shape
+
+    @cached_property
+    def bitmaps(self) -> Any:
+        """(N, H, W) bool, or None."""
+        if self.masks is None:
+            return self.columns.get("masks")
+        self.masks.render_into(bitmaps := np.empty((self.object_count, *self.masks.shape), np.bool_))
+        return read_only(bitmaps)
+
+    def __repr__(self) -> str:
+        return str(self.object_count)
+
+    def replaced(self, changes: Mapping[str, Any], box_widths: tuple[int, ...] = (4,)) -> "Objects":
+        """With a user's other or further columns, masks or `mirror_order`. None removes one."""
+        is_torch = isinstance(self.columns.get("labels"), torch.Tensor)
+        columns, masks, order = dict(self.columns), self.masks, self.mirror_order
+        for name, value in changes.items():
+            if name.startswith("_") or name in ("fields", "replace"):
+                raise ValueError(f"{name!r} cannot name a field")
+            if name == "mirror_order":
+                order = None if value is None else tuple(map(int, value))
+            elif name == "masks" and not is_torch:
+                masks = None if value is None else Masks.of_bitmaps(_checked(name, value, box_widths))
+            elif value is None and name not in ("boxes", "labels"):
+                columns.pop(name, None)
+            else:
+                columns[name] = torch.as_tensor(value) if is_torch else _checked(name, value, box_widths)
+        lengths = {name: len(v) for name, v in columns.items()} | ({"masks": len(masks.outlines)} if masks else {})
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"all fields must have one row for each object, got lengths {lengths}")
+        count = columns["keypoints"].shape[-2] if "keypoints" in columns else None
+        if order is not None and count is not None and sorted(order) != list(range(count)):
+            raise ValueError(f"mirror_order must reorder the {count} keypoints, got {order}")
+        return Objects(columns, masks, order)
+
+    def swapped_keypoints(self) -> tuple[int, ...]:
+        """`mirror_order`, for a mirror image."""
+        objects, keypoints, _ = self.columns["keypoints"].shape
+        if self.mirror_order is None and objects and keypoints > 1:
+            raise Refusal(
+                "has keypoints whose left and right pairs are unknown, so a mirror image would mislabel them; give "
+                "mirror_order= to the source or to ss.Instances (flip_idx in a YOLO set), as 0, 1, 2, … if none swap"
+            )
+        return self.mirror_order or tuple(range(keypoints))
+
+    def chosen_objects(self, rows: Array) -> "Objects":
+        masks = None if self.masks is None else self.masks.picked(rows.tolist())
+        return Objects({name: values[rows] for name, values in self.columns.items()}, masks, self.mirror_order, rows)
+
+    def moved(self, move: Move) -> "Objects":
+        """Without the objects that the move cuts off: those whose box, or whose mask, is left empty."""
+        matrix, columns = np.array(move.affine(), np.float64), dict(self.columns)
+        masks = None if self.masks is None else self.masks.moved(move)
+        # A turned box's corners hold far more than the object.
+        bounds = masks.extents() if masks is not None and not move.is_separable else _NO_BOUNDS
+        height, width = map(float, move.after) if move.can_cut else (np.inf, np.inf)
+        columns["boxes"], share = move_boxes(columns["boxes"], matrix, bounds, height, width)
+        if "areas" in columns:
+            columns["areas"] = (columns["areas"] * abs(coordinates.determinant(matrix)) * share).astype(np.float32)
+        if "keypoints" in columns:
+            keypoints = columns["keypoints"][:, self.swapped_keypoints()] if move.mirrors else columns["keypoints"]
+            columns["keypoints"] = coordinates.move_keypoints(keypoints, matrix, move.after)
+        moved = Objects(columns, masks, self.mirror_order)
+        if not move.can_cut:
+            return moved
+        is_kept = share > 0
+        if masks is not None and (cut := np.flatnonzero(is_kept & (share < 1))).size:
+            is_kept[cut] = np.logical_not(masks.picked(cut.tolist()).are_emptied())
+        return moved if is_kept.all() else moved.chosen_objects(np.flatnonzero(is_kept))
+
+    def lost(self, before: Self) -> Mapping[str, int]:
+        return (
+            {} if self.rows is None else {"cut_off": before.object_count - int((self.rows < before.object_count).sum())}
+        )
+
+    def followed_by(self, other: "Objects") -> "Objects":
+        if {*other.names} != {*self.names} or other.mirror_order != self.mirror_order:
+            raise Refusal(f"has {self.names}, but the partner's has {other.names}, or another mirror_order")
+        columns = {name: np.concatenate([values, other.columns[name]]) for name, values in self.columns.items()}
+        masks = None if self.masks is None else Masks.of_bitmaps(np.concatenate([self.bitmaps, other.bitmaps]))
+        return Objects(columns, masks, self.mirror_order)
+
+    def joined(self, other: Self, where: Array | None) -> "Objects":
+        """Boxes shrink to what is still seen of each object, and those that are hidden altogether go."""
+        if where is None:
+            raise Refusal("needs where=, to tell whose objects are hidden")
+        both, regions = self.followed_by(other), [~where] * self.object_count + [where] * other.object_count
+        columns = {name: values.copy() for name, values in both.columns.items()}
+        masks, shares = None if both.masks is None else both.bitmaps.copy(), np.ones(both.object_count)
+        for row, (box, is_shown) in enumerate(zip(columns["boxes"], regions, strict=True)):
+            (left, top), (right, bottom) = np.floor(box[:2]).astype(int).clip(0), np.ceil(box[2:]).astype(int).clip(0)
+            pixels = np.zeros_like(is_shown) if masks is None else both.bitmaps[row].copy()
+            if not pixels.any():
+                pixels[top:bottom, left:right] = True
+            if (hidden := np.count_nonzero(pixels & ~is_shown)) > 0:
+                shares[row], seen = 1 - hidden / np.count_nonzero(pixels), box_around(pixels & is_shown)
+                box[:] = np.clip((seen.left, seen.top, seen.right, seen.bottom), box[[0, 1, 0, 1]], box[[2, 3, 2, 3]])
+            if masks is not None:
+                masks[row] &= is_shown
+            if "keypoints" in columns:
+                xs, ys = columns["keypoints"][row, :, :2].astype(int).clip(0, np.array(where.shape[::-1]) - 1).T
+                columns["keypoints"][row, ~is_shown[ys, xs]] = 0
+        if "areas" in columns:
+            columns["areas"] = (columns["areas"] * shares).astype(np.float32)
+        cut = Objects(columns, None if masks is None else Masks.of_bitmaps(masks), self.mirror_order)
+        return cut.chosen_objects(np.flatnonzero(shares > 0))
+
+    @classmethod
+    def collate(cls, fields: Sequence[Self], batch: Collation) -> list[Any]:
+        """Each sample's objects as tensors, with masks of the whole batch's size."""
+        from streamseg._fields.instances import Instances, viewed  # which wraps this class
+
+        batch.require_alike([sorted(field.names) for field in fields], "give them the same fields")
+        collated = []
+        for field in fields:
+            columns = {name: torch.from_numpy(values.copy()) for name, values in field.columns.items()}
+            if field.masks is not None:
+                field.masks.render_into(masks := batch.allocate((field.object_count, *batch.shape), np.bool_))
+                columns["masks"] = torch.from_numpy(masks)
+            collated.append(viewed(Instances, Objects(columns, None, field.mirror_order)))
+        return collated
+
+    @classmethod
+    def uncollate(cls, collated: Sequence[Any], row: int) -> "Objects":
+        return Objects({name: to_numpy(getattr(collated[row], name)).view() for name in collated[row].fields})
+
+    def to_arrays(self) -> dict[str, Any]:
+        arrays = {f"objects.{name}": values for name, values in self.columns.items()}
+        arrays["mirror_order"] = self.mirror_order and list(self.mirror_order)
+        return arrays if self.masks is None else arrays | self.masks.to_arrays()
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], box_widths: tuple[int, ...] = (4,)) -> Self:
+        columns = {name.removeprefix("objects."): v for name, v in arrays.items() if name.startswith("objects.")}
+        blank = Objects({}, Masks.from_arrays(arrays) if "mask_runs" in arrays else None)
+        required = {"boxes": columns["boxes"], "labels": columns["labels"], "mirror_order": arrays["mirror_order"]}
+        checked = blank.replaced(columns | required, box_widths)
+        return cls(checked.columns, checked.masks, checked.mirror_order)
+
+    def draw(self, canvas: Canvas) -> None:
+        boxes, labels = self.columns["boxes"], self.columns["labels"].tolist()
+        for mask, label in zip(() if self.bitmaps is None else self.bitmaps, labels, strict=False):
+            canvas.tint(mask, label)
+        widest_last = np.argsort(boxes[:, 2] - boxes[:, 0]).tolist()
+        for row in widest_last:
+            canvas.box(boxes[row], labels[row], row in widest_last[-_MOST_NAMED:])
+        for points, label in zip(self.columns.get("keypoints", ()), labels, strict=False):
+            canvas.dots(points[points[:, 2] > 0, :2], label)
+        canvas.facts.append(f"objects: {len(labels)}")
+
+
+def _checked(name: str, value: Any, box_widths: tuple[int, ...]) -> Array:
+    array = np.array(to_numpy(value))
+    if array.dtype.kind not in "buif" or array.ndim == 0:
+        raise TypeError(f"{name} must be an array of numbers with a row for each object, got {value!r:.60}")
+    if name == "boxes":
+        array = (array.reshape(0, box_widths[0]) if array.shape == (0,) else array).astype(np.float32, order="C")
+        if array.ndim != 2 or array.shape[1] not in box_widths:
+            raise ValueError(f"boxes must have shape (N, {' or '.join(map(str, box_widths))}), got {array.shape}")
+        if array.shape[1] == 4 and not (np.isfinite(array).all() and (array[:, 2:] >= array[:, :2]).all()):
+            raise ValueError("boxes must be finite (left, top, right, bottom); are yours (x, y, width, height)?")
+        if array.shape[1] > 4 and not (np.isfinite(array[:, :7]).all() and (array[:, 3:6] > 0).all()):
+            raise ValueError("boxes must be finite (x, y, z, length, width, height, yaw), with sizes above 0")
+    elif name == "labels":
+        if array.ndim != 1 or (array.size and array.dtype.kind == "f"):
+            raise ValueError(f"labels must be (N,) integers, got {array.shape} {array.dtype}")
+        array = array.astype(np.int64)
+    elif name in ("masks", "keypoints"):
+        if array.ndim != 3 or (name == "keypoints" and array.shape[2] != 3) or 0 in array.shape[1:]:
+            raise ValueError(
+                f"{name} must have shape {'(N, H, W)' if name == 'masks' else '(N, K, 3)'}, got {array.shape}"
+            )
+        array = array.astype(np.bool_ if name == "masks" else np.float32, copy=False)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)

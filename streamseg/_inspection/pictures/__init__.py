@@ -1,1 +1,0 @@
-"""Drawing samples and batches."""
