@@ -16,8 +16,8 @@ from typing import NamedTuple
 import streamseg as ss
 from streamseg._cli.main import command_line
 from streamseg._inspection.checking.report import Finding
-from streamseg._inspection.profile import Stage
 from streamseg._loading.waits import Waits
+from streamseg._watching.profile import Stage
 
 PROJECT = Path(__file__).resolve().parents[1]
 FROZEN = PROJECT / "tests/fixtures/public_api.txt"

@@ -19,13 +19,12 @@ from streamseg._fields.voxels import Voxels
 from streamseg._inspection.checking.report import Report
 from streamseg._inspection.checking.run import check
 from streamseg._inspection.objects import build_object_store
-from streamseg._inspection.profile import Profile
 from streamseg._loading.loader import Loader
 from streamseg._pipe.balancing import balanced_weights
 from streamseg._pipe.combining import concat, mix
-from streamseg._pipe.custom import functional_pipe
 from streamseg._pipe.packing import pack
 from streamseg._pipe.pipe import Pipe
+from streamseg._pipe.registering import functional_pipe
 from streamseg._pipe.stitcher import Stitcher
 from streamseg._rendering.moves import Move
 from streamseg._structures.batch import Batch
@@ -33,6 +32,7 @@ from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.meta import Meta
 from streamseg._structures.sample import Sample
 from streamseg._structures.stitching import Stitched
+from streamseg._watching.profile import Profile
 
 __version__ = _version("streamseg")
 __all__ = [

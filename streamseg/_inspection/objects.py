@@ -10,6 +10,7 @@ from streamseg._arguments import integer
 from streamseg._formats.annotations import offsets_of
 from streamseg._formats.object_store import ObjectStore
 from streamseg._kernels.points import box_of_points
+from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe
 from streamseg._plan.ranks import Place, Sharding
 from streamseg._rendering.boxes3d import footprints
@@ -44,7 +45,7 @@ def build_object_store(pipe: Pipe[Sample], path: PathLike, *, min_points: int = 
                 found.append((cloud.points[own], labels[own], instances.boxes[row], name, difficulty))
         return cloud.provenance.columns, found
 
-    whole = Pipe[Sample](replace(pipe._program, sharding=Sharding(Place(), "pad")))  # on each rank that calls this
+    whole = Pipe[Sample](replace(program_of(pipe), sharding=Sharding(Place(), "pad")))  # on each rank that calls this
     with whole.decode().map(cut_out).loader() as loader:
         scenes = list(loader)
     objects, columns = [one for _, found in scenes for one in found], {names for names, _ in scenes}

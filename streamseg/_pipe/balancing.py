@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamseg._arguments import number
+from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.planned import getter, plan_of, refuse_draws
 from streamseg._plan.ranks import Place, Sharding
@@ -32,12 +33,12 @@ def balanced_weights(
     """
     if not isinstance(pipe, Pipe):
         raise TypeError(f"balanced_weights takes a pipe, got a {type(pipe).__name__}")
-    source, power = plan_of(pipe._program, "balanced_weights"), number("power", power, 0, 1)
-    refuse_draws(pipe._program, "balanced_weights")
+    source, power = plan_of(program_of(pipe), "balanced_weights"), number("power", power, 0, 1)
+    refuse_draws(program_of(pipe), "balanced_weights")
     members = source.order.members()
     alone: dict[str, Any] = {"source": source.reordered(Picked(members)), "sharding": Sharding(Place(), "pad")}
-    each: Pipe[Sample] = Pipe(dataclasses.replace(pipe._program, **alone))
-    is_quick = pipe._program.chain.is_maps and (by or not len(each) or _is_listed(each[0]))
+    each: Pipe[Sample] = Pipe(dataclasses.replace(program_of(pipe), **alone))
+    is_quick = program_of(pipe).chain.is_maps and (by or not len(each) or _is_listed(each[0]))
     classes_of = _own_classes if by is None else partial(_given_classes, getter("by", by))
     with each.map(partial(_unless_replaced, classes_of)).loader(0 if is_quick else None) as loader:
         found = list(loader)

@@ -10,6 +10,7 @@ from streamseg._errors import printable
 from streamseg._listings.joined import JoinedListing
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
+from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.joined_classes import joined_classes
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.planned import plan_of
@@ -94,7 +95,7 @@ def _parts(method: str, pipes: Any) -> dict[str, _Part]:
             raise ValueError(f"a pipe's name must be text without a slash, got {name!r}")
         if not isinstance(pipe, Pipe):
             raise TypeError(f"{method} takes streamseg pipes, but {printable(name)} is a {type(pipe).__name__}")
-        program = pipe._program
+        program = program_of(pipe)
         parts[name] = _Part(program, plan_of(program, method, must_be_stable=False))
         if program.sharding is not None:
             raise ValueError(f"pipe {printable(name)} is sharded already; put shard after {method}")

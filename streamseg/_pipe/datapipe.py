@@ -34,6 +34,16 @@ def is_torchs_own(name: str) -> bool:
     return made is not None and made.__module__.startswith("torch.")
 
 
+def refuse_hidden_datapipe(name: str) -> None:
+    """torch cannot know our names, so it lets a user register one, whose method would then never run."""
+    if name in torch_functions() and not is_torchs_own(name):
+        raise ValueError(f"{name} is a built-in method, which hides the DataPipe registered as {name!r}; rename yours")
+
+
+def program_of(pipe: "DataPipe[Any]") -> Program:
+    return pipe._program
+
+
 class _Items:
     """Its `__iter__` stands outside the DataPipe's class body, as `_OwnIterator`'s does."""
 

@@ -11,6 +11,7 @@ from streamseg._arguments import positive
 from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.packing import Packed, packed
 from streamseg._loading.program import Program
+from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.progress import progress_bar
 from streamseg._steps.step import Chain
@@ -39,7 +40,7 @@ def pack(pipe: Pipe[Sample], destination: PathLike, *, shard_mb: float = 256, pr
     """
     if not isinstance(pipe, Pipe):
         raise TypeError(f"pack takes a pipe from ss.sources, got a {type(pipe).__name__}")
-    program, folder, limit = pipe._program, absolute(destination), positive("shard_mb", shard_mb) * 1e6
+    program, folder, limit = program_of(pipe), absolute(destination), positive("shard_mb", shard_mb) * 1e6
     _require_packable(program)
     staging = Staging(folder)
     require_empty(folder)

@@ -1,13 +1,13 @@
-"""The pipe, with the methods that change what it yields."""
+"""The pipe: a facade whose methods are steps, or functions of its program."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
 
 import numpy as np
 import torch
 
-from streamseg._arguments import flag, function, integer, option
+from streamseg._arguments import flag, function, integer, number, numbers, option
 from streamseg._batching.collate import Batching
 from streamseg._fields.collation import HALF_TYPES
 from streamseg._listings.listing import Listing
@@ -18,45 +18,133 @@ from streamseg._loading.passes import one_pass
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
 from streamseg._loading.thread_budget import default_workers
-from streamseg._pipe.custom import CustomMethods
+from streamseg._pipe import custom, ordering, pasting, sampling, storing, tiling
+from streamseg._pipe.building import derived, then
 from streamseg._pipe.datapipe import DataPipe
-from streamseg._pipe.inspecting import InspectingMethods
-from streamseg._pipe.pixels import PixelMethods
-from streamseg._pipe.points import PointMethods
-from streamseg._pipe.sampling import SamplingMethods
-from streamseg._pipe.storing import StoringMethods
-from streamseg._pipe.tiling import TilingMethods
+from streamseg._pipe.methods import Method, Query, Splitting, StepMethod
+from streamseg._pipe.spelling import unknown_method
+from streamseg._pipe.sub_pipes import lowered
 from streamseg._plan.order import Listed
-from streamseg._steps.custom import Map, RandomMap, call_for_value, checked_function
+from streamseg._steps import color_jitter as colors
+from streamseg._steps import point_moves as moves
+from streamseg._steps import point_selection as selection
+from streamseg._steps.area_crop import RandomAreaCrop, RandomResizedCrop
+from streamseg._steps.blur import GaussianBlur, RandomGaussianBlur
+from streamseg._steps.color import AdjustColors, Normalize, PhotometricDistortion
+from streamseg._steps.crop import CenterCrop, Crop, Pad, RandomCrop, RandomSizeCrop
+from streamseg._steps.custom import Map, OneOf, RandomMap, Views, call_for_value, checked_function
+from streamseg._steps.decode import Decode
+from streamseg._steps.flip import Flip, RandomFlip
+from streamseg._steps.large_scale_jitter import LargeScaleJitter
+from streamseg._steps.patch_masks import RandomBlockMask, RandomPatchMask
+from streamseg._steps.point_objects import PerturbObjects
+from streamseg._steps.pretext import PatchViews, RotationViews
+from streamseg._steps.resize import BatchRandomResize, RandomResize, RandomShortSide, Resize
+from streamseg._steps.step import Step
+from streamseg._steps.warp import Affine, RandomAffine, RandomRotate, Rotate
 from streamseg._structures.batch import Batch
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import Color
+from streamseg._watching import profiling, replaying, showing
 
 T_co = TypeVar("T_co", covariant=True)
 U = TypeVar("U")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Pipe(
-    CustomMethods,
-    InspectingMethods,
-    PixelMethods,
-    PointMethods,
-    SamplingMethods,
-    StoringMethods,
-    TilingMethods,
-    DataPipe[T_co],
-):
+class Pipe(DataPipe[T_co]):
     """A chain of steps over a source; `streamseg.sources` makes one.
 
     Each method returns a new pipe and leaves this one usable. Iterating it runs it in the caller's
     thread, one epoch after another; `loader` runs it on workers.
     """
 
+    seed = Method(ordering.seed)
+    at_epoch = Method(ordering.at_epoch)
+    shuffle = Method(ordering.shuffle)
+    group_by_aspect = Method(ordering.group_by_aspect)
+    shard = Method(ordering.shard)
+    take = Method(ordering.take)
+    repeat = Method(ordering.repeat)
+    filter = Method(ordering.filter)
+    replace_errors = Method(ordering.replace_errors)
+    split = Splitting(sampling.split)
+    weighted = Method(sampling.weighted)
+    tiles = Method(tiling.tiles)
+    cache = Method(storing.cache)
+
+    decode = StepMethod(Decode)
+    resize = StepMethod(Resize)
+    random_resize = StepMethod(RandomResize)
+    random_short_side = StepMethod(RandomShortSide)
+    batch_random_resize = StepMethod(BatchRandomResize)
+    crop = StepMethod(Crop)
+    center_crop = StepMethod(CenterCrop)
+    random_crop = StepMethod(RandomCrop)
+    random_size_crop = StepMethod(RandomSizeCrop)
+    random_area_crop = StepMethod(RandomAreaCrop)
+    random_resized_crop = StepMethod(RandomResizedCrop)
+    large_scale_jitter = StepMethod(LargeScaleJitter)
+    flip = StepMethod(Flip)
+    random_flip = StepMethod(RandomFlip)
+    rotate = StepMethod(Rotate)
+    random_rotate = StepMethod(RandomRotate)
+    affine = StepMethod(Affine)
+    random_affine = StepMethod(RandomAffine)
+    pad = StepMethod(Pad)
+    adjust_colors = StepMethod(AdjustColors)
+    photometric_distortion = StepMethod(PhotometricDistortion)
+    enhance_colors = StepMethod(colors.EnhanceColors)
+    color_jitter = StepMethod(colors.ColorJitter)
+    grayscale = StepMethod(colors.Grayscale)
+    random_grayscale = StepMethod(colors.RandomGrayscale)
+    gaussian_blur = StepMethod(GaussianBlur)
+    random_gaussian_blur = StepMethod(RandomGaussianBlur)
+    solarize = StepMethod(colors.Solarize)
+    random_solarize = StepMethod(colors.RandomSolarize)
+    normalize = StepMethod(Normalize)
+    random_patch_mask = StepMethod(RandomPatchMask)
+    random_block_mask = StepMethod(RandomBlockMask)
+    rotation_views = StepMethod(RotationViews)
+    patch_views = StepMethod(PatchViews)
+
+    flip_points = StepMethod(moves.FlipPoints)
+    random_flip_points = StepMethod(moves.RandomFlipPoints)
+    rotate_points = StepMethod(moves.RotatePoints)
+    random_rotate_points = StepMethod(moves.RandomRotatePoints)
+    scale_points = StepMethod(moves.ScalePoints)
+    random_scale_points = StepMethod(moves.RandomScalePoints)
+    translate_points = StepMethod(moves.TranslatePoints)
+    random_translate_points = StepMethod(moves.RandomTranslatePoints)
+    filter_range = StepMethod(selection.FilterRange)
+    filter_camera_view = StepMethod(selection.FilterCameraView)
+    shuffle_points = StepMethod(selection.ShufflePoints)
+    subsample_points = StepMethod(selection.SubsamplePoints)
+    perturb_objects = StepMethod(PerturbObjects)
+    voxelize = StepMethod(selection.Voxelize)
+    paste_objects = Method(pasting.paste_objects)
+
+    show = Query(showing.show)
+    show_steps = Query(showing.show_steps)
+    replay = Query(replaying.replay)
+    profile = Query(profiling.profile)
+
     if TYPE_CHECKING:
 
         def __iter__(self) -> Iterator[T_co]: ...
+
+    else:  # to mypy, this would make every misspelt method pass
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or hasattr(type(self), name):
+                return object.__getattribute__(self, name)  # so that a property's own error is the one raised
+            if method := custom.further_method(self, name):
+                return method
+            raise unknown_method(name, dir(self))
+
+    def __dir__(self) -> list[str]:
+        return [*object.__dir__(self), *custom.further_names()]
 
     def __len__(self) -> int:
         """This rank's steps in an epoch. An endless pipe or a stream raises TypeError."""
@@ -123,7 +211,28 @@ class Pipe(
             rng: Call `fn(items, rng)`. The generator depends only on the seed, the epoch and the rank.
         """
         checked_function("through", fn, 1 + flag("rng", rng))
-        return cast("Pipe[U]", self._through_function(fn, rng))
+        return Pipe(custom.through(self._program, fn, rng))
+
+    def views(self, *views: Callable[[Self], Any]) -> Self:
+        """Make several versions of each sample, which is read once.
+
+        Each of `views` is a function from a pipe to a pipe, such as `lambda view: view.flip()`. Each view
+        has its own draws, labels and geometry. Later steps apply to every view, but `map` gets the
+        whole sample. A second call multiplies the views, and its own vary fastest.
+        """
+        if not views:
+            raise ValueError("views takes one function for each view, such as lambda view: view.flip()")
+        return self._then(Views(tuple(lowered(self, "views", view) for view in views)))
+
+    def one_of(self, *branches: Callable[[Self], Any], weights: Sequence[float] | None = None) -> Self:
+        """Send each sample through one of `branches`, which are functions from a pipe to a pipe.
+
+        `lambda branch: branch` leaves it as it is. `weights` are the odds; by default they are equal.
+        """
+        odds = (1.0,) * len(branches) if weights is None else numbers("weights", weights)
+        if len(odds) != len(branches) or sum(number("weights", weight, 0) for weight in odds) == 0:
+            raise ValueError("one_of takes at least one function, and one weight for each, not all 0")
+        return self._then(OneOf(tuple(lowered(self, "one_of", branch) for branch in branches), odds))
 
     def apply(self, fn: Callable[[Self], U]) -> U:
         """Return `fn(self)`, so that a recipe or a sub-pipe of your own can stand in a chain."""
@@ -167,7 +276,7 @@ class Pipe(
         if (height is None) != (width is None) or (height or 0) % stride or (width or 0) % stride:
             raise ValueError(f"a fixed canvas takes both height and width, as multiples of stride={stride}")
         changed = [f"{name}={v}" for name, v in vars(batching).items() if v != getattr(Batching(size), name)]
-        return cast("Pipe[Batch]", self._derive(f"batch({', '.join([str(size), *changed])})", batching=batching))
+        return Pipe(derived(self._program, f"batch({', '.join([str(size), *changed])})", batching=batching))
 
     def loader(
         self,
@@ -194,6 +303,9 @@ class Pipe(
     def to_node(self, workers: int | None = None, **options: Any) -> Any:
         """This pipe as a `torchdata.nodes.BaseNode`, with `loader`'s arguments. `sources.stream` is the way back."""
         return iter(self.loader(workers, **options))
+
+    def _then(self, step: Step) -> Self:
+        return type(self)(then(self._program, step))
 
     def _checked(self, method: str, fn: F, count: int) -> F:
         """Another library's transform would fail on a Sample, or pass it on unchanged."""

@@ -11,6 +11,7 @@ from streamseg._loading.streams import Planned
 from streamseg._plan.order import one_round
 from streamseg._steps.custom import call
 from streamseg._steps.draws import Occasion
+from streamseg._steps.step import Chain
 from streamseg._structures.sample import Sample
 
 
@@ -29,9 +30,9 @@ def plan_of(program: Program, method: str, must_be_stable: bool = True) -> Plann
 
 
 def refuse_draws(program: Program, method: str) -> None:
-    for step in program.chain.all_steps():
+    for step in Chain(program.chain.earlier + program.chain.steps).all_steps():
         if step.is_random:
-            raise ValueError(f"{method} needs samples that are the same each time; put it before {step.kind}")
+            raise ValueError(f"{method} would keep one draw of {step.kind} for all epochs; put it before {step.kind}")
 
 
 def on_listing(program: Program, ask: Callable[[Sample], Any]) -> Callable[[Sample], Any]:

@@ -11,6 +11,7 @@ from torch import Tensor
 from streamseg._arguments import flag
 from streamseg._errors import some_of
 from streamseg._loading.device import checked_device
+from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe
 from streamseg._plan.ranks import Place
 from streamseg._structures.batch import Batch
@@ -38,7 +39,7 @@ class Stitcher:
     ) -> None:
         if not isinstance(pipe, Pipe):
             raise TypeError(f"Stitcher takes the pipe that makes the tiles, got a {type(pipe).__name__}")
-        self._program, self._align_corners = pipe._program, flag("align_corners", align_corners)
+        self._program, self._align_corners = program_of(pipe), flag("align_corners", align_corners)
         if self._program.drop_last or self._program.tail == "drop":
             raise ValueError("drop_last and tail='drop' lose tiles, so the last image could never be whole")
         self._device = None if device is None else checked_device(device)

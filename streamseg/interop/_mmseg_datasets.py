@@ -10,7 +10,9 @@ import numpy as np
 from streamseg._arguments import flag, integer
 from streamseg._listings.pairing import list_unlabelled
 from streamseg._loading.streams import Planned
+from streamseg._pipe.building import derived
 from streamseg._pipe.combining import concat
+from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._plan.sampling import Picked
 from streamseg._storage import absolute, existing_folder, is_url, walk
@@ -175,7 +177,7 @@ def _dataset(
             label_suffix=label_suffix,
             split=split,
         )
-    pipe = _in_their_order(Pipe(dataclasses.replace(pipe._program, classes=classes)), split is None, chosen)
+    pipe = _in_their_order(Pipe(dataclasses.replace(program_of(pipe), classes=classes)), split is None, chosen)
     pipe = pipe.decode()._then(MmsegLoad(images, labels, image_suffix, label_suffix, reduces, moves))
     return translate(pipe, pipeline, Context(version, ignore_index))
 
@@ -213,7 +215,7 @@ def _has_label_ids_only(folder: str) -> bool:
 
 def _in_their_order(pipe: Samples, is_sorted: bool, indices: Any) -> Samples:
     """mmsegmentation sorts whole file names, where we sort keys, and its `evaluate` pairs results by position."""
-    source = pipe._program.source
+    source = program_of(pipe).source
     assert isinstance(source, Planned)
     listed = order = list(range(len(source.listing)))
     if is_sorted:
@@ -230,4 +232,6 @@ def _in_their_order(pipe: Samples, is_sorted: bool, indices: Any) -> Samples:
             raise ValueError("cannot honour indices that name a sample twice")
     if order == listed:
         return pipe
-    return pipe._derive(f"picked({len(order)})", source=source.reordered(Picked(np.array(order, np.int64))))
+    return Pipe(
+        derived(program_of(pipe), f"picked({len(order)})", source=source.reordered(Picked(np.array(order, np.int64))))
+    )

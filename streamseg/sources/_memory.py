@@ -8,6 +8,7 @@ from streamseg._listings.sequence import SampleSequence, SequenceListing
 from streamseg._loading.feeds import Fed, Feed
 from streamseg._loading.loader import Loader
 from streamseg._loading.program import Program
+from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
@@ -54,6 +55,6 @@ class _UsersFeed(Feed):
 
     def in_epoch(self, source: Any, epoch: int) -> Any:
         if isinstance(source, Pipe):
-            return source.at_epoch(epoch) if source._program.has_epochs else source
+            return source.at_epoch(epoch) if program_of(source).has_epochs else source
         # A loader's state is in the next epoch after the last item, while its iterator's is not.
         return super().in_epoch(iter(source) if isinstance(source, Loader) else source, epoch)

@@ -10,9 +10,9 @@ from support import augmented, digest, noise, numbered, one, sample_contents
 
 import streamseg as ss
 from streamseg._cli.main import main
-from streamseg._inspection import profiling, replaying, stopwatch
 from streamseg._loading import loader as loader_module
 from streamseg._loading import waits
+from streamseg._watching import profiling, replaying, stopwatch
 
 
 def alone(sample):

@@ -11,8 +11,8 @@ from support import noise, numbered, one, save
 import streamseg as ss
 from streamseg._cli.main import main
 from streamseg._drawing.colors import Legend
-from streamseg._inspection import showing
 from streamseg._structures.classes import Classes
+from streamseg._watching import showing
 
 RED, BLUE = (250, 0, 0), (0, 0, 250)
 CLASSES = Classes(3, ("road", "car", "sky"), ((0, 0, 0), RED, BLUE))

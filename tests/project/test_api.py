@@ -4,12 +4,11 @@ import inspect
 
 import api
 import pytest
-from support import ids, numbered
+from support import numbered
 from torch.utils.data import IterDataPipe, functional_datapipe
 
 import streamseg as ss
 from streamseg._cli.main import main
-from streamseg._pipe import custom
 
 
 def test_no_public_name_is_removed_or_changed():
@@ -106,28 +105,21 @@ def test_a_flag_cannot_be_shortened_since_a_later_one_may_begin_alike():
         main(["check", "anywhere", "--stri"])
 
 
-@pytest.mark.parametrize("decorator", [ss.functional_pipe, functional_datapipe])
-def test_a_users_method_outranks_one_that_a_later_release_adds(decorator, monkeypatch):
-    monkeypatch.setattr(custom, "_registered", {})
+@pytest.mark.parametrize("name", ["random_flip", "show", "class_names", "zip", "fork", "sharding_filter"])
+def test_a_built_ins_name_cannot_be_registered(name):
+    with pytest.raises(ValueError, match="built-in"):
+        ss.functional_pipe(name)
+
+
+def test_a_datapipe_that_a_built_in_would_hide_is_named(monkeypatch):
     monkeypatch.setattr(IterDataPipe, "functions", dict(IterDataPipe.functions))
 
-    class LaterPipe(ss.Pipe):
-        def few(self):
-            return self.take(1)
+    @functional_datapipe("take")
+    class Take(IterDataPipe):
+        pass
 
-    pipe = LaterPipe(numbered(3)._program)
-    assert ids(pipe.few()) == [0]
-
-    @decorator("few")
-    class Few(IterDataPipe):
-        def __init__(self, source):
-            self.source = source
-
-        def __iter__(self):
-            yield from list(self.source)[1:]
-
-    assert ids(pipe.few()) == [1, 2]
-    assert ids(LaterPipe.few(pipe)) == [0]  # as the library itself calls it
+    with pytest.raises(ValueError, match="rename yours"):
+        numbered(3).take(1)
 
 
 def test_a_pipe_is_not_built_from_items():

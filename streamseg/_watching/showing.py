@@ -9,7 +9,6 @@ from PIL.Image import Image
 from streamseg._arguments import integer
 from streamseg._drawing.colors import Legend
 from streamseg._drawing.sheet import Card, sheet
-from streamseg._inspection.replaying import history, one_pass
 from streamseg._loading.program import Program
 from streamseg._steps.decode import Decode
 from streamseg._steps.step import Chain
@@ -17,9 +16,21 @@ from streamseg._structures.batch import Batch
 from streamseg._structures.pictures import LEAST_SIZE, card, legend_for
 from streamseg._structures.sample import Sample
 from streamseg._structures.unbatching import samples_of
+from streamseg._watching.replaying import history, one_pass
 
 
-def show_pipe(program: Program, n: int, epoch: int | None, size: int, class_names: Sequence[str] | None) -> Image:
+def show(
+    program: Program, n: int = 8, *, epoch: int | None = None, size: int = 256, class_names: Sequence[str] | None = None
+) -> Image:
+    """A picture of the first `n` samples, with a legend. Jupyter displays it, and `.save(file)` writes it.
+
+    Those of a batched pipe are drawn as they lie in their batches. An undecoded pipe is decoded.
+
+    Args:
+        epoch: By default 0, or the pinned one.
+        size: The longer side of each panel, in pixels.
+        class_names: By class id. The default is the source's.
+    """
     n, size, legend = integer("n", n, 1), integer("size", size, LEAST_SIZE), legend_for(program.classes, class_names)
     if not program.may_have_pixels:
         program = dataclasses.replace(program, chain=program.chain.then(Decode()))
@@ -27,7 +38,9 @@ def show_pipe(program: Program, n: int, epoch: int | None, size: int, class_name
     with one_pass(program, epoch) as values:
         for value in values:
             if program.after.steps and not isinstance(value, Batch):  # it is in a model's own format by now
-                return show_pipe(dataclasses.replace(program, after=Chain()), n, epoch, size, class_names)
+                return show(
+                    dataclasses.replace(program, after=Chain()), n, epoch=epoch, size=size, class_names=class_names
+                )
             cards += _cards(value, n - len(cards), size, legend)
             if len(cards) == n:
                 break
@@ -37,8 +50,15 @@ def show_pipe(program: Program, n: int, epoch: int | None, size: int, class_name
 
 
 def show_steps(
-    program: Program, key: str | None, epoch: int | None, occurrence: int, size: int, class_names: Sequence[str] | None
+    program: Program,
+    key: str | None = None,
+    *,
+    epoch: int | None = None,
+    occurrence: int = 0,
+    size: int = 256,
+    class_names: Sequence[str] | None = None,
 ) -> Image:
+    """A picture of one sample after each step: by default the epoch's first. See `replay` and `show`."""
     size, legend = integer("size", size, LEAST_SIZE), legend_for(program.classes, class_names)
     stages = history(program, key, epoch, occurrence)
     # An undecoded sample looks just as it will after decode.

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from streamseg._arguments import integer
-from streamseg._inspection.watching import Run, WatchedRunner
 from streamseg._listings.listing import Listing
 from streamseg._loading import passes
 from streamseg._loading.jobs import Job, Mode
@@ -22,6 +21,7 @@ from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain, Step
 from streamseg._structures.sample import Sample
 from streamseg._structures.shown import with_classes
+from streamseg._watching.watching import Run, WatchedRunner
 
 _POSITIONS_AT_ONCE = 1 << 16
 _ENDLESS_POSITIONS, _ENDLESS_ITEMS = 1 << 24, 10_000
@@ -38,7 +38,19 @@ def one_pass(program: Program, epoch: int | None) -> closing[Any]:
     return closing(passes.one_pass(program, _epoch(program, epoch)))
 
 
-def replay(program: Program, key: str, epoch: int | None, occurrence: int) -> Any:
+def replay(program: Program, key: str, *, epoch: int | None = None, occurrence: int = 0) -> Any:
+    """The sample that the source calls `key`, just as it enters its batch in `epoch`, with the same draws.
+
+    Only that sample is decoded, whichever rank it belongs to. A stream without a listing, or with
+    `through`, is read from its start on this rank until the key comes.
+
+    Args:
+        epoch: By default 0, or the pinned one. An endless pipe has only epoch 0.
+        occurrence: Which of its turns in the epoch, counted from 0, if it has several, as under `repeat`.
+
+    Raises:
+        KeyError: The epoch does not hold it.
+    """
     return with_classes(_replayed(program, _Recorder(_checked(key)), epoch, occurrence), program.classes)
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
-from streamseg._inspection.profile import Stage
-from streamseg._inspection.watching import Run
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Step
 from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
+from streamseg._watching.profile import Stage
+from streamseg._watching.watching import Run
 
 
 @dataclass(eq=False)

@@ -9,9 +9,6 @@ from typing import Any, Literal
 from numba.core import event
 
 from streamseg._arguments import integer, positive
-from streamseg._inspection.profile import Profile
-from streamseg._inspection.stopwatch import Stopwatch
-from streamseg._inspection.watching import WatchedRunner
 from streamseg._loading.engine import Options
 from streamseg._loading.loader import Loader
 from streamseg._loading.passes import one_pass
@@ -20,13 +17,28 @@ from streamseg._loading.thread_budget import default_workers
 from streamseg._plan.ranks import Place, Sharding
 from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
+from streamseg._watching.profile import Profile
+from streamseg._watching.stopwatch import Stopwatch
+from streamseg._watching.watching import WatchedRunner
 
 _LEAST_STEPS = 2
 
 
 def profile(
-    program: Program, workers: int | Sequence[int] | None, executor: Literal["threads", "processes"], seconds: float
+    program: Program,
+    workers: int | Sequence[int] | None = None,
+    *,
+    executor: Literal["threads", "processes"] = "threads",
+    seconds: float = 1.0,
 ) -> Profile:
+    """Run the pipe, and measure each stage's time, what is fused, the throughput and the share of padding.
+
+    Args:
+        workers: The worker counts whose throughput to measure. The default is 0, then 1, 2, 4, … up to
+            `loader`'s default.
+        executor: As in `loader`.
+        seconds: How long to measure the stages, and then each worker count.
+    """
     seconds = positive("seconds", seconds)
     options = [Options(number, executor) for number in _worker_counts(workers)]
     stopwatch = _time_stages(program, seconds)

@@ -1,0 +1,49 @@
+"""From one program to the next. Each of a pipe's methods ends in one of these."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from streamseg._loading.program import Program
+from streamseg._loading.streams import Mapped, Stream
+from streamseg._steps.placement import check_placement
+from streamseg._steps.step import Chain, Step
+
+
+def derived(program: Program, call: str, **changes: Any) -> Program:
+    return dataclasses.replace(program, calls=(*program.calls, call), **changes)
+
+
+def then(program: Program, step: Step) -> Program:
+    if program.batching is not None and step.is_users:
+        return derived(program, str(step), after=program.after.then(step))
+    require_unbatched(program, step.kind)
+    _require_known_classes(program, step)
+    if step.needs_pixels and not program.may_have_pixels:
+        raise ValueError(f"{step.kind} needs decoded samples; put .decode() before it")
+    if program.is_stream and any(inner.draws_per_batch for inner in Chain((step,)).all_steps()):
+        raise ValueError(f"{step.kind} draws once for each step of the plan, and a stream has none")
+    check_placement((*program.chain.earlier, *program.chain.steps, step))
+    return derived(program, str(step), chain=program.chain.then(step), may_have_pixels=True)
+
+
+def streamed(program: Program, written: str, stage: Callable[[Stream], Stream]) -> Program:
+    chain = program.chain
+    if any(step.draws_per_batch for step in chain.all_steps()):
+        raise ValueError(f"{written} would regroup the samples that share a draw; filter before decode()")
+    source = stage(Mapped(program.source, chain))
+    return derived(program, written, source=source, chain=Chain(earlier=chain.earlier + chain.steps))
+
+
+def require_unbatched(program: Program, method: str) -> None:
+    if program.batching is not None:
+        raise ValueError(f"{method} works on samples; put it before batch")
+
+
+def _require_known_classes(program: Program, step: Step) -> None:
+    """A sub-pipe cannot tell whether a map before it has changed the ids, so it is checked when it joins its pipe."""
+    count, is_sub_pipe = program.classes.number, len(program.calls) == len(program.chain.steps)
+    if not count or is_sub_pipe or Chain((*program.chain.earlier, *program.chain.steps, step)).has_user_code:
+        return
+    for inner in Chain((step,)).all_steps():
+        inner.require_classes(count)
