@@ -31,6 +31,9 @@ def workspace(tmp_path_factory):
     write_coco(folder / "data/shapes", folder / "data/coco")
     write_scenes(folder / "data/scenes")
     write_changes(folder / "data/changes")
+    for number in range(4):
+        lanes = save(folder / f"data/roads/{number}.jpg", noise(90, 160, 3)).with_suffix(".json")
+        lanes.write_text(json.dumps([[(20 + number, 89), (70, 40)], [(140, 89), (90, 40)]]))
     for kind, array in (("points", noise(500, 4, high=8, dtype=np.float32) - 4), ("labels", noise(500, high=3))):
         (folder / "data/clouds" / kind).mkdir(parents=True)
         np.save(folder / "data/clouds" / kind / "a.npy", array)
