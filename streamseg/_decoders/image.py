@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -13,17 +14,19 @@ from streamseg._fields.arrays import can_hold
 from streamseg._fields.dense import Dense, Interpolation
 from streamseg._fields.image import Image
 from streamseg._fields.label_map import LabelMap
-from streamseg._formats.images import read_picture
+from streamseg._formats.images import as_image, read_picture
 from streamseg._formats.labels import LabelCoding
-from streamseg._formats.npy import read_npy_picture
 from streamseg._formats.paged import Paged, PagedLabels
-from streamseg._formats.picture import Picture
-from streamseg._formats.tiff_windows import open_windows
+from streamseg._formats.picture import Picture, require_one_frame
+from streamseg._formats.tiff_windows import TiffWindows, open_windows
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
+
+_MOST_PIXELS_APART = 0.75
+"""Writers disagree by half a pixel on what a tie point marks."""
 
 
 class DenseColumn(NamedTuple):
@@ -51,21 +54,19 @@ class ImageDecoder(Decoder):
     def decode(self, sample: Sample, decoding: Decoding) -> Sample:
         sample, stored = with_image(sample, sample.path or sample.key, decoding)
         if (path := self.label_path) is not None and self.coding is not None:
-            if file := open_windows(path, decoding.max_pixels, decoding.reads):
+            file = _windows(path, decoding)
+            if file and not file.has_mask:
                 ids: Array | Paged = PagedLabels(file, self.coding)
+                label = file.blank()
             else:
-                label = read_picture(path, decoding.max_pixels, decoding.reads)
-                ids = self.coding.class_ids(label.upright() if decoding.apply_exif else label, path)
-            if ids.shape != (shape := sample.canvas().shape):
-                turned = exif_advice(ids.shape, shape, stored, decoding)
-                problem, kind = _sizes("the label", ids.shape, sample, shape), "exif" if turned else "size_mismatch"
-                raise DataError(path, problem, kind=kind, fix=turned or "export them at one size")
-            sample = sample.with_field("semantic", LabelMap(NearestRaster(ids, self.coding.ignore_index)))
-            sample = sample.with_original(ids)
+                label = read_upright(path, decoding)
+                ids = self.coding.class_ids(label, path)
+            require_aligned(path, ids.shape, label, sample, stored, decoding)
+            sample = with_label_map(sample, ids, self.coding.ignore_index)
         if not self.dense:
             return sample
         pairs = zip(self.dense, self.dense_paths, strict=True)
-        dense = {column.name: _read_dense(path, column, sample, decoding) for column, path in pairs}
+        dense = {column.name: _read_dense(path, column, sample, stored, decoding) for column, path in pairs}
         return sample.with_only_extras({**sample.extras, **dense})
 
     def files(self) -> Mapping[str, str]:
@@ -86,43 +87,71 @@ class ImageDecoder(Decoder):
 
 def with_image(sample: Sample, path: str, options: Decoding) -> tuple[Sample, Picture]:
     """The listed sample with its image, and that image as it is stored."""
-    pixels, stored = _read(path, options, _as_image)
+    pixels, stored = _read(path, options, partial(as_image, path, options.bands))
     return sample.with_field("image", Image(SmoothRaster(pixels))), stored
 
 
+def with_label_map(sample: Sample, ids: Array | Paged, ignore_index: int) -> Sample:
+    return sample.with_field("semantic", LabelMap(NearestRaster(ids, ignore_index))).with_original(ids)
+
+
+def read_upright(path: str, options: Decoding) -> Picture:
+    picture = read_picture(path, options.max_pixels, options.reads, options.first_frame)
+    return picture.upright() if options.apply_exif else picture
+
+
+def require_aligned(
+    path: str, own: tuple[int, ...], label: Picture, sample: Sample, image: Picture, options: Decoding
+) -> None:
+    """A label of the shape `own` must have its image's size and place."""
+    if own != (shape := sample.canvas().shape):
+        turned = exif_advice(own, shape, image, options)
+        problem, kind = _sizes("the label", own, sample, shape), "exif" if turned else "size_mismatch"
+        raise DataError(path, problem, kind=kind, fix=turned or "export them at one size")
+    _require_one_place(path, label, sample, image, options)
+
+
+def _require_one_place(path: str, other: Picture, sample: Sample, image: Picture, options: Decoding) -> None:
+    if image.place is None or other.place is None or not options.compare_places:
+        return
+    if (apart := image.place.pixels_from(other.place, sample.canvas().shape)) > _MOST_PIXELS_APART:
+        problem = f"its georeference puts it up to {apart:,.1f} pixels away from its image {sample.path}"
+        fix = "warp it to the image's grid, or if its pixels do fit, give decode(georeference='ignore')"
+        raise DataError(path, problem, kind="georeference", fix=fix)
+
+
+def _windows(path: str, options: Decoding) -> TiffWindows | None:
+    if (file := open_windows(path, options.max_pixels, options.reads)) and not options.first_frame:
+        require_one_frame(file.blank(), path)
+    return file
+
+
 def _read(path: str, options: Decoding, convert: Callable[[Picture], Array]) -> tuple[Array | Paged, Picture]:
-    if file := open_windows(path, options.max_pixels, options.reads):
+    if file := _windows(path, options):
         return Paged(file, convert), file.blank()
-    stored = read_picture(path, options.max_pixels, options.reads)
+    stored = read_picture(path, options.max_pixels, options.reads, options.first_frame)
     return convert(stored.upright() if options.apply_exif else stored), stored
 
 
-def _as_image(picture: Picture) -> Array:
-    pixels = picture.colors()
-    return pixels.astype(np.float32) if pixels.dtype == np.float16 else pixels
+def _as_field(path: str, interpolation: Interpolation, picture: Picture) -> Array:
+    if picture.has_data_in_alpha():
+        problem = "its last band is marked as alpha, but holds other values than clear and opaque"
+        raise DataError(path, problem, kind="invalid", fix="save it without that mark, or as .npy")
+    if interpolation == "nearest":
+        return picture.pixels[..., 0] if picture.pixels.shape[2] == 1 else picture.pixels
+    is_plain = picture.palette is None and picture.pixels.dtype == np.uint8
+    return picture.pixels if is_plain else as_image(path, None, picture)
 
 
-def _as_smooth_field(picture: Picture) -> Array:
-    return picture.pixels if picture.palette is None and picture.pixels.dtype == np.uint8 else _as_image(picture)
-
-
-def _as_nearest_field(picture: Picture) -> Array:
-    return picture.pixels[..., 0] if picture.pixels.shape[2] == 1 else picture.pixels
-
-
-def _read_dense(path: str, column: DenseColumn, sample: Sample, options: Decoding) -> Dense:
+def _read_dense(path: str, column: DenseColumn, sample: Sample, image: Picture, options: Decoding) -> Dense:
     """A further field of a decoded sample, from an image or .npy file. One band gives (H, W)."""
-    (_, interpolation, fill), is_smooth = column, column.interpolation == "bilinear"
-    if path.lower().endswith(".npy"):
-        source: Array | Paged = (_as_smooth_field if is_smooth else _as_nearest_field)(
-            read_npy_picture(path, options.max_pixels, options.reads)
-        )
-    else:
-        source = _read(path, options, _as_smooth_field if is_smooth else _as_nearest_field)[0]
+    _, interpolation, fill = column
+    source, stored = _read(path, options, partial(_as_field, path, interpolation))
     if source.shape[:2] != (shape := sample.canvas().shape):
         raise DataError(
             path, _sizes("it", source.shape, sample, shape), kind="size_mismatch", fix="export them at one size"
         )
+    _require_one_place(path, stored, sample, image, options)
     if not can_hold(source.dtype, fill):
         raise DataError(
             path, f"its type {source.dtype} cannot hold fill={fill}", kind="invalid", fix="choose another fill"

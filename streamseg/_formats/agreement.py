@@ -19,6 +19,7 @@ from streamseg._formats.tiff_windows import open_windows
 from streamseg._formats.witness import current_witness, refuse
 from streamseg._storage import Reads, overlapped, read_bytes, stamp
 from streamseg._storage.files import opens_whole
+from streamseg._typing import Array
 
 FILES_SAMPLED = 32
 ANY_PALETTE = b""
@@ -27,6 +28,7 @@ _GREYS = np.arange(256, dtype=np.uint8).repeat(3).tobytes()
 _MOST_SAMPLED_PIXELS = 1 << 26
 _SAMPLED_SIDE = 2048
 _MASK = {0, 255}
+_DIM = 64
 
 
 class LabelFile(NamedTuple):
@@ -41,6 +43,7 @@ class _Glimpse(NamedTuple):
     palette: bytes | None
     values: set[int]
     is_whole: bool = True
+    is_repacked: bool = False
 
 
 class Agreement(NamedTuple):
@@ -55,11 +58,14 @@ class Agreement(NamedTuple):
     def values_in_doubt(self, picture: Picture) -> set[int]:
         """Those that `require` must see. Usually there are none, and no pixel is looked at."""
         is_odd = self.palette and _palette_of(picture) not in (None, self.palette)
+        is_odd = is_odd or self._doubts_greys(_palette_of(picture), picture.is_repacked)
         return _values(picture) if self.doubts_masks or is_odd else set()
 
     def require(self, path: str, picture: Picture, values: set[int]) -> None:
         """`values` are those of the whole file, and `picture` is any part of it."""
-        if values and (error := self.fault(_Glimpse(path, _palette_of(picture), values))):
+        if values and (
+            error := self.fault(_Glimpse(path, _palette_of(picture), values, is_repacked=picture.is_repacked))
+        ):
             refuse(error)
 
     def learnt(self, files: Sequence[LabelFile], are_valid: Callable[[set[int]], object]) -> "Agreement":
@@ -82,7 +88,26 @@ class Agreement(NamedTuple):
                 raise error
         return agreement
 
+    def _doubts_greys(self, palette: bytes | None, is_repacked: bool) -> bool:
+        """Whether a palette may be what is left of grey class ids. Greys that were chosen to be seen are brighter."""
+        if palette is None or self.palette == ANY_PALETTE:
+            return False
+        greys = palette[::3]
+        return greys == palette[1::3] == palette[2::3] and (
+            is_repacked or 0 < max(set(greys) - {255}, default=0) < _DIM
+        )
+
     def fault(self, file: _Glimpse) -> DataError | None:
+        if file.palette and self._doubts_greys(file.palette, file.is_repacked):
+            greys = {value: file.palette[3 * value] for value in sorted(file.values)}
+            if odd := [value for value, grey in greys.items() if grey != value]:
+                table = ", ".join(f"{(grey,) * 3}: {grey}" for grey in list(greys.values())[:3])
+                return DataError(
+                    file.path,
+                    f"its palette shows value {odd[0]} as the grey {greys[odd[0]]}, and either could be class ids",
+                    kind="color_label",
+                    fix=f"if the greys are, give palette={{{table}, …}}; if the values are, palette='indices'",
+                )
         if self.palette and file.palette:
             own, usual = full_palette(file.palette), full_palette(self.palette)
             if odd := [value for value in sorted(file.values) if (own[value] != usual[value]).any()]:
@@ -135,8 +160,12 @@ def _glimpse(file: LabelFile, needs_values: bool) -> _Glimpse | None:
         picture = decode_picture(data, file.path, _MOST_SAMPLED_PIXELS)
     except DataError:
         return None
-    is_plain = not picture.is_lossy and (picture.pixels == picture.pixels[..., :1]).all()
+    is_plain = not picture.is_lossy and is_grey(picture.pixels)
     return _Glimpse(file.path, _palette_of(picture), _values(picture)) if is_plain else None
+
+
+def is_grey(pixels: Array) -> bool:
+    return pixels.shape[2] == 1 or bool((pixels == pixels[..., :1]).all())
 
 
 def _palette_of(picture: Picture) -> bytes | None:
@@ -144,5 +173,7 @@ def _palette_of(picture: Picture) -> bytes | None:
 
 
 def _values(picture: Picture) -> set[int]:
-    flat = picture.pixels[..., 0].reshape(-1)
-    return {flat.item(0), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()}  # labels come in long runs
+    """Those of the pixels that hold data."""
+    plane, voids = picture.pixels[..., 0], picture.voids()
+    flat = plane.reshape(-1) if voids is None else plane[~voids]
+    return {*flat[:1].tolist(), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()}  # labels come in long runs

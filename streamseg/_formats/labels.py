@@ -1,12 +1,13 @@
 """From the values or colours in a label file to class ids."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from streamseg._errors import DataError, some_of
-from streamseg._formats.agreement import Agreement, LabelFile
+from streamseg._errors import DataError, some_of, without_fix
+from streamseg._formats.agreement import Agreement, LabelFile, is_grey
 from streamseg._formats.picture import Picture
 from streamseg._formats.witness import current_witness
 from streamseg._kernels.labels import remap
@@ -21,6 +22,7 @@ class LabelCoding:
         colors: The stored value of each colour, for colour-coded files.
         stored_values: The only values that a file may hold, if the data set fixes them.
         agreement: What each file must share with the others. `learn` completes it.
+        is_fixed: Whether its source has no arguments for all this, so that errors must not advise them.
     """
 
     def __init__(
@@ -32,8 +34,9 @@ class LabelCoding:
         colors: Mapping[Color, int] | None = None,
         stored_values: Sequence[int] | None = None,
         agreement: Agreement | None = None,
+        is_fixed: bool = False,
     ) -> None:
-        self.agreement = agreement or Agreement()
+        self.agreement, self._is_fixed = agreement or Agreement(), is_fixed
         self.num_classes = num_classes
         self.ignore_index = ignore_index
         self.reduces_zero_label = reduce_zero_label
@@ -45,7 +48,19 @@ class LabelCoding:
     def learn(self, files: Sequence[LabelFile]) -> None:
         """Call it once, while the source is built, with a sample of the set's label maps."""
         if self._colors is None:
-            self.agreement = self.agreement.learnt(files, lambda values: self._convert(np.array([*values]))[1].all())
+            try:
+                self.agreement = self.agreement.learnt(files, self._are_valid)
+            except DataError as error:
+                raise self._advised(error) from None
+
+    def _are_valid(self, values: set[int]) -> bool:
+        return all(abs(value) < 2**62 for value in values) and bool(self._convert(np.array([*values]))[1].all())
+
+    def _advised(self, error: DataError) -> DataError:
+        if not self._is_fixed or not re.search(r"=|label_map", error.fix):
+            return error
+        fix = "correct the file, or read the set with sources.segmentation, whose arguments say what labels mean"
+        return DataError(error.path, without_fix(error.problem, error.fix), kind=error.kind, fix=fix)
 
     def to_json(self) -> dict[str, Any]:
         """The constructor's arguments as plain values. What `agreement` does not know is left out."""
@@ -65,9 +80,12 @@ class LabelCoding:
         """(H, W) ids, as uint8, uint16 or int32: the first that holds every id this coding can give."""
         if unit == "pixel" and (witness := current_witness()) is not None:
             witness.labels.append((path, picture, self))
-        ids = self.window_ids(picture, path, unit)
-        if unit == "pixel":
-            self.agreement.require(path, picture, self.agreement.values_in_doubt(picture))
+        try:
+            ids = self.window_ids(picture, path, unit)
+            if unit == "pixel" and self._colors is None:
+                self.agreement.require(path, picture, self.agreement.values_in_doubt(picture))
+        except DataError as error:
+            raise self._advised(error) from None
         return ids
 
     def window_ids(self, picture: Picture, path: str, unit: str = "pixel") -> Array:
@@ -76,9 +94,34 @@ class LabelCoding:
             problem = "expected a lossless label, found JPEG or the like, which changes values"
             fix = "export the labels as PNG, or give a label_map that says what each value from 0 to 255 means"
             raise DataError(path, problem, kind="lossy_label", fix=fix)
-        if picture.alpha is not None and np.ptp(picture.alpha) and (picture.pixels == picture.pixels[0, 0]).all():
-            problem = "it is one colour, and its mask is in the alpha channel"
-            raise DataError(path, problem, kind="color_label", fix="save that channel as grey")
+        require_nothing_in_alpha(picture, path)
+        if (voids := self._voids(picture, path)) is None:
+            return self._ids(picture, path, unit)
+        known = self._ids(picture._replace(pixels=picture.pixels[~voids][None]), path, unit)
+        ids = np.full(voids.shape, self.ignore_index, known.dtype)
+        ids[~voids] = known[0]
+        return ids
+
+    def _voids(self, picture: Picture, path: str) -> Array | None:
+        """The pixels without data. What the user has said of the nodata value comes before what the file says."""
+        if picture.nodata is not None and float(picture.nodata).is_integer() and abs(picture.nodata) < 2**31:
+            value = int(picture.nodata)
+            key = value - self.reduces_zero_label
+            if self._colors is not None:
+                pixel = picture._replace(pixels=np.full_like(picture.pixels[:1, :1], value))
+                is_said = int.from_bytes(_shown(pixel).tobytes()) in self._colors
+            else:
+                is_said = key in self._label_map or self.id_of(value) == self.ignore_index
+                is_class = not is_said and 0 <= key < (self.num_classes or 1)
+                if is_class and (picture.pixels == value).all(2).any():
+                    problem = f"its nodata value {value} is also a class, as when a writer copies the image's tags"
+                    fix = f"add {key}: {key} to label_map if it is a class, or {key}: {self.ignore_index} if it is void"
+                    raise DataError(path, problem, kind="nodata", fix=fix)
+            picture = picture._replace(nodata=None) if is_said else picture
+        voids = picture.voids()
+        return voids if voids is not None and voids.any() else None
+
+    def _ids(self, picture: Picture, path: str, unit: str) -> Array:
         stored = _plain_values(picture, path) if self._colors is None else _color_values(picture, self._colors, path)
         if stored.dtype in (np.uint8, np.uint16):
             table, dtype = self._table(stored.itemsize)
@@ -86,6 +129,8 @@ class LabelCoding:
             if not remap(_read_only(stored.reshape(-1)), table, ids.reshape(-1)):
                 raise self._out_of_range(stored, path, unit)
             return ids
+        if self.num_classes and 0 <= stored.min(initial=0) <= stored.max(initial=0) <= 255:  # the table is faster
+            return self._ids(Picture(stored.astype(np.uint8)[..., None]), path, unit)
         wide_ids, is_valid = self._convert(stored)
         if not is_valid.all():
             raise self._out_of_range(stored, path, unit)
@@ -111,7 +156,9 @@ class LabelCoding:
 
     def _convert(self, stored: Array) -> tuple[Array, Array]:
         """Each stored value's id, and whether it is allowed."""
-        reduced = stored.astype(np.int64)
+        reduced = (stored.astype(np.float64).clip(-(2**62), 2**62) if stored.dtype.kind == "f" else stored).astype(
+            np.int64
+        )
         if self.reduces_zero_label:
             # A file cannot hold a negative ignore value, so there it is the usual 255, unless that is a class.
             is_usual = self.ignore_index < 0 and (self.num_classes or 0) < 255
@@ -160,9 +207,32 @@ def _counted(count: int, unit: str) -> str:
     return f"{count} {unit}{'' if count == 1 else 's'}"
 
 
+def require_nothing_in_alpha(picture: Picture, path: str) -> None:
+    if picture.has_data_in_alpha():
+        problem = "expected one class id per pixel, found a further band of data that is marked as alpha"
+        raise DataError(path, problem, kind="invalid", fix="save the label with one band")
+    if picture.alpha is None or picture.mask is not None:
+        return
+    if (picture.alpha != picture.alpha[0, 0]).any() and (picture.pixels == picture.pixels[0, 0]).all():
+        problem = "it is one colour, and its mask is in the alpha channel"
+        raise DataError(path, problem, kind="color_label", fix="save that channel as grey")
+
+
+def _shown(picture: Picture) -> Array:
+    """Its colours as a viewer shows them."""
+    rgb = picture.colors()
+    if picture.white == 255 or picture.palette is not None or picture.pixels.dtype != np.uint8:
+        return rgb
+    return np.rint(rgb * (255 / picture.white)).clip(0, 255).astype(np.uint8)
+
+
 def _plain_values(picture: Picture, path: str) -> Array:
     pixels = picture.pixels
-    if pixels.shape[2] > 1 and not (pixels == pixels[..., :1]).all():
+    if not is_grey(pixels):
+        if pixels.shape[2] != 3 or pixels.dtype != np.uint8:
+            problem = f"expected one class id per pixel, found {pixels.shape[2]} bands of {pixels.dtype}"
+            fix = "save it as one band of shape (height, width); for a band for each class, that is their argmax"
+            raise DataError(path, problem, kind="invalid", fix=fix)
         fix = "give the colour table as palette=[(r, g, b), ...] in class order"
         raise DataError(path, "expected one class id per pixel, found colours", kind="color_label", fix=fix)
     values = np.ascontiguousarray(pixels[..., 0])
@@ -173,7 +243,7 @@ def _plain_values(picture: Picture, path: str) -> Array:
 
 
 def _color_values(picture: Picture, known: Mapping[int, int], path: str) -> Array:
-    rgb = picture.colors()
+    rgb = _shown(picture)
     if rgb.dtype != np.uint8 or rgb.shape[2] != 3:
         problem = f"palette= expects 8-bit RGB, found {rgb.shape[2]} channels of {rgb.dtype}"
         raise DataError(path, problem, kind="invalid", fix="leave palette= out")
@@ -188,7 +258,7 @@ def _color_values(picture: Picture, known: Mapping[int, int], path: str) -> Arra
         fix = "add the colour to palette=, or leave palette= out if the file holds class ids"
         problem = f"{len(unknown)} of its colours are not in the palette: {', '.join(found)}"
         raise DataError(path, problem, kind="color_label", fix=fix)
-    values = np.array([known[color] for color in colors.tolist()])
-    if values.min() >= 0 and values.max() <= 255:
+    values = np.array([known[color] for color in colors.tolist()], np.int64)
+    if values.min(initial=0) >= 0 and values.max(initial=0) <= 255:
         values = values.astype(np.uint8)
     return np.repeat(values[color_of_run], np.diff(starts, append=packed.size)).reshape(rgb.shape[:2])

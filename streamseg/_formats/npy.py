@@ -6,8 +6,9 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats.picture import Picture, check_size
-from streamseg._storage import Reads
 from streamseg._typing import Array
+
+SIGNATURE = b"\x93NUMPY"
 
 
 def parse_npy(data: bytes, path: str) -> Array:
@@ -18,16 +19,18 @@ def parse_npy(data: bytes, path: str) -> Array:
         read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
         shape, is_fortran, dtype = read_header(file)
         if dtype.hasobject:
-            raise ValueError("it holds Python objects, which are never loaded")
+            problem = "it holds Python objects, which are never loaded"
+            raise DataError(path, problem, kind="unsupported", fix="save a plain array of numbers")
         return np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="F" if is_fortran else "C")
+    except DataError:
+        raise
     except Exception as error:  # the header's parser raises many types
         problem = f"the NumPy file is damaged or cut short ({error})"
         raise DataError(path, problem, kind="unreadable", fix="save it again") from error
 
 
-def read_npy_picture(path: str, max_pixels: int, reads: Reads) -> Picture:
-    """A per-pixel field."""
-    array = parse_npy(reads.read(path), path)
+def decode_npy(data: bytes, path: str, max_pixels: int) -> Picture:
+    array = parse_npy(data, path)
     shape, dtype = array.shape, array.dtype
     if dtype.kind not in "buif" or dtype.itemsize > 8 or len(shape) not in (2, 3) or min(shape) < 1:
         problem = f"expected numbers of shape (height, width) or with channels last, found {shape} {dtype}"

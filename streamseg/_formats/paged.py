@@ -91,7 +91,7 @@ def _scan(file: TiffWindows, coding: LabelCoding) -> _Census:
                 ids = coding.window_ids(picture, file.path)
             except DataError as error:
                 raise restated(error, f"in the part from row {top}, column {left}, ") from None
-            in_doubt |= coding.agreement.values_in_doubt(picture)
+            in_doubt |= set() if coding.has_colors else coding.agreement.values_in_doubt(picture)
             dtype = np.result_type(dtype, ids.dtype)
             for y in range(0, ids.shape[0], BLOCK):
                 for x in range(0, ids.shape[1], BLOCK):

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError
+from streamseg._formats.geotiff import Place
 from streamseg._typing import Array
 
 ORIENTATION_TAG = 0x0112
+_MOST_BANDS = 16
 
 
 class Picture(NamedTuple):
@@ -19,8 +21,15 @@ class Picture(NamedTuple):
         palette: (256, 3) uint8 RGB, or None.
         orientation: The EXIF orientation, 1 to 8. It has not been applied.
         is_lossy: Whether the compression changes values.
-        alpha: (H, W), only to tell whether it holds the picture. It is never turned.
+        alpha: (H, W), the band that the file calls alpha.
         is_inverted: Whether the file shows 0 as white. It then has a `palette` that does so.
+        white: The uint8 value that a viewer shows as white. It is less than 255 in a file of fewer bits.
+        is_repacked: Whether its format's writers renumber a palette unasked.
+        doubts_alpha: Whether its format's writers also call a band of data alpha.
+        has_more_frames: Whether the file holds further pages or frames than this one.
+        nodata: The value that GDAL takes for no data. It may be NaN.
+        mask: (H, W), 0 where GDAL's mask says that there is no data.
+        place: Where it lies on the ground.
     """
 
     pixels: Array
@@ -29,17 +38,50 @@ class Picture(NamedTuple):
     is_lossy: bool = False
     alpha: Array | None = None
     is_inverted: bool = False
+    white: int = 255
+    is_repacked: bool = False
+    doubts_alpha: bool = False
+    has_more_frames: bool = False
+    nodata: float | None = None
+    mask: Array | None = None
+    place: Place | None = None
 
     def upright(self) -> "Picture":
         """The picture as a viewer shows it."""
         if not 2 <= self.orientation <= 8:
             return self
-        pixels = self.pixels.swapaxes(0, 1) if self.orientation >= 5 else self.pixels
+        alpha, mask = (None if plane is None else self._turned(plane) for plane in (self.alpha, self.mask))
+        pixels = np.ascontiguousarray(self._turned(self.pixels))
+        return self._replace(pixels=pixels, alpha=alpha, mask=mask, orientation=1)
+
+    def _turned(self, pixels: Array) -> Array:
+        pixels = pixels.swapaxes(0, 1) if self.orientation >= 5 else pixels
         if self.orientation in (2, 3, 6, 7):
             pixels = pixels[:, ::-1]
         if self.orientation in (3, 4, 7, 8):
             pixels = pixels[::-1]
-        return self._replace(pixels=np.ascontiguousarray(pixels), orientation=1)
+        return pixels
+
+    def voids(self) -> Array | None:
+        """(H, W) bool: the pixels without data, as GDAL finds them. None if the file marks none."""
+        if self.nodata is None:
+            return None if self.mask is None else self.mask == 0
+        is_nodata = np.asarray((np.isnan(self.pixels) if np.isnan(self.nodata) else self.pixels == self.nodata).all(2))
+        return is_nodata if self.mask is None else is_nodata | (self.mask == 0)
+
+    def all_bands(self) -> Array:
+        """(H, W, C), with any alpha last."""
+        if self.alpha is None:
+            return self.colors()
+        return np.dstack([self.pixels if self.palette is None else self.colors(), self.alpha])
+
+    def has_data_in_alpha(self) -> bool:
+        """Whether a doubtful alpha band holds other values than clear and opaque."""
+        if self.alpha is None or not self.doubts_alpha:
+            return False
+        opaque = 1 if self.alpha.dtype.kind in "bf" else np.iinfo(self.alpha.dtype).max
+        is_data = (self.alpha != 0) & (self.alpha != opaque) & (self.alpha != 255) & (self.alpha != (self.nodata or 0))
+        return bool((is_data & ~np.isnan(self.alpha)).any())
 
     def colors(self) -> Array:
         """(H, W, C). Palette and 8-bit grey pictures become RGB; deeper ones stay as they are."""
@@ -57,11 +99,23 @@ def full_palette(colors: bytes) -> Array:
     return np.frombuffer(colors[:768].ljust(768, b"\0"), np.uint8).reshape(256, 3)
 
 
-def check_size(path: str, height: int, width: int, max_pixels: int) -> None:
+def damaged(path: str, name: str, cause: object) -> DataError:
+    problem = f"the {name} data is damaged or cut short ({cause})"
+    return DataError(path, problem, kind="unreadable", fix="replace the file")
+
+
+def require_one_frame(picture: Picture, path: str) -> None:
+    if picture.has_more_frames:
+        fix = "save each as its own file or as the bands of one TIFF, or take the first with decode(frames='first')"
+        raise DataError(path, "expected one image, found a stack of pages or frames", kind="frames", fix=fix)
+
+
+def check_size(path: str, height: int, width: int, max_pixels: int, bands: int = 1) -> None:
     """Refuse a header's size before any memory is set aside for it."""
     if height < 1 or width < 1:
         problem = f"its header gives height {height} and width {width}"
         raise DataError(path, problem, kind="unreadable", fix="replace the file")
+    max_pixels = max_pixels * _MOST_BANDS // max(bands, _MOST_BANDS)  # or a small picture could claim thousands
     if height * width > max_pixels:
         problem = f"height {height} × width {width} is past the limit of {max_pixels:,} pixels"
         raise DataError(path, problem, kind="limit", fix="if the size is real, raise decode(max_pixels=...)")

@@ -6,7 +6,7 @@ import numpy as np
 from isal import igzip_lib, isal_zlib
 
 from streamseg._errors import DataError
-from streamseg._formats.picture import Picture, check_size, exif_orientation, full_palette
+from streamseg._formats.picture import Picture, check_size, damaged, exif_orientation, full_palette
 from streamseg._formats.pillow import decode_with_pillow
 from streamseg._kernels.png import unfilter
 from streamseg._typing import Array
@@ -15,7 +15,7 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PALETTE_TYPE = 3
 _CHANNELS = {0: 1, 2: 3, _PALETTE_TYPE: 1, 4: 2, 6: 4}
 _CHUNK_HEAD, _HEADER = struct.Struct(">I4s"), struct.Struct(">IIBBBBB")
-_NEEDED_CHUNKS = frozenset({b"IHDR", b"PLTE", b"IDAT", b"eXIf"})
+_NEEDED_CHUNKS = frozenset({b"IHDR", b"PLTE", b"IDAT", b"eXIf", b"acTL"})
 
 
 def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
@@ -30,7 +30,7 @@ def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
     if color_type not in _CHANNELS or (is_indexed and (depth > 8 or b"PLTE" not in chunks)):
         raise _damaged(path, f"colour type {color_type} at {depth} bits is unknown or lacks its palette")
     channels = _CHANNELS[color_type]
-    alpha = None
+    alpha, white = None, 255
     if depth in (8, 16) and not interlaced:
         pixels = _unpack(compressed, height, width, channels * depth // 8, path)
         pixels = (pixels.view(">u2").astype(np.uint16) if depth == 16 else pixels).reshape(height, width, channels)
@@ -39,16 +39,21 @@ def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
     else:
         unusual = decode_with_pillow(data, path, max_pixels)
         pixels, alpha = unusual.pixels, unusual.alpha
+        if depth in (2, 4) and not is_indexed:  # Pillow stretches them to 255
+            white = (1 << depth) - 1
+            pixels = pixels // (255 // white)
     return Picture(
         np.ascontiguousarray(pixels[..., : 3 if channels >= 3 else 1]),
         full_palette(chunks[b"PLTE"]) if is_indexed else None,
         exif_orientation(chunks[b"eXIf"]) if b"eXIf" in chunks else 1,
         alpha=pixels[..., -1] if pixels.shape[2] in (2, 4) else alpha,
+        white=white,
+        has_more_frames=int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1,
     )
 
 
 def _damaged(path: str, cause: str) -> DataError:
-    return DataError(path, f"the PNG data is damaged or cut short ({cause})", kind="unreadable", fix="replace the file")
+    return damaged(path, "PNG", cause)
 
 
 def _read_chunks(data: bytes, path: str) -> tuple[dict[bytes, bytes], bytes]:
@@ -96,4 +101,4 @@ def _decode_deep_interlaced(data: bytes, path: str) -> Array:
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise _damaged(path, "OpenCV cannot decode it")
-    return pixels[..., None] if pixels.ndim == 2 else pixels[..., 2::-1]
+    return pixels[..., None] if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]

@@ -11,7 +11,7 @@ from isal import isal_zlib
 
 from streamseg._errors import DataError
 from streamseg._formats import tiff
-from streamseg._formats.picture import ORIENTATION_TAG, Picture, full_palette
+from streamseg._formats.picture import ORIENTATION_TAG, Picture, damaged
 from streamseg._formats.recent import Recent
 from streamseg._formats.witness import current_witness
 from streamseg._storage import DIRECT, Reads, open_file, read_bytes, stamp
@@ -27,7 +27,7 @@ class _Layout(NamedTuple):
     shape: Shape
     segment_shape: Shape
     planes: int
-    bands: int
+    has_mask: bool
     blank: Picture
     """One pixel of what stands in a segment that the file leaves out, with all its samples."""
     offsets: Array
@@ -64,11 +64,12 @@ class TiffWindows:
 
     def __init__(self, file: _File, version: object, layout: _Layout) -> None:
         self.path, self.version, self._file, self._layout = file.path, version, file, layout
-        self.shape, self.segment_shape = layout.shape, layout.segment_shape
+        self.shape, self.segment_shape, self.has_mask = layout.shape, layout.segment_shape, layout.has_mask
         self._segments: Recent[Array] = Recent(_KEPT_SEGMENT_BYTES, _size_of)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _opened, (self._file, max(math.prod(self.shape), math.prod(self.segment_shape)) * self._layout.bands)
+        pixels = max(math.prod(self.shape), math.prod(self.segment_shape))
+        return _opened, (self._file, pixels * self._layout.blank.pixels.size)
 
     @property
     def most_kept_bytes(self) -> int:
@@ -76,7 +77,7 @@ class TiffWindows:
         return min(_KEPT_SEGMENT_BYTES, whole) + len(self._file.data or b"")
 
     def blank(self) -> Picture:
-        return self._picture(self._layout.blank.pixels)
+        return tiff.with_samples(self._layout.blank, self._layout.blank.pixels)
 
     def read(self, top: int, left: int, bottom: int, right: int, keeps: bool = True) -> Picture:
         if self._file.data is None and stamp(self.path) != self.version:  # the old offsets would give wrong pixels
@@ -97,10 +98,7 @@ class TiffWindows:
                         segment = self._segments.get(index, decode) if keeps else decode()
                         target = out[first - top : last - top, start - left : stop - left, plane * samples :]
                         target[..., :samples] = segment[first - y : last - y, start - x : stop - x]
-        return self._picture(out)
-
-    def _picture(self, pixels: Array) -> Picture:
-        return self._layout.blank._replace(pixels=np.ascontiguousarray(pixels[..., : self._layout.bands]))
+        return tiff.with_samples(layout.blank, out)
 
     def _segment(self, file: BinaryIO, index: int, rest: tuple[int, int, int]) -> Array:
         """(h, w, samples). `rest` is the image's size from the segment's corner, with its number of samples."""
@@ -113,7 +111,7 @@ class TiffWindows:
         try:
             segment: Array = layout.decode(data, index)[0][0, : shape[0], : shape[1]].reshape(shape)
         except Exception as error:  # codecs raise many types on damaged files
-            raise tiff.damaged(self.path, f"in segment {index}: {error}") from error
+            raise damaged(self.path, "TIFF", f"in segment {index}: {error}") from error
         return segment
 
 
@@ -141,15 +139,12 @@ def _read_layout(file: _File, max_pixels: int) -> _Layout | None:
 
 
 def _has_windows(page: Any) -> bool:
-    is_plain = page.photometric in (tiff.GREY, tiff.RGB) and page.bitspersample in (8, 16, 32, 64)
-    is_known = (page.photometric, page.bitspersample) in ((tiff.GREY, 1), (tiff.PALETTE, 8))
     return bool(
         page.imagelength * page.imagewidth >= _FEWEST_PIXELS
         and (page.is_tiled or page.rowsperstrip < page.imagelength)
-        and (is_plain or is_known or (page.photometric == tiff.YCBCR and page.compression in tiff.JPEG_CODECS))
+        and tiff.holds_plain_values(page)
         and page.dtype is not None
         and page.dtype.kind in "buif"
-        and tiff.PREMULTIPLIED_ALPHA not in page.extrasamples
         and page.tags.valueof(ORIENTATION_TAG, 1) == 1
         and tiff.has_codec(page)
     )
@@ -160,15 +155,19 @@ def _layout_of(page: Any, path: str, max_pixels: int) -> _Layout:
     down, across = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
     planes, offsets, lengths = page.shaped[0], np.array(page.dataoffsets), np.array(page.databytecounts)
     if not 0 < down * across <= max_pixels:
-        raise tiff.damaged(path, f"its segments are {down}×{across}")
+        raise damaged(path, "TIFF", f"its segments are {down}×{across}")
     if not len(offsets) == len(lengths) == planes * math.ceil(shape[0] / down) * math.ceil(shape[1] / across):
-        raise tiff.damaged(path, "its segments do not cover it")
+        raise damaged(path, "TIFF", "its segments do not cover it")
     if min(offsets.min(), lengths.min()) < 0 or (offsets.astype(float) + lengths).max() > page.parent.filehandle.size:
-        raise tiff.damaged(path, "the file ends before its last segment")
-    palette = None
-    if page.photometric == tiff.PALETTE:
-        palette = full_palette((page.colormap.T >> 8).astype(np.uint8).tobytes())
-    pixel = np.full((1, 1, page.samplesperpixel), page.nodata, page.dtype.newbyteorder("="))
-    blank = Picture(pixel, palette, is_lossy=page.compression in tiff.JPEG_CODECS)
+        raise damaged(path, "TIFF", "the file ends before its last segment")
     decode = partial(page.decode, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
-    return _Layout(shape, (down, across), planes, tiff.bands_of(page), blank, offsets, lengths, decode)
+    return _Layout(
+        shape,
+        (down, across),
+        planes,
+        tiff.mask_page(page) is not None,
+        tiff.blank_picture(page),
+        offsets,
+        lengths,
+        decode,
+    )

@@ -14,19 +14,23 @@ from streamseg._typing import Array, Shape
 @dataclass
 class Witness:
     """Attributes:
-    orientations: Each decoded picture's path and EXIF orientation.
+    pictures: Each decoded file's path, and its picture as it is stored.
     labels: Each label map's path, its picture, and the LabelCoding that was to read it.
     objects: An image's objects as they are stored, with boxes in pixels, before any is clipped or dropped.
     shape: That image's size.
     errors: Bad records that were passed over.
     """
 
-    orientations: list[tuple[str, int]] = field(default_factory=list)
+    pictures: list[tuple[str, Picture]] = field(default_factory=list)
     labels: list[tuple[str, Picture, Any]] = field(default_factory=list)
     objects: dict[str, Array] = field(default_factory=dict)
     shape: Shape = (0, 0)
     errors: list[DataError] = field(default_factory=list)
     warnings: list[DataWarning] = field(default_factory=list)
+
+    @property
+    def orientations(self) -> list[tuple[str, int]]:
+        return [(path, picture.orientation) for path, picture in self.pictures]
 
 
 _current: ContextVar[Witness | None] = ContextVar("witness", default=None)

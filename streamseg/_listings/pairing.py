@@ -82,12 +82,16 @@ class Folders(NamedTuple):
     label_suffixes: Sequence[str]
     holds_label_maps: bool = False
     """Whether the labels are pictures, which must agree with each other."""
+    spare_label_suffixes: Sequence[str] = ()
+    """For a folder that has no file with any of `label_suffixes`."""
+    has_options: bool = True
+    """Whether the source takes suffixes and `orphans`, so that messages may advise them."""
 
 
 def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, orphans: Orphans) -> FileListing:
     """Pairs sorted by key, or in the order of the `split` file."""
     images, labels = _sides(folders, split)
-    keys = sorted(images.endings) if split is None else _split_stems(split, images, labels)
+    keys = sorted(images.endings) if split is None else split_stems(split, images, labels)
     found = [labels.find(key) for key in keys]
     # A label that is some image's exact match is not also another image's loose one.
     stems = [None if stem != key and stem in images.endings else stem for key, stem in zip(keys, found, strict=True)]
@@ -95,7 +99,7 @@ def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, 
     if split is None:
         unlabelled = [images.path(key) for key, stem in zip(keys, stems, strict=True) if stem is None]
         unused = [labels.path(stem) for stem in sorted(labels.endings.keys() - set(stems))]
-        _report_orphans(unlabelled, unused, len(keys), orphans)
+        report_orphans(unlabelled, unused, len(keys), orphans, folders.has_options)
         left_out = {"label": unlabelled, "image": unused} if orphans == "warn" else {}
     pairs = [(key, stem) for key, stem in zip(keys, stems, strict=True) if stem is not None]
     owners: dict[str, str] = {}
@@ -121,7 +125,7 @@ def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, 
 def list_unlabelled(folder: str, suffixes: Sequence[str], split: str | None = None) -> FileListing:
     """Images alone, under the keys that they would have with labels."""
     images = Side("image", folder, suffixes, walk(folder))
-    keys = sorted(images.endings) if split is None else _split_stems(split, images, None)
+    keys = sorted(images.endings) if split is None else split_stems(split, images, None)
     return FileListing(Strings(keys), Column(folder, map(images.ending, keys)))
 
 
@@ -129,10 +133,13 @@ def _sides(folders: Folders, split: str | None) -> tuple[Side, Side]:
     if split is not None and not (can_list(folders.images) and can_list(folders.labels)):
         return _unlisted_sides(folders, split)
     images = _own_files(folders.images, folders.image_suffixes, folders.labels, folders.label_suffixes)
-    labels = _own_files(folders.labels, folders.label_suffixes, folders.images, folders.image_suffixes)
+    labels = list(_own_files(folders.labels, folders.label_suffixes, folders.images, folders.image_suffixes))
+    suffixes = folders.label_suffixes
+    if (spare := tuple(folders.spare_label_suffixes)) and not any(n.lower().endswith(tuple(suffixes)) for n in labels):
+        suffixes = spare if any(name.lower().endswith(spare) for name in labels) else suffixes
     return (
         Side("image", folders.images, folders.image_suffixes, images),
-        Side("label", folders.labels, folders.label_suffixes, labels),
+        Side("label", folders.labels, suffixes, labels),
     )
 
 
@@ -169,7 +176,7 @@ def _own_files(folder: str, suffixes: Sequence[str], other: str, other_suffixes:
             yield name
 
 
-def _split_stems(split: str, images: Side, labels: Side | None) -> list[str]:
+def split_stems(split: str, images: Side, labels: Side | None) -> list[str]:
     first_lines: dict[str, int] = {}
     repeated = []
     for number, line in read_lines(split):
@@ -207,10 +214,14 @@ def _readings(line: str, images: Side) -> Iterator[str]:
             yield parts[0]
 
 
-def _report_orphans(unlabelled: list[str], unused: list[str], images: int, orphans: Orphans) -> None:
+def report_orphans(
+    unlabelled: list[str], unused: list[str], images: int, orphans: Orphans, has_options: bool = True
+) -> None:
     if len(unlabelled) == images:
-        problem = f"no image has a label at the same path below its folder (one label is {unused[0]})"
+        example = f" (one label is {unused[0]})" if unused else ""
+        problem = f"no image has a label at the same path below its folder{example}"
         fix = "give folders that are laid out alike, and what the names end in as image_suffix= and label_suffix="
+        fix = fix if has_options else "give each label its image's name"
         raise DataError(unlabelled[0], problem, kind="invalid", fix=fix)
     for paths, kind, lacks in ((unlabelled, "image", "label"), (unused, "label", "image")):
         problem = f"{len(paths)} {kind} file(s) have no {lacks} of the same name"
@@ -218,5 +229,5 @@ def _report_orphans(unlabelled: list[str], unused: list[str], images: int, orpha
             fix = "add or remove files, or pass orphans='warn'"
             raise DataError(paths[0], f"{problem}: {some_of(paths)}", kind="invalid", fix=fix)
         if paths and orphans == "warn":
-            fix = "pass orphans='ignore' if that is intended"
+            fix = "pass orphans='ignore' if that is intended" if has_options else "add or remove files"
             warn(f"{problem} and are left out: {some_of(paths)}", kind="orphan", fix=fix)

@@ -1,5 +1,6 @@
 """Reading a sample's files."""
 
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal
 
@@ -31,12 +32,18 @@ class Decode(FixedStep):
             "ignore" takes the pixels as they are stored.
         max_pixels, max_points, max_instances: An image, a cloud or a sample's objects past these are refused
             before any memory is set aside for their arrays or masks.
+        bands: The image's bands to take, in this order, counted from 0. Alpha is the last.
+        frames: A file with several pages or frames is an "error", or gives its "first".
+        georeference: "compare" refuses a GeoTIFF label that lies elsewhere than its image. "ignore" accepts it.
     """
 
     exif: Literal["apply", "ignore"] = "apply"
     max_pixels: int = MAX_PIXELS
     max_points: int = MAX_POINTS
     max_instances: int = MAX_INSTANCES
+    bands: Sequence[int] | None = None
+    frames: Literal["error", "first"] = "error"
+    georeference: Literal["compare", "ignore"] = "compare"
 
     needs_pixels = False
     reads_files = True
@@ -45,15 +52,21 @@ class Decode(FixedStep):
         option("exif", self.exif, ("apply", "ignore"))
         for name in ("max_pixels", "max_points", "max_instances"):
             integer(name, getattr(self, name), 1)
+        option("frames", self.frames, ("error", "first"))
+        option("georeference", self.georeference, ("compare", "ignore"))
+        if self.bands is not None:
+            if isinstance(self.bands, str | Set) or not isinstance(self.bands, Collection) or not len(self.bands):
+                raise TypeError(f"bands must be a list of band numbers, such as (3, 0, 1), got {self.bands!r}")
+            self._set(bands=tuple(integer("bands", band, 0) for band in self.bands))
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         return self.apply(sample, occasion.reads)
 
     def apply(self, sample: Sample, reads: Reads = DIRECT) -> Sample:
         sample = _with_a_decoder(sample) if sample.decoder is None else sample
-        return sample.decoded(
-            Decoding(self.exif == "apply", self.max_pixels, self.max_points, self.max_instances, reads)
-        )
+        limits = self.max_pixels, self.max_points, self.max_instances
+        choices = tuple(self.bands) if self.bands else None, self.frames == "first", self.georeference == "compare"
+        return sample.decoded(Decoding(self.exif == "apply", *limits, *choices, reads))
 
 
 def _with_a_decoder(sample: Sample) -> Sample:

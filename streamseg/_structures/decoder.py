@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from streamseg._fields.objects import Objects
 from streamseg._fields.registry import Registry
-from streamseg._formats.images import read_picture
+from streamseg._formats.images import as_image, read_picture
 from streamseg._formats.limits import MAX_INSTANCES, MAX_PIXELS, MAX_POINTS
 from streamseg._storage import DIRECT, Reads
 from streamseg._typing import Array
@@ -20,12 +20,16 @@ class Decoding(NamedTuple):
 
     Attributes:
         apply_exif, max_pixels, max_points, max_instances: From the arguments of `decode`.
+        bands, first_frame, compare_places: Likewise.
     """
 
     apply_exif: bool = True
     max_pixels: int = MAX_PIXELS
     max_points: int = MAX_POINTS
     max_instances: int = MAX_INSTANCES
+    bands: tuple[int, ...] | None = None
+    first_frame: bool = False
+    compare_places: bool = True
     reads: Reads = DIRECT
 
     def read(self, path: str) -> bytes:
@@ -34,8 +38,8 @@ class Decoding(NamedTuple):
 
     def image(self, path: str) -> Array:
         """(H, W, C), as `decode` gives any image file."""
-        picture = read_picture(path, self.max_pixels, self.reads)
-        return (picture.upright() if self.apply_exif else picture).colors()
+        picture = read_picture(path, self.max_pixels, self.reads, self.first_frame)
+        return as_image(path, self.bands, picture.upright() if self.apply_exif else picture)
 
 
 DEFAULT_DECODING = Decoding()

@@ -1,7 +1,8 @@
 """The arguments that say what labels mean, which several sources share."""
 
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from streamseg._arguments import flag, integer, option, ordered_names
 from streamseg._formats.agreement import ANY_PALETTE, Agreement
@@ -9,12 +10,14 @@ from streamseg._formats.labels import LabelCoding
 from streamseg._structures.classes import Classes, default_ignore_index
 from streamseg._typing import Color
 
+Palette: TypeAlias = Sequence[Sequence[int] | str] | Mapping[Color, int] | Mapping[str, int] | Literal["indices"]
+
 
 def checked_coding(
     num_classes: int | None,
     reduce_zero_label: bool,
     label_map: Mapping[int, int] | None,
-    palette: Sequence[Sequence[int]] | Mapping[Color, int] | Literal["indices"] | None,
+    palette: Palette | None,
     ignore_index: int | None,
     class_names: Sequence[str] | None,
 ) -> tuple[Classes, LabelCoding]:
@@ -35,8 +38,10 @@ def _color_table(palette: Any) -> dict[Color, int]:
     pairs = palette.items() if isinstance(palette, Mapping) else ((c, i) for i, c in enumerate(palette))
     table: dict[Color, int] = {}
     for color, value in pairs:
+        if isinstance(color, str) and (digits := re.fullmatch(r"#?([0-9a-fA-F]{6})", color.strip())):
+            color = tuple(bytes.fromhex(digits[1]))
         if isinstance(color, str) or not hasattr(color, "__len__") or len(color) != 3:
-            raise TypeError(f"palette takes colours as (r, g, b), got {color!r}")
+            raise TypeError(f"palette takes colours as (r, g, b) or '#rrggbb', got {color!r}")
         red, green, blue = (integer("palette", part, 0) for part in color)
         if max(red, green, blue) > 255 or (red, green, blue) in table:
             raise ValueError(f"palette takes different colours with parts from 0 to 255, got {color!r}")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from importlib import resources
 
-from streamseg._errors import DataError, restated, some_of
+from streamseg._errors import DataError, some_of
 from streamseg._formats.agreement import Agreement
 from streamseg._formats.labels import LabelCoding
 from streamseg._listings.files import FileListing
@@ -53,15 +53,17 @@ def cityscapes(root: PathLike, split: str = "train") -> Pipe[Sample]:
     labels = existing_folder(os.path.join(folder, quality, split), f"unpack the {quality} download beside leftImg8bit")
     kinds = {name.lower().rpartition("_")[2] for name in walk(labels)}
     if "labeltrainids.png" in kinds and "labelids.png" not in kinds:
-        suffix, coding = f"_{quality}_labelTrainIds.png", LabelCoding(19, _IGNORE)
+        suffix, coding = f"_{quality}_labelTrainIds.png", LabelCoding(19, _IGNORE, is_fixed=True)
     else:
         train_ids = dict.fromkeys(range(34), _IGNORE) | {old: new for new, old in enumerate(CITYSCAPES_LABEL_IDS)}
         suffix, coding = (
             f"_{quality}_labelIds.png",
-            LabelCoding(19, _IGNORE, label_map=train_ids, stored_values=range(34)),
+            LabelCoding(19, _IGNORE, label_map=train_ids, stored_values=range(34), is_fixed=True),
         )
     return listed_pipe(
-        pair_files(Folders(images, labels, image_suffixes, [suffix]), coding, None, "warn"), call, classes
+        pair_files(Folders(images, labels, image_suffixes, [suffix], has_options=False), coding, None, "warn"),
+        call,
+        classes,
     )
 
 
@@ -89,13 +91,9 @@ def voc(root: PathLike, split: str = "train") -> Pipe[Sample]:
 
 def _paired(images: str, labels: str, names: str | None, count: int, reduce_zero_label: bool = False) -> FileListing:
     """People put their own sets in these layouts, so the labels are not taken on trust."""
-    coding = LabelCoding(count, _IGNORE, reduce_zero_label, agreement=Agreement(doubts_masks=True))
-    try:
-        return pair_files(Folders(images, labels, [".jpg"], [".png"], holds_label_maps=True), coding, names, "warn")
-    except DataError as error:
-        if error.kind in ("binary_label", "color_label"):
-            raise restated(error, after=", so read the set with sources.segmentation") from None
-        raise
+    coding = LabelCoding(count, _IGNORE, reduce_zero_label, agreement=Agreement(doubts_masks=True), is_fixed=True)
+    folders = Folders(images, labels, [".jpg"], [".png"], holds_label_maps=True, has_options=False)
+    return pair_files(folders, coding, names, "warn")
 
 
 @cache

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -24,8 +24,8 @@ from streamseg._storage import overlapped
 from streamseg._storage.patterns import find_shards
 from streamseg._storage.tars import is_compressed
 from streamseg._structures.sample import Sample
-from streamseg._typing import Color, PathLike
-from streamseg.sources._coding import checked_coding
+from streamseg._typing import PathLike
+from streamseg.sources._coding import Palette, checked_coding
 from streamseg.sources._point_clouds import column_names
 
 Suffixes = str | Sequence[str] | None
@@ -43,7 +43,7 @@ def shards(
     num_classes: int | None = None,
     reduce_zero_label: bool = False,
     label_map: Mapping[int, int] | None = None,
-    palette: Sequence[Sequence[int]] | Mapping[Color, int] | Literal["indices"] | None = None,
+    palette: Palette | None = None,
     ignore_index: int | None = None,
     class_names: Sequence[str] | None = None,
     orphans: Orphans = "warn",

@@ -22,7 +22,7 @@ def cloud(name):
 
 
 def lzw_tiff(folder):
-    tifffile.imwrite(folder / "a.tif", np.zeros((4, 4), np.uint16))
+    tifffile.imwrite(folder / "a.tif", np.zeros((4, 4), np.float32))
     with tifffile.TiffFile(folder / "a.tif", mode="r+") as file:
         file.pages[0].tags["Compression"].overwrite(5)
     ss.sources.images(folder).decode()[0]
@@ -55,7 +55,7 @@ def test_a_missing_extra_is_named(extra, tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "streamseg.interop._data_elements", raising=False)
     for protocol in ("s3", "http"):
         monkeypatch.delitem(import_module("fsspec.registry")._registry, protocol, raising=False)
-    monkeypatch.setattr("streamseg._formats.tiff.has_codec", lambda page: False)
+    monkeypatch.setattr("streamseg._formats.tiff._has_imagecodecs", lambda: False)
     with pytest.raises((ImportError, ss.DataError), match=rf"\[{extra}\]") as caught:
         use(tmp_path)
     assert extra == "openmmlab" or "streamseg[" not in str(caught.value)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import struct
 import zlib
 
@@ -67,8 +68,11 @@ def test_paeth_for_all_three_neighbours():
 
 
 def test_every_real_image_equals_another_library(data):
-    for sample in ss.sources.images(data / "images").decode():
-        if sample.image.dtype == np.uint8:
+    for sample in ss.sources.images(data / "images").decode(frames="first"):
+        if depth := re.search(r"0g0([24])\.png", sample.key):  # Pillow stretches these
+            stretched = sample.image[..., 0] * (255 // (2 ** int(depth[1]) - 1))
+            assert np.array_equal(stretched, Image.open(sample.path)), sample.key
+        elif sample.image.dtype == np.uint8:
             expected = ImageOps.exif_transpose(Image.open(sample.path)).convert("RGBA")
             assert np.array_equal(sample.image, np.asarray(expected)[..., :3]), sample.key
         elif sample.key.endswith(".png"):

@@ -234,7 +234,7 @@ def test_only_the_segments_under_a_window_are_read_and_tiles_read_each_once(scen
     [
         (noise(50, 70, 5, high=60000, dtype=np.uint16), {"planarconfig": "contig", "byteorder": ">", "predictor": 2}),
         (noise(5, 50, 70, dtype=np.float32), {"planarconfig": "separate", "bigtiff": True}),
-        (noise(50, 70, 4), {"photometric": "rgb", "extrasamples": [2]}),
+        (np.dstack([noise(50, 70, 3), noise(50, 70, high=2) * 255]), {"photometric": "rgb", "extrasamples": [2]}),
         (noise(50, 70, 3), {"photometric": "rgb", "tile": None, "rowsperstrip": 7, "compression": "lzw"}),
         (noise(50, 70, 3), {"photometric": "rgb", "compression": "jpeg"}),
         (noise(50, 70, 3), {"photometric": "rgb", "compression": "webp"}),
