@@ -16,7 +16,7 @@ SLACK = 2 * WIDTH
 
 
 @row_helper
-def _reflected(index: int, size: int) -> int:
+def reflected(index: int, size: int) -> int:
     """Mirrored about the edge pixels, as often as it takes."""
     if 0 <= index < size:
         return index
@@ -111,13 +111,13 @@ def run_stage(
     for y in range(out_height):
         if y < height:
             for k in range(down.size):
-                down[k] = (_reflected(y + across[k], height) - y) * width
+                down[k] = (reflected(y + across[k], height) - y) * width
             for channel in range(channels):
                 target, to = (wide, radius) if radius else (line, channel * pitch)
                 _blur(planes, (channel * height + y) * width, down, weights, radius, width, target, to)
                 for k in range(1, radius + 1):
-                    wide[radius - k] = wide[radius + _reflected(-k, width)]
-                    wide[radius + width - 1 + k] = wide[radius + _reflected(width - 1 + k, width)]
+                    wide[radius - k] = wide[radius + reflected(-k, width)]
+                    wide[radius + width - 1 + k] = wide[radius + reflected(width - 1 + k, width)]
                 if radius:
                     _blur(wide, radius, across, weights, radius, width, line, channel * pitch)
             at, step = y * out_width * pixel, out_width * pixel

@@ -1,12 +1,16 @@
-"""Pointwise changes to vectors of three channels. A program is (N, 4) float32: an operation and its parameters."""
+"""Pointwise changes to vectors of three channels. A program is (N, 4) float32: an operation and its parameters.
+
+`white` is the image's full scale, such as 255.
+"""
 
 from collections.abc import Callable
 from typing import TypeAlias
 
-from streamseg._kernels.lanes import INT32, Lanes, Memory, Variables, loop, when
+from streamseg._kernels.curves import exp2, log2
+from streamseg._kernels.lanes import FLOAT32, INT32, Lanes, Memory, Variables, loop, when
 
 LEVELS = 0
-"""(gain, bias): multiply, add, and clip to 0..255."""
+"""(gain, bias, white): multiply, add, and clip to 0..white."""
 ROUND = 1
 SATURATION = 2
 """(factor,): scale HSV saturation."""
@@ -17,12 +21,24 @@ CLIP = 4
 GREY = 5
 """The weights of red, green and blue."""
 GREY_BLEND = 6
-"""(factor,): scale each channel's distance from the pixel's luma, and clip to 0..255."""
+"""(factor, white): scale each channel's distance from the pixel's luma, and clip to 0..white."""
 SOLARIZE = 7
-"""(threshold,)."""
-CONTRAST = 8
-"""(factor,): about the whole image's mean luma. This and the next are run by `stages`."""
-BLUR = 9
+"""(threshold, white)."""
+GAMMA = 8
+"""(exponent, white, 1 / white)."""
+SATURATION_VALUE = 9
+"""(saturation, value, white): add to both in HSV. Grey stays grey."""
+GAINS = 10
+"""A factor for each channel."""
+SHIFTS = 11
+"""A term for each channel."""
+PERMUTE = 12
+"""For each channel, the one that it is taken from."""
+FLOOR = 13
+"""(step, 1 / step, most): round down to a multiple of `step`, at most `most` times it."""
+CONTRAST = 14
+"""(factor, 0, 255): about the whole 8-bit image's mean luma. This and the next are run by `stages`."""
+BLUR = 15
 """(sigma,)."""
 
 LUMA = (0.2989, 0.587, 0.114)
@@ -53,13 +69,13 @@ def _saturation_hue(rgb: Channels, factor: Lanes, shift: Lanes, *_: Lanes) -> Ch
     return [value - chroma * dimming.clipped(0, 1) for dimming in (red.filled(2) - red, green - 1, blue - 1)]
 
 
-def _grey_blend(rgb: Channels, factor: Lanes, *_: Lanes) -> Channels:
+def _grey_blend(rgb: Channels, factor: Lanes, white: Lanes, *_: Lanes) -> Channels:
     rest = (rgb[0] * LUMA[0] + rgb[1] * LUMA[1] + rgb[2] * LUMA[2]) * (factor.filled(1) - factor)
-    return [(channel * factor + rest).clipped(0, 255) for channel in rgb]
+    return [(channel * factor + rest).clipped(0, white) for channel in rgb]
 
 
-def _levels(rgb: Channels, gain: Lanes, bias: Lanes, *_: Lanes) -> Channels:
-    return [(channel * gain + bias).clipped(0, 255) for channel in rgb]
+def _levels(rgb: Channels, gain: Lanes, bias: Lanes, white: Lanes) -> Channels:
+    return [(channel * gain + bias).clipped(0, white) for channel in rgb]
 
 
 def _round(rgb: Channels, *_: Lanes) -> Channels:
@@ -74,8 +90,40 @@ def _grey(rgb: Channels, red: Lanes, green: Lanes, blue: Lanes) -> Channels:
     return [rgb[0] * red + rgb[1] * green + rgb[2] * blue] * 3
 
 
-def _solarize(rgb: Channels, threshold: Lanes, *_: Lanes) -> Channels:
-    return [channel.where(channel < threshold, channel.filled(255) - channel) for channel in rgb]
+def _solarize(rgb: Channels, threshold: Lanes, white: Lanes, *_: Lanes) -> Channels:
+    return [channel.where(channel < threshold, channel.filled(white) - channel) for channel in rgb]
+
+
+def _gamma(rgb: Channels, exponent: Lanes, white: Lanes, reciprocal: Lanes) -> Channels:
+    def curve(channel: Lanes) -> Lanes:
+        share = (channel * reciprocal).cast("fptrunc", FLOAT32)
+        power = exp2((log2(share) * exponent.cast("fptrunc", FLOAT32)).clipped(-120, 0))
+        return (power.cast("fpext", channel.element) * white).at_most(white).where(share > 0, 0)
+
+    return list(map(curve, rgb))
+
+
+def _saturation_value(rgb: Channels, saturation: Lanes, lift: Lanes, white: Lanes) -> Channels:
+    value, chroma = _value_and_chroma(*rgb)
+    lifted = (value + lift).clipped(0, white)
+    gain = (chroma + value * saturation).clipped(0, value) * lifted / (chroma * value).at_least(_TINY * _TINY)
+    return [(lifted - (value - channel) * gain).at_least(0) for channel in rgb]
+
+
+def _gains(rgb: Channels, *gains: Lanes) -> Channels:
+    return [channel * gain for channel, gain in zip(rgb, gains, strict=True)]
+
+
+def _shifts(rgb: Channels, *shifts: Lanes) -> Channels:
+    return [channel + shift for channel, shift in zip(rgb, shifts, strict=True)]
+
+
+def _permute(rgb: Channels, *sources: Lanes) -> Channels:
+    return [rgb[0].where(source < 1, rgb[1].where(source < 2, rgb[2])) for source in sources]
+
+
+def _floor(rgb: Channels, step: Lanes, reciprocal: Lanes, most: Lanes) -> Channels:
+    return [(channel * reciprocal).call("floor").clipped(0, most) * step for channel in rgb]
 
 
 _OPERATIONS: dict[int, Callable[..., Channels]] = {
@@ -87,6 +135,12 @@ _OPERATIONS: dict[int, Callable[..., Channels]] = {
     GREY: _grey,
     GREY_BLEND: _grey_blend,
     SOLARIZE: _solarize,
+    GAMMA: _gamma,
+    SATURATION_VALUE: _saturation_value,
+    GAINS: _gains,
+    SHIFTS: _shifts,
+    PERMUTE: _permute,
+    FLOOR: _floor,
 }
 
 

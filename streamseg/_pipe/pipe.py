@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, ca
 import numpy as np
 import torch
 
-from streamseg._arguments import flag, function, integer, number, numbers, option
+from streamseg._arguments import flag, function, integer, integer_interval, number, numbers, option, probability
 from streamseg._batching.collate import Batching
 from streamseg._fields.collation import HALF_TYPES
 from streamseg._listings.listing import Listing
@@ -25,14 +25,14 @@ from streamseg._pipe.methods import Method, Query, Splitting, StepMethod
 from streamseg._pipe.spelling import unknown_method
 from streamseg._pipe.sub_pipes import lowered
 from streamseg._plan.order import Listed
+from streamseg._steps import blur, equalizing, erasing, noise, policies, tone_curves
 from streamseg._steps import color_jitter as colors
 from streamseg._steps import point_moves as moves
 from streamseg._steps import point_selection as selection
 from streamseg._steps.area_crop import RandomAreaCrop, RandomResizedCrop
-from streamseg._steps.blur import GaussianBlur, RandomGaussianBlur
 from streamseg._steps.color import AdjustColors, Normalize, PhotometricDistortion
 from streamseg._steps.crop import CenterCrop, Crop, Pad, RandomCrop, RandomSizeCrop
-from streamseg._steps.custom import Map, OneOf, RandomMap, Views, call_for_value, checked_function
+from streamseg._steps.custom import Map, Maybe, OneOf, RandomMap, SomeOf, Views, call_for_value, checked_function
 from streamseg._steps.decode import Decode
 from streamseg._steps.flip import Flip, RandomFlip
 from streamseg._steps.large_scale_jitter import LargeScaleJitter
@@ -99,10 +99,52 @@ class Pipe(DataPipe[T_co]):
     color_jitter = StepMethod(colors.ColorJitter)
     grayscale = StepMethod(colors.Grayscale)
     random_grayscale = StepMethod(colors.RandomGrayscale)
-    gaussian_blur = StepMethod(GaussianBlur)
-    random_gaussian_blur = StepMethod(RandomGaussianBlur)
+    gaussian_blur = StepMethod(blur.GaussianBlur)
+    random_gaussian_blur = StepMethod(blur.RandomGaussianBlur)
     solarize = StepMethod(colors.Solarize)
     random_solarize = StepMethod(colors.RandomSolarize)
+    brightness_contrast = StepMethod(tone_curves.BrightnessContrast)
+    random_brightness_contrast = StepMethod(tone_curves.RandomBrightnessContrast)
+    gamma = StepMethod(tone_curves.Gamma)
+    random_gamma = StepMethod(tone_curves.RandomGamma)
+    hsv_shift = StepMethod(tone_curves.HsvShift)
+    random_hsv_shift = StepMethod(tone_curves.RandomHsvShift)
+    channel_shift = StepMethod(tone_curves.ChannelShift)
+    random_channel_shift = StepMethod(tone_curves.RandomChannelShift)
+    channel_shuffle = StepMethod(tone_curves.ChannelShuffle)
+    random_channel_shuffle = StepMethod(tone_curves.RandomChannelShuffle)
+    invert = StepMethod(tone_curves.Invert)
+    random_invert = StepMethod(tone_curves.RandomInvert)
+    posterize = StepMethod(tone_curves.Posterize)
+    random_posterize = StepMethod(tone_curves.RandomPosterize)
+    autocontrast = StepMethod(equalizing.Autocontrast)
+    random_autocontrast = StepMethod(equalizing.RandomAutocontrast)
+    equalize = StepMethod(equalizing.Equalize)
+    random_equalize = StepMethod(equalizing.RandomEqualize)
+    clahe = StepMethod(equalizing.Clahe)
+    random_clahe = StepMethod(equalizing.RandomClahe)
+    box_blur = StepMethod(blur.BoxBlur)
+    random_box_blur = StepMethod(blur.RandomBoxBlur)
+    median_blur = StepMethod(blur.MedianBlur)
+    random_median_blur = StepMethod(blur.RandomMedianBlur)
+    motion_blur = StepMethod(blur.MotionBlur)
+    random_motion_blur = StepMethod(blur.RandomMotionBlur)
+    sharpen = StepMethod(blur.Sharpen)
+    random_sharpen = StepMethod(blur.RandomSharpen)
+    sharpness = StepMethod(blur.Sharpness)
+    random_sharpness = StepMethod(blur.RandomSharpness)
+    gaussian_noise = StepMethod(noise.GaussianNoise)
+    random_gaussian_noise = StepMethod(noise.RandomGaussianNoise)
+    multiplicative_noise = StepMethod(noise.MultiplicativeNoise)
+    random_multiplicative_noise = StepMethod(noise.RandomMultiplicativeNoise)
+    jpeg_artifacts = StepMethod(noise.JpegArtifacts)
+    random_jpeg_artifacts = StepMethod(noise.RandomJpegArtifacts)
+    erase = StepMethod(erasing.Erase)
+    random_erase = StepMethod(erasing.RandomErase)
+    random_holes = StepMethod(erasing.RandomHoles)
+    augment = StepMethod(policies.Augment)
+    rand_augment = StepMethod(policies.RandAugment)
+    trivial_augment = StepMethod(policies.TrivialAugment)
     normalize = StepMethod(Normalize)
     random_patch_mask = StepMethod(RandomPatchMask)
     random_block_mask = StepMethod(RandomBlockMask)
@@ -233,6 +275,26 @@ class Pipe(DataPipe[T_co]):
         if len(odds) != len(branches) or sum(number("weights", weight, 0) for weight in odds) == 0:
             raise ValueError("one_of takes at least one function, and one weight for each, not all 0")
         return self._then(OneOf(tuple(lowered(self, "one_of", branch) for branch in branches), odds))
+
+    def some_of(
+        self, *branches: Callable[[Self], Any], n: int | tuple[int, int], replace: bool = False, shuffle: bool = False
+    ) -> Self:
+        """Send each sample through `n` of `branches`, which are functions from a pipe to a pipe, all equally likely.
+
+        Args:
+            n: A number, or (lowest, highest) with both ends included.
+            replace: Let a branch be chosen again. It draws afresh each time.
+            shuffle: Run them in a random order, and not in the order given.
+        """
+        counts = integer_interval("n", n, 0)
+        if not branches or (not flag("replace", replace) and counts[1] > len(branches)):
+            raise ValueError(f"some_of takes at least one function, and n={n} of them unless replace=True")
+        chains = tuple(lowered(self, "some_of", branch) for branch in branches)
+        return self._then(SomeOf(chains, counts, replace, flag("shuffle", shuffle)))
+
+    def maybe(self, fn: Callable[[Self], Any], p: float = 0.5) -> Self:
+        """With probability `p`, send a sample through `fn`, a function from a pipe to a pipe."""
+        return self._then(Maybe((lowered(self, "maybe", fn),), probability("p", p)))
 
     def apply(self, fn: Callable[[Self], U]) -> U:
         """Return `fn(self)`, so that a recipe or a sub-pipe of your own can stand in a chain."""

@@ -1,4 +1,4 @@
-"""Pointwise changes, written as programs for `_kernels.tones`."""
+"""Pointwise changes, written as programs for `_kernels.tones`. `white` is the image's full scale."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -13,8 +13,8 @@ Tones: TypeAlias = tuple[tuple[float, float, float, float], ...]
 ROUND: Tones = ((operations.ROUND, 0, 0, 0),)
 
 
-def levels(gain: float = 1.0, bias: float = 0.0) -> Tones:
-    return () if gain == 1 and bias == 0 else ((operations.LEVELS, gain, bias, 0),)
+def levels(gain: float = 1.0, bias: float = 0.0, white: float = 255) -> Tones:
+    return () if gain == 1 and bias == 0 else ((operations.LEVELS, gain, bias, white),)
 
 
 def saturation_hue(factor: float, degrees: float) -> Tones:
@@ -27,12 +27,12 @@ def grey(weights: tuple[float, ...]) -> Tones:
     return ((operations.GREY, weights[0], weights[1], weights[2]),)
 
 
-def grey_blend(factor: float) -> Tones:
-    return () if factor == 1 else ((operations.GREY_BLEND, factor, 0, 0),)
+def grey_blend(factor: float, white: float) -> Tones:
+    return () if factor == 1 else ((operations.GREY_BLEND, factor, white, 0),)
 
 
 def contrast(factor: float) -> Tones:
-    return () if factor == 1 else ((operations.CONTRAST, factor, 0, 0),)
+    return () if factor == 1 else ((operations.CONTRAST, factor, 0, 255),)
 
 
 def blur(sigma: float) -> Tones:
@@ -44,8 +44,35 @@ def stages_in(tones: Tones) -> list[int]:
     return [index for index, tone in enumerate(tones) if tone[0] >= operations.CONTRAST]
 
 
-def solarize(threshold: float) -> Tones:
-    return ((operations.SOLARIZE, threshold, 0, 0),)
+def solarize(threshold: float, white: float) -> Tones:
+    return ((operations.SOLARIZE, threshold, white, 0),)
+
+
+def gamma(exponent: float, white: float) -> Tones:
+    return () if exponent == 1 else ((operations.GAMMA, exponent, white, 1 / white),)
+
+
+def saturation_value(saturation: float, value: float, white: float) -> Tones:
+    return ((operations.SATURATION_VALUE, saturation, value, white),) if saturation or value else ()
+
+
+def channel_levels(gains: tuple[float, ...], biases: tuple[float, ...], white: float) -> Tones:
+    """For three channels."""
+    (r, g, b), (x, y, z) = gains, biases
+    return (operations.GAINS, r, g, b), (operations.SHIFTS, x, y, z), *clip(white)
+
+
+def permutation(order: tuple[int, ...]) -> Tones:
+    return ((operations.PERMUTE, order[0], order[1], order[2]),)
+
+
+def floor(step: float, count: int) -> Tones:
+    """To the first `count` multiples of `step`."""
+    return ((operations.FLOOR, step, 1 / step, count - 1),)
+
+
+def clip(white: float) -> Tones:
+    return ((operations.CLIP, 0, white, 0),)
 
 
 @lru_cache(maxsize=8)

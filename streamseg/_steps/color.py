@@ -5,45 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamseg._arguments import flag, integer, interval, number, numbers, positive, probability
+from streamseg._arguments import flag, integer, interval, number, numbers, positive
 from streamseg._fields.image import Image
 from streamseg._rendering import tones
 from streamseg._rendering.tones import Normalization
+from streamseg._steps.coloring import ColorStep, RandomColorStep, toned
 from streamseg._steps.draws import Draws
-from streamseg._steps.step import FixedStep, Need, RandomStep
+from streamseg._steps.step import FixedStep, Need
 from streamseg._structures.sample import Sample
 
 IMAGENET = Normalization((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
 
 
-class ColorStep(FixedStep):
-    """It changes the image and any `Frames` alike. Alone it only checks them, so no refusal depends on a draw."""
-
-    needs = Need.EIGHT_BITS
-
-    def changed(self, image: Image, sample: Sample) -> Image:
-        return image
-
-    def apply(self, sample: Sample) -> Sample:
-        def change(image: Image) -> Image:
-            if image.raster.dtype != np.uint8 or image.raster.channels not in (1, 3):
-                fix = (
-                    "put them before normalize"
-                    if image.normalization
-                    else "leave them out, or convert the image in a map"
-                )
-                raise sample.error(f"colour steps expect 8-bit RGB or grey, found {image.traits}", fix)
-            return self.changed(image, sample)
-
-        return sample.recolored(change)
-
-
 @dataclass(frozen=True, kw_only=True)
 class AdjustColors(ColorStep):
-    """Change an 8-bit image's brightness, contrast, saturation and hue, in that order, clipping after each.
+    """Change an image's brightness, contrast, saturation and hue, in that order, clipping after each.
 
     Args:
-        brightness: Levels to add.
+        brightness: Levels to add, in 255ths of the full scale.
         contrast: A factor about black, as in mmsegmentation.
         saturation: A factor for HSV saturation.
         hue_degrees: A turn of the HSV hue.
@@ -56,22 +35,25 @@ class AdjustColors(ColorStep):
     hue_degrees: float = 0.0
     contrast_last: bool = False
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         number("brightness", self.brightness, -255, 255)
         number("contrast", self.contrast, 0, 255)
         number("saturation", self.saturation, 0, 255)
         number("hue_degrees", self.hue_degrees, -360, 360)
         flag("contrast_last", self.contrast_last)
 
-    def changed(self, image: Image, sample: Sample) -> Image:
-        contrast = tones.levels(gain=self.contrast)
+    def needs_rgb(self) -> str:
+        return "saturation=1 and hue_degrees=0" * (self.saturation != 1 or self.hue_degrees != 0)
+
+    def changed(self, image: Image, white: float, sample: Sample) -> Image:
+        contrast = tones.levels(self.contrast, 0, white)
         color = tones.saturation_hue(self.saturation, self.hue_degrees) if image.raster.channels == 3 else ()
-        program = tones.levels(bias=self.brightness) + (color + contrast if self.contrast_last else contrast + color)
-        return image.toned(program)
+        program = tones.levels(1, self.brightness * (white / 255), white)
+        return toned(image, program + (color + contrast if self.contrast_last else contrast + color))
 
 
 @dataclass(frozen=True, kw_only=True)
-class PhotometricDistortion(RandomStep):
+class PhotometricDistortion(RandomColorStep):
     """Draw the arguments of `adjust_colors`, as mmsegmentation's PhotoMetricDistortion does.
 
     Args:
@@ -88,15 +70,19 @@ class PhotometricDistortion(RandomStep):
     hue_degrees: int = 36
     p: float = 0.5
 
-    needs = Need.EIGHT_BITS
-
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         number("brightness", self.brightness, 0, 255)
         number("hue_degrees", integer("hue_degrees", self.hue_degrees), 0, 180)
-        self._set(contrast=interval("contrast", self.contrast, 0, 255), p=probability("p", self.p))
+        self._set(contrast=interval("contrast", self.contrast, 0, 255))
         self._set(saturation=interval("saturation", self.saturation, 0, 255))
 
-    def draw(self, sample: Sample, draws: Draws) -> AdjustColors:
+    def needs_rgb(self) -> str:
+        return "saturation=(1, 1) and hue_degrees=0" * (self.saturation != (1, 1) or self.hue_degrees > 1)
+
+    def fires(self, draws: Draws) -> bool:
+        return True
+
+    def twin(self, sample: Sample, draws: Draws) -> AdjustColors:
         p, hue_steps = self.p, self.hue_degrees // 2
         return AdjustColors.drawn(
             brightness=draws.uniform(-self.brightness, self.brightness) if draws.chance(p) else 0.0,
@@ -104,6 +90,7 @@ class PhotometricDistortion(RandomStep):
             saturation=draws.uniform(*self.saturation) if draws.chance(p) else 1.0,
             hue_degrees=2 * draws.integer(-hue_steps, hue_steps - 1) if draws.chance(p) and hue_steps else 0.0,
             contrast_last=draws.chance(0.5),
+            full_scale=self.full_scale,
         )
 
 
@@ -119,7 +106,7 @@ class Normalize(FixedStep):
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
 
-    bars = Need.EIGHT_BITS
+    bars = Need.RAW_COLORS
 
     def __post_init__(self) -> None:
         if (self.mean is None) != (self.std is None):

@@ -5,24 +5,24 @@ from dataclasses import KW_ONLY, dataclass, field
 from itertools import permutations
 from typing import Literal, get_args
 
-from streamseg._arguments import interval, number, numbers, probability
+import numpy as np
+
+from streamseg._arguments import interval, number, numbers
 from streamseg._fields.image import Image
 from streamseg._kernels.tones import LUMA
 from streamseg._rendering import tones
-from streamseg._steps.color import ColorStep
+from streamseg._steps.coloring import ColorStep, RandomColorStep, about, real_pixels, toned
 from streamseg._steps.draws import Draws
-from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
 
 Effect = Literal["brightness", "contrast", "saturation", "hue"]
 _EFFECTS: tuple[Effect, ...] = get_args(Effect)
-_UNCHANGED = ColorStep()
 _ORDERS = tuple(permutations(_EFFECTS))
 
 
 @dataclass(frozen=True, kw_only=True)
 class EnhanceColors(ColorStep):
-    """Change an 8-bit image's colours as torchvision does, clipping after each effect. A factor of 1 changes nothing.
+    """Change an image's colours as torchvision does, clipping after each effect. A factor of 1 changes nothing.
 
     Args:
         brightness: A factor about black.
@@ -38,7 +38,7 @@ class EnhanceColors(ColorStep):
     hue: float = 0.0
     order: Sequence[Effect] = _EFFECTS
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         for name in _EFFECTS[:3]:
             number(name, getattr(self, name), 0, 255)
         number("hue", self.hue, -0.5, 0.5)
@@ -46,29 +46,36 @@ class EnhanceColors(ColorStep):
             raise ValueError(f"order must name each of {', '.join(_EFFECTS)} once, got {self.order!r}")
         self._set(order=tuple(self.order))
 
-    def changed(self, image: Image, sample: Sample) -> Image:
+    def needs_rgb(self) -> str:
+        return "saturation=1 and hue=0" * (self.saturation != 1 or self.hue != 0)
+
+    def changed(self, image: Image, white: float, sample: Sample) -> Image:
         program: tones.Tones = ()
+        channels = image.raster.channels
         for effect in self.order:
             if effect == "brightness":
-                program += tones.levels(gain=self.brightness)
+                program += tones.levels(self.brightness, 0, white)
             elif effect == "contrast" and self.contrast != 1:
-                image, program = image.toned(program), tones.contrast(self.contrast)
-                if sample.canvas().is_padded:
-                    program = tones.levels(self.contrast, (1 - self.contrast) * _real_mean_luma(sample, image))
-            elif effect == "saturation" and image.raster.channels == 3:
-                program += tones.grey_blend(self.saturation)
-            elif effect == "hue" and image.raster.channels == 3:
+                image, program = toned(image, program), tones.contrast(self.contrast)
+                is_plain = image.raster.dtype == np.uint8 and white == 255 and channels in (1, 3)
+                if sample.canvas().is_padded or not is_plain:
+                    program = tones.levels(self.contrast, (1 - self.contrast) * _real_mean_luma(sample, image), white)
+            elif effect == "saturation" and channels == 3:
+                program += tones.grey_blend(self.saturation, white)
+            elif effect == "hue" and channels == 3:
                 program += tones.saturation_hue(1, 360 * self.hue)
-        return image.toned(program)
+        return toned(image, program)
 
 
 def _real_mean_luma(sample: Sample, image: Image) -> float:
-    real = image.array[~sample.canvas().padding()]
-    return float(real.sum(0) @ (LUMA if image.raster.channels == 3 else (1.0,)) / max(len(real), 1))
+    """Of other images than RGB, the mean of all bands."""
+    real, channels = real_pixels(sample, image), image.raster.channels
+    weights = LUMA if channels == 3 else [1 / channels] * channels
+    return float(np.dot(np.nansum(real, 0, np.float64), weights) / max(len(real), 1))
 
 
 @dataclass(frozen=True)
-class ColorJitter(RandomStep):
+class ColorJitter(RandomColorStep):
     """With probability `p`, draw the arguments of `enhance_colors` and its order, as torchvision's ColorJitter does.
 
     Args:
@@ -84,85 +91,89 @@ class ColorJitter(RandomStep):
     p: float = 1.0
     _ranges: dict[str, tuple[float, float]] = field(init=False, repr=False, compare=False)
 
-    needs = Need.EIGHT_BITS
-
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         ranges = {}
         for name in _EFFECTS:
             middle, least, most = (0, -0.5, 0.5) if name == "hue" else (1, 0, 255)
-            if not isinstance(ends := getattr(self, name), tuple | list):
-                spread = number(name, ends, 0, most - middle)
-                ends = max(middle - spread, least), middle + spread
-            ranges[name] = interval(name, ends, least, most)
-        self._set(_ranges=ranges, p=probability("p", self.p))
+            ranges[name] = about(name, getattr(self, name), middle, least, most)
+        self._set(_ranges=ranges)
 
-    def draw(self, sample: Sample, draws: Draws) -> ColorStep:
-        if not draws.chance(self.p):
-            return _UNCHANGED
+    def needs_rgb(self) -> str:
+        return "saturation=0 and hue=0" * (self._ranges["saturation"] != (1, 1) or any(self._ranges["hue"]))
+
+    def twin(self, sample: Sample, draws: Draws) -> ColorStep:
         values = {name: draws.uniform(*ends) for name, ends in self._ranges.items()}
-        return EnhanceColors.drawn(**values, order=_ORDERS[draws.integer(0, len(_ORDERS) - 1)])
+        return self.made(EnhanceColors, **values, order=_ORDERS[draws.integer(0, len(_ORDERS) - 1)])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Grayscale(ColorStep):
-    """Set all channels of an 8-bit image to their weighted mean. `weights` are for red, green and blue."""
+    """Set all channels of an image to their weighted mean. `weights` are for red, green and blue."""
 
     weights: Sequence[float] = LUMA
     _program: tones.Tones = field(init=False, repr=False, compare=False)
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         weights = tuple(number("weights", weight, 0) for weight in numbers("weights", self.weights))
         if len(weights) != 3 or not any(weights):
             raise ValueError(f"weights must be (red, green, blue), not all 0, got {self.weights!r}")
         self._set(weights=weights, _program=tones.grey(tuple(weight / sum(weights) for weight in weights)))
 
-    def changed(self, image: Image, sample: Sample) -> Image:
-        return image.toned(self._program) if image.raster.channels == 3 else image
+    def needs_rgb(self) -> str:
+        return "three of its bands"
+
+    def changed(self, image: Image, white: float, sample: Sample) -> Image:
+        return toned(image, self._program) if image.raster.channels == 3 else image
 
 
 @dataclass(frozen=True)
 class Solarize(ColorStep):
-    """Turn each value v of an 8-bit image that is `threshold` or more into 255 − v."""
+    """Turn each value v that is `threshold` or more into 255 − v. Both are in 255ths of the full scale."""
 
     threshold: float = 128
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if 0 < number("threshold", self.threshold, 0, 256) < 1:
             raise ValueError(f"threshold is in levels from 0 to 255, got {self.threshold}; multiply it by 255")
 
-    def changed(self, image: Image, sample: Sample) -> Image:
-        return image.toned(tones.solarize(self.threshold))
-
-
-class _SometimesColored(RandomStep):
-    p: float
-    _twin: FixedStep
-
-    needs = Need.EIGHT_BITS
-
-    def draw(self, sample: Sample, draws: Draws) -> FixedStep:
-        return self._twin if draws.chance(self.p) else _UNCHANGED
+    def changed(self, image: Image, white: float, sample: Sample) -> Image:
+        beyond = tones.clip(white) * (self.full_scale is not None or image.raster.dtype.kind == "f")
+        return toned(image, beyond + tones.solarize(self.threshold * (white / 255), white))
 
 
 @dataclass(frozen=True)
-class RandomGrayscale(_SometimesColored):
+class RandomGrayscale(RandomColorStep):
     """`grayscale` with probability `p`."""
 
     p: float = 0.2
     _: KW_ONLY
     weights: Sequence[float] = LUMA
+    _twin: Grayscale = field(init=False, repr=False, compare=False)
 
-    def __post_init__(self) -> None:
-        self._set(p=probability("p", self.p), _twin=Grayscale(weights=self.weights))
+    def check(self) -> None:
+        self._set(_twin=Grayscale(weights=self.weights, full_scale=self.full_scale))
+
+    def needs_rgb(self) -> str:
+        return self._twin.needs_rgb()
+
+    def twin(self, sample: Sample, draws: Draws) -> ColorStep:
+        return self._twin
 
 
 @dataclass(frozen=True)
-class RandomSolarize(_SometimesColored):
-    """`solarize` with probability `p`."""
+class RandomSolarize(RandomColorStep):
+    """`solarize` with probability `p`. `threshold` is a number, or (lowest, highest) to draw from."""
 
     p: float = 0.2
     _: KW_ONLY
-    threshold: float = 128
+    threshold: float | tuple[float, float] = 128
 
-    def __post_init__(self) -> None:
-        self._set(p=probability("p", self.p), _twin=Solarize(self.threshold))
+    def check(self) -> None:
+        if isinstance(self.threshold, tuple | list):
+            self._set(threshold=interval("threshold", self.threshold, 0, 256))
+        for end in numbers("threshold", self.threshold):
+            Solarize(end)
+
+    def twin(self, sample: Sample, draws: Draws) -> ColorStep:
+        ends = self.threshold
+        return self.made(Solarize, threshold=draws.uniform(*ends) if isinstance(ends, tuple) else ends)

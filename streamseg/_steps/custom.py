@@ -2,10 +2,10 @@
 
 import inspect
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -133,3 +133,51 @@ class OneOf(NestingStep):
     def __str__(self) -> str:
         weights = f", weights={self.weights}" if len(set(self.weights)) > 1 else ""
         return f"one_of({', '.join(map(str, self.chains))}{weights})"
+
+
+@dataclass(frozen=True)
+class Maybe(NestingStep):
+    p: float
+
+    is_random = True
+
+    def run(self, sample: Sample, occasion: Occasion) -> Any:
+        if not Draws(occasion.sample).chance(self.p):
+            return sample
+        return self.chains[0].run(sample, occasion.under("\0branch0"))
+
+    def routes(self) -> Iterator[tuple[Step, ...]]:
+        return iter([(), self.chains[0].steps])
+
+    def __str__(self) -> str:
+        return f"maybe({self.chains[0]}, p={self.p})"
+
+
+@dataclass(frozen=True)
+class SomeOf(NestingStep):
+    n: tuple[int, int]
+    replace: bool
+    shuffle: bool
+
+    is_random = True
+
+    def run(self, sample: Any, occasion: Occasion) -> Any:
+        draws, left, chosen = Draws(occasion.sample), list(range(len(self.chains))), []
+        for _ in range(draws.integer(*self.n)):
+            place = draws.integer(0, len(left) - 1)
+            chosen.append(left[place] if self.replace else left.pop(place))
+        chosen = chosen if self.shuffle else sorted(chosen)
+        for turn, number in enumerate(chosen):
+            sample = self.chains[number].run(sample, occasion.under(f"\0branch{number}.{chosen[:turn].count(number)}"))
+        return sample
+
+    def routes(self) -> Iterator[tuple[Step, ...]]:
+        yield from [()] * (self.n[0] == 0)
+        yield from super().routes()
+        for (i, first), (j, second) in product(enumerate(self.chains), repeat=2):
+            if self.n[1] > 1 and (self.replace if i == j else i < j or self.shuffle):
+                yield first.steps + second.steps
+
+    def __str__(self) -> str:
+        flags = "".join(f", {name}=True" for name in ("replace", "shuffle") if getattr(self, name))
+        return f"some_of({', '.join(map(str, self.chains))}, n={self.n if self.n[0] < self.n[1] else self.n[0]}{flags})"

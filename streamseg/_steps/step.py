@@ -22,7 +22,7 @@ class Need(Enum):
     """What some steps rely on and others take away. The value is the reason, for messages."""
 
     MOVABLE_CLOUD = "the voxels are made from the finished cloud"
-    EIGHT_BITS = "colour steps work on 8-bit images"
+    RAW_COLORS = "colour steps work on values from 0 to the image's full scale"
     FREE_CANVAS = "the patch mask's grid must span the image"
 
 
@@ -62,6 +62,13 @@ class Step(ABC):
     @abstractmethod
     def run(self, sample: Sample, occasion: Occasion) -> Any:
         """`occasion` stands for this step on this sample in this epoch: all its randomness comes from it."""
+
+    def all_needs(self) -> tuple[Need | None, ...]:
+        return (self.needs,)
+
+    def routes(self) -> Iterator[tuple["Step", ...]]:
+        """For `check_placement`: its sub-pipes' steps, in each order in which a sample may meet them."""
+        return (chain.steps for chain in self.chains)
 
     def require_classes(self, count: int) -> None:  # noqa: B027
         """Raise ValueError if its arguments name a class that a source with `count` classes lacks."""

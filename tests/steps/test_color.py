@@ -44,7 +44,7 @@ def test_normalize_takes_the_files_own_units():
     ("dtype", "steps", "message"),
     [
         (np.uint16, lambda p: p.normalize(), "file's own units"),
-        (np.uint16, lambda p: p.photometric_distortion(p=0), "8-bit"),
+        (np.int16, lambda p: p.photometric_distortion(p=0), "full_scale"),
         (np.uint8, lambda p: p.normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), "multiply both by 255"),
         (np.uint8, lambda p: p.normalize(0.5, 0.5), "multiply both by 255"),
         (np.uint8, lambda p: p.normalize().normalize(), "normalised already"),

@@ -1,0 +1,81 @@
+"""Rows of an (H, W, C) image as lines of floats, with their channels interleaved, and back."""
+
+from collections.abc import Callable
+
+from numba.core import types
+
+from streamseg._kernels.compiler import kernel
+from streamseg._kernels.lanes import INT32, INT64, Lanes, Memory, inline, loop
+from streamseg._typing import Array
+
+STRIDE = 32
+"""Values in a step. Lines need this much room past their end."""
+
+
+def _each(count: Lanes, work: Callable[[Lanes, int], None]) -> None:
+    whole = count & -STRIDE
+    with loop(0, whole, STRIDE) as x:
+        work(x, STRIDE)
+    with loop(whole, count) as x:
+        work(x, 1)
+
+
+@inline()
+def read_line(source: Memory, at: Lanes, count: Lanes, line: Memory, to: Lanes) -> None:
+    def work(x: Lanes, width: int) -> None:
+        values = source.load(at + x, width)
+        if not values.is_integer:
+            values = values.cast("fptrunc" if line.element.intrinsic_name == "f32" else "fpext", line.element)
+        elif values.element.width < 32:
+            values = values.cast("sext" if source.is_signed else "zext", INT32).cast("sitofp", line.element)
+        else:
+            values = values.cast("sitofp" if source.is_signed else "uitofp", line.element)
+        line.store(to + x, values)
+
+    _each(count, work)
+
+
+@inline()
+def write_line(line: Memory, count: Lanes, bounds: Memory, out: Memory, at: Lanes) -> None:
+    """Clip to `bounds`, (lowest, highest) in the line's type, and round for an integer type. NaN stays."""
+    lowest, highest = bounds[0], bounds[1]
+
+    def work(x: Lanes, width: int) -> None:
+        values = line.load(x, width)
+        values = values.filled(lowest).where(values < lowest, values)
+        values = values.filled(highest).where(values > highest, values)
+        if not hasattr(out.element, "width"):
+            values = values.cast("fpext", out.element)
+        elif out.element.width < 32:
+            values = values.call("rint").cast("fptosi", INT32).cast("trunc", out.element)
+        else:
+            values = values.call("rint").cast("fptosi" if out.is_signed else "fptoui", out.element)
+        out.store(at + x, values)
+
+    _each(count, work)
+
+
+@inline(types.int64)
+def _marks_at(marks: Memory, at: Lanes) -> Lanes:
+    """STRIDE booleans as bits."""
+    return (marks.load(at, STRIDE) > 0).viewed(INT32).cast("zext", INT64)
+
+
+@inline()
+def _copy_steps(source: Memory, at: Lanes, count: Lanes, out: Memory) -> None:
+    with loop(at, at + count, STRIDE) as x:
+        out.store(x, source.load(x, STRIDE))
+
+
+@kernel
+def copy_marked(source: Array, marks: Array, out: Array) -> None:
+    """Copy the pixels where the flat `marks` are true. `source` and `out` are their flat bytes."""
+    size = source.size // marks.size
+    for start in range(0, marks.size, STRIDE):
+        bits = _marks_at(marks, start) if start + STRIDE <= marks.size else 1
+        if bits == (1 << STRIDE) - 1:
+            _copy_steps(source, start * size, STRIDE * size, out)
+        elif bits:
+            for pixel in range(start, min(start + STRIDE, marks.size)):
+                for at in range(pixel * size, (pixel + marks[pixel]) * size):
+                    out[at] = source[at]

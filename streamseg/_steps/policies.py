@@ -1,0 +1,161 @@
+"""RandAugment and TrivialAugment. Their geometric operations are our own moves, so all fields follow."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from streamseg._arguments import integer, number, numbers, option
+from streamseg._rendering.moves import moves_of
+from streamseg._steps.blur import Sharpness
+from streamseg._steps.color_jitter import EnhanceColors, Solarize
+from streamseg._steps.coloring import RandomColorStep, Scaled, one_among
+from streamseg._steps.draws import Draws
+from streamseg._steps.equalizing import Autocontrast, Equalize
+from streamseg._steps.step import FixedStep, Need
+from streamseg._steps.tone_curves import Invert, Posterize
+from streamseg._structures.sample import Sample
+
+_COLORS: dict[str, tuple[type[FixedStep], str | None]] = {
+    "brightness": (EnhanceColors, "brightness"),
+    "saturation": (EnhanceColors, "saturation"),
+    "contrast": (EnhanceColors, "contrast"),
+    "sharpness": (Sharpness, "factor"),
+    "posterize": (Posterize, "bits"),
+    "solarize": (Solarize, "threshold"),
+    "autocontrast": (Autocontrast, None),
+    "equalize": (Equalize, None),
+    "invert": (Invert, None),
+}
+"""Each one's step, and the argument that takes the amount."""
+
+
+def _turn(degrees: float, height: int, width: int) -> list[list[float]]:
+    cos, sin, x, y = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), width / 2, height / 2
+    return [[cos, sin, x - cos * x - sin * y], [-sin, cos, y + sin * x - cos * y]]
+
+
+_MATRICES: dict[str, Callable[[float, int, int], list[list[float]]]] = {
+    "shear_x": lambda slope, *_: [[1, slope, 0], [0, 1, 0]],
+    "shear_y": lambda slope, *_: [[1, 0, 0], [slope, 1, 0]],
+    "shift_x": lambda pixels, *_: [[1, 0, pixels], [0, 1, 0]],
+    "shift_y": lambda pixels, *_: [[1, 0, 0], [0, 1, pixels]],
+    "rotate": _turn,
+}
+_DRAWN = ("identity", *_MATRICES, *(name for name in _COLORS if name != "invert"))
+
+
+class _MovingAndColoring(Scaled):
+    fill: float | Sequence[float]
+
+    def all_needs(self) -> tuple[Need | None, ...]:
+        return Need.RAW_COLORS, Need.FREE_CANVAS
+
+
+@dataclass(frozen=True)
+class Augment(_MovingAndColoring, FixedStep):
+    """Run a list of RandAugment's operations, each as (name, amount). `fill` is as in `pad`.
+
+    - "shear_x" and "shear_y" take a slope, about the top left corner; "shift_x" and "shift_y" take pixels; and
+      "rotate" takes degrees, counter-clockwise about the centre.
+    - "brightness", "saturation" and "contrast" take the factors of `enhance_colors`. "sharpness", "posterize" and
+      "solarize" take the argument of the step of that name.
+    - "identity", "autocontrast", "equalize" and "invert" take None.
+    """
+
+    operations: Sequence[tuple[str, float | None]]
+    _: KW_ONLY
+    fill: float | Sequence[float] = 0
+
+    def check(self) -> None:
+        numbers("fill", self.fill)
+        if not all(isinstance(one, tuple | list) and len(one) == 2 for one in self.operations):
+            raise TypeError(f"operations must be a list of (name, amount), got {self.operations!r:.60}")
+        self._set(operations=tuple(map(tuple, self.operations)))
+        for name, amount in self.operations:
+            kind, argument = _COLORS.get(option("an operation", name, (*_DRAWN, "invert")), (None, None))
+            if name in _MATRICES:
+                number(name, amount)
+            elif kind and argument:
+                kind(**{argument: amount})
+            elif amount is not None:
+                raise ValueError(f"{name} takes no amount, got {amount!r}; give None")
+
+    def apply(self, sample: Sample) -> Sample:
+        shape, fill = sample.canvas().shape, sample.checked_fill(numbers("fill", self.fill))
+        for name, amount in self.operations:
+            if name in _MATRICES and amount:
+                for move in moves_of(_MATRICES[name](amount, *shape), shape, shape, fill):
+                    sample = sample.moved(move)
+            elif name in _COLORS:
+                kind, argument = _COLORS[name]
+                given: dict[str, Any] = {argument: amount} if argument else {}
+                sample = kind.drawn(**given, full_scale=self.full_scale).apply(sample)
+        return sample
+
+
+class _Policy(_MovingAndColoring, RandomColorStep):
+    bins: int
+
+    def check(self) -> None:
+        integer("bins", self.bins, 2)
+        numbers("fill", self.fill)
+
+    def needs_rgb(self) -> str:
+        return "some_of with the steps that suit its bands"
+
+    def operation(self, level: int, most: dict[str, float], draws: Draws) -> tuple[str, float | None]:
+        """`most` has the greatest amount of each move and of the factors, and the most bits lost."""
+        name, strength = one_among(_DRAWN, draws), level / (self.bins - 1)
+        signed = strength if draws.chance(0.5) else -strength
+        if name in _MATRICES:
+            return name, int(most[name] * signed) if name.startswith("shift") else most[name] * signed
+        if name == "posterize":
+            return name, round(8 - most[name] * strength)
+        if name == "solarize":
+            return name, 255 * (1 - strength)
+        return name, 1 + most["factor"] * signed if name in _COLORS and _COLORS[name][1] else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandAugment(_Policy):
+    """With probability `p`, `augment` with `n` of torchvision's 14 operations, drawn with replacement.
+
+    Args:
+        magnitude: Their strength, from 0 to `bins` − 1. Each one's sign is drawn.
+        fill: As in `pad`.
+    """
+
+    n: int = 2
+    magnitude: int = 9
+    bins: int = 31
+    fill: float | Sequence[float] = 0
+    p: float = 1.0
+
+    def check(self) -> None:
+        super().check()
+        integer("n", self.n, 0)
+        number("magnitude", integer("magnitude", self.magnitude), 0, self.bins - 1)
+
+    def twin(self, sample: Sample, draws: Draws) -> FixedStep:
+        height, width = sample.canvas().shape
+        most = {"shear_x": 0.3, "shear_y": 0.3, "shift_x": 150 / 331 * width, "shift_y": 150 / 331 * height}
+        most |= {"rotate": 30, "factor": 0.9, "posterize": 4}
+        operations = tuple(self.operation(self.magnitude, most, draws) for _ in range(self.n))
+        return self.made(Augment, operations=operations, fill=self.fill)
+
+
+_WIDE = {"shear_x": 0.99, "shear_y": 0.99, "shift_x": 32, "shift_y": 32, "rotate": 135, "factor": 0.99, "posterize": 6}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrivialAugment(_Policy):
+    """With probability `p`, `augment` with one operation at one of `bins` strengths, as TrivialAugmentWide does."""
+
+    bins: int = 31
+    fill: float | Sequence[float] = 0
+    p: float = 1.0
+
+    def twin(self, sample: Sample, draws: Draws) -> FixedStep:
+        operation = self.operation(draws.integer(0, self.bins - 1), _WIDE, draws)
+        return self.made(Augment, operations=(operation,), fill=self.fill)
