@@ -16,6 +16,7 @@ from streamseg._fields.objects import Objects
 from streamseg._formats import annotations
 from streamseg._formats.images import read_picture, read_shape
 from streamseg._formats.limits import require_objects_within
+from streamseg._formats.picture import Picture
 from streamseg._formats.rle import value_runs
 from streamseg._formats.witness import current_witness
 from streamseg._rendering.coordinates import box_areas, clip_boxes
@@ -73,14 +74,7 @@ class ObjectsDecoder(Decoder):
         require_objects_within(path, len(self.objects.fields["labels"]), decoding.max_instances)
         sample, stored = with_image(sample, path, decoding)
         shape = sample.canvas().shape
-        if stated[0] and stated != shape:
-            turned = exif_advice(stated, shape, stored, decoding)
-            raise DataError(
-                path,
-                f"the image is {shape[0]}×{shape[1]} (height × width), but {self.origin} gives {stated[0]}×{stated[1]}",
-                kind="exif" if turned else "size_mismatch",
-                fix=turned or "label it again at this size, or restore the image that was labelled",
-            )
+        require_stated_shape(path, stated, shape, self.origin, stored, decoding)
         return self._annotated(sample, shape, decoding)
 
     def listed_objects(self, sample: Sample, reads: Reads) -> Objects:
@@ -121,24 +115,47 @@ class ObjectsDecoder(Decoder):
             forms = forms and [[(ring.reshape(-1, 2) * size).ravel() for ring in rings] for rings in forms]
             if "keypoints" in fields:
                 fields["keypoints"] = (fields["keypoints"] * (*size, 1)).astype(np.float32)
-        if (witness := current_witness()) is not None:
-            witness.objects, witness.shape = dict(fields), shape
-        fields["boxes"] = clip_boxes(fields["boxes"], shape).astype(np.float32)
-        areas = box_areas(fields["boxes"])
-        fields.setdefault("areas", areas)
+        return with_objects(sample.with_dropped(bad_rings=bad_rings), fields, forms, shape, rules)
 
-        dropped, is_kept = {"bad_rings": bad_rings}, np.ones(len(areas), np.bool_)
-        for name, is_dropped in (
-            *((name, fields[flag]) for flag, name in rules.dropped_by.items()),
-            ("empty_boxes", areas == 0),
-        ):
-            dropped[name] = int((is_kept & is_dropped).sum())
-            is_kept &= ~is_dropped
-        objects = Objects(
-            fields, None if forms is None else Masks(tuple(map(Outline, forms)), shape), rules.mirror_order
+
+def require_stated_shape(
+    path: str, stated: Shape, shape: Shape, origin: str, stored: Picture, options: Decoding
+) -> None:
+    if stated[0] and stated != shape:
+        turned = exif_advice(stated, shape, stored, options)
+        raise DataError(
+            path,
+            f"the image is {shape[0]}×{shape[1]} (height × width), but {origin} gives {stated[0]}×{stated[1]}",
+            kind="exif" if turned else "size_mismatch",
+            fix=turned or "label it again at this size, or restore the image that was labelled",
         )
-        objects = objects if is_kept.all() else objects.chosen_objects(np.flatnonzero(is_kept))
-        return sample.with_field("instances", objects).with_dropped(**dropped)
+
+
+def with_objects(
+    sample: Sample, fields: dict[str, Array], forms: list[Any] | None, shape: Shape, rules: ObjectRules
+) -> Sample:
+    """Boxes are clipped to `shape`, and the objects that are left out are counted. `forms` are as in `Outline`."""
+    if (witness := current_witness()) is not None:
+        outlines = {"outlines": np.array([*map(_checksum, forms)], np.int64)} if forms else {}
+        witness.objects, witness.shape = fields | outlines, shape
+    fields["boxes"] = clip_boxes(fields["boxes"], shape).astype(np.float32)
+    areas = box_areas(fields["boxes"])
+    fields.setdefault("areas", areas)
+
+    dropped, is_kept = {}, np.ones(len(areas), np.bool_)
+    for name, is_dropped in (
+        *((name, fields[flag]) for flag, name in rules.dropped_by.items()),
+        ("empty_boxes", areas == 0),
+    ):
+        dropped[name] = int((is_kept & is_dropped).sum())
+        is_kept &= ~is_dropped
+    objects = Objects(fields, None if forms is None else Masks(tuple(map(Outline, forms)), shape), rules.mirror_order)
+    objects = objects if is_kept.all() else objects.chosen_objects(np.flatnonzero(is_kept))
+    return sample.with_field("instances", objects).with_dropped(**dropped)
+
+
+def _checksum(form: list[Array] | bytes | Array) -> int:
+    return hash(form if isinstance(form, bytes) else b"".join(part.tobytes() for part in form))
 
 
 def _require_sound(objects: annotations.Objects, rules: ObjectRules, has_segments: bool) -> None:

@@ -112,6 +112,15 @@ class OutlinesBuilder:
         )
 
 
+def turned_corners(box: Sequence[float], degrees: float) -> Array:
+    """(4, 2) x and y of an xyxy box that is turned clockwise on the screen, about its centre."""
+    left, top, right, bottom = box
+    centre = complex(left + right, top + bottom) / 2
+    corners = np.array([left, right, right, left]) + 1j * np.array([top, top, bottom, bottom])
+    turned = (corners - centre) * np.exp(1j * np.radians(degrees)) + centre
+    return np.stack([turned.real, turned.imag], axis=1).round(9)
+
+
 class Objects(NamedTuple):
     """One image's part of `Annotations`."""
 

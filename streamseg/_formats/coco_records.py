@@ -1,6 +1,5 @@
 """The records of a COCO JSON file. Numbers may be saved as strings, and whole ones as floats."""
 
-import codecs
 import gc
 import json
 from collections.abc import Iterator, Sequence
@@ -78,7 +77,7 @@ class PanopticAnnotation(Struct, gc=False):
 
 def read_document(path: str, max_bytes: int) -> Document:
     data = read_annotation(path, max_bytes, is_large=True)
-    if not data.startswith(b"{") and (b"\0" in data[:4] or data.startswith(codecs.BOM_UTF8)):
+    if not data.startswith(b"{"):  # a plain file is parsed without a copy
         data = decode_text(data, path).encode()
     try:
         try:

@@ -43,6 +43,37 @@ def value_runs(pixels: Array) -> tuple[Array, Array]:
     return np.stack([edges[:-1], edges[1:]], axis=1), flat[edges[:-1]]
 
 
+def run_pixels(runs: Array) -> Array:
+    """The index of each pixel in `runs`."""
+    lengths = runs[:, 1] - runs[:, 0]
+    pixels: Array = np.repeat(runs[:, 1] - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+    return pixels
+
+
+def united_runs(runs: Array) -> Array:
+    """The pixels of runs that may overlap, as runs in order."""
+    runs = runs[np.argsort(runs[:, 0])]
+    reach = np.maximum.accumulate(runs[:, 1])
+    is_first = runs[:, 0] > np.concatenate([[-1], reach])[:-1]
+    return np.stack([runs[is_first, 0], reach[np.roll(is_first, -1)]], axis=1)
+
+
+def parse_starts_and_lengths(text: str) -> Array:
+    """The runs in "start length start length …", where pixels count from 1.
+
+    Raises:
+        ValueError: If it is anything else.
+    """
+    try:
+        pairs = np.array(text.split(), np.uint32).astype(np.int64).reshape(-1, 2)
+    except (ValueError, OverflowError):
+        raise ValueError(f"expected pairs of a start and a length, found {text[:40]!r}") from None
+    runs = np.stack([pairs[:, 0], pairs.sum(1)], axis=1) - 1
+    if (np.diff(runs.ravel(), prepend=0) < 0).any():
+        raise ValueError("expected starts that count pixels from 1, each past the run before it")
+    return runs
+
+
 def encode_masks(masks: Array) -> list[dict[str, Any]]:
     """(N, H, W) bool as the JSON values of COCO's results."""
     encoded = coco_mask.encode(np.asfortranarray(masks.transpose(1, 2, 0), np.uint8)) if len(masks) else []

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from streamseg._errors import DataError, some_of
+from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.limits import read_annotation
 from streamseg._formats.text import decode_text
 from streamseg._formats.witness import refuse
@@ -21,6 +21,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})", re.ASCII)
 _FRACTION = re.compile(r"-?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]\d{1,3})?", re.ASCII)
 _PERHAPS_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}", re.ASCII)
+_NUMERIC = re.compile(r"[-+−]?\d{1,3}([,.'\s]\d{3})+([.,]\d*)?")
 _NO_NUMBER = frozenset({"", "nan", "na", "n/a", "#n/a", "null"})
 
 
@@ -50,21 +51,33 @@ class Table(NamedTuple):
         return self._replace(columns={n: kept(cells) for n, cells in self.columns.items()}, places=kept(self.places))
 
     def values(self, name: str) -> list[Any]:
-        """A column of numbers, or of TRUE and FALSE, as such. A gap among numbers is NaN."""
-        cells = self.columns[name]
-        if self.decimal_mark is None or not any(cells):
+        """A column of numbers, or of TRUE and FALSE, as such. A gap among numbers is NaN.
+
+        If a few cells keep a column from being numbers, it stays text, and a warning names the first.
+        """
+        cells, mark = self.columns[name], self.decimal_mark
+        if mark is None or not any(cells):
             return cells
         if all(cell.lower() in ("true", "false") for cell in cells):
             return [cell.lower() == "true" for cell in cells]
         if all(map(_INTEGER.fullmatch, cells)):
             return list(map(int, cells))
-        pointed = [cell for cell in cells if "." in cell]
-        if self.decimal_mark == "," and pointed and all(map(_PERHAPS_THOUSANDS.fullmatch, pointed)):
-            return cells
-        written = [None if cell.lower() in _NO_NUMBER else cell.replace(self.decimal_mark, ".") for cell in cells]
-        if any(written) and all(cell is None or _FRACTION.fullmatch(cell) for cell in written):
-            return [math.nan if cell is None else float(cell) for cell in written]
+        filled = {row: cell for row, cell in enumerate(cells) if cell.lower() not in _NO_NUMBER}
+        odd = [row for row, cell in filled.items() if not _FRACTION.fullmatch(cell.replace(mark, "."))]
+        pointed = [row for row, cell in filled.items() if mark == "," and "." in cell]
+        if not odd and all(_PERHAPS_THOUSANDS.fullmatch(cells[row]) for row in pointed):
+            odd = pointed
+        if filled and not odd:
+            return [float(cell.replace(mark, ".")) if row in filled else math.nan for row, cell in enumerate(cells)]
+        strays = [row for row in odd if not cells[row].isdecimal()]  # "007" is an identifier
+        if strays and 2 * sum(not _NUMERIC.fullmatch(cells[row]) for row in strays) <= len(filled):
+            problem = f"{self.place(strays[0])} has {cells[strays[0]]!r:.40}, so the column {name!r} stays text"
+            warn(f"{self.name}: {problem}", fix="write a plain number there or leave the cell empty, if it is numbers")
         return cells
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or str(cell).strip() in ("", "<NA>") or (isinstance(cell, float) and math.isnan(cell))
 
 
 def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
@@ -73,7 +86,9 @@ def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
     if data.startswith(_WORKBOOKS):
         problem = "expected CSV text, found a workbook or a Parquet file"
         raise DataError(path, problem, kind="invalid", fix="save it as CSV, or pass a DataFrame")
-    text = decode_text(data, path).replace("\ufeff", "").rstrip("\x1a")
+    text = decode_text(data, path)
+    text = re.sub(r'(?<=") +(?=[\r\n]|\Z)', "", text)  # trailing spaces, which a strict reader refuses after a quote
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     headers = {mark: header for mark in _DELIMITERS if (header := _header(text, mark, known_column, path))}
     if not headers:
         first = text.strip()[:200].splitlines()[:1]
@@ -87,7 +102,7 @@ def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
         raise DataError(path, problem, kind="annotation", fix="rename them")
     table = Table(path, {name: [] for name in names if name}, [], "," if delimiter == ";" else ".")
     for line, cells in _rows(text, delimiter, path):
-        if line <= header_line or cells == names or _is_comment(cells):
+        if line <= header_line or cells == names:
             continue
         if any(cells[len(names) :]):
             advice = f"quote any cell that holds {delimiter!r}"
@@ -105,10 +120,6 @@ def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
     return table
 
 
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("# ") and not any(cells[1:])
-
-
 def _header(text: str, delimiter: str, known_column: str, path: str) -> tuple[int, list[str]] | None:
     rows = islice(_rows(text[: 1 << 20], delimiter, path, is_strict=False), _ROWS_ABOVE_HEADER + 1)
     found = [(line, cells) for line, cells in rows if known_column.casefold() in map(str.casefold, cells)]
@@ -118,13 +129,10 @@ def _header(text: str, delimiter: str, known_column: str, path: str) -> tuple[in
 
 def _rows(text: str, delimiter: str, path: str, is_strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank: its first line's number, and its stripped cells."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=is_strict)
     line = 1
     try:
         for cells in reader:
-            # A quote that is never closed would swallow the rows that follow.
-            if is_strict and reader.line_num > line and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
-                raise csv.Error("a quoted cell runs on through other rows")
             if any(stripped := [cell.strip() for cell in cells]):
                 yield line, stripped
             line = reader.line_num + 1
@@ -132,11 +140,3 @@ def _rows(text: str, delimiter: str, path: str, is_strict: bool = True) -> Itera
         if is_strict:
             problem = f"line {line} is no valid CSV ({error})"
             raise DataError(path, problem, kind="annotation", fix="check its quotes") from None
-
-
-def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
-    """Whether a later line of it has the cells of a row and names a file."""
-    later = cell.splitlines()[1:]
-    return any(
-        line.count(delimiter) >= width - 1 and re.search(r"\w\.(jpe?g|png|tiff?)\b", line, re.I) for line in later
-    )

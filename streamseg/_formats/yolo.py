@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from streamseg._errors import DataError
+from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder
 from streamseg._formats.limits import LONGEST_RING_SIDES, MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.text import read_lines, read_text
@@ -15,8 +15,11 @@ from streamseg._formats.witness import refuse
 from streamseg._storage import DIRECT, Reads
 
 _LOWEST, _HIGHEST = -0.5, 1.5
+_NULLS = ("", "~", "null", "Null", "NULL")
+_POSE_FIX = "add kpt_shape: [{}, 3] to the data set's YAML"
 _CHUNK = 4096
 _MOST_KEYPOINTS = 100_000
+_Line = tuple[float, ...]
 
 
 class Settings(NamedTuple):
@@ -32,9 +35,9 @@ class Settings(NamedTuple):
 
 
 class _BadLine(ValueError):
-    def __init__(self, problem: str, kind: str) -> None:
+    def __init__(self, problem: str, kind: str, fix: str = "correct or remove it") -> None:
         super().__init__(problem)
-        self.kind = kind
+        self.kind, self.fix = kind, fix
 
 
 def read_settings(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> Settings:
@@ -47,7 +50,7 @@ def read_settings(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> Set
     if not isinstance(document, dict):
         problem = "expected YAML with names and train, found something else"
         raise DataError(path, problem, kind="invalid", fix="correct it")
-    document = {key.lower(): value for key, value in document.items()}
+    document = {key.lower(): value for key, value in document.items() if value not in _NULLS}
     try:
         listed = document.get("names") or [str(number) for number in range(min(_whole(document.get("nc", "0")), 10**6))]
         pairs = listed.items() if isinstance(listed, dict) else ((str(i), name) for i, name in enumerate(listed))
@@ -87,22 +90,54 @@ def read_labels(
 ) -> Annotations:
     """One image for each of `paths`; None is an image without objects. Coordinates stay fractions of its size."""
     owners: list[int] = []
-    chunks, outlines = [], OutlinesBuilder()
+    chunks, outlines, repeating = [], OutlinesBuilder(), []
+    widths: set[int] = set()
+    are_poses = are_rectangles = True
+    is_turned = False
     for first in range(0, len(paths), _CHUNK):
         lines = []
         for owner, path in enumerate(paths[first : first + _CHUNK], first):
             found = [] if path is None else _read_file(path, settings, max_bytes, reads)
+            if len(unique := dict.fromkeys(found)) < len(found):
+                found = list(unique)
+                repeating.append(path)
             owners += [owner] * len(found)
             lines += found
+        widths.update(map(len, lines))
+        are_poses = are_poses and all(map(_may_be_pose, lines))
+        are_rectangles = are_rectangles and all(map(_may_be_rectangle, lines))
+        is_turned = are_rectangles and (is_turned or any(len({*line[1::2]}) > 2 for line in lines))
         fields, shapes = _to_arrays(lines, settings.keypoint_shape)
         chunks.append(fields)
         if masks:
             outlines.add(shapes)
+    if repeating:
+        warn(f"rows that a label file repeats are used once: {some_of(repeating)}", kind="duplicate_box")
+    if settings.keypoint_shape is None and len(widths) == 1 and not masks:
+        example = str(paths[owners[0]])
+        if are_poses:
+            problem = "every row could be a box with keypoints of x, y and visibility, or a polygon"
+            fix = f"{_POSE_FIX.format((min(widths) - 5) // 3)}, or pass masks=True for polygons"
+            raise DataError(example, problem, kind="annotation", fix=fix)
+        if is_turned:
+            problem = (
+                f"{example} and the other label files hold oriented boxes, which become the upright ones around them"
+            )
+            warn(problem, fix="pass masks=True to keep their outlines as masks")
     fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     return Annotations(len(paths), np.array(owners, np.int64), fields, outlines.build())
 
 
-def _read_file(path: str, settings: Settings, max_bytes: int, reads: Reads) -> list[list[float]]:
+def _may_be_pose(line: _Line) -> bool:
+    return len(line) > 5 and len(line) % 3 == 2 and {*line[7::3]} <= {0, 1, 2}
+
+
+def _may_be_rectangle(line: _Line) -> bool:
+    """In fractions of the image's sides, a turned rectangle is a parallelogram."""
+    return len(line) == 9 and all(abs(line[at] + line[at + 4] - line[at + 2] - line[at + 6]) < 0.01 for at in (1, 2))
+
+
+def _read_file(path: str, settings: Settings, max_bytes: int, reads: Reads) -> list[_Line]:
     try:
         numbered = read_lines(path, max_bytes, reads)
     except DataError as error:
@@ -115,26 +150,28 @@ def _read_file(path: str, settings: Settings, max_bytes: int, reads: Reads) -> l
                 lines.append(_parse_line(line, settings.names, settings.keypoint_shape))
             except ValueError as error:
                 problem, kind = f"line {number} ({line[:60]!r}): {error}", getattr(error, "kind", "annotation")
-                refuse(DataError(path, problem, kind=kind, fix="correct or remove it"))
+                refuse(DataError(path, problem, kind=kind, fix=getattr(error, "fix", "correct or remove it")))
     return lines
 
 
-def _parse_line(line: str, classes: Collection[int] | None, keypoint_shape: tuple[int, int] | None) -> list[float]:
+def _parse_line(line: str, classes: Collection[int] | None, keypoint_shape: tuple[int, int] | None) -> _Line:
     words = line.split()
     try:
-        values = [float(word) for word in words]
+        values = tuple(map(float, words))
     except ValueError:
         raise ValueError("expected numbers with decimal points, apart by spaces") from None
     if _whole(words[0]) not in (classes or range(2**31)):
         raise _BadLine(f"class {words[0]} is not among the {len(classes or ())} names", "label_range")
+    if keypoint_shape is None and _may_be_pose(values) and (len(values) % 2 == 0 or 2 in values[7::3]):
+        raise _BadLine("it seems to be a box with keypoints", "annotation", _POSE_FIX.format((len(values) - 5) // 3))
     if keypoint_shape is not None and len(values) != 5 + math.prod(keypoint_shape):
         raise ValueError(f"expected a class, a box and {keypoint_shape[0]} keypoints, found {len(values)} numbers")
     if keypoint_shape is None and (len(values) < 5 or len(values) % 2 == 0):
         raise ValueError(f"expected a class with a box or with x y pairs, found {len(values)} numbers")
     fractions = values[1:]
     if keypoint_shape is not None:
-        fractions = values[1:5] + values[5 :: keypoint_shape[1]] + values[6 :: keypoint_shape[1]]
-        fractions[4:] = [0.0 if value == -1 else value for value in fractions[4:]]  # −1 marks an unlabelled keypoint
+        places = values[5 :: keypoint_shape[1]] + values[6 :: keypoint_shape[1]]
+        fractions = (*values[1:5], *(0.0 if value == -1 else value for value in places))  # −1 marks an unlabelled one
     if not (math.isfinite(sum(values)) and min(fractions) >= _LOWEST and max(fractions) <= _HIGHEST):
         raise ValueError("expected fractions of the image's size, from 0 to 1")
     may_be_long = keypoint_shape is None and len(fractions) > LONGEST_RING_SIDES / 2
@@ -145,7 +182,7 @@ def _parse_line(line: str, classes: Collection[int] | None, keypoint_shape: tupl
     return values
 
 
-def _to_arrays(lines: list[list[float]], keypoint_shape: tuple[int, int] | None) -> tuple[dict[str, Any], Outlines]:
+def _to_arrays(lines: list[_Line], keypoint_shape: tuple[int, int] | None) -> tuple[dict[str, Any], Outlines]:
     is_polygon = np.array([keypoint_shape is None and len(line) > 5 for line in lines], np.bool_)
     outlines = Outlines.of([[line[1:]] if polygon else [] for line, polygon in zip(lines, is_polygon, strict=True)])
     heads = np.array([line[:5] for line in lines], np.float64).reshape(-1, 5)
@@ -155,6 +192,7 @@ def _to_arrays(lines: list[list[float]], keypoint_shape: tuple[int, int] | None)
     if keypoint_shape is not None:
         points = np.array([line[5:] for line in lines], np.float32).reshape(-1, *keypoint_shape)
         if keypoint_shape[1] == 2:
-            points = np.dstack([points, 2 * (points > 0).any(2)]).astype(np.float32)
+            is_labelled = (points >= 0).all(2) & (points > 0).any(2)
+            points = np.dstack([points * is_labelled[..., None], 2 * is_labelled]).astype(np.float32)
         fields["keypoints"] = points
     return fields, outlines

@@ -1,5 +1,6 @@
 """Samples whose files and values are named one by one."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamseg._decoders.image import DenseColumn, ImageDecoder
+from streamseg._decoders.runs import PixelOrder, RunsDecoder
 from streamseg._formats.images import read_shape
 from streamseg._formats.labels import LabelCoding
 from streamseg._listings.listing import Listing
@@ -23,6 +25,8 @@ class FileColumns(NamedTuple):
 
     coding: LabelCoding | None = None
     dense: tuple[DenseColumn, ...] = ()
+    run_order: PixelOrder | None = None
+    ignore_index: int = 255
 
 
 class _Row(NamedTuple):
@@ -30,6 +34,7 @@ class _Row(NamedTuple):
     paths: tuple[str, ...]
     label: int | None
     extras: dict[str, Any]
+    masks: str
 
 
 class TableListing(Listing):
@@ -41,8 +46,13 @@ class TableListing(Listing):
         columns: FileColumns,
         labels: Sequence[int] | None = None,
         extras: Mapping[str, Sequence[Any]] | None = None,
+        masks: Sequence[str] | None = None,
     ) -> None:
-        """`paths` has a column for each file of a row, the image first. They are absolute, or relative to `root`."""
+        """`paths` has a column for each file of a row, the image first. They are absolute, or relative to `root`.
+
+        With `columns.run_order`, `masks` has JSON of each row's masks, as `RunsDecoder` takes them.
+        """
+        self._masks = None if masks is None else Strings(masks)
         self._root, self._keys = root, Strings(keys)
         self._paths = [self._keys if column is keys else Strings(column) for column in paths]
         self._labels = None if labels is None else np.array(labels, np.int64)
@@ -56,7 +66,8 @@ class TableListing(Listing):
     def record(self, index: int) -> _Row:
         paths = tuple(located(self._root, column[index]) for column in self._paths)
         extras = {name: v.item(index) if isinstance(v, np.ndarray) else v[index] for name, v in self._extras.items()}
-        return _Row(self._keys[index], paths, None if self._labels is None else self._labels.item(index), extras)
+        label = None if self._labels is None else self._labels.item(index)
+        return _Row(self._keys[index], paths, label, extras, "" if self._masks is None else self._masks[index])
 
     def key(self, index: int) -> str:
         return self._keys[index]
@@ -83,5 +94,7 @@ def _compact(values: Sequence[Any]) -> Any:
 def _listed(columns: FileColumns, row: _Row) -> Sample:
     coding, has_label = columns.coding, columns.coding is not None
     decoder = ImageDecoder(row.paths[1] if has_label else None, coding, columns.dense, row.paths[1 + has_label :])
-    sample = Sample.listed(Identity(row.key, row.paths[0], coding.ignore_index if coding else 255), decoder)
+    identity = Identity(row.key, row.paths[0], coding.ignore_index if coding else columns.ignore_index)
+    order = columns.run_order
+    sample = Sample.listed(identity, RunsDecoder(decoder, order, json.loads(row.masks)) if order else decoder)
     return sample.with_targets(row.label, {}).with_only_extras(row.extras)

@@ -4,6 +4,7 @@ from streamseg.sources._classification import classification
 from streamseg.sources._coco import coco, coco_panoptic
 from streamseg.sources._folders import files, images
 from streamseg.sources._kitti import kitti, semantic_kitti
+from streamseg.sources._labelme import labelme
 from streamseg.sources._memory import samples, stream
 from streamseg.sources._named import ade20k, cityscapes, voc
 from streamseg.sources._point_clouds import point_clouds
@@ -22,6 +23,7 @@ __all__ = [
     "files",
     "images",
     "kitti",
+    "labelme",
     "point_clouds",
     "samples",
     "segmentation",

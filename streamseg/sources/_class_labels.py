@@ -11,6 +11,17 @@ from streamseg.sources._splits import numbered_names
 
 _WHOLE_NUMBER = re.compile(r"[-+]?\d{1,18}([.,]0{0,2})?", re.ASCII)  # "1.000" may be a thousand
 _NUMBER = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+_NO_NAMES = {
+    "several classes, a box or run lengths": re.compile(r"^[-+.\d]+([\s,;|]+[-+.\d]+)+$"),
+    "a list, JSON or an outline": re.compile(
+        r"""^([\[{(]\s*[-\d"'\[\]{}(]|(MULTI)?(POLYGON|LINESTRING|POINT) ?(Z ?)?(\(|EMPTY))"""
+    ),
+    "the name of a file that is no label map": re.compile(
+        r"\.((geo)?json|xml|txt|csv|shp|gpkg|kml|nii|gz|nrrd|mh[ad]|dcm|np[yz]|mat|h5|pth?|pkl|bin|label)$", re.I
+    ),
+    "a spreadsheet's error": re.compile(r"^#(N/A|[A-Z/0]+[!?])$"),
+}
+_NO_NAME_FIX = "give class_names= if it is a name; else in sources.table give run_lengths=, or label=None"
 
 
 class Origin(NamedTuple):
@@ -26,13 +37,17 @@ class Origin(NamedTuple):
 
 
 def class_ids(
-    written: Sequence[Any], count: int | None, names: Sequence[str] | None, origin: Origin
+    written: Sequence[Any], count: int | None, names: Sequence[str] | None, origin: Origin, first: Sequence[str] = ()
 ) -> tuple[list[int], Classes]:
-    """Names are looked up in `names`, or else numbered in sorted order, as in the training split."""
+    """Names are looked up in `names`, or else numbered in sorted order after `first`, as in the training split."""
     error = origin.error
     classes = checked_classes(count, names, None, None)
     cells = [str(int(cell) if isinstance(cell, int | float) and float(cell).is_integer() else cell) for cell in written]
     if classes.names is None and not all(map(_WHOLE_NUMBER.fullmatch, cells)):
+        for row, cell in enumerate(cells):
+            other = next((kind for kind, pattern in _NO_NAMES.items() if pattern.search(cell)), None)
+            if other and not (_WHOLE_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(cell)):
+                raise error(row, f"has {cell!r:.60} for a class, which looks like {other}", _NO_NAME_FIX)
         numeric = [bool(_WHOLE_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(cell)) for cell in cells]
         if 2 * sum(numeric) >= len(cells):  # else one slip would renumber every class
             row = next(row for row, cell in enumerate(cells) if not _WHOLE_NUMBER.fullmatch(cell))
@@ -44,7 +59,7 @@ def class_ids(
             if (other := spellings.setdefault(name.casefold(), name)) != name:
                 raise error(cells.index(name), f"has the class {name!r}, and others {other!r}", "give class_names=")
         found = numbered_names(origin.path, set(cells), lambda path: set(map(str, origin.cells_of(path))) - {""})
-        classes = checked_classes(count, found, None, None)
+        classes = checked_classes(count, list(dict.fromkeys([*first, *found])), None, None)
     by_name = {name: number for number, name in enumerate(classes.names or ())}
     is_named = all(cell in by_name for cell in cells)
     ids = []

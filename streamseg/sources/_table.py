@@ -1,22 +1,22 @@
 """A spreadsheet of files."""
 
-import math
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from streamseg._arguments import option
 from streamseg._decoders.image import DenseColumn
+from streamseg._decoders.runs import PixelOrder
 from streamseg._errors import DataError, some_of
 from streamseg._fields.dense import Interpolation
 from streamseg._formats.agreement import LabelFile, sampled
-from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.images import LABEL_SUFFIXES
 from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
-from streamseg._formats.table import Table, read_csv
+from streamseg._formats.table import Table, is_blank, read_csv
 from streamseg._formats.witness import refuse
 from streamseg._listings.table import FileColumns, TableListing, located
 from streamseg._pipe.pipe import Pipe, listed_pipe
@@ -24,9 +24,10 @@ from streamseg._storage import absolute, existing_folder, is_url, isfile
 from streamseg._storage.urls import plain
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
-from streamseg._typing import Color, PathLike
+from streamseg._typing import PathLike
 from streamseg.sources._class_labels import Origin, class_ids
-from streamseg.sources._coding import checked_coding
+from streamseg.sources._coding import Palette, checked_coding
+from streamseg.sources._run_lengths import mask_classes, masks_by_image, values_by_image
 
 _ROWS_TRIED = 8
 
@@ -37,12 +38,14 @@ def table(
     image: str = "image",
     label: str | None = "label",
     dense: Sequence[str] | Mapping[str, Interpolation | Mapping[str, Any]] = (),
+    run_lengths: PixelOrder | None = None,
+    run_class: str | None = None,
     key: str | None = None,
     root: PathLike | None = None,
     num_classes: int | None = None,
     reduce_zero_label: bool = False,
     label_map: Mapping[int, int] | None = None,
-    palette: Sequence[Sequence[int]] | Mapping[Color, int] | Literal["indices"] | None = None,
+    palette: Palette | None = None,
     ignore_index: int | None = None,
     class_names: Sequence[str] | None = None,
     max_annotation_bytes: int = MAX_SET_ANNOTATION_BYTES,
@@ -56,6 +59,10 @@ def table(
             default in a table without it, is for no labels.
         dense: Columns of further image or .npy files, which become `Dense` extras: a list; or a dict that gives each
             its interpolation, or the arguments of `Dense`, as in `{"before": "bilinear", "depth": {"fill": -1}}`.
+        run_lengths: The label column holds masks as "start length start length …", as on Kaggle. Pixels count
+            from 1, down the "columns" or along the "rows". An image's rows become one sample, whose `semantic` is 0
+            where no mask lies.
+        run_class: The column with each such mask's class, as a number from 1 or a name. Without it, all are class 1.
         key: A column of unique names. By default the key is the image's path from `root`.
         root: Where relative paths start. By default, the CSV file's folder, or else the current one.
         num_classes, reduce_zero_label, label_map, palette, ignore_index, class_names: As in `segmentation`. Of
@@ -63,45 +70,85 @@ def table(
         max_annotation_bytes: A larger CSV file is refused.
     """
     dense_columns = _dense_columns(dense)
-    for argument, name in (("image", image), ("label", label or ""), ("key", key or "")):
+    for argument, name in (
+        ("image", image),
+        ("label", label or ""),
+        ("key", key or ""),
+        ("run_class", run_class or ""),
+    ):
         if not isinstance(name, str):
             raise TypeError(f"{argument} must be a column's name, got {name!r:.60}")
+    if run_lengths is not None:
+        option("run_lengths", run_lengths, get_args(PixelOrder))
+    if (run_class and not run_lengths) or (run_lengths and not label):
+        raise ValueError("run_class= needs run_lengths=, and that needs label= to name the column of masks")
     is_file = isinstance(rows, str | os.PathLike)
     sheet = read_csv(absolute(rows), image, max_annotation_bytes) if is_file else _in_memory(rows)  # type: ignore[arg-type]
     if not sheet.places:
         problem = "expected a row for each sample, found none"
         raise DataError(sheet.name, problem, kind="invalid", fix="fill in the rows")
     folder = existing_folder(root) if root is not None else os.path.dirname(sheet.name) if is_file else os.getcwd()
-    if label == "label" and not any(name.casefold() == label for name in sheet.columns):
+    if label == "label" and not run_lengths and not any(name.casefold() == label for name in sheet.columns):
         label = None
-    image, label, key = (name and _column(sheet, name) for name in (image, label, key))  # type: ignore[assignment]
+    image = _column(sheet, image)
+    label, key, run_class = (name and _column(sheet, name) for name in (label, key, run_class))
     dense_names = [_column(sheet, column.name) for column in dense_columns]
-    sheet = _full_rows(sheet, [name for name in (image, label, key, *dense_names) if name])
+    if label and not (run_lengths or class_names):
+        _require_no_run_lengths(sheet, label)
+    sheet = _full_rows(sheet, [name for name in (image, None if run_lengths else label, key, *dense_names) if name])
 
     coding, labels, classes, files = None, None, Classes(), [image, *dense_names]
-    if label and any(_names_a_file(cell) for cell in sheet.columns[label]):
+
+    def cells_of(path: str) -> list[Any]:
+        other = read_csv(path, image, max_annotation_bytes)
+        return _stripped(other, _column(other, run_class or label or ""))
+
+    origin = Origin(sheet.name, sheet.error, cells_of)
+    if label and not run_lengths and any(_names_a_file(cell) for cell in sheet.columns[label]):
         classes, coding = checked_coding(num_classes, reduce_zero_label, label_map, palette, ignore_index, class_names)
         files.insert(1, label)
     elif reduce_zero_label or label_map or palette is not None or ignore_index is not None:
         raise ValueError(f"a label map's options need label= to name a column of files, among {list(sheet.columns)}")
+    elif run_lengths:
+        written = _stripped(sheet, run_class) if run_class else None
+        labels, classes = mask_classes(written, len(sheet.places), num_classes, class_names, origin)
     elif label:
-
-        def cells_of(path: str) -> list[Any]:
-            other = read_csv(path, image, max_annotation_bytes)
-            return _stripped(other, _column(other, label))
-
-        origin = Origin(sheet.name, sheet.error, cells_of)
         labels, classes = class_ids(_stripped(sheet, label), num_classes, class_names, origin)
     elif num_classes or class_names:
         raise ValueError(f"classes need label= to name a column, among {list(sheet.columns)}")
     paths = [_paths(sheet, name, folder) for name in files]
     keys = [str(cell) for cell in _stripped(sheet, key)] if key else paths[0]
-    _require_unique(sheet, keys)
-    if coding is not None:
-        coding.learn([LabelFile(located(folder, paths[1][row])) for row in sampled(len(paths[1]))])
-    extras = {name: sheet.values(name) for name in sheet.columns if name not in (*files, label)}
-    listing = TableListing(folder, keys, paths, FileColumns(coding, dense_columns), labels, extras)
+    extras = {name: sheet.values(name) for name in sheet.columns if name not in (*files, label, run_class)}
+    columns = FileColumns(coding, dense_columns, run_lengths, classes.ignore_index if run_lengths else 255)
+    if run_lengths and label and labels:
+        groups = _rows_by_key(sheet, keys, paths)
+        keys, *paths = ([column[rows[0]] for rows in groups] for column in (keys, *paths))
+        extras = {name: values_by_image(values, groups) for name, values in extras.items()}
+        listing = TableListing(folder, keys, paths, columns, None, extras, masks_by_image(sheet, label, labels, groups))
+    else:
+        _require_unique(sheet, keys)
+        if coding is not None:
+            coding.learn([LabelFile(located(folder, paths[1][row])) for row in sampled(len(paths[1]))])
+        listing = TableListing(folder, keys, paths, columns, labels, extras)
     return listed_pipe(listing, f"table({sheet.name!r})" if is_file else "table(…)", classes)
+
+
+def _require_no_run_lengths(sheet: Table, label: str) -> None:
+    """Before the empty cells of images without a mask are taken for the fault."""
+    cells = [(row, str(cell).split()) for row, cell in enumerate(sheet.columns[label]) if not is_blank(cell)]
+    cells = [(row, words) for row, words in cells if words != ["-1"]]
+    if cells and all(len(words) % 2 == 0 and "".join(words).isdecimal() for _, words in cells):
+        fix = "say how pixels are counted, with run_lengths='columns' (usual on Kaggle) or 'rows'"
+        raise sheet.error(cells[0][0], f"seems to have run lengths in the column {label!r}", fix)
+
+
+def _rows_by_key(sheet: Table, keys: list[str], paths: list[list[str]]) -> list[list[int]]:
+    groups: dict[str, list[int]] = {}
+    for row, key in enumerate(keys):
+        (rows := groups.setdefault(key, [])).append(row)
+        if any(column[row] != column[rows[0]] for column in paths):
+            raise sheet.error(row, f"repeats {key!r} of {sheet.place(rows[0])} with other files", "correct it")
+    return list(groups.values())
 
 
 def _dense_columns(dense: Any) -> tuple[DenseColumn, ...]:
@@ -150,7 +197,8 @@ def _column(sheet: Table, name: str) -> str:
 
 
 def _names_a_file(cell: Any) -> bool:
-    return isinstance(cell, os.PathLike) or (isinstance(cell, str) and cell.strip().lower().endswith(IMAGE_SUFFIXES))
+    is_text = isinstance(cell, str)
+    return isinstance(cell, os.PathLike) or (is_text and cell.strip().lower().endswith(LABEL_SUFFIXES))
 
 
 def _stripped(sheet: Table, name: str) -> list[Any]:
@@ -162,7 +210,7 @@ def _full_rows(sheet: Table, names: list[str]) -> Table:
     gaps = set()
     for name in names:
         for row, cell in enumerate(_stripped(sheet, name)):
-            if str(cell) in ("", "<NA>") or cell is None or (isinstance(cell, float) and math.isnan(cell)):
+            if is_blank(cell):
                 refuse(sheet.error(row, f"has nothing in the column {name!r}", "fill it in, or remove the row"))
                 gaps.add(row)
     if len(gaps) == len(sheet.places):
@@ -182,7 +230,7 @@ def _paths(sheet: Table, name: str, folder: str) -> list[str]:
     if not any(isfile(located(folder, path)) for path in paths[:_ROWS_TRIED]):
         problem = f"names {located(folder, paths[0])}, which does not exist"
         raise sheet.error(0, problem, "say where paths start with root=", "missing")
-    unusual = (row for row, path in enumerate(paths) if not path.lower().endswith((*IMAGE_SUFFIXES, ".npy")))
+    unusual = (row for row, path in enumerate(paths) if not path.lower().endswith(LABEL_SUFFIXES))
     for row in islice(unusual, _ROWS_TRIED):
         if not isfile(located(folder, paths[row])):
             raise sheet.error(row, f"has {paths[row]!r:.80} in the column {name!r}, which is no file", "remove the row")

@@ -1,12 +1,12 @@
 """Data sets in YOLO's layout."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
 
-from streamseg._arguments import flag, integer
+from streamseg._arguments import flag, integer, ordered_names
 from streamseg._decoders.objects import ObjectRules
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.images import IMAGE_SUFFIXES
@@ -40,22 +40,31 @@ from streamseg._typing import PathLike
 from streamseg.sources._splits import training_twins
 
 _SPLIT_NAMES = ({"train", "training"}, {"val", "valid", "validation"}, {"test", "testing"})
+_CLASS_LISTS = ("classes.txt", "_darknet.labels", "obj.names", "classes.names")
 _NOT_LABELS = ("classes.txt", "labels.txt")
 
 
 def yolo(
-    path: PathLike, split: str = "train", *, masks: bool = False, max_annotation_bytes: int = MAX_IMAGE_ANNOTATION_BYTES
+    path: PathLike,
+    split: str = "train",
+    *,
+    masks: bool = False,
+    class_names: Sequence[str] | None = None,
+    max_annotation_bytes: int = MAX_IMAGE_ANNOTATION_BYTES,
 ) -> Pipe[Sample]:
     """Images with a text file of boxes or polygons each. An image without one has no objects.
 
     A label file has its image's path with `labels` for the last `images`, or lies beside it.
-    A YAML with `kpt_shape` also gives keypoints. A sample's key is its path below the images' common folder.
+    A YAML with `kpt_shape` also gives keypoints. A row that a file repeats is one object.
+    A sample's key is its path below the images' common folder.
 
     Args:
         path: The data set's YAML, or its folder. Without a YAML, the folder holds `images/<split>`,
-            `<split>/images` or just `images`, and perhaps a `classes.txt`.
+            `<split>/images`, `<split>`, `images` or the images themselves, and perhaps a `classes.txt`,
+            `obj.names` or `_darknet.labels`.
         split: "train", "val" or "test".
         masks: Fill the polygons. Otherwise they only give boxes.
+        class_names: By class id, in place of the data set's own.
         max_annotation_bytes: A larger label or YAML file is refused unread.
     """
     flag("masks", masks)
@@ -69,6 +78,8 @@ def yolo(
     else:
         settings = read_settings(config, max_annotation_bytes)
         places = _split_places(config, settings, splits)
+    if class_names is not None:
+        settings = settings._replace(names=dict(enumerate(ordered_names("class_names", class_names))))
     paths = sorted({image for place in places for image in _images(place)})
     if not paths:
         raise DataError(places[0], "expected image files, found none", kind="invalid", fix="check the path")
@@ -99,15 +110,22 @@ def _find_yaml(path: str) -> str | None:
 
 
 def _without_yaml(folder: str, splits: list[str]) -> tuple[Settings, list[str]]:
-    places = [os.path.join(folder, *parts) for split in splits for parts in (("images", split), (split, "images"))]
+    def places_of(split: str) -> list[str]:
+        layouts = (("images", split), (split, "images"), (split,), (f"obj_{split}_data",))
+        return [os.path.join(folder, *parts) for parts in layouts]
+
+    places = [places_of(split)[layout] for layout in range(4) for split in splits]
     images = os.path.join(folder, "images")
-    if not any(isdir(os.path.join(images, name)) for names in _SPLIT_NAMES for name in names):
-        places += [images] if "train" in splits else []  # else validation would read the training images
+    if "train" in splits:  # else validation would read the training images
+        if not any(isdir(os.path.join(images, name)) for names in _SPLIT_NAMES for name in names):
+            places.insert(2 * len(splits), images)
+        if any(name.lower().endswith(IMAGE_SUFFIXES) for name in listdir(folder)):
+            places.append(folder)
     if (place := next(filter(isdir, places), None)) is None:
         problem = f"expected a YAML file, images/{splits[0]} or {splits[0]}/images, found none of them"
         raise DataError(folder, problem, kind="invalid", fix="check the path and the split")
-    homes = filter(isdir, (folder, os.path.join(folder, "labels"), _label_folder(place)))
-    listed = next((os.path.join(at, name) for at in homes for name in listdir(at) if name.lower() == "classes.txt"), "")
+    homes = filter(isdir, (folder, os.path.join(folder, "labels"), _label_folder(place), place))
+    listed = next((os.path.join(at, name) for at in homes for name in listdir(at) if name.lower() in _CLASS_LISTS), "")
     names = dict(enumerate(read_class_list(listed))) if listed else None
     home, name = os.path.split(listed)
     twins = (os.path.join(twin, name) for twin in training_twins(home)) if home == _label_folder(place) else ()
@@ -176,23 +194,28 @@ def _label_folder(folder: str) -> str:
     return folder
 
 
+def _texts_in(folder: str) -> dict[str, str]:
+    names = (name for name in listdir(folder) if name.lower().endswith(".txt") and not name.startswith("."))
+    return {name[:-4]: os.path.join(folder, name) for name in names if name.lower() not in _NOT_LABELS}
+
+
 def _label_files(images: list[str], places: list[str], may_lack_all: bool) -> tuple[list[str | None], list[str]]:
     """Each image's label file, and the label files without an image."""
     texts: dict[str, dict[str, str]] = {}
-    for folder in {os.path.dirname(image) for image in images}:
-        labels = _label_folder(folder)
-        names = (name for name in listdir(labels) if name.lower().endswith(".txt") and not name.startswith("."))
-        texts[folder] = {name[:-4]: os.path.join(labels, name) for name in names if name.lower() not in _NOT_LABELS}
+    stems = [(os.path.dirname(image), os.path.splitext(os.path.basename(image))[0]) for image in images]
+    beside: dict[str, dict[str, str]] = {}
+    for folder in {folder for folder, _ in stems}:
+        texts[folder] = _texts_in(labels := _label_folder(folder))
+        beside[folder] = {} if labels == folder else _texts_in(folder)
     folded = {folder: {fold(stem): path for stem, path in paths.items()} for folder, paths in texts.items()}
-    stems = ((os.path.dirname(image), os.path.splitext(os.path.basename(image))[0]) for image in images)
-    found = [texts[folder].get(stem) or folded[folder].get(fold(stem)) for folder, stem in stems]
+    found = [texts[at].get(stem) or folded[at].get(fold(stem)) or beside[at].get(stem) for at, stem in stems]
     owners: dict[str, str] = {}
     for image, label in zip(images, found, strict=True):
         if label is not None and owners.setdefault(label, image) != image:
             problem = f"it could belong to both {owners[label]} and {image}"
             refuse(DataError(label, problem, kind="ambiguous_name", fix="rename or remove one"))
     if not owners and not may_lack_all:
-        problem = "no image has a label file; expected .txt files in the matching `labels` folder"
+        problem = "no image has a label file; expected .txt files beside them, or in the matching `labels` folder"
         raise DataError(places[0], problem, kind="invalid", fix="check the folders")
     unused = sorted(path for paths in texts.values() for path in paths.values() if path not in owners)
     if unused := unused if all(map(isdir, places)) else []:  # a list file leaves some out on purpose

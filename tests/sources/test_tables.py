@@ -92,7 +92,8 @@ def test_a_bad_table_is_refused_with_its_line(folder, text, words):
 
 
 def test_a_point_that_may_part_thousands_is_not_guessed(folder):
-    pipe = sheet(folder, "image;count;share\na.png;1.031;1.25\nb.png;31;1.125")
+    with pytest.warns(ss.DataWarning, match=r"line 2 has '1\.031'"):
+        pipe = sheet(folder, "image;count;share\na.png;1.031;1.25\nb.png;31;1.125")
     assert dict(pipe[0].extras) == {"count": "1.031", "share": 1.25}
 
 
@@ -226,3 +227,60 @@ def test_a_check_is_told_of_every_bad_row(tmp_path):
         assert [sample.label for sample in ss.sources.table(tmp_path / "rows.csv")] == [0, 1, 1]
         assert len(ss.sources.classification(tmp_path, tmp_path / "list.txt")) == 1
     assert [error.problem.split()[1] for error in witness.errors] == ["4", "5", "3", "7", "2", "3", "1"]
+
+
+def run_lengths(mask, order):
+    edges = np.flatnonzero(np.diff(mask.ravel(order).astype(int), prepend=0, append=0)).reshape(-1, 2)
+    return " ".join(f"{start + 1} {stop - start}" for start, stop in edges)
+
+
+@pytest.mark.parametrize(("order", "letter"), [("columns", "F"), ("rows", "C")])
+def test_run_lengths_become_label_maps_and_pack(folder, tmp_path, order, letter):
+    ids = noise(20, 30, high=3)
+    rows = [f"a.png,{name},{run_lengths(ids == n, letter)},x" for n, name in ((2, "ship"), (1, "dock"))]
+    text = "\n".join(["image,kind,rle,site", rows[0], "sub/é b.png,,,y", rows[1]])
+    with pytest.raises(ss.DataError, match=r"line 2 seems to have run lengths.*run_lengths='columns'"):
+        sheet(folder, text, label="rle")
+    pipe = sheet(folder, text, label="rle", run_lengths=order, run_class="kind")
+    assert (pipe.class_names, [s.extras["site"] for s in pipe]) == (("background", "dock", "ship"), ["x", "y"])
+    ss.pack(pipe, tmp_path / "shards")
+    for source in (pipe, ss.sources.shards(tmp_path / "shards")):
+        maps = {sample.key: sample.semantic.tolist() for sample in source.decode()}
+        assert maps == {"a.png": ids.tolist(), "sub/é b.png": (0 * ids).tolist()}
+    assert np.array_equal(sheet(folder, text, label="rle", run_lengths=order).decode()[0].semantic, ids > 0)
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ("a.png,1,0 5", "line 2 .*from 1"),
+        ("a.png,1,50 5 20 5", "line 2 .*past the run before"),
+        ("a.png,1,1 5 9", "line 2 .*pairs"),
+        ("a.png,0,1 5", "line 2 .*background"),
+        ("a.png,1,599 3", "reach pixel 601.*20×30"),
+        ("a.png,1,1 5\na.png,2,5 2", "classes 1 and 2 overlap"),
+    ],
+)
+def test_bad_run_lengths_are_named(folder, rows, words):
+    with pytest.raises(ss.DataError, match=words):
+        sheet(folder, f"image,id,label\n{rows}", run_lengths="columns", run_class="id").decode()[0]
+
+
+@pytest.mark.parametrize(
+    "cell", ["a.xml", "scan.nii.gz", "[1, 2, 3, 4]", '{"x": 1}', "POLYGON ((1 2, 3 4))", "1 5 9", "#REF!"]
+)
+def test_what_is_no_class_name_does_not_become_one(folder, cell):
+    rows = [{"image": "a.png", "label": "cat"}, {"image": "a_mask.png", "label": cell}]
+    with pytest.raises(ss.DataError, match=r"row 1 has .* looks like"):
+        ss.sources.table(rows, root=folder)
+    assert ss.sources.table(rows, root=folder, class_names=[cell, "cat"])[1].label == 0
+
+
+@pytest.mark.parametrize("cell", ['"1,200.5"', "#DIV/0!", "12 kg", "5%", "-"])
+def test_a_cell_that_keeps_numbers_from_being_read_is_named(folder, cell):
+    with pytest.warns(ss.DataWarning, match="line 3 has .* the column 'mass' stays text"):
+        assert sheet(folder, f"image,mass\na.png,1.5\nb.png,{cell}")[0].extras["mass"] == "1.5"
+
+
+def test_a_long_cell_is_read_whole(folder):
+    assert len(sheet(folder, f'image;note\na.png;"{"x" * 200_000}"')[0].extras["note"]) == 200_000

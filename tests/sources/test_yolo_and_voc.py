@@ -1,10 +1,12 @@
+import ast
 import re
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from support import noise, save
+from support import noise, python, save
 
 import streamseg as ss
 
@@ -197,3 +199,99 @@ def test_keypoints_in_pixels_are_refused_and_a_missing_flip_order_is_no_fault(tm
         yolo(tmp_path, "0 .5 .5 .5 .5 30 30 2", "kpt_shape: [1, 3]")
     with warnings.catch_warnings(action="error"):
         assert len(yolo(tmp_path, "0 .5 .5 .5 .5 .3 .3 2", "kpt_shape: [1, 3]")) == 1
+
+
+@pytest.mark.parametrize(
+    ("place", "names", "split"),
+    [
+        (".", "classes.txt", "train"),
+        ("valid", "valid/_darknet.labels", "val"),
+        ("obj_train_data", "obj.names", "train"),
+    ],
+)
+def test_darknet_labels_beside_their_images(tmp_path, place, names, split):
+    save(tmp_path / place / "a.png", noise(20, 40))
+    write(tmp_path / place / "a.txt", "1 .5 .5 .5 .5")
+    write(tmp_path / names, "cat\ndog\n")
+    pipe = ss.sources.yolo(tmp_path, split)
+    assert (pipe.class_names, pipe[0].instances.boxes.tolist()) == (("cat", "dog"), [[10, 5, 30, 15]])
+    with pytest.raises(ss.DataError):
+        ss.sources.yolo(tmp_path, "test")
+
+
+def test_a_label_beside_its_image_counts_where_the_labels_folder_has_none(tmp_path):
+    save(tmp_path / "images/train/b.png", noise(4, 4))
+    for stem in "ab":
+        write(tmp_path / f"images/train/{stem}.txt", "1 .5 .5 .5 .5")
+    assert [s.instances.labels.tolist() for s in yolo(tmp_path, "0 .5 .5 .5 .5", "path: ~\nnames: null")] == [[0], [1]]
+
+
+@pytest.mark.filterwarnings("ignore:rows that a label file repeats")
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [
+        ("0 .5 .5 .2 .4\n1 .3 .3 .1 .1\n0 0.5 0.50 .2 .4", None),
+        ("0 .1 .1 .9 .1 .9 .9\n0 .1 .1 .9 .9 .1 .9\n0 .1 .1 .9 .1 .9 .9", None),
+        ("1 .5 .5 .4 .4 .4 -.004 .6 .6 0 .5", (3, 2)),
+        ("1 .5 .5 .4 .4 .4 .4 1 .6 .6 2 0 0 0", (3, 3)),
+    ],
+)
+def test_labels_mean_what_they_mean_to_ultralytics(tmp_path, monkeypatch, text, shape):
+    monkeypatch.setenv("YOLO_OFFLINE", "True")
+    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
+    if not find_spec("ultralytics"):
+        pytest.skip("needs ultralytics")
+    ours = yolo(tmp_path / "set", text, f"nc: 2\nkpt_shape: {list(shape)}" if shape else "nc: 2")[0].instances
+    files = [str(tmp_path / "set" / name) for name in ("images/train/a.jpg", "labels/train/a.txt")]
+    # In a process of its own, since importing it patches Pillow, OpenCV and torch.
+    script = f"""from ultralytics.data.utils import verify_image_label
+_, rows, _, _, points, *_ = verify_image_label((*{files}, "", {bool(shape)}, 2, *{shape or (0, 0)}, False))
+print([sorted(rows.tolist()), points is not None and points.tolist()])"""
+    rows, points = ast.literal_eval(python("-c", script).splitlines()[-1])
+    corners = ours.boxes.reshape(-1, 2, 2) / (40, 20)
+    assert np.allclose(sorted(np.c_[ours.labels, corners.mean(1), np.ptp(corners, axis=1)].tolist()), rows, atol=1e-6)
+    if shape:
+        is_labelled = np.array(points)[..., 2] > 0
+        assert np.array_equal(ours.keypoints[..., 2] > 0, is_labelled)
+        assert np.allclose(ours.keypoints[is_labelled][:, :2] / (40, 20), np.array(points)[is_labelled][:, :2])
+
+
+def test_rows_that_are_no_plain_polygons_are_named(tmp_path):
+    for row in ("0 .5 .5 .4 .4 .4 .4 1 .6 .6 0", "0 .5 .5 .4 .4 .4 .4 2 .6 .6 2", "0 .5 .5 .4 .4 .4 .4 1"):
+        with pytest.raises(ss.DataError, match=rf"kpt_shape: \[{(len(row.split()) - 5) // 3}, 3\]"):
+            yolo(tmp_path, row)
+    assert len(yolo(tmp_path, "0 .5 .5 .4 .4 .4 .4 1 .6 .6 0", masks=True)[0].instances) == 1
+    with pytest.warns(ss.DataWarning, match="oriented boxes"):
+        assert yolo(tmp_path, "0 .5 0 1 .5 .5 1 0 .5")[0].instances.boxes.tolist() == [[0, 0, 40, 20]]
+    with pytest.warns(ss.DataWarning, match=r"repeats.*a\.txt"):
+        assert len(yolo(tmp_path, "0 .5 .5 .4 .4\n" * 3)[0].instances) == 1
+
+
+@pytest.mark.parametrize(
+    ("images", "texts", "options"),
+    [(".", ".", {}), ("images", "annotations", {}), ("a/b", "xml", {"images": "a/b", "annotations": "xml"})],
+)
+def test_voc_xml_in_any_layout(tmp_path, images, texts, options):
+    save(tmp_path / images / "a.png", noise(8, 9))
+    write(tmp_path / texts / "a.xml", XML)
+    assert ss.sources.voc_detection(tmp_path, None, **options).decode()[0].instances.labels.tolist() == [14, 7]
+    if options:
+        (tmp_path / "images").mkdir()
+        with pytest.raises(ss.DataError, match="images= and annotations="):
+            ss.sources.voc_detection(tmp_path, None)
+
+
+def test_rotated_voc_boxes_are_enclosed_or_refused(tmp_path):
+    def box_of(inner):
+        return voc(tmp_path, f"<annotation><object><name>cat</name>{inner}</object></annotation>").instances.boxes[0]
+
+    upright = "<bndbox><xmin>2</xmin><ymin>4</ymin><xmax>7</xmax><ymax>5</ymax></bndbox>"
+    cvat = "<attributes><attribute><name>rotation</name><value>270.0</value></attribute></attributes>"
+    assert np.allclose(box_of(upright + cvat), [3, 1, 5, 7])
+    turned = f"<robndbox><cx>4</cx><cy>4</cy><w>2</w><h>2</h><angle>{np.pi / 4}</angle></robndbox>"
+    assert np.allclose(box_of(turned), 4 + np.sqrt(2) * np.array([-1, -1, 1, 1]))
+    with pytest.raises(ss.DataError, match="rotated by <angle>"):
+        box_of(f"{upright}<angle>30</angle>")
+    write(tmp_path / "labelmap.txt", "")
+    with pytest.warns(ss.DataWarning, match="brush masks"):
+        voc(tmp_path, "<annotation><segmented>1</segmented></annotation>")
