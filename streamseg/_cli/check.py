@@ -10,7 +10,8 @@ from rich.console import Console
 from streamseg._cli.datasets import add_source_arguments, source_options
 from streamseg._errors import printable
 from streamseg._inspection.checking.folders import check_layouts
-from streamseg._inspection.layouts import find_layouts
+from streamseg._inspection.checking.inventory import Inventory
+from streamseg._inspection.layouts import survey
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
 
@@ -27,6 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", metavar="NAME", help="default: all")
     parser.add_argument("--json", action="store_true", help="print JSON, with up to 10,000 findings of each kind")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    parser.add_argument(
+        "--allow-unread",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="files that need not be loaded, such as '*_instanceIds.png' or 'previews/*'; may be repeated",
+    )
     parser.add_argument("--workers", type=int, metavar="N", help="threads (default: one for each core, up to 8)")
     add_source_arguments(parser)
     decoding = parser.add_argument_group("EXIF and limits, as in decode and the sources")
@@ -47,8 +55,9 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     )
     if voxels and len(voxels) < len(_VOXEL_OPTIONS):
         raise ValueError("give --voxel-size, --point-cloud-range, --max-num-points and --max-voxels together")
-    layouts = find_layouts(arguments.path, arguments.labels, arguments.split, **source_options(arguments))
-    results = check_layouts(layouts, partial(_steps, decoding, voxels), arguments.workers)
+    found = survey(arguments.path, arguments.labels, arguments.split, **source_options(arguments))
+    inventory = Inventory(found, arguments.allow_unread)
+    results = check_layouts(found.layouts, partial(_steps, decoding, voxels), arguments.workers, inventory)
     is_ok = all(report.ok and not (arguments.strict and report.findings) for _, report in results)
     if arguments.json:
         sets = [{"source": x.source, "split": x.split, "code": x.code, **report.to_dict()} for x, report in results]

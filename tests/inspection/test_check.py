@@ -392,38 +392,6 @@ def test_tables(tmp_path, check, text, options):
         assert one["code"] == f"ss.sources.table('{table}'{options.format(tmp_path)})"
 
 
-REAL_SETS = {
-    "ade20k": (["ade20k"] * 2, []),
-    "camvid": (["segmentation"] * 2, []),
-    "cityscapes": (["cityscapes"], []),
-    "cityscapes_small": (["cityscapes"], []),
-    "voc": (["voc", "voc_detection"], []),
-    "coco": (["coco"] * 3, []),
-    "coco_panoptic": (["coco_panoptic"], []),
-    "exports/roboflow_facade": (["coco"], []),
-    "exports/label_studio_drawings": (["coco"], []),
-    "exports/labelme": (["coco", "segmentation"], []),
-    "kitti": (["kitti"], []),
-    "semantickitti": (["semantic_kitti"], []),
-    "semantickitti_npy": (["point_clouds"], []),
-    "nuscenes": (["point_clouds"], []),
-    "webdataset": (["shards"], []),
-    "scannet": (["point_clouds"], []),
-    "exports/cvat_cars": (["coco"], [("warning", "wrong_box", "instances_default.json")]),  # its boxes are wrong
-    "dubai_aerial": (["segmentation"] * 3, [("warning", "color_label", "masks")] * 3),
-    "yolo_det": (["yolo"] * 2, [("error", "missing", "config.yaml")]),  # it names a split that is not there
-    "yolo_seg": (["yolo"] * 2, [("error", "missing", "config.yaml")]),
-}
-
-
-@pytest.mark.filterwarnings("ignore::streamseg.DataWarning")
-@pytest.mark.parametrize("name", REAL_SETS)
-def test_real_sets_pass_or_get_a_true_finding_and_their_lines_load_them(data, check, name):
-    _, found, sets = check(data / name)
-    assert ([one["source"] for one in sets], found) == REAL_SETS[name]
-    assert sum(1 for _ in eval(sets[0]["code"])) == sets[0]["statistics"]["decoded"] > 0
-
-
 @pytest.mark.parametrize(("name", "pattern"), [("ade20k", "annotations/validation/*"), ("cityscapes", "**/*labelIds*")])
 def test_real_labels_that_went_through_jpeg_are_found(data, tmp_path, name, pattern):
     paths = sorted((data / name).glob(pattern))[:2]

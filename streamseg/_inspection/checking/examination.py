@@ -1,8 +1,9 @@
 """Looking at one sample, in a worker."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,25 +71,22 @@ class Observation:
 
 
 class Examiner:
-    """It measures a sample as `decode` leaves it, and then lets the pipe's other steps try it."""
+    """It measures each field as `decode` or a map first gives it, and lets the pipe's other steps try the sample."""
 
     def __init__(self, chain: Chain) -> None:
         self._decode = next((step for step in chain.all_steps() if step.reads_files), Decode())
-        self._before, self._after = chain.cut_after_decode()
+        self._before, after = chain.cut_after_decode()
+        if not self._before.steps:  # without a decode, it may be the maps that read the files
+            self._before = Chain(tuple(takewhile(lambda step: step.is_map, after.steps)), after.earlier)
+            after = Chain(after.steps[len(self._before.steps) :], after.earlier + self._before.steps)
+        self._after = [Chain((step,), after.earlier + after.steps[:at]) for at, step in enumerate(after.steps)]
 
     def __call__(self, read: Callable[[], Any], name: str) -> Observation:
         """`name` stands for the sample until it is read."""
         seen = Observation(name)
         with witnessed() as witness:
             try:
-                sample = _checked(read())
-                seen.path, occasion = sample.path or sample.key, Occasion(f"check\0{sample.key}")
-                sample = self._decode.run(_checked(self._before.run(sample, occasion)), occasion)
-                seen.is_decoded = True
-                _measure(sample, witness, seen)
-                result = self._after.run(sample, occasion)
-                for view in (result.views or (result,)) if isinstance(result, Sample) else ():
-                    _voxelize(view, seen)
+                self._examine(read(), witness, seen)
             except DataError as error:
                 seen.findings.append(from_error(error))
             except _NoSample:
@@ -99,6 +97,24 @@ class Examiner:
         seen.findings += [*map(from_error, witness.errors), *(from_warning(w, seen.path) for w in witness.warnings)]
         seen.labels = list(filter(None, (StoredLabel.of(*label) for label in witness.labels)))
         return seen
+
+    def _examine(self, listed: Any, witness: Witness, seen: Observation) -> None:
+        if isinstance(listed, Sample):
+            seen.path = listed.path or listed.key
+        occasion = Occasion(f"check\0{listed.key if isinstance(listed, Sample) else seen.path}")
+        value = self._before.run(listed, occasion)
+        sample = self._decode.run(_checked(value if isinstance(value, Sample) else listed), occasion)
+        seen.is_decoded, measured = True, set(sample.fields)
+        seen.dropped.update(sample.dropped)
+        _measure(sample, measured, witness, seen)
+        value = sample if isinstance(value, Sample) else value
+        for chain in self._after:
+            value = chain.run(value, occasion)
+            if chain.has_user_code and isinstance(value, Sample) and not value.views:
+                _measure(value, value.fields.keys() - measured, witness, seen)
+                measured |= value.fields.keys()
+        for view in (value.views or (value,)) if isinstance(value, Sample) else ():
+            _voxelize(view, seen)
 
 
 class _NoSample(TypeError):
@@ -111,16 +127,15 @@ def _checked(value: Any) -> Sample:
     return value
 
 
-def _measure(sample: Sample, witness: Witness, seen: Observation) -> None:
-    seen.dropped.update(sample.dropped)
-    if sample.geometry is not None:
+def _measure(sample: Sample, fields: Set[str], witness: Witness, seen: Observation) -> None:
+    if sample.geometry is not None and "height" not in seen.sizes:
         seen.sizes["height"], seen.sizes["width"] = sample.geometry.shape
         _orientation(
             sample, sample.identity.tile.whole_shape if sample.identity.tile else sample.geometry.shape, witness, seen
         )
-    if (image := sample.image) is not None:
+    if "image" in fields and (image := sample.image) is not None:
         _image(image, seen)
-    if (semantic := sample.semantic) is not None:
+    if "semantic" in fields and (semantic := sample.semantic) is not None:
         seen.classes["pixels"] = counts = count_values(semantic)
         if not witness.labels and sample.instances is None and sample.identity.tile is None:  # it was built from arrays
             witness.labels.append((seen.path, Picture(semantic[..., None]), None))
@@ -129,12 +144,12 @@ def _measure(sample: Sample, witness: Witness, seen: Observation) -> None:
             fix = "label or remove it, or correct label_map; a batch of such samples has no loss"
             seen.warn("empty_label", "every pixel is ignored", fix, path)
     if sample.label is not None:
-        seen.classes["samples"] = {sample.label: 1}
-    if (instances := sample.instances) is not None:
+        seen.classes.setdefault("samples", {sample.label: 1})
+    if "instances" in fields and (instances := sample.instances) is not None:
         seen.sizes["objects"], seen.classes["objects"] = len(instances), count_values(instances.labels)
         for kind, problem, fix in box_problems(sample, witness):
             seen.warn(kind, problem, fix)
-    if sample.points is not None:
+    if "cloud" in fields and sample.points is not None:
         _cloud(sample, seen)
 
 

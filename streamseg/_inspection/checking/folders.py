@@ -4,11 +4,10 @@ from collections.abc import Callable
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from streamseg._errors import DataError
-from streamseg._formats.witness import witnessed
 from streamseg._inspection.checking.census import Census
+from streamseg._inspection.checking.inventory import Inventory, Opened, open_source
 from streamseg._inspection.checking.report import Finding, Report, from_error, from_warning
-from streamseg._inspection.checking.run import take_census, warnings_to_witness
+from streamseg._inspection.checking.run import take_census
 from streamseg._inspection.layouts import Layout
 from streamseg._listings.shards.notes import NOTES_NAME
 from streamseg._pipe.pipe import Pipe
@@ -25,15 +24,19 @@ class Checked(NamedTuple):
     report: Report
 
 
-def check_layouts(layouts: list[Layout], steps: Steps, workers: int | None) -> list[Checked]:
+def check_layouts(
+    layouts: list[Layout], steps: Steps, workers: int | None, inventory: Inventory | None = None
+) -> list[Checked]:
     """Each comes back with the options that its labels turned out to need, which are the same for all splits."""
-    layouts, censuses = list(layouts), [_census(layout, steps, workers) for layout in layouts]
+    opened = [open_source(layout) for layout in layouts]
+    layouts, censuses = list(layouts), [_census(source, steps, workers) for source in opened]
 
     def refuses(kind: str, at: int) -> bool:
         return ("error", kind) in censuses[at].findings.counts
 
     def examine_as(at: int, layout: Layout) -> None:
-        layouts[at], censuses[at] = layout, _census(layout, steps, workers)
+        opened[at] = open_source(layout)
+        layouts[at], censuses[at] = layout, _census(opened[at], steps, workers)
 
     general = {
         at: layout.general for at, layout in enumerate(layouts) if layout.general and censuses[at].labels.codings
@@ -62,6 +65,10 @@ def check_layouts(layouts: list[Layout], steps: Steps, workers: int | None) -> l
             settled["ignore_index"] = 255
         if settled:
             examine_as(at, layouts[at].given(**settled))
+    if inventory is not None:
+        named = [finding.path for census in censuses for finding in census.findings.kept]
+        for at, finding in inventory.findings(opened, named):
+            censuses[at].findings.add(finding)
     reports = [census.conclude() for census in censuses]
 
     mended = {"label_map": {255: 1}} if is_binary else {}
@@ -82,13 +89,8 @@ def _takes_label_options(layout: Layout, census: Census) -> bool:
     return layout.source in ("segmentation", "table")
 
 
-def _census(layout: Layout, steps: Steps, workers: int | None) -> Census:
-    pipe = None
-    with warnings_to_witness(), witnessed() as witness:
-        try:
-            pipe = layout.given().pipe  # a copy, since this pipe lacks the records that were passed over
-        except DataError as error:
-            witness.errors.append(error)
+def _census(source: Opened, steps: Steps, workers: int | None) -> Census:
+    layout, pipe, witness, _ = source
     census = Census(Classes()) if pipe is None else take_census(steps(pipe), workers, True)
     census.findings.add(*map(from_error, witness.errors))
     # What a source sums up in one warning, the census may have named file by file.

@@ -24,6 +24,12 @@ def count_values(array: Array) -> dict[int, int]:
     return dict(zip(*(part.tolist() for part in value_counts(array)), strict=True)) if array.size else {}
 
 
+def packed_colors(pixels: Array) -> Array:
+    """(H, W) int32, from (H, W, 3) uint8."""
+    packed: Array = pixels[..., 0].astype(np.int32) << 16 | pixels[..., 1].astype(np.int32) << 8 | pixels[..., 2]
+    return packed
+
+
 class StoredLabel(NamedTuple):
     """One label file, before any coding.
 
@@ -49,9 +55,7 @@ class StoredLabel(NamedTuple):
         is_odd_color = is_rgb and (pixels.shape[2] != 3 or pixels.dtype != np.uint8)
         if picture.is_lossy or pixels.dtype.kind == "f" or is_odd_color:
             return None  # the reader has its own word on these
-        plane = pixels[..., 0]
-        if is_rgb:
-            plane = plane.astype(np.int32) << 16 | pixels[..., 1].astype(np.int32) << 8 | pixels[..., 2]
+        plane = packed_colors(pixels) if is_rgb else pixels[..., 0]
         counts = count_values(plane)
         values, colors = list(map(int, counts)), None
         if is_rgb:

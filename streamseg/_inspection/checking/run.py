@@ -55,13 +55,15 @@ def take_census(pipe: Pipe[Any], workers: int | None, shows_progress: bool) -> C
     workers = default_workers() if workers is None else integer("workers", workers, 0)
     program = pipe._program
     census, examine = Census(program.classes), Examiner(program.chain)
+    for lacks, path in orphans(pipe):
+        problem, fix = f"it has no {lacks} of the same name, and is left out", f"add its {lacks}, or remove it"
+        census.findings.add(Finding("warning", "orphan", path, problem, fix))
     with ExitStack() as stack:
         stack.enter_context(warnings_to_witness())
         threads = stack.enter_context(closing(Threads(MemoryPool(), workers, prefetch=4)))
         if isinstance(program.source, Planned):
             indices = _planned_indices(program, program.source)
             total, jobs = len(indices), _listed_jobs(program.source.listing, indices, examine, workers)
-            _add_orphans(program.source.listing, census)
         else:
             total, jobs = None, _streamed_jobs(program, examine, threads)
         bar = stack.enter_context(progress_bar(shows_progress, transient=True))
@@ -138,12 +140,16 @@ def _streamed_jobs(program: Program, examine: Examiner, threads: Threads) -> Ite
     yield lambda _: [Observation(error.path, findings=[from_error(error)]) for error in (*log.errors, *others)]
 
 
-def _add_orphans(listing: Listing, census: Census) -> None:
+def orphans(pipe: Pipe[Any]) -> Iterator[tuple[str, str]]:
+    """The files that its source left out: what each lacks, and its path."""
+    source = pipe._program.source
+    return _orphans(source.listing) if isinstance(source, Planned) else iter(())
+
+
+def _orphans(listing: Listing) -> Iterator[tuple[str, str]]:
     for inner in listing.parts if isinstance(listing, JoinedListing) else ():
-        _add_orphans(inner, census)
+        yield from _orphans(inner)
     if isinstance(listing, TiledListing):
-        _add_orphans(listing.inner, census)
+        yield from _orphans(listing.inner)
     for lacks, paths in listing.orphans.items():
-        problem, fix = f"it has no {lacks} of the same name, and is left out", f"add its {lacks}, or remove it"
-        for number in range(len(paths)):
-            census.findings.add(Finding("warning", "orphan", paths[number], problem, fix))
+        yield from ((lacks, paths[number]) for number in range(len(paths)))

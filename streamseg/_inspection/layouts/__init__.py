@@ -2,32 +2,40 @@
 
 import os
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamseg import _storage as storage
 from streamseg import sources
 from streamseg._errors import DataError, some_of
 from streamseg._formats.points import POINT_SUFFIXES
 from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout, file_head
+from streamseg._inspection.layouts.like import joined
 from streamseg._inspection.layouts.named import find_ade20k, find_cityscapes, find_kitti, find_semantic_kitti, find_voc
 from streamseg._inspection.layouts.objects import YAML_SUFFIXES, coco_file, find_coco, find_yolo, yolo_splits
 from streamseg._inspection.layouts.packed import TABLE_SUFFIXES, find_tables, names_shards, shard_layout, table_layout
-from streamseg._inspection.layouts.pairs import (
-    class_folders,
-    labelled_clouds,
-    pair,
-    paired_folders,
-    raw_columns,
-    unlabelled,
-)
+from streamseg._inspection.layouts.pairs import pair, paired_folders
+from streamseg._inspection.layouts.plain import labelled_clouds, plain_layouts, raw_columns, without_label_folders
+from streamseg._storage.patterns import is_shard_name
 
-__all__ = ["Layout", "find_layouts", "recognise"]
+__all__ = ["Layout", "Survey", "find_layouts", "recognise", "survey"]
 
 _DEEPEST = 3
 
 
+class Survey(NamedTuple):
+    """Attributes:
+    layouts: Those that were asked for, with training splits first.
+    others: Those of other splits.
+    folders: Whose files they should load between them. There is none if a single file was named.
+    """
+
+    layouts: list[Layout]
+    others: list[Layout]
+    folders: list[Folder]
+
+
 def recognise(path: str, labels: str | None = None, split: str | None = None, **options: Any) -> Layout:
-    """The one layout of `path`: by default its training split. The arguments are those of `find_layouts`."""
+    """The one layout of `path`: by default its training split. The arguments are those of `survey`."""
     layouts = find_layouts(path, labels, split, **options)
     if len(homes := list(dict.fromkeys(layout.home for layout in layouts))) > 1:
         problem = f"expected one data set, found {len(homes)}: {some_of(homes)}"
@@ -36,7 +44,11 @@ def recognise(path: str, labels: str | None = None, split: str | None = None, **
 
 
 def find_layouts(path: str, labels: str | None = None, split: str | None = None, **options: Any) -> list[Layout]:
-    """Every split of every data set at or just below `path`, with training splits first.
+    return survey(path, labels, split, **options).layouts
+
+
+def survey(path: str, labels: str | None = None, split: str | None = None, **options: Any) -> Survey:
+    """Every split of every data set at or just below `path`.
 
     Args:
         path: A folder, a COCO JSON file, a YOLO YAML file, a CSV table, a point file or shards; a path or a URL.
@@ -48,34 +60,42 @@ def find_layouts(path: str, labels: str | None = None, split: str | None = None,
     if labels is None and names_shards(path):
         if split:
             raise ValueError("shards have no splits; leave --split out")
-        return [shard_layout(path, options)]
+        is_folder = not is_shard_name(path) and storage.can_list(path) and _is_folder(path)
+        return Survey([shard_layout(path, options)], [], [Folder.read(path)] if is_folder else [])
     if labels is not None:
-        images, masks = Folder.read(path), Folder.read(labels)
-        layouts = [pair(images, masks, images, "")]
+        folders = [Folder.read(path), Folder.read(labels)]
+        layouts = [pair(folders[0], folders[1], folders[0], "")]
     elif path.lower().endswith((".json", *YAML_SUFFIXES, *TABLE_SUFFIXES, *POINT_SUFFIXES)) and not _is_folder(path):
-        layouts = _of_file(path)
+        folders, layouts = [], _of_file(path)
     else:
         root, is_recoded = Folder.read(path), bool(options.keys() - {"max_annotation_bytes"})
-        layouts = _labelled(root, _DEEPEST, is_recoded) or _without_label_files(root)
+        folders, layouts = [root], _labelled(root, _DEEPEST, is_recoded) or without_label_folders(root)
         if not layouts:
-            found = some_of([*root.folders, *root.files], 6) or "nothing"
+            found = some_of(list(root.below()), 6) or "nothing"
             problem = f"expected images, point clouds or their labels, found {found}"
             raise DataError(root.path, problem, kind="invalid", fix="check the path")
-    if options and not (layouts := [x.given(**options) for x in layouts if _takes(x.source, options)]):
+    others = [x for x in layouts if x.source == "images" and options]
+    if options and not (layouts := [_with_options(x, options) for x in layouts if _takes(x.source, options)]):
         raise ValueError(f"{', '.join(options)} cannot be given for the layout of {path}")
     if split is not None:
-        names = list(dict.fromkeys(layout.split for layout in layouts if layout.split))
-        if not (
-            layouts := [x for x in layouts if x.split == split] or [x for x in layouts if x.split.startswith(split)]
-        ):
+        chosen = [x for x in layouts if x.split == split] or [x for x in layouts if x.split.startswith(split)]
+        if not chosen:
+            names = list(dict.fromkeys(layout.split for layout in layouts if layout.split))
             problem = f"there is no split {split!r}; found {some_of(names, 6) or 'no splits'}"
             raise DataError(path, problem, kind="invalid", fix="name one of them")
-    return sorted(layouts, key=lambda layout: (layout.home, "train" not in layout.split, "test" in layout.split))
+        layouts, others = chosen, others + [x for x in layouts if x.split not in {one.split for one in chosen}]
+    return Survey(sorted(layouts, key=lambda x: (x.home, "train" not in x.split, "test" in x.split)), others, folders)
 
 
-def _without_label_files(root: Folder) -> list[Layout]:
-    layouts = list(unlabelled(root))
-    return (list(class_folders(root)) or layouts) if [x.source for x in layouts] == ["images"] else layouts
+def _with_options(layout: Layout, options: dict[str, Any]) -> Layout:
+    """The user's word on the classes goes before a class list that it contradicts."""
+    names = layout.options.get("class_names", ())
+    # A list with gaps or colours describes the stored values, and not the recoded ones.
+    is_stored = "" in names or layout.options.keys() & {"palette", "label_map"}
+    is_recoded = options.keys() & {"label_map", "reduce_zero_label"}
+    if layout.class_list and (options.get("num_classes", len(names)) != len(names) or (is_stored and is_recoded)):
+        layout = layout.given(class_names=None)
+    return layout.given(**options)
 
 
 def _is_folder(path: str) -> bool:
@@ -110,11 +130,18 @@ def _labelled(folder: Folder, depth: int, is_recoded: bool) -> list[Layout]:
     )
     for finder in (*named, paired_folders, labelled_clouds, find_tables):
         if layouts := list(finder(folder)):
-            return layouts
-    layouts = []
-    for name, inner in folder.folders.items() if depth else ():
-        for layout in _labelled(inner, depth - 1, is_recoded):
-            if name.lower() in SPLITS and layout.home == inner.path:
+            return _with_test_split(folder, layouts)
+    found = {name: _labelled(inner, depth - 1, is_recoded) for name, inner in folder.folders.items() if depth}
+    for name, layouts in found.items():
+        for layout in layouts if name.lower() in SPLITS else ():
+            if layout.home == folder.join(name):
                 layout.home, layout.split = folder.path, name.lower()
-            layouts.append(layout)
-    return layouts
+    return _with_test_split(folder, joined(folder.path, found))
+
+
+def _with_test_split(folder: Folder, layouts: list[Layout]) -> list[Layout]:
+    """Its labels are often withheld, so it needs none."""
+    splits = {layout.split for layout in layouts if layout.home == folder.path}
+    test = folder.get("test") or folder.get("images", "test")
+    lacks_test = any(splits) and not any(split.startswith("test") for split in splits)
+    return [*layouts, *plain_layouts(test, folder, "test")] if test and lacks_test else layouts

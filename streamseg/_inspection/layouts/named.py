@@ -8,7 +8,7 @@ from typing import Any
 from streamseg._errors import DataError
 from streamseg._formats.voc import read_voc_xml
 from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout
-from streamseg._inspection.layouts.pairs import listed_classes, paired_folders
+from streamseg._inspection.layouts.pairs import pair
 from streamseg._listings.pairing import fold
 from streamseg.sources._kitti import SEQUENCES
 from streamseg.sources._named import named_classes
@@ -31,18 +31,21 @@ def find_voc(root: Folder) -> Iterator[Layout]:
     def splits(task: str) -> list[str]:
         lists = root.get("ImageSets", task)
         present = [name for name in SPLITS if lists and f"{name}.txt" in lists.files]
+        if lists and not present and task == "Segmentation":  # CVAT names them after its subsets
+            present = [name.removesuffix(".txt") for name in lists.files if name.endswith(".txt")]
         return [name for name in present if name != "trainval" or not {"train", "val"} <= set(present)]
 
-    if not root.get("JPEGImages"):
+    if not (images := root.get("JPEGImages")):
         return
-    if root.get("SegmentationClass") and not listed_classes(root):
+    if labels := root.get("SegmentationClass"):
+        own = pair(images, labels, root, "")
         for split in splits("Segmentation"):
-            layout, listed = Layout("voc", root.path, split, root.path, split), f"ImageSets/Segmentation/{split}.txt"
-            folders = root.join("JPEGImages"), root.join("SegmentationClass")
-            layout.general = Layout("segmentation", root.path, split, *folders, split=root.join(listed))
+            listed = own.given(split=root.join(f"ImageSets/Segmentation/{split}.txt"))
+            layout = listed if own.class_list or split not in SPLITS else Layout("voc", root.path, "", root.path, split)
+            layout.split = listed.split = split
+            layout.general = None if layout is listed else listed
             yield layout
-    if root.get("SegmentationClass") and (listed_classes(root) or not splits("Segmentation")):
-        yield from paired_folders(root)
+        yield from () if splits("Segmentation") else [own]
     if (boxes := root.get("Annotations")) and boxes.sample((".xml",), 1):
         options = _voc_classes(boxes)
         # VOC's own test list has no annotations.

@@ -1,0 +1,383 @@
+"""The lines that `check` prints load a set with its labels, and a finding names each file that they leave out."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import coco_files, noise, rectangle, save
+
+import streamseg as ss
+from streamseg._cli.main import main
+from streamseg._inspection.layouts import recognise
+
+pytestmark = pytest.mark.filterwarnings("ignore::streamseg.DataWarning")
+
+IDS = np.repeat(np.uint8([0, 1, 2]), 8)[:, None].repeat(32, 1)
+COLORS = np.uint8([(0, 0, 0), (200, 9, 9), (9, 9, 200)])
+NAMES = ("ground", "roof", "pond")
+
+
+@pytest.fixture
+def check(capsys):
+    def run(path, *arguments):
+        status = main(["check", str(path), "--json", "--strict", "--workers=0", *map(str, arguments)])
+        sets = json.loads(capsys.readouterr().out or '{"sets": []}')["sets"]
+        found = [finding for one in sets for finding in one["findings"]]
+        return SimpleNamespace(
+            status=status,
+            sets=sets,
+            sizes=[(one["source"], one["split"], one["statistics"]["decoded"]) for one in sets],
+            kinds=[finding["kind"] for finding in found],
+            unread={f["path"].removeprefix(f"{path}/"): f["problem"] for f in found if f["kind"] == "unread"},
+            pipe=lambda at=0: eval(sets[at]["code"], {"ss": ss}),
+        )
+
+    return run
+
+
+def write(root, *names, text="?"):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, "utf-8")
+
+
+def photos(root, *names):
+    for name in names:
+        save(root / name, noise(24, 32, 3))
+
+
+def pairs(root, image="images/{}.jpg", label="masks/{}.png", keys="ab", pixels=IDS):
+    for key in keys:
+        photos(root, image.format(key))
+        save(root / label.format(key), pixels)
+    return root
+
+
+def clouds(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        np.save(root / name, np.random.default_rng(0).random((50, 4), np.float32))
+
+
+def has_ids(pipe, expected=IDS):
+    return all(np.array_equal(sample.semantic, expected) for sample in pipe.decode())
+
+
+def yolo_set(root):
+    photos(root, "images/train/a.jpg")
+    write(root, "labels/train/a.txt", text="0 .5 .5 .5 .5")
+    write(root, "data.yaml", text="train: images/train\nnames: [cat]")
+
+
+def voc_set(root):
+    pairs(root, "JPEGImages/{}.jpg", "SegmentationClass/{}.png")
+    for split, text in {"train": "a", "val": "b", "trainval": "a\nb"}.items():
+        write(root, f"ImageSets/Segmentation/{split}.txt", text=text)
+
+
+def table_set(root):
+    photos(root, "x/a.jpg")
+    write(root, "rows.csv", text="image,label\nx/a.jpg,cat")
+
+
+CLEAN = {
+    "pairs": pairs,
+    "yolo": yolo_set,
+    "voc": voc_set,
+    "table": table_set,
+    "coco": lambda root: coco_files(root, rectangle(1, 1, 8, 8)),
+    "classes": lambda root: photos(root, "cat/1.jpg", "dog/1.jpg"),
+    "clouds": lambda root: clouds(root, "day/1.npy", "night/1.npy"),
+    "shards": lambda root: ss.pack(ss.sources.samples([ss.Sample("a", image=noise(4, 4, 3))]), root),
+}
+
+
+@pytest.mark.parametrize("kind", CLEAN)
+def test_documents_pass_and_any_other_file_fails_a_strict_check_until_it_is_allowed(tmp_path, check, kind):
+    CLEAN[kind](root := tmp_path / "set")
+    write(root, "README.roboflow.txt", "LICENSE", "notes.md", "convert.py", ".DS_Store")
+    clean = check(root)
+    assert (clean.status, clean.kinds, len(clean.sets) > 0) == (0, [], True)
+    write(root, "license_plates.mat")
+    assert (check(root).status, list(check(root).unread)) == (1, ["license_plates.mat"])
+    assert main(["check", str(root), "--strict", "--allow-unread", "*.json"]) == 1
+    assert main(["check", str(root), "--strict", "--allow-unread", "*.mat"]) == main(["check", str(root)]) == 0
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_file_added_anywhere_is_loaded_or_named(tmp_path, check, seed):
+    rng = np.random.default_rng(seed)
+    CLEAN[list(CLEAN)[seed % 6]](tmp_path)
+    folder = rng.choice([tmp_path / "new/er", *sorted(path for path in tmp_path.rglob("*") if path.is_dir())])
+    write(folder, name := rng.choice(["a", "stray"]) + rng.choice([".xml", ".json", ".npz", ".geojson", ""]))
+    assert list(check(tmp_path).unread) == [str((folder / name).relative_to(tmp_path))]
+
+
+def test_labels_that_the_source_passes_over_for_others_are_unread(tmp_path, check):
+    yolo_set(tmp_path)
+    write(tmp_path, "images/train/a.txt", "labels/val/b.txt", text="0 .5 .5 .1 .1")
+    assert sorted(check(tmp_path).unread) == ["images/train/a.txt", "labels/val/b.txt"]
+
+
+def test_files_in_many_folders_are_one_short_finding(tmp_path, check):
+    write(pairs(tmp_path), *(f"extra/{n}/{n}.pkl" for n in range(300)), *(f"raw/scan.{n:04}" for n in range(50)))
+    assert check(tmp_path).unread == {
+        "extra": "no printed line loads 300 .pkl files in it: 0/0.pkl, 1/1.pkl, 10/10.pkl and 297 more",
+        "raw": "no printed line loads 50 files in it: scan.0000, scan.0001, scan.0002 and 47 more",
+    }
+    assert check(tmp_path, "--allow-unread", "extra/*", "--allow-unread", "scan.*").status == 0
+
+
+def test_other_splits_are_accounted_for_and_so_are_both_named_folders(tmp_path, check):
+    for split in ("train", "val"):
+        pairs(tmp_path / split)
+    assert check(tmp_path, "--split", "val").status == 0
+    write(tmp_path, "val/masks/a.json")
+    assert list(check(tmp_path, "--split", "val").unread) == ["val/masks/a.json"]
+    assert check(tmp_path / "val/images", "--labels", tmp_path / "val/masks").kinds == ["unread"]
+
+
+def test_archives_and_stores_are_accounted_for(tmp_path, check):
+    store = pytest.importorskip("fsspec").filesystem("memory")
+    yolo_set(root := tmp_path / "set")
+    write(root, "boxes.mat")
+    store.put(str(root), "/check-unread", recursive=True)
+    for path in ("memory://check-unread", shutil.make_archive(str(root), "zip", root)):
+        assert [name.rpartition("/")[2] for name in check(path).unread] == ["boxes.mat"]
+
+
+@pytest.mark.parametrize(
+    ("image", "label"),
+    [
+        ("{split}/{{}}_sat.jpg", "{split}/{{}}_truth.png"),
+        ("data/{split}/{{}}.jpg", "data/{split}/{{}}.png"),
+        ("{split}_frames/{{}}.jpg", "{split}_answers/{{}}.png"),
+        ("{split}/rgb/{{}}_0000.png", "{split}/Ground Truth/{{}}.png"),
+        ("photos/{split}/{{}}.jpg", "painted/{split}/{{}}-L.png"),
+    ],
+)
+def test_label_maps_under_any_names_are_paired_within_their_split(tmp_path, check, image, label):
+    for split, keys in (("train", "abc"), ("val", "ab")):
+        pairs(tmp_path, image.format(split=split), label.format(split=split), keys)
+    checked = check(tmp_path)
+    assert (checked.status, checked.sizes) == (0, [("segmentation", "train", 3), ("segmentation", "val", 2)])
+    assert has_ids(checked.pipe(0))
+    assert has_ids(checked.pipe(1))
+
+
+def test_plain_splits_stay_apart_and_a_test_split_needs_no_labels(tmp_path, check):
+    photos(tmp_path, "a/train/1.jpg", "a/train/2.jpg", "a/val/1.jpg", "b/test/images/1.jpg", "b/val/images/1.jpg")
+    assert check(tmp_path / "a").sizes == [("images", "train", 2), ("images", "val", 1)]
+    pairs(tmp_path / "b/train")
+    checked = check(tmp_path / "b")
+    assert checked.sizes == [("segmentation", "train", 2), ("images", "test", 1)]
+    assert list(checked.unread) == ["val/images/1.jpg"]
+
+
+def test_classes_that_share_file_names_or_sound_like_labels_stay_classes(tmp_path, check):
+    photos(tmp_path, *(f"{name}/{n}.png" for name in ("bare", "with_mask") for n in range(3)))
+    assert (check(tmp_path).status, check(tmp_path).sizes) == (0, [("classification", "", 6)])
+
+
+def test_label_maps_that_fit_no_image_are_no_class_and_no_samples(tmp_path, check):
+    checked = check(pairs(tmp_path / "a", "scenes/scene_{}.jpg", "road_labels/{}.png"))
+    assert (checked.sizes, list(checked.unread)) == ([("images", "", 2)], ["road_labels"])
+    checked = check(pairs(tmp_path / "b", "scene{}.png", "map{}.png"))
+    assert ["mapa.png, mapb.png" in problem for problem in checked.unread.values()] == [True]
+
+
+def test_numbered_files_are_not_paired_with_their_neighbours(tmp_path, check):
+    photos(tmp_path, "images/x_1.jpg")
+    save(tmp_path / "masks/x_2.png", IDS)
+    assert check(tmp_path).sizes == [("segmentation", "", 0)]
+
+
+def test_box_files_are_no_clouds(tmp_path, check):
+    for run in ("run1", "run2"):
+        clouds(tmp_path, f"a/{run}/sweeps/0.npy", f"a/{run}/gt_boxes/0.npy", f"b/{run}.npy")
+        write(tmp_path, f"a/{run}/poses/0.txt", f"b/{run}.txt", text="1 2 3 4\n5 6 7 8")
+    checked = check(tmp_path / "a")
+    assert (checked.sizes, len(checked.unread)) == ([("point_clouds", "", 2)], 4)
+    assert [sample.key for sample in checked.pipe()] == ["run1/0.npy", "run2/0.npy"]
+    assert ["run1.txt, run2.txt" in problem for problem in check(tmp_path / "b").unread.values()] == [True]
+
+
+ROWS = [(n, name, *COLORS[n].tolist()) for n, name in enumerate(NAMES)]
+LISTS = {
+    "labels.txt": "".join(f"{n}: {name}\n" for n, name, *_ in reversed(ROWS)),
+    "obj.names": "\n".join(NAMES),
+    "label_colors.txt": "".join(f"{r} {g} {b}\t{name}\n" for _, name, r, g, b in ROWS),
+    "class_dict.csv": "\ufeffname, r, g, b\r\n" + "".join(f"{name}, {r}, {g}, {b}\r\n" for _, name, r, g, b in ROWS),
+    "classes.csv": "Class ID;Name;Hex\n" + "".join(f"{n};{m};#{bytes(rgb).hex()}\n" for n, m, *rgb in reversed(ROWS)),
+    "meta.json": json.dumps({"classes": [{"title": name, "color": f"#{bytes(rgb).hex()}"} for _, name, *rgb in ROWS]}),
+    "dataset.json": json.dumps({"name": "x", "labels": {str(n): name for n, name, *_ in reversed(ROWS)}}),
+    "class_map.json": json.dumps({name: rgb for _, name, *rgb in ROWS}),
+}
+WITH_COLORS = [name for name, text in LISTS.items() if "200" in text or "#" in text]
+
+
+@pytest.mark.parametrize(("name", "is_colored"), [*((n, False) for n in LISTS), *((n, True) for n in WITH_COLORS)])
+def test_a_sets_own_class_list_gives_names_ids_and_colours(tmp_path, check, name, is_colored):
+    write(tmp_path, name, text=LISTS[name])
+    pairs(tmp_path / "train", pixels=COLORS[IDS] if is_colored else IDS)
+    checked = check(tmp_path)
+    assert (checked.kinds, checked.pipe().class_names) == ([], NAMES)
+    assert has_ids(checked.pipe())
+
+
+@pytest.mark.parametrize(
+    ("listed", "stored", "names", "ids"),
+    [
+        ({"sea": 0, "ship": 255}, [0, 255, 0], ("sea", "ship"), [0, 1, 0]),
+        ({"sea": 0, "ship": 1, "void": 255}, [0, 1, 255], ("sea", "ship"), [0, 1, 255]),
+        ({"sea": 1, "ship": 3}, [0, 1, 3], ("", "sea", "", "ship"), [0, 1, 3]),
+    ],
+)
+def test_a_lists_ids_may_have_gaps(tmp_path, check, listed, stored, names, ids):
+    write(pairs(tmp_path, pixels=np.uint8(stored)[IDS]), "classes.json", text=json.dumps(listed))
+    checked = check(tmp_path)
+    assert (checked.kinds, checked.pipe().class_names) == ([], names)
+    assert has_ids(checked.pipe(), np.uint8(ids)[IDS])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("class_dict.csv", "name,r,g,b\nground,1,2,3\nroof,4,5,6\npond,7,8,9"),
+        ("labels.csv", "id,label\n1,cat\n2,cat\n3,cat\n4,dog"),
+        ("labels.txt", "a.jpg 0\nb.jpg 1"),
+        ("classes.json", '{"a": 1e99}'),
+        ("classes.json", "[" * 5000),
+        ("dataset.json", '{"labels": {"whole": [1, 2], "core": 2}}'),
+    ],
+)
+def test_a_file_that_is_no_list_of_these_classes_is_unread(tmp_path, check, name, text):
+    write(pairs(tmp_path, pixels=COLORS[IDS]), name, text=text)
+    checked = check(tmp_path)
+    assert (list(checked.unread), checked.pipe().class_names) == ([name], None)
+
+
+def test_the_users_number_of_classes_goes_before_the_list(tmp_path, check):
+    write(pairs(tmp_path), "labels.txt", text=LISTS["labels.txt"])
+    assert [check(tmp_path, "--num-classes", n).pipe().class_names for n in (3, 4)] == [NAMES, None]
+
+
+def test_a_list_orders_class_folders(tmp_path, check):
+    photos(tmp_path, "ant/1.jpg", "bee/1.jpg")
+    write(tmp_path, "classes.txt", text="bee\nwasp\nant")
+    assert [sample.label for sample in check(tmp_path).pipe()] == [2, 0]
+
+
+def test_an_export_in_vocs_layout_keeps_its_lists_and_its_own_classes(tmp_path, check):
+    voc_set(tmp_path)
+    write(tmp_path, "labelmap.txt", text="".join(f"{name}:{r},{g},{b}::\n" for _, name, r, g, b in ROWS))
+    checked = check(tmp_path)
+    assert (checked.status, checked.sizes) == (0, [("segmentation", "train", 1), ("segmentation", "val", 1)])
+    assert ([sample.key for sample in checked.pipe(1)], checked.pipe(1).class_names) == (["b"], NAMES)
+
+
+@pytest.mark.parametrize(
+    ("parts", "listed"),
+    [
+        (["'{1}\\\x1b", "'{22}\\\x1b"], False),
+        (["train/bonn", "train/ulm"], False),
+        (["north", "south"], True),
+    ],
+)
+def test_like_folders_are_one_line(tmp_path, check, parts, listed):
+    for part, keys in zip(parts, ("ab", "abc"), strict=True):
+        pairs(tmp_path / part, keys=keys)
+    write(tmp_path, *["classes.txt"] * listed, text="\n".join(NAMES))
+    checked = check(tmp_path)
+    assert (checked.status, len(checked.sets), checked.pipe().num_classes) == (0, 1, 3)
+    assert checked.sets[0]["code"].isprintable()
+    assert len({sample.path for sample in checked.pipe()}) == len(recognise(tmp_path).pipe) == 5
+    assert has_ids(checked.pipe())
+
+
+def test_like_folders_keep_their_splits_and_unlike_class_lists_stay_apart(tmp_path, check):
+    for part in ("site1/train", "site1/val", "site2/train", "site2/val"):
+        pairs(tmp_path / part)
+    assert check(tmp_path).sizes == [("segmentation", "train", 4), ("segmentation", "val", 4)]
+    for site, names in (("site1", NAMES), ("site2", NAMES[::-1])):
+        write(tmp_path / site, "classes.txt", text="\n".join(names))
+    assert len(check(tmp_path).sets) == 4
+
+
+@pytest.mark.parametrize("decodes", [False, True])
+def test_what_a_map_loads_is_examined(tmp_path, decodes):
+    photos(tmp_path, "a.png")
+    source = ss.sources.images(tmp_path)
+
+    def load(sample):
+        image = sample.image if decodes else np.full((24, 32, 1), 7, np.uint16)
+        return ss.Sample(sample.key, image=image, semantic=(IDS > 0) * np.uint8(255))
+
+    report = ss.check((source.decode() if decodes else source).map(load).resize(height=4, width=4))
+    assert [finding.kind for finding in report.findings] == ["binary_label"]
+    assert (report.statistics["ignored"], report.statistics["sizes"]["height"]) == ({"pixels": 512}, [24, 24])
+    assert (report.statistics["channels"][0]["mean"] == [7]) != decodes
+
+
+def test_a_map_may_make_the_samples_or_something_else_of_them(tmp_path):
+    made = ss.sources.stream([3, 5]).map(lambda side: ss.Sample(image=noise(side, side, 3)))
+    assert ss.check(made).statistics["sizes"]["width"] == [3, 5]
+    photos(tmp_path, "a.png")
+    report = ss.check(ss.sources.images(tmp_path).map(lambda sample: sample.path))
+    assert (report.findings, report.statistics["sizes"]["width"]) == ((), [32, 32])
+
+
+REAL_SETS = {
+    "ade20k": ("ade20k ade20k", [], []),
+    "ade20k_full": ("segmentation", ["color_label"], ["ADE_train_00016964.json", "ADE_train_00016964_parts_1.png"]),
+    "camvid": ("segmentation segmentation", [], []),
+    "cityscapes": ("cityscapes", [], ["aachen"]),  # its instance ids
+    "cityscapes_small": ("cityscapes", [], ["frankfurt"]),
+    "coco": ("coco coco coco", [], []),
+    "coco_panoptic": ("coco_panoptic", [], []),
+    "dota": ("images", [], ["labelTxt"]),
+    "dubai_aerial": ("segmentation", ["color_label"], ["classes.json"]),  # whose colours are not the masks'
+    "exports/cvat_cars": ("coco", ["wrong_box"], []),
+    "exports/label_studio_drawings": ("coco", [], []),
+    "exports/labelme": ("coco segmentation", [], ["data_annotated", "SegmentationObject"]),
+    "exports/roboflow_facade": ("coco", [], []),
+    "images": ("classification", ["frames", "mixed_images"], []),
+    "indoor_labelled": ("point_clouds point_clouds", [], ["Area_1_office_2.bin", "scene0000_00.bin"]),
+    "kitti": ("kitti", [], []),
+    "las": ("point_clouds", [], []),
+    "lyft_tables": ("images", [], ["v1.01-train"]),
+    "nuscenes": ("point_clouds", [], []),
+    "pcd": ("point_clouds", ["mixed_clouds", "not_finite"], []),
+    "ply": ("point_clouds", ["mixed_clouds"], []),
+    "scannet": ("point_clouds", [], []),
+    "semantickitti": ("semantic_kitti", [], []),
+    "semantickitti_npy": ("point_clouds", [], []),
+    "spacenet": ("segmentation", ["binary_label"], ["geotiff_labels.geojson"]),
+    "voc": ("voc voc_detection", [], ["2007_000063.png"]),
+    "webdataset": ("shards", [], []),
+    "yolo_det": ("yolo yolo", ["missing"], []),  # it names a split that is not there
+    "yolo_seg": ("yolo yolo", ["missing"], []),
+}
+"""Each one's sources, other kinds of finding, and unread files or folders."""
+REFUSED_SETS = {"nifti": "example_seg.nii.gz", "nuscenes_tables": "attribute.json"}
+
+
+@pytest.mark.parametrize("name", REAL_SETS)
+def test_real_sets_load_through_their_lines_or_are_named_as_unread(data, check, name):
+    checked, (sources, kinds, unread) = check(data / name), REAL_SETS[name]
+    assert [one["source"] for one in checked.sets] == sources.split()
+    assert sorted(set(checked.kinds) - {"unread"}) == kinds
+    assert {path.rpartition("/")[2] for path in checked.unread} == set(unread)
+    assert checked.status == bool(kinds or unread)
+    for at, one in enumerate(checked.sets):
+        if at == 0 or "missing" not in kinds:
+            assert sum(1 for _ in checked.pipe(at)) == one["statistics"]["samples"] > 0
+            assert next(iter(checked.pipe(at).decode())).fields
+
+
+@pytest.mark.parametrize("name", REFUSED_SETS)
+def test_real_sets_that_no_source_reads_are_refused_by_name(data, capsys, name):
+    assert main(["check", str(data / name)]) == 1
+    assert REFUSED_SETS[name] in capsys.readouterr().err
