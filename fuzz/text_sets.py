@@ -1,5 +1,6 @@
 """A tiny data set for each text format, with one file to vary."""
 
+import base64
 import io
 import json
 from collections.abc import Callable
@@ -99,6 +100,7 @@ def _coco():
         {"id": 3, "image_id": 1, "category_id": 3, "iscrowd": 0},
     ]
     objects = [record | {"segmentation": shape} for record, shape in zip(objects, shapes, strict=True)]
+    objects += [{"id": 4, "image_id": 1200, "category_id": 1, "bbox": [4, 6, 9, 3], "attributes": {"rotation": 30.5}}]
     segments = [{"id": 7, "category_id": 1, "iscrowd": 0}, {"id": 256, "category_id": 3}]
     panoptic = [{"image_id": image["id"], "file_name": "a.png", "segments_info": segments} for image in images[:1]]
     ids = np.zeros((20, 30, 3), np.uint8)
@@ -131,6 +133,7 @@ _XML = """<?xml version="1.0" encoding="UTF-8"?>
   <object>
     <name>traffic light</name>
     <bndbox><xmin>5</xmin><ymin>1</ymin><xmax>22</xmax><ymax>9</ymax></bndbox>
+    <attributes><attribute><name>rotation</name><value>180</value></attribute></attributes>
   </object>
 </annotation>
 """
@@ -191,7 +194,37 @@ def _tables():
     }
 
 
-TEXT_SETS = _tables() | _split() | _yolo() | _coco() | _voc() | _kitti() | _clouds()
+def _labelme():
+    def picture(pixels):
+        return base64.b64encode(encoded(pixels)).decode()
+
+    shapes = [
+        {"label": "café", "points": [[1.5, 2], [11.5, 2], [11.5, 10]], "shape_type": "polygon", "group_id": 1},
+        {"label": "café", "points": [[4, 5], [6, 7]], "shape_type": "mask", "group_id": 1},
+        {"label": "traffic light", "points": [[20, 9], [23, 13]], "shape_type": "circle"},
+        {"label": "__ignore__", "points": [[0, 15], [9.5, 19]], "shape_type": "rectangle"},
+    ]
+    shapes[1]["mask"] = picture(np.eye(3, dtype=np.uint8))
+    document = {"shapes": shapes, "imagePath": "a.png", "imageHeight": 20, "imageWidth": 30}
+    embedded = document | {"imageData": picture(np.zeros((20, 30), np.uint8))}
+
+    def tiny(document, others):
+        text = json.dumps(document, ensure_ascii=False, indent=1)
+        return TinySet("a.json", text.encode(), lambda at: ss.sources.labelme(at, masks=True, semantic=True), others)
+
+    return {"labelme": tiny(document, {"a.png": IMAGE}), "labelme_embedded": tiny(embedded, {})}
+
+
+def _run_lengths():
+    rows = ["image,kind,label", "a.png,cat,1 3 50 14", "a.png,dog,100 25 590 11", "café.png,,", "0007.png,dog,7 9"]
+    return _each_as_target(
+        lambda at: ss.sources.table(at / "a.csv", root=at / "images", run_lengths="columns", run_class="kind"),
+        _images("images") | {"a.csv": _lines(rows)},
+        run_lengths="a.csv",
+    )
+
+
+TEXT_SETS = _labelme() | _run_lengths() | _tables() | _split() | _yolo() | _coco() | _voc() | _kitti() | _clouds()
 
 
 def contents(source):

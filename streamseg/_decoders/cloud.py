@@ -40,10 +40,12 @@ class CloudDecoder(Decoder):
 
     def decode(self, sample: Sample, decoding: Decoding) -> Sample:
         path, label_path, coding = sample.path or sample.key, self.label_path, self.coding
-        points, columns, origin, labels = read_points(path, self.options, decoding.max_points, decoding.reads)
+        points, columns, origin, labels, is_withheld = read_points(
+            path, self.options, decoding.max_points, decoding.reads
+        )
         per_point: dict[str, Array] = {}
         if label_path is not None:
-            labels, instance_ids = read_point_labels(label_path, decoding.reads)
+            labels, instance_ids = read_point_labels(label_path, len(points), decoding.reads)
             if len(labels) != len(points):
                 problem = f"it has {len(labels)} labels, but {path} has {len(points)} points"
                 raise DataError(label_path, problem, kind="size_mismatch", fix="replace one")
@@ -51,9 +53,15 @@ class CloudDecoder(Decoder):
         if labels is not None and coding is not None:
             if labels.dtype.kind == "f":  # a point that is dropped needs no valid label
                 labels = np.where(np.isfinite(points).all(1), labels, coding.ignore_index)
+            if is_withheld is not None and is_withheld.any():
+                labels = np.where(is_withheld, np.int64(coding.ignore_index), labels)
             as_row = Picture(np.ascontiguousarray(labels).reshape(1, -1, 1))
             per_point["labels"] = coding.class_ids(as_row, label_path or path, "point")[0].astype(np.int64)
-        return sample.with_cloud(Cloud.of(points, per_point, columns, origin))
+        cloud = Cloud.of(points, per_point, columns, origin)
+        if is_withheld is not None and is_withheld.any():
+            sample = sample.with_field("cloud", cloud).chosen_points(np.flatnonzero(~is_withheld), "withheld")
+            cloud = sample.fields["cloud"]
+        return sample.with_cloud(cloud)
 
     def files(self) -> Mapping[str, str]:
         return {} if self.label_path is None else {"point_labels": self.label_path}

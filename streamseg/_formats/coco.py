@@ -8,7 +8,7 @@ import numpy as np
 
 from streamseg._errors import DataError, warn
 from streamseg._formats import coco_records as records
-from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder
+from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder, turned_corners
 from streamseg._formats.coco_records import Id, plain_id
 from streamseg._formats.limits import LONGEST_RING_PIXELS, MAX_SET_ANNOTATION_BYTES
 from streamseg._formats.rle import compress_counts, parse_rle, rle_box
@@ -119,6 +119,7 @@ class CocoFile:
     def _chunk(self, first: int, stop: int, points: int) -> tuple[dict[str, Array], Outlines]:
         parsed = records.parse(self.path, "annotations", self._annotations[first:stop], records.Annotation, first)
         numbered = list(enumerate(parsed, first))
+        turned = [index - first for index, a in numbered if (a.attributes or a.rotation) and self._turn(a, index)]
         owners = np.array([self._owner(a.image_id, index) for index, a in numbered], np.int64)
         outlines = Outlines.of([self._shape(a.segmentation, index, owners[index - first]) for index, a in numbered])
         limits = self.shapes[owners][:, [1, 0, 1, 0]]
@@ -134,11 +135,15 @@ class CocoFile:
         self._refuse(outlines.perimeters() > LONGEST_RING_PIXELS, first, too_long, "limit")
 
         self._refuse(
+            [len(a.bbox or ()) == 5 for a in parsed], first, "has a bbox of five numbers, as a rotated box has"
+        )
+        self._refuse(
             [len(a.bbox or _NO_BOX) != 4 for a in parsed], first, "has a bbox that is not [x, y, width, height]"
         )
         boxes = np.array([a.bbox or _NO_BOX for a in parsed], np.float64).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]
         is_missing = np.array([not a.bbox for a in parsed], np.bool_)
+        is_missing[turned] = True
         boxes[is_missing] = extents[is_missing]
         self._refuse(~np.isfinite(boxes).all(1), first, "has neither a finite bbox nor a segmentation")
 
@@ -149,7 +154,7 @@ class CocoFile:
             "extents": extents.astype(np.float32),
             "boxes": boxes.astype(np.float32),
             "labels": np.array([self._label(a.category_id, index) for index, a in numbered], np.int64),
-            "is_crowd": np.array([bool(a.iscrowd) for a in parsed], np.bool_),
+            "is_crowd": np.array([a.is_crowd() for a in parsed], np.bool_),
             "areas": np.where(np.isfinite(areas), areas, (boxes[:, 2:] - boxes[:, :2]).prod(1)).astype(np.float32),
             "ids": np.array([_number_or_minus_one(a.id) for a in parsed], np.int64),
         }
@@ -161,6 +166,30 @@ class CocoFile:
             fields["keypoints"] = np.array(rows, np.float32).reshape(-1, points, 3)
             self._refuse(~np.isfinite(fields["keypoints"]).all((1, 2)), first, "has a keypoint that is not finite")
         return fields, outlines
+
+    def _turn(self, record: records.Annotation, index: int) -> bool:
+        """Whether it is rotated. CVAT then stores the box before its turn, which here becomes the turned outline."""
+        if record.rotation:
+            raise self._error(index, "has a `rotation`, whose unit and centre are not known")
+        try:
+            degrees = float(record.attribute("rotation") or 0) % 360
+        except (TypeError, ValueError, OverflowError):
+            degrees = np.nan
+        if not degrees:
+            return False
+        if np.isnan(degrees) or len(record.bbox or ()) != 4 or not np.isfinite(record.bbox or ()).all():
+            raise self._error(index, "has a rotation that is no number of degrees, or no bbox to turn by it")
+        if isinstance(record.segmentation, records.Rle):  # an ellipse, whose pixels are already turned
+            return True
+        left, top, width, height = record.bbox or ()
+        box = (left, top, left + width, top + height)
+        if rings := self._shape(record.segmentation, index, 0):
+            corners = [sorted(zip(ring[::2], ring[1::2], strict=False)) for ring in rings if not isinstance(ring, int)]
+            upright = sorted(turned_corners(box, 0).tolist())
+            if len(corners) > 1 or len(corners[0]) != 4 or not np.allclose(corners[0], upright, 0, 0.02):
+                raise self._error(index, "has a polygon and a rotation, which may or may not be in the polygon")
+        record.segmentation = [turned_corners(box, degrees).ravel().tolist()]
+        return True
 
     def _shape(self, segmentation: Any, index: int, owner: int) -> Sequence[Sequence[float]] | bytes:
         if not isinstance(segmentation, records.Rle):

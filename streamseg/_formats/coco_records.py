@@ -4,7 +4,7 @@ import gc
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -29,13 +29,20 @@ class Document(Struct):
 
 class Image(Struct, gc=False):
     id: Id
-    file_name: str
+    file_name: str = ""
+    coco_url: str | None = None
     height: _Side | None = None
     width: _Side | None = None
 
+    def __post_init__(self) -> None:
+        if not self.file_name:  # LVIS has only the address, which ends as the local path does
+            self.file_name = "/".join((self.coco_url or "").split("/")[-2:])
+        if not self.file_name:
+            raise ValueError("it has no file_name")
+
 
 class Category(Struct, gc=False):
-    id: Annotated[int, msgspec.Meta(ge=0, lt=2**31 - 1)]
+    id: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
     name: str | int = ""
     isthing: bool | int = True
     keypoints: list[str] | None = None
@@ -61,6 +68,18 @@ class Annotation(Struct, gc=False):
     iscrowd: bool | int | None = False
     segmentation: list[list[float] | float] | Rle | None = None
     keypoints: list[float] | None = None
+    ignore: bool | int | None = False
+    rotation: float | None = None
+    attributes: Any = None
+
+    def attribute(self, name: str) -> Any:
+        return self.attributes.get(name) if isinstance(self.attributes, dict) else None
+
+    def is_crowd(self) -> bool:
+        """CVAT gives every object the attribute `occluded`, and sets `iscrowd` on every brush mask."""
+        if self.iscrowd and isinstance(self.segmentation, Rle) and self.attribute("occluded") is not None:
+            return any(str(self.attribute(name)).lower() in ("true", "1") for name in ("is_crowd", "iscrowd"))
+        return bool(self.iscrowd or self.ignore)
 
 
 class Segment(Struct, gc=False):

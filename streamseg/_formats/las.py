@@ -46,7 +46,7 @@ def read_las(data: bytes, path: str, wanted: set[str], max_points: int) -> dict[
         parts: dict[str, list[Array]] = {name: [np.empty(0)] for name in ("x", "y", "z", *names)}
         for chunk in reader.chunk_iterator(_BYTES_AT_ONCE // header.point_format.size):  # so memory follows the data
             for name, values in parts.items():
-                if name in ("x", "y", "z") or name.lower() in wanted:
+                if name in ("x", "y", "z", "withheld") or name.lower() in wanted:
                     values.append(np.array(chunk[name]))
     columns = {name: np.concatenate(values[1:] or values) for name, values in parts.items()}
     require_points(path, header.point_count, len(columns["x"]))

@@ -21,6 +21,7 @@ _MOST_UNNAMED_COLUMNS = 64
 XYZ = ("x", "y", "z")
 MILLIMETRE_RANGE = 16384
 """Below this, float32 is within half a millimetre of a coordinate in metres."""
+_NPY = b"\x93NUMPY"
 Origin = tuple[float, float, float]
 
 
@@ -35,6 +36,8 @@ class PointTable(NamedTuple):
     columns: tuple[str, ...]
     origin: Origin
     labels: Array | None
+    is_withheld: Array | None = None
+    """LAS treats such points as deleted."""
 
 
 def default_columns(width: int) -> tuple[str, ...]:
@@ -74,7 +77,8 @@ def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS, 
             points[:, number] = (
                 named[name] - np.float64(origin[number]) if number < 3 and origin[number] else named[name]
             )
-    return PointTable(points, names, origin, named[options.label_column] if options.label_column else None)
+    is_withheld = named["withheld"] > 0 if data.startswith(b"LASF") and "withheld" not in names else None
+    return PointTable(points, names, origin, named[options.label_column] if options.label_column else None, is_withheld)
 
 
 def _read_columns(
@@ -88,19 +92,24 @@ def _read_columns(
         return read_las(data, path, {*chosen, options.label_column or ""}, max_points), chosen
     if name.endswith((".las", ".laz")):
         raise DataError(path, f"expected a LAS header, found {data[:8]!r}", kind="unreadable", fix="replace the file")
-    if name.endswith((".pcd", ".ply")):
-        return (read_pcd if name.endswith(".pcd") else read_ply)(data, path, max_points), chosen
-    if name.endswith(".bin"):
+    if name.endswith(".ply") or data.startswith((b"ply\nformat", b"ply\r\nformat")):
+        return read_ply(data, path, max_points), chosen
+    if name.endswith(".pcd") or data.startswith(b"# .PCD"):
+        return read_pcd(data, path, max_points), chosen
+    if data.startswith(b"PK\3\4"):
+        problem = "expected points, found a zip file, as np.savez and torch.save write"
+        raise DataError(path, problem, kind="unreadable", fix="save the one array with np.save")
+    if name.endswith(".bin") and not data.startswith(_NPY):
         header = chosen or _raw_columns(path)
         require_points_within(path, len(data) // (4 * len(header)), max_points)
         table = read_binary(data, path, len(header))
-    elif name.endswith(".npy"):
+    elif name.endswith((".npy", ".bin")):
         table = parse_npy(data, path)
         require_points_within(path, len(table), max_points)  # it is still a view of the file
         if table.dtype.names:
             return {column: table[column] for column in table.dtype.names}, chosen
     else:
-        table, header = read_table_text(data, path, chosen is not None, max_points)
+        table, header = read_table_text(data, path, chosen and {*chosen, options.label_column or "x"}, max_points)
     if table.ndim != 2 or table.shape[1] < 3 or table.dtype.kind not in "uif":
         problem = f"expected numbers of shape (N, 3 or more), found {table.shape} {table.dtype}"
         raise DataError(path, problem, kind="point_width", fix="save them in that form")
@@ -133,15 +142,25 @@ def _origin(axes: list[Array], path: str) -> Origin:
     raise DataError(path, problem, kind="limit", fix="cut it in tiles, or accept the rounding by giving origin=")
 
 
-def read_point_labels(path: str, reads: Reads = DIRECT) -> tuple[Array, Array | None]:
-    """(N,) classes, and instance numbers if it is a SemanticKITTI .label, which packs both in 32 bits."""
+def read_point_labels(path: str, count: int, reads: Reads = DIRECT) -> tuple[Array, Array | None]:
+    """(N,) classes, and instance numbers if it is a SemanticKITTI .label, which packs both in 32 bits.
+
+    Args:
+        count: How many points the cloud has, which tells how wide a raw file's labels are.
+    """
     data = reads.read(path)
-    if path.lower().endswith(".npy"):
+    if path.lower().endswith(".npy") or data.startswith(_NPY):
         labels = parse_npy(data, path)
         if labels.shape[1:] not in ((), (1,)) or labels.ndim == 0 or labels.dtype.kind not in "buif":
             problem = f"expected one number for each point, found {labels.shape} {labels.dtype}"
             raise DataError(path, problem, kind="invalid", fix="save them in that form")
         return labels.reshape(-1), None
+    if path.lower().endswith(".bin"):
+        if len(data) not in (count, 8 * count):
+            problem = f"expected a uint8 or an int64 for each of {count} points, found {len(data)} bytes"
+            fix = "check that it belongs to the cloud; save other types as .npy, and name SemanticKITTI's .label"
+            raise DataError(path, problem, kind="size_mismatch", fix=fix)
+        return np.frombuffer(data, "u1" if len(data) == count else "<i8"), None
     if len(data) % 4:
         problem = f"expected 32-bit labels, found {len(data)} bytes"
         raise DataError(path, problem, kind="unreadable", fix="is the file cut short? Replace it")

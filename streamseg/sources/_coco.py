@@ -42,6 +42,7 @@ def coco(
     """Images with objects, sorted by image id. A sample's key is its file's path below `images`.
 
     Instances have `boxes`, `labels`, `is_crowd`, `areas` and `ids`. Images without objects are kept.
+    A box that CVAT has rotated becomes the upright one around it, and its mask is the turned rectangle.
 
     Args:
         images: The folder. Each `file_name` finds the one file there whose path ends most like it.
@@ -50,7 +51,8 @@ def coco(
         keypoints: Read keypoints. Those named for left and right swap in a flip.
         mirror_order: Instead, for each keypoint the one that takes its place in a flip. A flip needs it if no
             keypoints are named for left and right.
-        crowd: "drop" leaves crowd regions out and counts them; "keep" flags them in `is_crowd`.
+        crowd: "drop" leaves crowd regions out and counts them; "keep" flags them in `is_crowd`. Records with
+            `ignore` are such regions too. CVAT's brush masks are not, although it sets `iscrowd` on them.
         contiguous_ids: Number the categories from 0, in the order of their ids, which `pipe.category_ids`
             gives back. Otherwise labels are the file's own ids.
         boxes: "checked" replaces a box that does not enclose its polygon by the polygon's, with a warning;
@@ -118,6 +120,9 @@ def _pipe(
     panoptic_paths: list[str] | None,
 ) -> Pipe[Sample]:
     classes = _classes(file, contiguous_ids)
+    if crowd == "drop" and len(objects.fields["is_crowd"]) > 1 and objects.fields["is_crowd"].all():
+        problem = "all its objects are marked as crowds, as some tools mark every RLE, so none is left"
+        raise DataError(file.path, problem, kind="annotation", fix="pass crowd='keep'")
     if not contiguous_ids:
         objects.fields["labels"] = np.array([c.id for c in file.categories], np.int64)[objects.fields["labels"]]
     names = _find_all(folder, [image.file_name for image in file.images], file)
@@ -137,6 +142,9 @@ def _pipe(
 
 
 def _classes(file: CocoFile, contiguous_ids: bool) -> Classes:
+    if not contiguous_ids and (largest := max(file.written_ids, default=0)) >= 2**31 - 1:
+        problem = f"its category ids reach {largest:,}, which is too large for a label"
+        raise DataError(file.path, problem, kind="label_range", fix="pass contiguous_ids=True")
     names = {index if contiguous_ids else c.id: str(c.name) for index, c in enumerate(file.categories)}
     classes = numbered_classes(names)
     written = tuple(file.written_ids[category.id] for category in file.categories)

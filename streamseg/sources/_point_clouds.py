@@ -11,7 +11,7 @@ from streamseg._formats.points import POINT_SUFFIXES, XYZ, PointOptions, default
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._storage import absolute, can_list, existing_folder, isdir, isfile, walk
+from streamseg._storage import absolute, can_list, existing_folder, isdir, isfile, realpath, walk
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._coding import checked_classes, checked_label_map
@@ -31,13 +31,15 @@ def point_clouds(
 ) -> Pipe[Sample]:
     """One sample for a point file, or for each below a folder: .bin, .pcd.bin, .npy, text, PCD, PLY, LAS or LAZ.
 
-    `points` is (N, F) float32 and begins with x, y, z. Points that are not finite are dropped and counted.
+    `points` is (N, F) float32 and begins with x, y, z. Points that are not finite are dropped and counted,
+    and so are those that a LAS file withholds, unless `columns` has "withheld".
 
     Args:
         columns: For a file that does not name its columns, all their names, or their number. By default .bin
             has x, y, z and intensity, and .pcd.bin also ring. For a file that does, those to use, in any
             letter case. By default that is all, with packed colours as red, green and blue; for LAS, intensity.
-        labels: A folder with a .npy or SemanticKITTI .label file of the same name for each cloud.
+        labels: A folder with a file of the same name for each cloud: .npy, SemanticKITTI's .label, or a .bin
+            with one uint8 or int64 for each point.
         label_column: Instead, the column that holds each point's class, such as "classification".
         num_classes, label_map, ignore_index: As in `segmentation`.
         origin: (x, y, z) to subtract, in float64. By default, a cloud whose coordinates float32 cannot hold to
@@ -53,7 +55,9 @@ def point_clouds(
     coding = LabelCoding(classes.number, classes.ignore_index, label_map=checked_label_map(label_map, classes))
     path = absolute(path)
     if labels is not None:
-        folders = Folders(existing_folder(path), existing_folder(labels), POINT_SUFFIXES, [".npy", ".label"])
+        clouds, classes_in = existing_folder(path), existing_folder(labels)
+        raw = [] if realpath(clouds) == realpath(classes_in) else [".bin", ".pcd.bin"]
+        folders = Folders(clouds, classes_in, POINT_SUFFIXES, [".npy", ".label", *raw])
         listing = pair_files(folders, coding, None, "warn")
     elif not (can_list(path) and isdir(path)) and isfile(path):
         listing = FileListing.of_names(os.path.dirname(path), [os.path.basename(path)])

@@ -86,7 +86,7 @@ def test_real_npy_files_with_labels(data):
         "1.5 -2 3 .25\n4 5 6.5 1",
         '\ufeffMy scan\r\n"X","Y","Z","Intensity"\r\n1.5,-2,3,0.25\r\n,,,\r\n4, 5, 6.5, 1\r\n',
         "//intensity;z;y;x\n.25;3;-2;1.5\n1;6.5;5;4\n",
-        "intensity,name,X (m),Y [m],Z,\n-,-,m,m,m,\n# scan 1\n.25,a,1.5,-2,3,\n1,b,4,5,6.5,\n",
+        "intensity,X (m),Y [m],Z,\n-,m,m,m,\n# scan 1\n.25,1.5,-2,3,\n1,4,5,6.5,\n",
         "2\n1.5\t-2\t3\t2.5e-1\n# more\n4\t5\t6.5\t1\n",
     ],
 )
@@ -220,3 +220,78 @@ def test_nine_columns_are_not_read_as_four(tmp_path):
     ]
     with pytest.raises(ss.DataError, match="like 9 columns"):
         load(tmp_path / "a.bin", points.astype(np.float32).tobytes())
+
+
+def packed(*blocks):
+    """LZF of literal runs alone."""
+    raw = b"".join(block.tobytes() for block in blocks)
+    runs = b"".join(bytes([len(raw[at : at + 32]) - 1]) + raw[at : at + 32] for at in range(0, len(raw), 32))
+    return struct.pack("<II", len(runs), len(raw)) + runs
+
+
+def test_pcd_files_of_any_version_and_fields(tmp_path):
+    pytest.importorskip("pypcd4")
+    old = "# .PCD v.5\nCOLUMNS x y z intensity\nPOINTS 2\nDATA ascii\n1.5 -2 3 .25\n4 5 6.5 1\n"
+    assert np.array_equal(load(tmp_path / "old.pcd", old).points, ROWS)
+    head = b"VERSION .6\nFIELDS x y z _ pair _\nSIZE 4 4 4 1 2 1\nTYPE F F F U U U\nCOUNT 1 1 1 4 2 0\nPOINTS 2\nDATA "
+    pairs = np.array([[7, 8], [9, 10]], "<u2")
+    rows = b"".join(row[:3].tobytes() + bytes(4) + pair.tobytes() for row, pair in zip(ROWS, pairs, strict=True))
+    for body in (b"binary\n" + rows, b"binary_compressed\n" + packed(*ROWS.T[:3], pairs)):
+        assert np.array_equal(load(tmp_path / "a.pcd", head + body).points, np.c_[ROWS[:, :3], pairs])
+
+
+@pytest.mark.parametrize(
+    ("written", "colors"),
+    [
+        (["4.2108e+06", "2.3509886e-38"], [[128, 128, 224], [255, 255, 255]]),
+        (["4278190335", "65280"], [[0, 0, 255], [0, 255, 0]]),
+        (["nan", "1.5"], [[192, 0, 0]]),
+    ],
+)
+def test_pcd_colours_in_text(tmp_path, written, colors):
+    pytest.importorskip("pypcd4")
+    text = "FIELDS x y z rgba\nPOINTS 2\nDATA ascii\n" + "".join(f"1 2 3 {word}\n" for word in written)
+    assert load(tmp_path / "a.pcd", text).points[:, 3:].tolist() == colors
+
+
+@pytest.mark.parametrize(("name", "point_format"), [("a.las", 1), ("a.laz", 7)])
+def test_withheld_points_are_left_out_with_their_labels(tmp_path, name, point_format):
+    las = pytest.importorskip("laspy").create(point_format=point_format)
+    las.x = las.y = las.z = np.arange(3.0)
+    las.withheld = np.array([1, 0, 0], np.uint8)
+    las.write(tmp_path / name)
+    (tmp_path / "labels").mkdir()
+    np.save(tmp_path / "labels/a.npy", np.array([99, 1, 0], np.uint8))
+    sample = load(tmp_path, labels=tmp_path / "labels", num_classes=2)
+    assert (sample.points[:, 0].tolist(), sample.point_labels.tolist()) == ([1, 2], [1, 0])
+    assert sample.meta.dropped == {"withheld": 1}
+    assert load(tmp_path / name, columns=["x", "y", "z", "withheld"]).points[:, 3].tolist() == [1, 0, 0]
+
+
+def test_a_bin_file_is_read_by_its_content(tmp_path):
+    assert np.array_equal(load(tmp_path / "a.pcd.bin", npy(ROWS.astype(float))).points, ROWS)
+    assert load(tmp_path / "a.bin", PLY.format(1, "ascii") + "1 2 3\n").points.tolist() == [[1, 2, 3]]
+    np.savez(file := io.BytesIO(), ROWS)
+    with pytest.raises(ss.DataError, match=r"np\.savez"):
+        load(tmp_path / "a.bin", file.getvalue())
+
+
+def test_raw_labels_for_each_point(tmp_path):
+    (labels := tmp_path / "labels").mkdir()
+    (tmp_path / "a.npy").write_bytes(npy(ROWS))
+    for content in (bytes([3, 200]), np.array([3, 200], "<i8").tobytes(), npy(np.array([3, 200], "i2"))):
+        (labels / "a.bin").write_bytes(content)
+        assert load(tmp_path, labels=labels).point_labels.tolist() == [3, 200]
+    (labels / "a.bin").write_bytes(bytes(8))
+    with pytest.raises(ss.DataError, match="each of 2 points, found 8 bytes"):
+        load(tmp_path, labels=labels)
+
+
+def test_a_column_of_words_is_named_and_can_be_left_out(tmp_path):
+    with pytest.raises(ss.DataError, match=r"line 2 .*columns="):
+        load(tmp_path / "a.csv", "name,x,y,z,l\noak,1,2,3,0\nash,4,5,6,1\n")
+    sample = load(tmp_path / "a.csv", columns=["x", "y", "z"], label_column="l")
+    assert (sample.points.tolist(), sample.point_labels.tolist()) == ([[1, 2, 3], [4, 5, 6]], [0, 1])
+    for bad in ("4,5,5,6", "4,?,6"):
+        with pytest.raises(ss.DataError, match="line 3 "):
+            load(tmp_path / "a.csv", f"x,y,z\n1,2,3\n{bad}\n7,8,9\n", columns=["x", "y", "z"])
