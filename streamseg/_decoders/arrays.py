@@ -60,6 +60,8 @@ class ArraysDecoder(Decoder):
             for name, field in self.noted.fields.items():
                 if _KINDS[name] != field.kind:
                     raise ValueError(f"its {name} is of the kind {field.kind}")
+                if name == "semantic" and field.values["ignore_index"] != sample.ignore_index:
+                    raise ValueError("its label map has another ignore value than the sample")
                 sample = sample.with_field(name, field.built(arrays))
             sample = sample.with_original(sample.semantic)
             return editing.consistent(sample.with_cloud(sample.fields["cloud"]) if "cloud" in sample.fields else sample)
