@@ -34,7 +34,7 @@ from streamseg._listings.shards.notes import NOTES_NAME
 from streamseg._storage import tars
 
 # Far below the defaults, so that any large allocation is a fault.
-LIMITS = {"max_pixels": 1_000_000, "max_points": 100_000}
+LIMITS = {"frames": "first", "max_pixels": 1_000_000, "max_points": 100_000}
 
 
 class FileTarget(NamedTuple):
@@ -128,6 +128,12 @@ def _read_whole_and_cropped(folder):
     assert np.array_equal(cropped.image, pipe[0].image[top : top + height, left : left + width])
 
 
+def _read_reduced(folder):
+    pipe = ss.sources.images(folder).decode(reduced=True, **LIMITS)
+    for side in (7, 15, 31):
+        assert pipe.resize(height=side, width=side)[0].image.shape[:2] == (side, side)
+
+
 def _images():
     exif, picture = Image.Exif(), Image.fromarray(_RGB)
     exif[0x0112] = 6
@@ -142,11 +148,37 @@ def _images():
     tiffs += [_tiff(deep, tile=(16, 16), compression="zlib"), _tiff(deep[..., 0], byteorder=">", rowsperstrip=4)]
     tiffs += [_tiff(_RGB[..., :2].astype(np.float32), bigtiff=True, **bands)]
     others = [encoded(picture, kind) for kind in ("WEBP", "BMP", "GIF", "PPM")]
+    others += [
+        encoded(picture, kind, save_all=True, append_images=[picture.rotate(9)]) for kind in ("GIF", "MPO", "PNG")
+    ]
+    pnms = [
+        encoded(picture, "PPM"),
+        encoded(deep[..., 0], "PPM"),
+        b"P2\n# a\n3 2\n9\n0 1 2\n7 8 9\n",
+        b"P3 1 1 999 1 2 3",
+    ]
+    j2ks = [encoded(pixels, "JPEG2000", no_jp2=bare) for pixels in (_RGB, deep[..., 0]) for bare in (False, True)]
+    if find_spec("imagecodecs"):
+        import imagecodecs
+
+        j2ks.append(imagecodecs.jpeg2k_encode(deep, bitspersample=12))
+        jpegs += [imagecodecs.jpeg8_encode(deep, bitspersample=12, lossless=is_so) for is_so in (False, True)]
+    place = [
+        (33550, "d", 3, (2, 2, 0)),
+        (33922, "d", 6, (0, 0, 0, 9, 9, 0)),
+        (34735, "H", 8, (1, 1, 0, 1, 1025, 0, 1, 2)),
+    ]
+    geo = {"extratags": [*place, (42113, "s", 0, "9")], "metadata": None, "photometric": "minisblack"}
+    geotiffs = [_tiff(_IDS, tile=(16, 16), **geo), _tiff(_IDS.astype(np.float32), rowsperstrip=4, **geo)]
+    geotiffs.append(_tiff(np.dstack([_IDS, _IDS // 3 * 255]), extrasamples=[2], planarconfig="contig", **geo))
+    photos = [encoded(picture.resize((70, 65)), "JPEG", subsampling=kind, exif=exif) for kind in (0, 1, 2)]
+    photos.append(encoded(picture.resize((64, 80)), "JPEG", progressive=True))
     labels = [
         encoded(_IDS),
         encoded(_IDS.astype(np.uint16)),
         _tiff(_IDS.astype(np.float32)),
         _tiff(_IDS.astype(np.int64)),
+        _written(lambda file: np.save(file, _IDS.astype(np.int64))),
     ]
     colors, read = [(n, 0, 0) for n in range(4)], loading(ss.sources.images)
 
@@ -163,6 +195,13 @@ def _images():
         "png_rows": FileTarget("a.png", list(_png_rows()), read, finish=_png_of_rows),
         "tiff": FileTarget("a.tif", tiffs, read),
         "other_images": FileTarget("a.bmp", others, read),
+        "pnm": FileTarget("a.pgm", pnms, read),
+        "jpeg_2000": FileTarget("a.jp2", j2ks, read),
+        "reduced_jpeg": FileTarget("a.jpg", photos, _read_reduced),
+        "geotiff": FileTarget("labels/a.tif", geotiffs, pairs(num_classes=4), {"images/a.tif": geotiffs[0]}),
+        "class_mask": FileTarget(
+            "labels/a.png", [encoded(_IDS > 1), _tiff(_IDS // 3, **geo)], pairs(class_masks={"*.png": 1}), image
+        ),
         "label": FileTarget("labels/a.png", labels, pairs(num_classes=4, reduce_zero_label=True), image),
         "color_label": FileTarget("labels/a.png", colored, pairs(palette=colors), image),
     }

@@ -14,12 +14,16 @@ from streamseg._fields.arrays import can_hold
 from streamseg._fields.dense import Dense, Interpolation
 from streamseg._fields.image import Image
 from streamseg._fields.label_map import LabelMap
+from streamseg._formats import tiff
 from streamseg._formats.images import as_image, read_picture
+from streamseg._formats.jpeg_file import JpegFile
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.paged import Paged, PagedLabels
 from streamseg._formats.picture import Picture, require_one_frame
 from streamseg._formats.tiff_windows import TiffWindows, open_windows
+from streamseg._formats.witness import current_witness
 from streamseg._rendering.nearest import NearestRaster
+from streamseg._rendering.photo import Photo
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
@@ -87,6 +91,19 @@ class ImageDecoder(Decoder):
 
 def with_image(sample: Sample, path: str, options: Decoding) -> tuple[Sample, Picture]:
     """The listed sample with its image, and that image as it is stored."""
+    # A check wants every byte read, and a TIFF may be too large to read whole.
+    if (
+        options.reduced
+        and options.bands is None
+        and current_witness() is None
+        and not path.lower().endswith(tiff.SUFFIXES)
+    ):
+        data = options.read(path)
+        if file := JpegFile.opened(data, path, options.max_pixels, options.apply_exif):
+            if not options.first_frame:
+                require_one_frame(file.blank(), path)
+            return sample.with_field("image", Image.of_photo(Photo(file, 0, 0, file.shape))), file.blank()
+        options = options._replace(reads=options.reads.holding({path: data}))
     pixels, stored = _read(path, options, partial(as_image, path, options.bands))
     return sample.with_field("image", Image(SmoothRaster(pixels))), stored
 

@@ -15,6 +15,7 @@ from streamseg._fields.field import Field, Recolor, Refusal, pasted
 from streamseg._fields.nested_tensor import NestedTensor
 from streamseg._formats.paged import Paged
 from streamseg._rendering.moves import Move
+from streamseg._rendering.photo import Photo
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._rendering.tones import Normalization, Tones, factors_of
 from streamseg._typing import Array, Shape
@@ -24,9 +25,17 @@ class Image(Field):
     """(H, W, C) with its pending work, and what `normalize` used if it has been through that."""
 
     stored_as = "image"
+    photo: Photo | None = None
+    """What `raster` shows, while that is only a crop of a JPEG that may be decoded at a lower scale."""
 
     def __init__(self, raster: SmoothRaster, normalization: Normalization | None = None) -> None:
         self.raster, self.normalization = raster, normalization
+
+    @classmethod
+    def of_photo(cls, photo: Photo) -> Self:
+        image = cls(photo.raster())
+        image.photo = photo
+        return image
 
     @property
     def array(self) -> Array:
@@ -56,6 +65,10 @@ class Image(Field):
 
     def moved(self, move: Move) -> "Image":
         raster, fill = self.raster, move.fill
+        if self.photo is not None:
+            if photo := self.photo.moved(move):
+                return Image.of_photo(photo)
+            raster, move = self.photo.reduced_for(move) or (raster, move)
         return Image(
             move.pending_on(raster, fill * raster.channels if len(fill) == 1 else fill, True), self.normalization
         )
@@ -89,12 +102,16 @@ class Image(Field):
         return Image(SmoothRaster(as_image("images", to_numpy(collated.tensors[row].permute(1, 2, 0)))))
 
     def to_arrays(self) -> dict[str, Any]:
+        if self.photo is not None:
+            return self.photo.to_arrays()
         return {"image": self.array} | (
             {"normalization": [*map(list, self.normalization)]} if self.normalization else {}
         )
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+        if "jpeg" in arrays:
+            return cls.of_photo(Photo.from_arrays(arrays))
         return cls(SmoothRaster(as_image("image", arrays["image"])), stored_normalization(arrays))
 
     def shown(self, canvas: Canvas) -> Array:
@@ -110,7 +127,8 @@ class Image(Field):
         canvas.show_image(self.shown(canvas))
 
     def rendered(self) -> "Image":
-        return Image(SmoothRaster(self.array), self.normalization)
+        pixels = self.array
+        return self if self.photo else Image(SmoothRaster(pixels), self.normalization)
 
     def sources(self) -> Sequence[Array | Paged]:
         return (self.raster.source,)

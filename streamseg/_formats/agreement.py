@@ -16,7 +16,7 @@ from streamseg._formats.images import decode_picture
 from streamseg._formats.picture import Picture, full_palette
 from streamseg._formats.pillow import has_palette
 from streamseg._formats.tiff_windows import open_windows
-from streamseg._formats.witness import current_witness, refuse
+from streamseg._formats.witness import current_witness
 from streamseg._storage import Reads, overlapped, read_bytes, stamp
 from streamseg._storage.files import opens_whole
 from streamseg._typing import Array
@@ -56,17 +56,13 @@ class Agreement(NamedTuple):
     palette: bytes | None = None
 
     def values_in_doubt(self, picture: Picture) -> set[int]:
-        """Those that `require` must see. Usually there are none, and no pixel is looked at."""
+        """Those that `fault_in` must see. Usually there are none, and no pixel is looked at."""
         is_odd = self.palette and _palette_of(picture) not in (None, self.palette)
         is_odd = is_odd or self._doubts_greys(_palette_of(picture), picture.is_repacked)
         return _values(picture) if self.doubts_masks or is_odd else set()
 
-    def require(self, path: str, picture: Picture, values: set[int]) -> None:
-        """`values` are those of the whole file, and `picture` is any part of it."""
-        if values and (
-            error := self.fault(_Glimpse(path, _palette_of(picture), values, is_repacked=picture.is_repacked))
-        ):
-            refuse(error)
+    def fault_in(self, path: str, picture: Picture, values: set[int]) -> DataError | None:
+        return self.fault(_Glimpse(path, _palette_of(picture), values, is_repacked=picture.is_repacked))
 
     def learnt(self, files: Sequence[LabelFile], are_valid: Callable[[set[int]], object]) -> "Agreement":
         """From a sample of the set. It raises if one of these files disagrees, unless a check will name them all."""

@@ -32,6 +32,10 @@ class Header(NamedTuple):
     segments: list[tuple[int, int]]
     scan: int
 
+    @property
+    def has_stray_bytes(self) -> bool:
+        return sum(end - start for start, end in self.segments) + 2 != self.scan
+
 
 def decode_jpeg(data: bytes, path: str, max_pixels: int) -> Picture:
     header = read_header(data, path)
@@ -44,7 +48,7 @@ def _pixels(data: bytes, header: Header, path: str, max_pixels: int) -> Array:
     segments, scan = header.segments, header.scan
     if header.bits != 8 or not header.is_lossy:
         return _rare_pixels(data, header, path)
-    if sum(end - start for start, end in segments) + 2 != scan:
+    if header.has_stray_bytes:
         # libjpeg reports only its first warning, so stray bytes between segments would hide later damage.
         data = b"".join([data[:2], *(data[start:end] for start, end in segments), data[scan:]])
     elif (pixels := decode_baseline(data, segments, scan)) is not None:

@@ -32,10 +32,11 @@ class Planes(NamedTuple):
     red: int
 
 
-def decode_baseline(data: bytes, segments: Sequence[tuple[int, int]], scan: int) -> Array | None:
+def decode_baseline(data: bytes, segments: Sequence[tuple[int, int]], scan: int, reduction: int = 1) -> Array | None:
     """(H, W, 3) uint8 RGB. None for any other kind of file, and for one that is damaged or odd in any way.
 
     `segments` are the header's (start, end), and `scan` is where the start-of-scan marker lies.
+    A `reduction` of 2, 4 or 8 gives the mean of each square of that side, and divides H and W, rounding up.
     """
     frame, interval, tables = b"", 0, dict[int, int]()
     for start, end in segments:
@@ -63,10 +64,31 @@ def decode_baseline(data: bytes, segments: Sequence[tuple[int, int]], scan: int)
     planes, source = np.empty(size, np.uint8), np.frombuffer(data, np.uint8)
     if not read_scan(source, scan + 14, starts, places, rows, columns, interval or rows * columns, planes):
         return None
+    if reduction > 1:
+        planes, layout = _reduced(planes, Planes(*layout), rows, columns, reduction)
+        height, width = -(-height // reduction), -(-width // reduction)
     pixels = np.empty(3 * (height * width + STEP), np.uint8)
     to_rgb(planes, layout, height, width, pixels)
     pixels.flags.writeable = False
     return pixels[: -3 * STEP].reshape(height, width, 3)
+
+
+def _reduced(flat: Array, layout: Planes, rows: int, columns: int, reduction: int) -> tuple[Array, tuple[int, ...]]:
+    """Planes of one size. Colour is converted after this, since that costs several times more than shrinking."""
+    import cv2
+
+    height, width = 8 * rows * layout.down // reduction, 8 * columns * layout.across // reduction
+    out, size = np.empty(3 * height * width + STEP, np.uint8), height * width
+    luma = flat[: size * reduction**2].reshape(-1, layout.luma_stride)
+    chroma = (flat[at : at + 8 * rows * layout.chroma_stride].reshape(8 * rows, -1) for at in (layout.blue, layout.red))
+    for plane, own in zip(
+        (luma, *(plane[:, : 8 * columns] for plane in chroma)), out[:-STEP].reshape(3, -1), strict=True
+    ):
+        while plane.shape != (height, width):  # OpenCV halves far faster than it quarters
+            half = max(plane.shape[1] // 2, width), max(plane.shape[0] // 2, height)
+            plane = cv2.resize(plane, half, interpolation=cv2.INTER_AREA)
+        own[:] = plane.reshape(-1)
+    return out, tuple(Planes(1, 1, width, width, size, 2 * size))
 
 
 def _note_tables(data: bytes, marker: int, at: int, end: int, tables: dict[int, int]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from streamseg._errors import DataError, some_of, without_fix
 from streamseg._formats.agreement import Agreement, LabelFile, is_grey
 from streamseg._formats.picture import Picture
-from streamseg._formats.witness import current_witness
+from streamseg._formats.witness import current_witness, refuse
 from streamseg._kernels.labels import remap
 from streamseg._typing import Array, Color
 
@@ -51,15 +51,16 @@ class LabelCoding:
             try:
                 self.agreement = self.agreement.learnt(files, self._are_valid)
             except DataError as error:
-                raise self._advised(error) from None
+                raise self.advised(error) from None
 
     def _are_valid(self, values: set[int]) -> bool:
         return all(abs(value) < 2**62 for value in values) and bool(self._convert(np.array([*values]))[1].all())
 
-    def _advised(self, error: DataError) -> DataError:
+    def advised(self, error: DataError) -> DataError:
+        """The error, with advice that its source can follow."""
         if not self._is_fixed or not re.search(r"=|label_map", error.fix):
             return error
-        fix = "correct the file, or read the set with sources.segmentation, whose arguments say what labels mean"
+        fix = "correct the file, or read the files with a source that has label options, such as sources.segmentation"
         return DataError(error.path, without_fix(error.problem, error.fix), kind=error.kind, fix=fix)
 
     def to_json(self) -> dict[str, Any]:
@@ -82,11 +83,16 @@ class LabelCoding:
             witness.labels.append((path, picture, self))
         try:
             ids = self.window_ids(picture, path, unit)
-            if unit == "pixel" and self._colors is None:
-                self.agreement.require(path, picture, self.agreement.values_in_doubt(picture))
         except DataError as error:
-            raise self._advised(error) from None
+            raise self.advised(error) from None
+        if unit == "pixel" and self._colors is None:
+            self.require_agreement(path, picture, self.agreement.values_in_doubt(picture))
         return ids
+
+    def require_agreement(self, path: str, picture: Picture, values: set[int]) -> None:
+        """`values` are those of the whole file, and `picture` is any part of it."""
+        if values and (error := self.agreement.fault_in(path, picture, values)):
+            refuse(self.advised(error))
 
     def window_ids(self, picture: Picture, path: str, unit: str = "pixel") -> Array:
         """`class_ids` for a part of a file, which cannot show whether the file agrees with its set."""

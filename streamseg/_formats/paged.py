@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,17 +12,32 @@ from streamseg._formats.labels import LabelCoding
 from streamseg._formats.picture import Picture
 from streamseg._formats.recent import Recent
 from streamseg._formats.tiff_windows import TiffWindows
-from streamseg._typing import Array
+from streamseg._typing import Array, Shape
 
 BLOCK = 256
 """The side of the squares in which a label map's classes are counted. Crops depend on it, so it must never change."""
 _SCANNED_WIDTH = 2048
 
 
+class Windows(Protocol):
+    """An open image file."""
+
+    path: str
+    shape: Shape
+    version: object
+
+    @property
+    def most_kept_bytes(self) -> int: ...
+
+    def blank(self) -> Picture: ...
+
+    def read(self, top: int, left: int, bottom: int, right: int) -> Picture: ...
+
+
 class Paged:
     """Stands for the (H, W) or (H, W, C) array that `convert` would make of the whole file."""
 
-    def __init__(self, file: TiffWindows, convert: Callable[[Picture], Array], like: Array | None = None) -> None:
+    def __init__(self, file: Windows, convert: Callable[[Picture], Array], like: Array | None = None) -> None:
         """`like` is any converted window."""
         self.file, self.convert = file, convert
         like = convert(file.blank()) if like is None else like
@@ -50,6 +65,8 @@ _censuses: Recent[_Census] = Recent(256 << 20, lambda census: census.counts.nbyt
 
 class PagedLabels(Paged):
     """Class ids. The whole file is checked once in each process, so a bad value is found whichever crop is drawn."""
+
+    file: TiffWindows
 
     def __init__(self, file: TiffWindows, coding: LabelCoding) -> None:
         self._coding = coding
@@ -90,7 +107,7 @@ def _scan(file: TiffWindows, coding: LabelCoding) -> _Census:
             try:
                 ids = coding.window_ids(picture, file.path)
             except DataError as error:
-                raise restated(error, f"in the part from row {top}, column {left}, ") from None
+                raise restated(coding.advised(error), f"in the part from row {top}, column {left}, ") from None
             in_doubt |= set() if coding.has_colors else coding.agreement.values_in_doubt(picture)
             dtype = np.result_type(dtype, ids.dtype)
             for y in range(0, ids.shape[0], BLOCK):
@@ -99,5 +116,5 @@ def _scan(file: TiffWindows, coding: LabelCoding) -> _Census:
                     is_even = (block == block[0, 0]).all()
                     found = ([block[0, 0]], [block.size]) if is_even else value_counts(block)
                     counts += [(*place, int(value), int(pixels)) for value, pixels in zip(*found, strict=True)]
-    coding.agreement.require(file.path, file.blank(), in_doubt)
+    coding.require_agreement(file.path, file.blank(), in_doubt)
     return _Census(np.empty((0, 0), dtype), np.array(counts, np.int64))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal
 
-from streamseg._arguments import integer, option
+from streamseg._arguments import flag, integer, option
 from streamseg._decoders.cloud import CloudDecoder
 from streamseg._decoders.image import ImageDecoder
 from streamseg._formats.images import IMAGE_SUFFIXES
@@ -35,6 +35,8 @@ class Decode(FixedStep):
         bands: The image's bands to take, in this order, counted from 0. Alpha is the last.
         frames: A file with several pages or frames is an "error", or gives its "first".
         georeference: "compare" refuses a GeoTIFF label that lies elsewhere than its image. "ignore" accepts it.
+        reduced: Let a JPEG be decoded at 1/2, 1/4 or 1/8 of its size, if after any crops and flips the next step
+            shrinks it at least that much. Its pixels then differ slightly; sizes, labels and boxes do not.
     """
 
     exif: Literal["apply", "ignore"] = "apply"
@@ -44,6 +46,7 @@ class Decode(FixedStep):
     bands: Sequence[int] | None = None
     frames: Literal["error", "first"] = "error"
     georeference: Literal["compare", "ignore"] = "compare"
+    reduced: bool = False
 
     needs_pixels = False
     reads_files = True
@@ -52,6 +55,7 @@ class Decode(FixedStep):
         option("exif", self.exif, ("apply", "ignore"))
         for name in ("max_pixels", "max_points", "max_instances"):
             integer(name, getattr(self, name), 1)
+        flag("reduced", self.reduced)
         option("frames", self.frames, ("error", "first"))
         option("georeference", self.georeference, ("compare", "ignore"))
         if self.bands is not None:
@@ -66,7 +70,7 @@ class Decode(FixedStep):
         sample = _with_a_decoder(sample) if sample.decoder is None else sample
         limits = self.max_pixels, self.max_points, self.max_instances
         choices = tuple(self.bands) if self.bands else None, self.frames == "first", self.georeference == "compare"
-        return sample.decoded(Decoding(self.exif == "apply", *limits, *choices, reads))
+        return sample.decoded(Decoding(self.exif == "apply", *limits, *choices, self.reduced, reads))
 
 
 def _with_a_decoder(sample: Sample) -> Sample:

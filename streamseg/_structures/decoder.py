@@ -20,7 +20,7 @@ class Decoding(NamedTuple):
 
     Attributes:
         apply_exif, max_pixels, max_points, max_instances: From the arguments of `decode`.
-        bands, first_frame, compare_places: Likewise.
+        bands, first_frame, compare_places, reduced: Likewise.
     """
 
     apply_exif: bool = True
@@ -30,6 +30,7 @@ class Decoding(NamedTuple):
     bands: tuple[int, ...] | None = None
     first_frame: bool = False
     compare_places: bool = True
+    reduced: bool = False
     reads: Reads = DIRECT
 
     def read(self, path: str) -> bytes:

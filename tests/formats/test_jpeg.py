@@ -11,14 +11,13 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import noise
 
-from streamseg._formats.jpeg import _read_header, decode_jpeg
+from streamseg._formats.jpeg import decode_jpeg, read_header
 from streamseg._formats.jpeg_baseline import decode_baseline
 
 
 def ours(data):
-    _, _, segments, scan = _read_header(data, "a.jpg")
-    has_stray_bytes = 2 + sum(end - start for start, end in segments) != scan
-    return None if has_stray_bytes else decode_baseline(data, segments, scan)
+    header = read_header(data, "a.jpg")
+    return None if header.has_stray_bytes else decode_baseline(data, header.segments, header.scan)
 
 
 def encoded(pixels, **options):

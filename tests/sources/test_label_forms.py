@@ -78,6 +78,18 @@ def test_a_named_source_advises_none_of_the_arguments_that_it_lacks(tmp_path, la
     assert "=" not in caught.value.fix
 
 
+def test_packed_shards_advise_no_options_and_other_shards_do(root):
+    save(root / "labels/a.png", IDS)
+    ss.pack(folders(root, num_classes=2), root / "packed")
+    with tarfile.open(root / "other.tar", "w") as tar:
+        tar.add(root / "images/a.jpg", "a.jpg")
+        tar.add(root / "labels/a.png", "a.png")
+    with pytest.raises(ss.DataError, match="read the files with a source"):
+        maps(ss.sources.shards(root / "packed"))
+    with pytest.raises(ss.DataError, match="raise num_classes"):
+        maps(ss.sources.shards(root / "other.tar", num_classes=2))
+
+
 @pytest.fixture
 def masks(root):
     save(root / "images/b.jpg", noise(6, 8, 3))

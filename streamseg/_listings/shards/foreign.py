@@ -29,7 +29,9 @@ class Options(NamedTuple):
     def readings(self, kind: str) -> tuple[str, ...]:
         """As in a packed shard's notes."""
         decoders = {"image": ImageDecoder(None, self.coding), "cloud": CloudDecoder(self.points, None, self.coding)}
-        reading = {"kind": kind} | (decoders[kind].settings() if kind in decoders else {})
+        reading: dict[str, object] = {"kind": kind}
+        if kind in decoders:
+            reading |= decoders[kind].settings() | {"coding": self.coding.to_json() | {"takes_options": True}}
         return (json.dumps(reading | {"ignore_index": self.classes.ignore_index}),)
 
 
