@@ -181,7 +181,7 @@ class CocoFile:
             raise self._error(index, "has a rotation that is no number of degrees, or no bbox to turn by it")
         if isinstance(record.segmentation, records.Rle):  # an ellipse, whose pixels are already turned
             return True
-        left, top, width, height = record.bbox or ()
+        left, top, width, height = record.bbox or _NO_BOX
         box = (left, top, left + width, top + height)
         if rings := self._shape(record.segmentation, index, 0):
             corners = [sorted(zip(ring[::2], ring[1::2], strict=False)) for ring in rings if not isinstance(ring, int)]

@@ -111,7 +111,7 @@ def region_of(figure: Figure, shape: Shape, path: str, max_pixels: int) -> Regio
     """A polygon of under three points has no ring."""
     if figure.kind == "mask":
         patch = decode_picture(embedded_file(figure.mask, path), path, max_pixels).pixels[..., 0] > 0
-        return _placed(patch, *(int(at) for at in figure.points[0]), shape)
+        return _placed(patch, int(figure.points[0][0]), int(figure.points[0][1]), shape)
     corners = _corners(figure)
     return Region(np.concatenate([corners.min(0), corners.max(0)]), [corners.ravel()] if len(corners) > 2 else [])
 

@@ -21,7 +21,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})", re.ASCII)
 _FRACTION = re.compile(r"-?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]\d{1,3})?", re.ASCII)
 _PERHAPS_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}", re.ASCII)
-_NUMERIC = re.compile(r"[-+−]?\d{1,3}([,.'\s]\d{3})+([.,]\d*)?")
+_NUMERIC = re.compile(r"[-+−\uff0d]?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,\uff0e]\d*)?")
 _NO_NUMBER = frozenset({"", "nan", "na", "n/a", "#n/a", "null"})
 
 
@@ -69,10 +69,14 @@ class Table(NamedTuple):
             odd = pointed
         if filled and not odd:
             return [float(cell.replace(mark, ".")) if row in filled else math.nan for row, cell in enumerate(cells)]
-        strays = [row for row in odd if not cells[row].isdecimal()]  # "007" is an identifier
+        strays = [row for row in odd if not (cells[row].isascii() and cells[row].isdecimal())]  # "007" is an identifier
         if strays and 2 * sum(not _NUMERIC.fullmatch(cells[row]) for row in strays) <= len(filled):
             problem = f"{self.place(strays[0])} has {cells[strays[0]]!r:.40}, so the column {name!r} stays text"
-            warn(f"{self.name}: {problem}", fix="write a plain number there or leave the cell empty, if it is numbers")
+            warn(
+                f"{self.name}: {problem}",
+                kind="notice",
+                fix="write a plain number there or leave the cell empty, if it is numbers",
+            )
         return cells
 
 

@@ -123,7 +123,7 @@ def read_labels(
             problem = (
                 f"{example} and the other label files hold oriented boxes, which become the upright ones around them"
             )
-            warn(problem, fix="pass masks=True to keep their outlines as masks")
+            warn(problem, kind="notice", fix="pass masks=True to keep their outlines as masks")
     fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     return Annotations(len(paths), np.array(owners, np.int64), fields, outlines.build())
 
@@ -192,7 +192,7 @@ def _to_arrays(lines: list[_Line], keypoint_shape: tuple[int, int] | None) -> tu
     if keypoint_shape is not None:
         points = np.array([line[5:] for line in lines], np.float32).reshape(-1, *keypoint_shape)
         if keypoint_shape[1] == 2:
-            is_labelled = (points >= 0).all(2) & (points > 0).any(2)
+            is_labelled: Any = (points >= 0).all(2) & (points > 0).any(2)
             points = np.dstack([points * is_labelled[..., None], 2 * is_labelled]).astype(np.float32)
         fields["keypoints"] = points
     return fields, outlines

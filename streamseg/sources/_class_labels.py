@@ -1,6 +1,7 @@
 """Whole samples' classes, written as numbers or as names."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -36,6 +37,11 @@ class Origin(NamedTuple):
     cells_of: Callable[[str], Sequence[Any]]
 
 
+def bare_spelling(name: str) -> str:
+    """The same for names that differ only by a slip: in letter case, Unicode form, spacing or a closing stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".,;\0")
+
+
 def class_ids(
     written: Sequence[Any], count: int | None, names: Sequence[str] | None, origin: Origin, first: Sequence[str] = ()
 ) -> tuple[list[int], Classes]:
@@ -56,8 +62,12 @@ def class_ids(
             )
         spellings: dict[str, str] = {}
         for name in sorted(set(cells)):
-            if (other := spellings.setdefault(name.casefold(), name)) != name:
-                raise error(cells.index(name), f"has the class {name!r}, and others {other!r}", "give class_names=")
+            if (other := spellings.setdefault(bare_spelling(name), name)) != name:
+                raise error(
+                    cells.index(name),
+                    f"has the class {name!r}, and others {other!r}",
+                    "spell them alike, or give both in class_names=",
+                )
         found = numbered_names(origin.path, set(cells), lambda path: set(map(str, origin.cells_of(path))) - {""})
         classes = checked_classes(count, list(dict.fromkeys([*first, *found])), None, None)
     by_name = {name: number for number, name in enumerate(classes.names or ())}

@@ -22,6 +22,7 @@ from streamseg._storage import existing_folder, isfile, normpath, overlapped, wa
 from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
+from streamseg.sources._class_labels import bare_spelling
 from streamseg.sources._splits import numbered_names
 
 
@@ -77,7 +78,9 @@ def labelme(
         problem = "expected labelme's JSON files, found none that can be used"
         raise DataError(folder, problem, kind="invalid", fix="check the path")
     if others:
-        warn(f"{folder}: {len(others)} JSON file(s) have no `shapes` and are left out: {some_of(others)}")
+        warn(
+            f"{folder}: {len(others)} JSON file(s) have no `shapes` and are left out: {some_of(others)}", kind="notice"
+        )
     if unlabelled := pictures.unclaimed():
         problem = f"{len(unlabelled)} image file(s) have no labelme file and are left out: {some_of(unlabelled)}"
         warn(problem, kind="orphan")
@@ -120,7 +123,7 @@ def _require_areas(drawing: Drawing, path: str) -> None:
 def _found_names(folder: str, first_seen: dict[str, str], max_bytes: int) -> list[str]:
     spellings: dict[str, str] = {}
     for name in sorted(first_seen):
-        if (other := spellings.setdefault(fold(name), name)) != name:
+        if (other := spellings.setdefault(bare_spelling(name), name)) != name:
             problem = f"it has the label {name!r}, and {first_seen[other]} has {other!r}"
             raise DataError(first_seen[name], problem, kind="label_range", fix="correct one, or give class_names=")
 

@@ -18,6 +18,7 @@ from streamseg._formats.images import LABEL_SUFFIXES
 from streamseg._formats.limits import MAX_SET_ANNOTATION_BYTES
 from streamseg._formats.table import Table, is_blank, read_csv
 from streamseg._formats.witness import refuse
+from streamseg._listings.locating import LoosePaths
 from streamseg._listings.table import FileColumns, TableListing, located
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import absolute, existing_folder, is_url, isfile
@@ -221,15 +222,18 @@ def _full_rows(sheet: Table, names: list[str]) -> Table:
 
 def _paths(sheet: Table, name: str, folder: str) -> list[str]:
     """With forward slashes, and from `folder` where they lie in it, so that keys do not depend on its place."""
-    paths, inside = [], os.path.join(folder, "")
+    paths, inside, loose = [], os.path.join(folder, ""), LoosePaths()
     for row, cell in enumerate(_stripped(sheet, name)):
         if not isinstance(cell, str | os.PathLike) or (not (path := os.fspath(cell)).isprintable() and "\n" in path):
             raise sheet.error(row, f"has {cell!r:.80} in the column {name!r}; expected a file's path", "correct it")
         path = plain(path) if is_url(path) or path.startswith("~/") else posixpath.normpath(path.replace("\\", "/"))
+        if not (path.isascii() or is_url(whole := located(folder, path)) or isfile(whole)):
+            path = loose.find(folder, path.removeprefix(inside).split("/")) or path  # macOS spells accents its own way
         paths.append(path.removeprefix(inside))
     if not any(isfile(located(folder, path)) for path in paths[:_ROWS_TRIED]):
         problem = f"names {located(folder, paths[0])}, which does not exist"
-        raise sheet.error(0, problem, "say where paths start with root=", "missing")
+        ending = "" if os.path.splitext(paths[0])[1] else 'add the ending, such as ".png", to each name, and '
+        raise sheet.error(0, problem, f"{ending}say where paths start with root=", "missing")
     unusual = (row for row, path in enumerate(paths) if not path.lower().endswith(LABEL_SUFFIXES))
     for row in islice(unusual, _ROWS_TRIED):
         if not isfile(located(folder, paths[row])):

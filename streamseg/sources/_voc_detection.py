@@ -98,7 +98,7 @@ def voc_detection(
         refuse(DataError(path, problem, kind="label_range", fix=fix))
     if masked:
         problem = f"CVAT gives polygons and brush masks no box, and {len(masked)} file(s) have some: {some_of(masked)}"
-        warn(problem, fix="export the set as COCO, or read its label maps with sources.segmentation")
+        warn(problem, kind="notice", fix="export the set as COCO, or read its label maps with sources.segmentation")
     table = np.array(rows, np.float64).reshape(-1, 7)
     fields: dict[str, Array] = {
         "boxes": table[:, 3:].astype(np.float32),
@@ -107,9 +107,9 @@ def voc_detection(
     }
     classes = numbered_classes(dict(enumerate(names)))
     rules = ObjectRules({"is_difficult": "difficult"} if difficult == "drop" else {})
-    annotations = Annotations(len(files), table[:, 0].astype(np.int64), fields, None)
+    objects = Annotations(len(files), table[:, 0].astype(np.int64), fields, None)
     return listed_pipe(
-        AnnotatedListing(files, annotations, "its XML file", classes, rules, shapes),
+        AnnotatedListing(files, objects, "its XML file", classes, rules, shapes),
         f"voc_detection({folder!r}, {split!r})",
         classes,
     )

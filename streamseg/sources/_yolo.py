@@ -119,7 +119,8 @@ def _without_yaml(folder: str, splits: list[str]) -> tuple[Settings, list[str]]:
     if "train" in splits:  # else validation would read the training images
         if not any(isdir(os.path.join(images, name)) for names in _SPLIT_NAMES for name in names):
             places.insert(2 * len(splits), images)
-        if any(name.lower().endswith(IMAGE_SUFFIXES) for name in listdir(folder)):
+        has_splits = any(isdir(place) for names in _SPLIT_NAMES for name in names for place in places_of(name))
+        if not has_splits and any(name.lower().endswith(IMAGE_SUFFIXES) for name in listdir(folder)):
             places.append(folder)
     if (place := next(filter(isdir, places), None)) is None:
         problem = f"expected a YAML file, images/{splits[0]} or {splits[0]}/images, found none of them"

@@ -49,6 +49,7 @@ def test_a_row_gives_files_and_typed_values(folder):
     ("text", "encoding"),
     [
         (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
+        (CLEAN.replace("é", "e\u0301"), "utf-8"),
         (CLEAN.replace(",", ";").replace("1.5", "1,5"), "utf-8"),
         (CLEAN.replace(",", "\t"), "utf-16"),
         ("sep=;\n" + CLEAN.replace(",", ";"), "utf-8"),
@@ -83,6 +84,9 @@ def test_a_spreadsheets_csv_reads_like_a_clean_one(folder, text, encoding):
         ("PK\x03\x04", "workbook"),
         ("image,label\na.png,1\nb.png,l", "line 3 has the class 'l' among whole numbers"),
         ("image,label\na.png,0.5", "line 2 has the class '0.5'"),
+        ("image,label\na.png,cat\nb.png,cat.", r"'cat\.', and others 'cat'"),
+        ("image,label\na.png,\xe9\nb.png,e\u0301", "spell them alike"),
+        ("image\na", "add the ending"),
         ("image,label\na.png,cat\nb.png,Cat", "'cat', and others 'Cat'"),
     ],
 )
@@ -276,7 +280,7 @@ def test_what_is_no_class_name_does_not_become_one(folder, cell):
     assert ss.sources.table(rows, root=folder, class_names=[cell, "cat"])[1].label == 0
 
 
-@pytest.mark.parametrize("cell", ['"1,200.5"', "#DIV/0!", "12 kg", "5%", "-"])
+@pytest.mark.parametrize("cell", ['"1,200.5"', "#DIV/0!", "12 kg", "5%", "-", "\uff12"])
 def test_a_cell_that_keeps_numbers_from_being_read_is_named(folder, cell):
     with pytest.warns(ss.DataWarning, match="line 3 has .* the column 'mass' stays text"):
         assert sheet(folder, f"image,mass\na.png,1.5\nb.png,{cell}")[0].extras["mass"] == "1.5"

@@ -219,6 +219,14 @@ def test_darknet_labels_beside_their_images(tmp_path, place, names, split):
         ss.sources.yolo(tmp_path, "test")
 
 
+def test_loose_images_never_bring_another_split_into_training(tmp_path):
+    for name in ("a", "val/b"):
+        save(tmp_path / f"{name}.png", noise(4, 4))
+        write(tmp_path / f"{name}.txt", "0 .5 .5 .5 .5")
+    with pytest.raises(ss.DataError, match="images/train"):
+        ss.sources.yolo(tmp_path)
+
+
 def test_a_label_beside_its_image_counts_where_the_labels_folder_has_none(tmp_path):
     save(tmp_path / "images/train/b.png", noise(4, 4))
     for stem in "ab":
