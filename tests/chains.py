@@ -20,6 +20,20 @@ geometric = st.one_of(
     step("flip", direction=st.sampled_from(["horizontal", "vertical", "diagonal"])),
     step("pad", height=sides, width=sides, fill=st.sampled_from([0, 9, (1, 2, 3)])),
 )
+sampling = {
+    "border": st.sampled_from(["pad", "pad", "reflect", "symmetric"]),
+    "interpolation": st.sampled_from(["bilinear", "bilinear", "nearest", "bicubic"]),
+    "antialias": st.booleans(),
+}
+warps = st.one_of(
+    step("random_affine", degrees=st.just(180), scale=st.just((0.3, 2)), shift=st.just(0.2), **sampling),
+    step("rotate", degrees=st.sampled_from([90, 33, -45]), expand=st.booleans(), fill=st.sampled_from([0, 9])),
+    step("random_perspective", rule=st.sampled_from(["torchvision", "albumentations"]), **sampling),
+    step("random_elastic", sigma=st.sampled_from([0.5, 4, 50]), **sampling),
+    step("random_grid_distortion", keep_edges=st.booleans(), **sampling),
+    step("random_symmetry"),
+    step("random_pad", height=sides, width=sides, border=sampling["border"]),
+)
 colors = st.one_of(
     step("photometric_distortion", p=st.just(0.7)),
     step("color_jitter", **dict.fromkeys(["brightness", "contrast", "saturation", "hue"], st.just(0.3))),

@@ -177,6 +177,8 @@ class Cloud(Field):
         )
 
     def draw(self, canvas: Canvas) -> None:
+        if canvas.matrix is None:
+            return
         instances, matrix = self.instances, self.provenance.lidar_to_image(canvas.matrix)
         boxes, labels = (_NO_BOXES, []) if instances is None else (to_numpy(instances.boxes), instances.labels.tolist())
         view = canvas.birds_eye = BirdsEye(self.points[:, :3], boxes, labels, canvas.size, canvas.legend)

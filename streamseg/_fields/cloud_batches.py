@@ -63,7 +63,9 @@ def calibrated_matrix(key: str, geometry: Geometry | None) -> Array:
     """(3, 3), from the image that the camera took to the sample's."""
     if geometry is not None and not geometry.is_restorable:
         raise ValueError(f"a map changed the size of {key!r}'s image, so its calibration no longer holds")
-    return np.eye(3) if geometry is None else geometry.matrix()
+    if (matrix := np.eye(3) if geometry is None else geometry.matrix()) is None:
+        raise ValueError(f"a perspective or a distortion bent {key!r}'s image, so its calibration no longer holds")
+    return matrix
 
 
 def _voxelize(clouds: Sequence["Cloud"], points: Points, grid: Grid, batch: Collation) -> Voxels:

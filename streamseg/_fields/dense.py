@@ -21,6 +21,17 @@ from streamseg._typing import Array, Shape
 Interpolation = Literal["nearest", "bilinear"]
 
 
+def _turns(jacobians: Array, channels: int) -> Array:
+    """(…, C, C) from (…, 2, 2). A normal keeps its length, so only the nearest turn or mirror applies to it."""
+    if channels == 2:
+        return jacobians
+    (a, b), (c, d) = np.moveaxis(jacobians, (-2, -1), (0, 1))
+    sign = np.where(a * d < b * c, -1, 1)
+    cos, sin = np.array([a + sign * d, c - sign * b]) / np.hypot(a + sign * d, c - sign * b)
+    rows = [[cos, -sign * sin, 0 * a], [sin, sign * cos, 0 * a], [0 * a, 0 * a, 0 * a + 1]]
+    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
+
+
 class Dense(Field):
     """An entry of `Sample.extras`, such as depth or flow, that follows the image's geometry and no colour step.
 
@@ -75,11 +86,12 @@ class Dense(Field):
     def array(self) -> Array:
         """(H, W) or (H, W, C), as it was given. Read-only."""
         array = self._raster.array()
-        if self._turn is None or np.array_equal(self._turn, np.eye(len(self._turn))):
+        if self._turn is None or np.array_equal(self._turn, np.eye(self._turn.shape[-1])):
             return array[..., 0] if array.ndim > self._ndim else array
         is_fill = (array == self._fill).all(2, keepdims=True)
         with np.errstate(invalid="ignore"):
-            return read_only(np.where(is_fill, array, (array @ self._turn.T).astype(array.dtype)))
+            turned = array @ self._turn.T if self._turn.ndim == 2 else np.einsum("hwij,hwj->hwi", self._turn, array)
+            return read_only(np.where(is_fill, array, turned.astype(array.dtype)))
 
     @property
     def interpolation(self) -> Interpolation:
@@ -118,15 +130,10 @@ class Dense(Field):
         else:
             raster = move.pending_on(raster, (self._fill,) * raster.channels, False)
         if turn is not None:
-            step = np.eye(len(turn))
-            step[:2, :2] = np.array(move.affine())[:, :2]
-            if len(turn) == 3:  # a normal keeps its length, so only the nearest turn or mirror applies
-                left, _, right = np.linalg.svd(step[:2, :2])
-                step[:2, :2] = (left @ right).round(15)
-            turn = step @ turn
+            turn = _turns(move.jacobians(), len(turn)) @ turn
         dense = Dense.__new__(Dense)
         vars(dense).update(vars(self), _raster=raster, _turn=turn)
-        return dense
+        return dense.rendered() if turn is not None and turn.ndim > 2 else dense
 
     def gathered(self, gather: Gather) -> "Dense":
         if self.vectors:

@@ -19,6 +19,7 @@ from streamseg._rendering.moves import Move
 from streamseg._typing import Array, Shape
 
 _NO_BOUNDS = np.empty((0, 4))
+_IDENTITY = np.eye(2, 3)
 _MOST_NAMED = 12
 
 
@@ -27,6 +28,7 @@ class Objects(Field):
     columns: By name, read-only arrays with a row for each object. In a batch they are tensors, masks among them.
     mirror_order: For each keypoint, the one that takes its place in a mirror image; None if that is unknown.
     rows: Which objects a move or a join has kept, if it did not keep all.
+    shown: For each object, the share of it that cuts and joins have left; None if nothing was cut.
     """
 
     stored_as = "objects"
@@ -37,11 +39,13 @@ class Objects(Field):
         masks: Masks | None = None,
         mirror_order: tuple[int, ...] | None = None,
         rows: Array | None = None,
+        shown: Array | None = None,
     ) -> None:
         for values in columns.values():
             if isinstance(values, np.ndarray):
                 values.flags.writeable = False
         self.columns, self.masks, self.mirror_order, self.rows = columns, masks, mirror_order, rows
+        self.shown = shown
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -87,7 +91,12 @@ class Objects(Field):
         count = columns["keypoints"].shape[-2] if "keypoints" in columns else None
         if order is not None and count is not None and sorted(order) != list(range(count)):
             raise ValueError(f"mirror_order must reorder the {count} keypoints, got {order}")
-        return Objects(columns, masks, order)
+        return Objects(columns, masks, order, shown=None if "boxes" in changes else self.shown)
+
+    @property
+    def shares_shown(self) -> Array:
+        """(N,) float64."""
+        return np.ones(self.object_count) if self.shown is None else self.shown
 
     def swapped_keypoints(self) -> tuple[int, ...]:
         """`mirror_order`, for a mirror image."""
@@ -101,24 +110,34 @@ class Objects(Field):
 
     def chosen_objects(self, rows: Array) -> "Objects":
         masks = None if self.masks is None else self.masks.picked(rows.tolist())
-        return Objects({name: values[rows] for name, values in self.columns.items()}, masks, self.mirror_order, rows)
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Objects(columns, masks, self.mirror_order, rows, None if self.shown is None else self.shown[rows])
 
     def moved(self, move: Move) -> "Objects":
         """Without the objects that the move cuts off: those whose box, or whose mask, is left empty."""
-        matrix, columns = np.array(move.affine(), np.float64), dict(self.columns)
+        columns, boxes = dict(self.columns), self.columns["boxes"]
+        if (affine := move.affine()) is None or move.makes_copies:
+            outlines = move.points(coordinates.box_outlines(boxes))
+            growth: Any = coordinates.polygon_areas(outlines) / np.maximum(coordinates.box_areas(boxes), 1e-12)
+            matrix, boxes = _IDENTITY, coordinates.bounds_of(outlines, move.after)
+        else:
+            matrix, growth = (
+                np.array(affine, np.float64),
+                abs(affine[0][0] * affine[1][1] - affine[0][1] * affine[1][0]),
+            )
         masks = None if self.masks is None else self.masks.moved(move)
         # A turned box's corners hold far more than the object.
-        bounds = masks.extents() if masks is not None and not move.is_separable else _NO_BOUNDS
+        bounds = masks.extents() if masks is not None and not (move.is_separable or move.is_exact) else _NO_BOUNDS
         height, width = map(float, move.after) if move.can_cut else (np.inf, np.inf)
-        columns["boxes"], share = move_boxes(columns["boxes"], matrix, bounds, height, width)
+        columns["boxes"], share = move_boxes(boxes, matrix, bounds, height, width)
         if "areas" in columns:
-            columns["areas"] = (columns["areas"] * abs(coordinates.determinant(matrix)) * share).astype(np.float32)
+            columns["areas"] = (columns["areas"] * growth * share).astype(np.float32)
         if "keypoints" in columns:
             keypoints = columns["keypoints"][:, self.swapped_keypoints()] if move.mirrors else columns["keypoints"]
-            columns["keypoints"] = coordinates.move_keypoints(keypoints, matrix, move.after)
-        moved = Objects(columns, masks, self.mirror_order)
+            columns["keypoints"] = coordinates.placed_keypoints(keypoints, move.points(keypoints[..., :2]), move.after)
         if not move.can_cut:
-            return moved
+            return Objects(columns, masks, self.mirror_order, shown=self.shown)
+        moved = Objects(columns, masks, self.mirror_order, shown=share if self.shown is None else share * self.shown)
         is_kept = share > 0
         if masks is not None and (cut := np.flatnonzero(is_kept & (share < 1))).size:
             is_kept[cut] = np.logical_not(masks.picked(cut.tolist()).are_emptied())
@@ -134,7 +153,7 @@ class Objects(Field):
             raise Refusal(f"has {self.names}, but the partner's has {other.names}, or another mirror_order")
         columns = {name: np.concatenate([values, other.columns[name]]) for name, values in self.columns.items()}
         masks = None if self.masks is None else Masks.of_bitmaps(np.concatenate([self.bitmaps, other.bitmaps]))
-        return Objects(columns, masks, self.mirror_order)
+        return Objects(columns, masks, self.mirror_order, shown=np.append(self.shares_shown, other.shares_shown))
 
     def joined(self, other: Self, where: Array | None) -> "Objects":
         """Boxes shrink to what is still seen of each object, and those that are hidden altogether go."""
@@ -158,7 +177,8 @@ class Objects(Field):
                 columns["keypoints"][row, ~is_shown[ys, xs]] = 0
         if "areas" in columns:
             columns["areas"] = (columns["areas"] * shares).astype(np.float32)
-        cut = Objects(columns, None if masks is None else Masks.of_bitmaps(masks), self.mirror_order)
+        compact = None if masks is None else Masks.of_bitmaps(masks)
+        cut = Objects(columns, compact, self.mirror_order, shown=both.shares_shown * shares)
         return cut.chosen_objects(np.flatnonzero(shares > 0))
 
     @classmethod
@@ -183,6 +203,7 @@ class Objects(Field):
     def to_arrays(self) -> dict[str, Any]:
         arrays = {f"objects.{name}": values for name, values in self.columns.items()}
         arrays["mirror_order"] = self.mirror_order and list(self.mirror_order)
+        arrays |= {} if self.shown is None else {"shown": self.shown}
         return arrays if self.masks is None else arrays | self.masks.to_arrays()
 
     @classmethod
@@ -191,7 +212,8 @@ class Objects(Field):
         blank = Objects({}, Masks.from_arrays(arrays) if "mask_runs" in arrays else None)
         required = {"boxes": columns["boxes"], "labels": columns["labels"], "mirror_order": arrays["mirror_order"]}
         checked = blank.replaced(columns | required, box_widths)
-        return cls(checked.columns, checked.masks, checked.mirror_order)
+        shown = np.array(arrays["shown"], np.float64).reshape(checked.object_count) if "shown" in arrays else None
+        return cls(checked.columns, checked.masks, checked.mirror_order, shown=shown)
 
     def draw(self, canvas: Canvas) -> None:
         boxes, labels = self.columns["boxes"], self.columns["labels"].tolist()

@@ -40,8 +40,9 @@ class PatchMask(Field):
             raise Refusal(
                 "is a grid that would no longer span the image; draw the patch mask after any crop, pad or warp"
             )
-        horizontal, vertical = move.flips
-        return PatchMask(self.array[:: -1 if vertical else 1, :: -1 if horizontal else 1])
+        (a, b), (d, e) = move.jacobians().tolist()
+        array = self.array.T if b else self.array
+        return PatchMask(array[:: -1 if d + e < 0 else 1, :: -1 if a + b < 0 else 1])
 
     def gathered(self, gather: Gather) -> "PatchMask":
         raise Refusal("would stay while the transform moved pixels under it; draw the patch mask after the transform")

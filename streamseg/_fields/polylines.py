@@ -14,6 +14,9 @@ from streamseg._fields.field import Field, Refusal
 from streamseg._rendering.moves import Move
 from streamseg._typing import Array, Shape
 
+_BEND, _MOST_PIECES = 4, 4096
+"""The pixels between the points of a bent segment, and a limit for one that runs far off the canvas."""
+
 
 class Polylines(Field):
     """Lines, such as lanes, that follow the image's geometry. A crop or a warp clips them to the canvas.
@@ -64,7 +67,11 @@ class Polylines(Field):
         return Polylines([piece for _, piece in pieces], to_numpy(self._labels)[rows], ids=to_numpy(self._ids)[rows])
 
     def moved(self, move: Move) -> "Polylines":
-        return self._cut(lambda line: _clipped(move.points(line), move.after) if move.can_cut else [move.points(line)])
+        def pieces_of(line: Array) -> Iterable[Array]:
+            points = move.points(line if move.affine() else _subdivided(line))
+            return _clipped(points, move.after) if move.can_cut else [points]
+
+        return self._cut(pieces_of)
 
     def lost(self, before: Self) -> Mapping[str, int]:
         return {"lines_cut_off": len(set(before.ids.tolist()) - set(self._ids.tolist()))}
@@ -116,6 +123,13 @@ def _numbers(name: str, value: Any, count: int) -> Array:
     if array.shape != (count,) or (count and array.dtype.kind not in "bui"):
         raise ValueError(f"{name} must be ({count},) integers, got {array.shape} {array.dtype}")
     return read_only(array.astype(np.int64))
+
+
+def _subdivided(line: Array) -> Array:
+    """With further points between its own, for a move that may bend it."""
+    counts = np.ceil(np.linalg.norm(np.diff(line, axis=0), axis=1) / _BEND).clip(1, _MOST_PIECES).astype(int)
+    places = np.concatenate([*(at + np.arange(count) / count for at, count in enumerate(counts)), [len(counts)]])
+    return np.column_stack([np.interp(places, np.arange(len(line)), axis) for axis in line.T])
 
 
 def _clipped(line: Array, shape: Shape) -> Iterator[Array]:

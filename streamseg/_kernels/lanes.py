@@ -81,6 +81,10 @@ class Lanes:
     def equals(self, other: Operand) -> "Lanes":
         return self._compared("==", other)
 
+    def within(self, low: Operand, high: Operand) -> "Lanes":
+        """From `low` to below `high`."""
+        return self._compared(">=", low) & (self < high)
+
     def filled(self, value: Operand) -> "Lanes":
         """`value` in this type."""
         return self._like(self._operand(value))

@@ -15,7 +15,7 @@ def tap_count(size: int, scaled: int, antialias: bool, cubic: bool) -> int:
     return min((span * size + scaled - 1) // scaled if antialias and size > scaled else span, size)
 
 
-def _filter(distance: Lanes, cubic: Lanes) -> Lanes:
+def filter_weight(distance: Lanes, cubic: Lanes) -> Lanes:
     """Keys' cubic with a = −0.5, or the triangle, as Pillow has them."""
     near = (distance * 1.5 - 2.5) * distance * distance + 1
     far = ((((distance - 5) * distance + 8) * distance - 4) * -0.5).where(distance < 2, 0)
@@ -33,7 +33,7 @@ def _fill_taps(
         numbers.store(x, lows := lows.clipped(0, latest))
 
         def weight(tap: Lanes) -> Lanes:
-            return _filter(((lows + tap).cast("sitofp", ratio.element) - centres).call("fabs") / stretch, cubic)
+            return filter_weight(((lows + tap).cast("sitofp", ratio.element) - centres).call("fabs") / stretch, cubic)
 
         total = Variables([centres.filled(0)])
         with loop(0, taps) as tap:

@@ -25,18 +25,30 @@ from streamseg._pipe.methods import Method, Query, Splitting, StepMethod
 from streamseg._pipe.spelling import unknown_method
 from streamseg._pipe.sub_pipes import lowered
 from streamseg._plan.order import Listed
-from streamseg._steps import blur, equalizing, erasing, noise, policies, tone_curves
+from streamseg._steps import (
+    blur,
+    distortion,
+    equalizing,
+    erasing,
+    noise,
+    object_crops,
+    padding,
+    policies,
+    tone_curves,
+    turns,
+)
 from streamseg._steps import color_jitter as colors
 from streamseg._steps import point_moves as moves
 from streamseg._steps import point_selection as selection
 from streamseg._steps.area_crop import RandomAreaCrop, RandomResizedCrop
 from streamseg._steps.color import AdjustColors, Normalize, PhotometricDistortion
-from streamseg._steps.crop import CenterCrop, Crop, Pad, RandomCrop, RandomSizeCrop
+from streamseg._steps.crop import CenterCrop, Crop, RandomCrop, RandomSizeCrop
 from streamseg._steps.custom import Map, Maybe, OneOf, RandomMap, SomeOf, Views, call_for_value, checked_function
 from streamseg._steps.decode import Decode
 from streamseg._steps.flip import Flip, RandomFlip
 from streamseg._steps.large_scale_jitter import LargeScaleJitter
 from streamseg._steps.patch_masks import RandomBlockMask, RandomPatchMask
+from streamseg._steps.perspective import Perspective, RandomPerspective, Warp
 from streamseg._steps.point_objects import PerturbObjects
 from streamseg._steps.pretext import PatchViews, RotationViews
 from streamseg._steps.resize import BatchRandomResize, RandomResize, RandomShortSide, Resize
@@ -92,7 +104,26 @@ class Pipe(DataPipe[T_co]):
     random_rotate = StepMethod(RandomRotate)
     affine = StepMethod(Affine)
     random_affine = StepMethod(RandomAffine)
-    pad = StepMethod(Pad)
+    warp = StepMethod(Warp)
+    perspective = StepMethod(Perspective)
+    random_perspective = StepMethod(RandomPerspective)
+    elastic = StepMethod(distortion.Elastic)
+    random_elastic = StepMethod(distortion.RandomElastic)
+    grid_distortion = StepMethod(distortion.GridDistortion)
+    random_grid_distortion = StepMethod(distortion.RandomGridDistortion)
+    quarter_turn = StepMethod(turns.QuarterTurn)
+    random_quarter_turn = StepMethod(turns.RandomQuarterTurn)
+    random_symmetry = StepMethod(turns.RandomSymmetry)
+    transpose = StepMethod(turns.Transpose)
+    random_transpose = StepMethod(turns.RandomTranspose)
+    pad = StepMethod(padding.Pad)
+    random_pad = StepMethod(padding.RandomPad)
+    pad_sides = StepMethod(padding.PadSides)
+    random_zoom_out = StepMethod(padding.RandomZoomOut)
+    letterbox = StepMethod(padding.Letterbox)
+    crop_objects = StepMethod(object_crops.CropObjects)
+    random_iou_crop = StepMethod(object_crops.RandomIouCrop)
+    drop_slivers = StepMethod(object_crops.DropSlivers)
     adjust_colors = StepMethod(AdjustColors)
     photometric_distortion = StepMethod(PhotometricDistortion)
     enhance_colors = StepMethod(colors.EnhanceColors)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from streamseg._formats.paged import BLOCK, Paged, PagedLabels, value_counts
-from streamseg._rendering.moves import matrix_of
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._typing import Array
 
@@ -60,19 +59,18 @@ def _most_pixels(labels: NearestRaster, value: int, tops: Array, lefts: Array) -
     counts = _block_counts(labels.source, value)
     if not labels.moves:
         return counts.ravel()
-    low, copies = np.array([lefts, tops], np.float64), 1.0
-    high = np.minimum(low + BLOCK, np.array(labels.shape)[::-1, None])
+    low, copies = np.column_stack([lefts, tops]).astype(np.float64), 1.0
+    high = np.minimum(low + BLOCK, labels.shape[::-1])
     for move in reversed(labels.moves):
-        matrix, size = matrix_of((move,)), np.array(move.before)[::-1, None]
-        inverse, is_exact = np.linalg.inv(matrix), move.is_exact
-        centre = inverse[:2, :2] @ (low + high) / 2 + inverse[:2, 2:]
-        # A nearest rule may stray from the matrix by a pixel of its input.
-        reach = np.abs(inverse[:2, :2]) @ (high - low) / 2 + (not is_exact)
-        low, high = np.clip(np.floor(centre - reach), 0, size), np.clip(np.ceil(centre + reach), 0, size)
-        copies *= 1 if is_exact else np.floor(np.abs(matrix[:2, :2]).sum(1) + 1.01).prod()
+        (low, high), stray = move.source_bounds(low, high), not move.is_exact  # a nearest rule, by a pixel of its input
+        low, high = np.maximum(np.floor(low - stray), 0), np.minimum(np.ceil(high + stray), move.before[::-1])
+        if (matrix := move.affine()) is None or move.makes_copies:
+            copies = BLOCK * BLOCK
+        elif not move.is_exact:
+            copies *= np.floor(np.abs(matrix)[:, :2].sum(1) + 1.01).prod()
     sums = np.zeros(np.add(counts.shape, 1), np.int64)
     sums[1:, 1:] = counts.cumsum(0).cumsum(1)
-    (left, top), (right, bottom) = (low // BLOCK).astype(int), np.ceil(high / BLOCK).astype(int)
+    (left, top), (right, bottom) = (low.T // BLOCK).astype(int), np.ceil(high.T / BLOCK).astype(int)
     found = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
     most: Array = np.minimum(found * copies, BLOCK * BLOCK)
     return most

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._kernels.labels import mark_outside
+from streamseg._kernels.routes import mark_padding
 from streamseg._rendering.box import NOTHING, Box, box_around
-from streamseg._rendering.moves import Move, matrix_of, trace
+from streamseg._rendering.moves import Move, matrix_of
+from streamseg._rendering.moves.tracing import are_separable, route_of
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._typing import Array, Shape
 
@@ -53,13 +55,13 @@ class Geometry(NamedTuple):
             real = real if real is None or (real.top < real.bottom and real.left < real.right) else NOTHING
         return Geometry(self.original, move.after, real, (*self.moves, move), self.is_restorable, self.first_padding)
 
-    def matrix(self) -> Array:
-        """(3, 3) float64: takes the original's (x, y, 1) to the canvas."""
+    def matrix(self) -> Array | None:
+        """(3, 3) float64: takes the original's (x, y, 1) to the canvas. None after a perspective or a distortion."""
         return matrix_of(self.moves)
 
     def real_box(self) -> Box:
         """The bounding box of the real pixels."""
-        return box_around(~self._traced_padding()) if self.real is None else self.real
+        return box_around(~self.padding()) if self.real is None else self.real
 
     def padding(self) -> Array:
         """(H, W) bool, true on all but the real pixels."""
@@ -69,11 +71,10 @@ class Geometry(NamedTuple):
 
     def write_padding(self, out: Array) -> None:
         """Set `out`, a boolean (H, W) at least as large as the canvas, to True on all but the real pixels."""
-        mark_outside(out, *(self.real or NOTHING))
-        if self.real is None:
-            out[: self.shape[0], : self.shape[1]] = self._traced_padding()
-
-    def _traced_padding(self) -> Array:
-        if self.first_padding is None:
-            return trace(self.moves, self.shape)[0] < 0
-        return NearestRaster(self.first_padding.view(np.uint8), 1, self.moves).array().view(np.bool_)
+        if self.real is not None:
+            mark_outside(out, *self.real)
+        elif self.first_padding is None and not are_separable(self.moves):
+            mark_padding(*route_of(self.moves), out)
+        else:
+            first = np.zeros(self.original, np.bool_) if self.first_padding is None else self.first_padding
+            NearestRaster(first.view(np.uint8), 1, self.moves).render_into(out.view(np.uint8))

@@ -9,7 +9,9 @@ import numpy as np
 
 from streamseg._formats.rle import parse_rle, polygon_runs, value_runs
 from streamseg._kernels.masks import is_visible, paint, paint_mapped
+from streamseg._rendering.coordinates import bounds_of
 from streamseg._rendering.moves import Move, matrix_of, moves_from_plain, moves_to_plain, trace
+from streamseg._rendering.moves.move import points_after
 from streamseg._typing import Array, Shape
 
 
@@ -94,7 +96,7 @@ class Masks(NamedTuple):
 
     def extents(self) -> Array:
         """(N, 4) xyxy around each moved mask, had the last move cut nothing off. Infinite for an empty mask."""
-        matrix, height = matrix_of(self.moves)[:2], self.source[0]
+        matrix, height = matrix_of(self.moves), self.source[0]
         extents = np.tile([-np.inf, -np.inf, np.inf, np.inf], (len(self.outlines), 1))
         seen = [
             indices[indices >= 0]
@@ -111,8 +113,22 @@ class Masks(NamedTuple):
             firsts = np.maximum(np.repeat(starts, spans) - xs * height, top)
             lasts = np.minimum(np.repeat(stops, spans) - 1 - xs * height, bottom)
             if (is_left := (firsts <= lasts) & (xs >= left) & (xs <= right)).any():
-                xs, ys = np.tile(xs[is_left], 2), np.concatenate([firsts[is_left], lasts[is_left]])
-                centres = matrix @ np.stack([xs + 0.5, ys + 0.5, np.ones(len(xs))])
-                reach = np.abs(matrix[:, :2]).sum(1) / 2
+                xs, firsts, lasts = xs[is_left], firsts[is_left], lasts[is_left]
+                if matrix is None:
+                    extent[:] = bounds_of(points_after(self.moves, _rim(xs, firsts, lasts))[None], self.shape)[0]
+                    continue
+                xs, ys = np.tile(xs, 2), np.concatenate([firsts, lasts])
+                centres = matrix[:2] @ np.stack([xs + 0.5, ys + 0.5, np.ones(len(xs))])
+                reach = np.abs(matrix[:2, :2]).sum(1) / 2
                 extent[:] = *(centres.min(1) - reach), *(centres.max(1) + reach)
         return extents
+
+
+def _rim(xs: Array, firsts: Array, lasts: Array) -> Array:
+    """(M, 2): the middle of each pixel edge around a mask, given as runs down its columns."""
+    left, top = xs.min() - 1, firsts.min() - 1
+    changes = np.zeros((xs.max() - left + 2, lasts.max() - top + 2), np.int8)
+    changes[xs - left, firsts - top] = 1
+    changes[xs - left, lasts + 1 - top] -= 1
+    upright = np.argwhere(np.diff(changes.cumsum(1, np.int8), axis=0)) + np.array([left + 1, top + 0.5])
+    return np.vstack([upright, np.column_stack([np.tile(xs, 2) + 0.5, np.concatenate([firsts, lasts + 1])])])

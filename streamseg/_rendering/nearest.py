@@ -6,7 +6,9 @@ import numpy as np
 
 from streamseg._formats.paged import Paged
 from streamseg._kernels.labels import gather, largest_class
+from streamseg._kernels.routes import gather_along
 from streamseg._rendering.moves import Move, Window, trace
+from streamseg._rendering.moves.tracing import are_separable, route_of
 from streamseg._typing import Array, Shape
 
 
@@ -59,6 +61,10 @@ class NearestRaster:
 
     def render_into(self, out: Array) -> None:
         """Write all of `out`, (H, W) or (H, W, C), with `fill` past this map's size."""
+        source = self.source
+        if not (are_separable(self.moves) or isinstance(source, Paged) or source.ndim > 2 or source.dtype == "f2"):
+            gather_along(*route_of(self.moves), source, np.array([self.fill], source.dtype), out)
+            return
         source, rows, columns = self._traced()
         if rows.ndim == 2:
             out[...] = self.fill
@@ -81,9 +87,8 @@ class NearestRaster:
             window = NearestRaster(self.window(top, left, height, width).array(), self.fill)
             return window.largest_class(0, 0, height, width)
         if self.source.dtype.kind == "u" and self.source.itemsize <= 2:
-            source, rows, columns = self._traced()
-            if rows.ndim == 2:
-                source, (rows, columns) = self.array(), trace((), self.shape)
+            is_warped = not are_separable(self.moves)
+            source, rows, columns = (self.array(), *trace((), self.shape)) if is_warped else self._traced()
             return largest_class(source, rows[top : top + height], columns[left : left + width], int(self.fill))
         values = self.array()[top : top + height, left : left + width]
         counts = np.unique(values[values != self.fill], return_counts=True)[1]

@@ -1,9 +1,9 @@
 """An image with pending work: geometry that interpolates, colour changes and normalisation."""
 
-import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +11,13 @@ from streamseg._formats.paged import Paged
 from streamseg._kernels.finishing import BFLOAT16_BITS, FLOAT16_BITS, OWN_TYPE
 from streamseg._kernels.render import NARROWEST, render
 from streamseg._kernels.stages import SLACK, run_stage
-from streamseg._kernels.warp import warp
+from streamseg._kernels.warp import render_warped
 from streamseg._rendering.axis import Axis
-from streamseg._rendering.box import Box, covering_box
+from streamseg._rendering.box import Box
+from streamseg._rendering.moves import Move, Scale
+from streamseg._rendering.moves.general import GeneralMove, WarpFilter
 from streamseg._rendering.tones import ROUND, Normalization, Tones, blur, clip_to, factors_of, stages_in
+from streamseg._rendering.warping import PendingWarp
 from streamseg._typing import Array, Shape
 
 _FLOAT32 = np.dtype(np.float32)
@@ -35,33 +38,6 @@ def _planes(shape: tuple[int, int, int], dtype: np.dtype[Any]) -> tuple[Array, A
     return flat, flat[:-SLACK].reshape(shape)
 
 
-class _PendingWarp(NamedTuple):
-    """`inverse`, (2, 3) float64, takes a new point (x, y, 1) to the source."""
-
-    inverse: Array
-    fill: tuple[float, ...]
-
-    def window(self, source: Array | Paged, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
-        """Warp only the pixels that the axes read. Returns them, and the axes into them."""
-        (top, rows), (left, columns) = rows.trimmed(), columns.trimmed()
-        out = np.empty((rows.size, columns.size, source.shape[2]), source.dtype)
-        shape, corner = (source.shape[0], source.shape[1]), (0, 0)
-        if (small := self._prefiltered_shape(shape)) != shape or isinstance(source, Paged):
-            to_small = self.inverse * [[small[1] / shape[1]], [small[0] / shape[0]]]
-            box = covering_box(to_small, Box(top, left, top + rows.size, left + columns.size), 2, small)
-            corner, size = box[:2], (box.bottom - box.top, box.right - box.left)
-            source = SmoothRaster(source).resized(small, True, False).windowed(*corner, size, None).array()
-        fill, rounds = np.array(self.fill, np.float64), source.dtype.kind != "f"
-        warp(source, corner, shape, small, self.inverse, top, left, fill, rounds, out)
-        out.flags.writeable = False
-        return out, rows, columns
-
-    def _prefiltered_shape(self, shape: Shape) -> Shape:
-        """Two taps skip pixels once an axis shrinks to half, so such an axis is first resized with antialiasing."""
-        across, down = (step if step > 2 - 1e-9 else 1 for step in np.hypot(*self.inverse[:, :2].T).tolist())
-        return math.ceil(shape[0] / down - 1e-9) or 1, math.ceil(shape[1] / across - 1e-9) or 1
-
-
 def _paged_window(source: Paged, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
     top, bottom, rows = rows.localized(source.shape[0], 2)
     left, right, columns = columns.localized(source.shape[1], NARROWEST)
@@ -73,6 +49,9 @@ class SmoothRaster:
 
     In order: `source` is warped, a window of it is resampled, `tones` and `normalization` run, and padding gets `fill`.
     Work that does not fit this order, such as a second resize, first renders what is pending.
+
+    A warp merges with the resamplings around it, but only with those that a random step has drawn or that follow such
+    a one. A cache could stand after any other, and must not change a pixel.
     """
 
     __slots__ = (
@@ -81,6 +60,7 @@ class SmoothRaster:
         "columns",
         "fill",
         "is_cubic",
+        "is_drawn",
         "normalization",
         "rows",
         "source",
@@ -97,8 +77,8 @@ class SmoothRaster:
         self.source = source
         self.rows = Axis.whole(source.shape[0])
         self.columns = Axis.whole(source.shape[1])
-        self.antialias = self.is_cubic = False
-        self.warp: _PendingWarp | None = None
+        self.antialias = self.is_cubic = self.is_drawn = False
+        self.warp: PendingWarp | None = None
         self.tones: Tones = ()
         self.normalization: Normalization | None = None
         self.fill: tuple[float, ...] = (0.0,) * source.shape[2]
@@ -110,7 +90,7 @@ class SmoothRaster:
         new = SmoothRaster.__new__(SmoothRaster)
         new.source, new.rows, new.columns, new.antialias = self.source, self.rows, self.columns, self.antialias
         new.tones, new.normalization, new.fill, new._rendered = self.tones, self.normalization, self.fill, None
-        new.warp, new.is_cubic = self.warp, self.is_cubic
+        new.warp, new.is_cubic, new.is_drawn = self.warp, self.is_cubic, self.is_drawn
         return new
 
     def _next(self, must_render: object) -> "SmoothRaster":
@@ -131,7 +111,11 @@ class SmoothRaster:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.source.dtype if self.normalization is None else _FLOAT32
+        return self._source_dtype if self.normalization is None else _FLOAT32
+
+    @property
+    def _source_dtype(self) -> np.dtype[Any]:
+        return self.source.dtype if self.warp is None else self.warp.base.dtype
 
     @property
     def is_padded(self) -> bool:
@@ -141,19 +125,55 @@ class SmoothRaster:
     def _is_resized(self) -> bool:
         return self.rows.is_resized or self.columns.is_resized
 
-    def resized(self, shape: Shape, antialias: bool, is_cubic: bool) -> "SmoothRaster":
+    def resized(self, shape: Shape, antialias: bool, is_cubic: bool, is_drawn: bool = False) -> "SmoothRaster":
         new = self._next(self._is_resized or self.is_padded or self.tones or self.normalization)
         new.rows, new.columns = new.rows.resized(shape[0]), new.columns.resized(shape[1])
-        new.antialias, new.is_cubic = antialias, is_cubic
+        new.antialias, new.is_cubic, new.is_drawn = antialias, is_cubic, is_drawn
         if is_cubic and new.dtype.kind != "f":  # the filter overshoots
             new.tones = clip_to(new.dtype)
         return new
 
-    def warped(self, inverse: Array, shape: Shape, fill: tuple[float, ...]) -> "SmoothRaster":
+    def warped(self, move: GeneralMove, fill: tuple[float, ...]) -> "SmoothRaster":
         """`fill` colours new padding: one value per channel, in the current units."""
-        is_whole = (self.rows, self.columns) == tuple(map(Axis.whole, self.source.shape[:2]))
-        new = self._next(not is_whole or self.warp or self.tones or self.normalization)
-        new.warp, new.rows, new.columns = _PendingWarp(inverse, fill), Axis.whole(shape[0]), Axis.whole(shape[1])
+        is_filled = move.moved_box(Box(0, 0, *move.before)) is not None
+        step: Any = (
+            move,
+            None if is_filled else fill,
+            *((None, False) if move.is_exact else (move.interpolation, move.antialias)),
+        )
+        earlier = self._open_warp() if self.warp or move.is_exact else self._resize_as_warp()
+        warp = (earlier and earlier.then(*step)) or PendingWarp(self, (move,), *step[1:])
+        return self._under(warp._replace(is_drawn=warp.is_drawn or move.is_drawn))
+
+    def warp_resized(self, move: Move, interpolation: WarpFilter, antialias: bool) -> "SmoothRaster | None":
+        """With a resize merged into the pending warp, if it can be."""
+        earlier = self._open_warp()
+        warp = earlier.then(move, None, interpolation, antialias) if earlier and earlier.interpolation else None
+        return warp and self._under(warp)
+
+    def _open_warp(self) -> PendingWarp | None:
+        """All that is pending as one warp, if later moves may join it."""
+        if not (self.warp and self.warp.is_drawn) or self._is_resized or self.tones or self.normalization:
+            return None
+        return self.warp.through(self.rows, self.columns, self.fill)
+
+    def _resize_as_warp(self) -> PendingWarp | None:
+        """Likewise, for a resize that shrinks to more than half, with its flips and crops."""
+        rows, columns = self.rows, self.columns
+        if not (self.is_drawn and self._is_resized) or self.is_padded or self.tones or self.normalization:
+            return None
+        if self.is_cubic or rows.size >= 2 * rows.scaled or columns.size >= 2 * columns.scaled:
+            return None
+        before, scaled = (rows.size, columns.size), (rows.scaled, columns.scaled)
+        base = SmoothRaster(self.source)
+        base = base if before == base.shape else base.windowed(rows.start, columns.start, before, None)
+        warp = PendingWarp(base, (Scale(before, scaled, False, "center"),), None, "bilinear", self.antialias, True)
+        rows, columns = (axis._replace(start=0, size=axis.scaled) for axis in (rows, columns))
+        return warp.through(rows, columns, self.fill)
+
+    def _under(self, warp: PendingWarp) -> "SmoothRaster":
+        new, (height, width) = SmoothRaster(warp.base.source).__copy__(), warp.moves[-1].after
+        new.warp, new.rows, new.columns = warp, Axis.whole(height), Axis.whole(width)
         return new
 
     def mirrored(self, vertical: bool, horizontal: bool) -> "SmoothRaster":
@@ -170,9 +190,9 @@ class SmoothRaster:
         return new
 
     def toned(self, tones: Tones) -> "SmoothRaster":
-        """Change the colours of an 8-bit image. The result is 8-bit too. Under `contrast` it must have no padding."""
+        """Change the colours. Whole numbers stay whole. Under `contrast` it must have no padding."""
         new = self.__copy__()
-        new.tones += tones + ROUND
+        new.tones += tones + (() if self.dtype.kind == "f" else ROUND)
         if self.is_padded:
             new.fill = tuple(self._fill_pixel().toned(tones).array().ravel().tolist())
         return new
@@ -192,7 +212,7 @@ class SmoothRaster:
 
     def unnormalized(self) -> "SmoothRaster | None":
         """The 8-bit image, if normalising it and zeroing its padding would give this one."""
-        if self.normalization is None or self.source.dtype != np.uint8 or (self.is_padded and any(self.fill)):
+        if self.normalization is None or self._source_dtype != np.uint8 or (self.is_padded and any(self.fill)):
             return None
         new = self.__copy__()
         new.normalization, new.fill = None, (0.0,) * self.channels
@@ -210,32 +230,40 @@ class SmoothRaster:
             self._rendered = out
         return self._rendered
 
+    def _first_pass(self, computed_in: np.dtype[Any]) -> Callable[..., None]:
+        """The kernel for the pending geometry. It still takes the arguments of `render` from `tones` on."""
+        source, rows, columns = self.source, self.rows, self.columns
+        if self.warp is not None:
+            if not self._is_resized:
+                return partial(render_warped, *self.warp.arguments(rows, columns, computed_in))
+            (top, rows), (left, columns) = rows.trimmed(), columns.trimmed()
+            source = self._under(self.warp).windowed(top, left, (rows.size, columns.size), None).array()
+        elif isinstance(source, Paged):
+            source, rows, columns = _paged_window(source, rows, columns)
+        rounds = source.dtype.kind != "f" and self._is_resized
+        return partial(render, source, tuple(rows), tuple(columns), self.antialias, self.is_cubic, rounds)
+
     def render_into(self, out: Array, planar: bool, half: str | None = None) -> None:
         """Write all of `out`, (C, H, W) if `planar` else (H, W, C), with zeros past this image's size.
 
         With `half` ("float16" or "bfloat16"), `out` is uint16 and receives that type's bits.
         """
-        source, rows, columns, fill = self.source, self.rows, self.columns, self.fill
+        rows, columns, fill, dtype = self.rows, self.columns, self.fill, self._source_dtype
         if half is not None and any(fill):
             bits = np.empty((1, 1, len(fill)), np.uint16)
             self._fill_pixel().render_into(bits, planar=False, half=half)
             fill = tuple(bits.ravel().tolist())
-        if self.warp is not None:
-            source, rows, columns = self.warp.window(source, rows, columns)
-        elif isinstance(source, Paged):
-            source, rows, columns = _paged_window(source, rows, columns)
-        unchanged, color = factors_of(Normalization((0.0,) * len(fill), (1.0,) * len(fill))), _color(fill, source.dtype)
+        unchanged, color = factors_of(Normalization((0.0,) * len(fill), (1.0,) * len(fill))), _color(fill, dtype)
         factors, bits_kind = factors_of(self.normalization) if self.normalization else unchanged, _HALF_BITS[half]
-        rounds = source.dtype.kind != "f" and (rows.size != rows.scaled or columns.size != columns.scaled)
-        window = source, tuple(rows), tuple(columns), self.antialias, self.is_cubic, rounds
+        first_pass = self._first_pass(color.dtype)
         program = np.array(self.tones, np.float32).reshape(-1, 4)
         if not (stages := stages_in(self.tones)):
-            render(*window, program, factors, color, bits_kind, out, planar)
+            first_pass(program, factors, color, bits_kind, out, planar)
             return
         shape = len(fill), rows.length, columns.length
-        flat, planes = _planes(shape, source.dtype)
-        render(*window, program[: stages[0]], unchanged, color, OWN_TYPE, planes, True)
+        flat, planes = _planes(shape, dtype)
+        first_pass(program[: stages[0]], unchanged, color, OWN_TYPE, planes, True)
         for start, stop in pairwise(stages):
-            earlier, (flat, planes) = flat, _planes(shape, source.dtype)
+            earlier, (flat, planes) = flat, _planes(shape, dtype)
             run_stage(earlier, shape, program[start:stop], unchanged, color, OWN_TYPE, planes, True)
         run_stage(flat, shape, program[stages[-1] :], factors, color, bits_kind, out, planar)

@@ -61,7 +61,7 @@ class RandomResizedCrop(RandomAreaCrop):
     def __post_init__(self) -> None:
         super().__post_init__()
         names = ("height", "width", "interpolation", "antialias", "label_rule")
-        self._set(_resize=Resize(**{name: getattr(self, name) for name in names}))
+        self._set(_resize=Resize(**{name: getattr(self, name) for name in names}).as_drawn())
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         return self._resize.apply(super().run(sample, occasion))

@@ -1,11 +1,11 @@
-"""Cropping and padding."""
+"""Cropping."""
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
-from streamseg._arguments import integer, numbers, positive, probability
+from streamseg._arguments import integer, positive, probability
 from streamseg._plan.keys import fractions
 from streamseg._rendering.box import Box
 from streamseg._rendering.finding import random_pixel
@@ -172,36 +172,3 @@ class RandomSizeCrop(RandomStep):
         height, width = (draws.integer(min(self.min_size, side), min(self.max_size, side)) for side in shape)
         top, left = draws.integer(0, shape[0] - height), draws.integer(0, shape[1] - width)
         return Crop.drawn(top=top, left=left, height=height, width=width)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Pad(FixedStep):
-    """Extend the right and the bottom. It never crops. Labels get the ignore value, and a batch's mask marks it all.
-
-    Args:
-        height, width: The least size, in pixels.
-        divisor: Then round each side up to a multiple of this.
-        fill: The image's padding, in its units at this step: one value, or one per channel.
-            After `normalize`, 0 is the mean colour.
-    """
-
-    height: int | None = None
-    width: int | None = None
-    divisor: int | None = None
-    fill: float | Sequence[float] = 0
-    _fill: tuple[float, ...] = field(init=False, repr=False, compare=False)
-
-    needs = Need.FREE_CANVAS
-    changes_size = True
-
-    def __post_init__(self) -> None:
-        given = {name: v for name in ("height", "width", "divisor") if (v := getattr(self, name)) is not None}
-        if not given:
-            raise ValueError("pad takes height= and width=, or divisor=")
-        self._set(**{name: integer(name, value, 1) for name, value in given.items()}, _fill=numbers("fill", self.fill))
-
-    def apply(self, sample: Sample) -> Sample:
-        before, divisor, fill = sample.canvas().shape, self.divisor or 1, sample.checked_fill(self._fill)
-        height, width = max(before[0], self.height or 0), max(before[1], self.width or 0)
-        after = height + -height % divisor, width + -width % divisor
-        return sample if after == before else sample.moved(Window(before, after, 0, 0, fill))

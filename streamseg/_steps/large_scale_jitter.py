@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from streamseg._arguments import interval, positive
-from streamseg._steps.crop import Crop, Pad
+from streamseg._steps.crop import Crop
 from streamseg._steps.draws import Draws, Occasion
+from streamseg._steps.padding import Pad
 from streamseg._steps.resize import Resize
 from streamseg._steps.step import Need, Step
 from streamseg._structures.sample import Sample
@@ -38,7 +39,7 @@ class LargeScaleJitter(Step):
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         draws, (height, width) = Draws(occasion.sample), sample.canvas().shape
         scale = draws.uniform(*self.scale) * min(self.height / height, self.width / width)
-        sample = Resize.drawn(scale=scale).apply(sample)
+        sample = Resize.drawn(scale=scale, is_drawn=True).apply(sample)
         height, width = sample.canvas().shape
         top, left = draws.integer(0, max(height - self.height, 0)), draws.integer(0, max(width - self.width, 0))
         return self._pad.apply(Crop.drawn(top=top, left=left, height=self.height, width=self.width).apply(sample))

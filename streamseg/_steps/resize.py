@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args
 from streamseg._arguments import flag, integer, integer_interval, interval, option, positive
 from streamseg._rendering.moves import LABEL_RULES, LabelRule, Scale
 from streamseg._steps.draws import Draws, Occasion
-from streamseg._steps.step import FixedStep, RandomStep, Step
+from streamseg._steps.resampling import Resampling
+from streamseg._steps.step import RandomStep, Step
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
 
@@ -18,7 +19,7 @@ _SIZES = ("short", "long", "height", "width")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Resize(FixedStep):
+class Resize(Resampling):
     """Resize the image; labels take the nearest pixel. Give `short` and/or `long`, `height` and `width`, or `scale`.
 
     Args:
@@ -85,7 +86,8 @@ class Resize(FixedStep):
         after = self.target(before)
         if after == before:
             return sample
-        return sample.moved(Scale(before, after, self.antialias, self.label_rule, self.interpolation == "bicubic"))
+        is_cubic = self.interpolation == "bicubic"
+        return sample.moved(Scale(before, after, self.antialias, self.label_rule, is_cubic, self.is_drawn))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,7 +146,7 @@ class RandomResize(RandomStep):
         if self.scale is not None:
             factor = draws.uniform(*self.scale)
             sizes = {name: max(int(size * factor), 1) for name, size in sizes.items()}
-        return Resize.drawn(**self._twin_fields(sizes))
+        return Resize.drawn(**self._twin_fields(sizes), is_drawn=True)
 
 
 @dataclass(frozen=True)
@@ -166,7 +168,7 @@ class RandomShortSide(RandomStep):
             "size_rule": self.size_rule,
         }
         self._set(sizes=_sizes(self.sizes))
-        self._set(_twins=[Resize(short=size, long=self.long, **rules) for size in self.sizes])
+        self._set(_twins=[Resize(short=size, long=self.long, **rules).as_drawn() for size in self.sizes])
 
     def draw(self, sample: Sample, draws: Draws) -> Resize:
         return self._twins[draws.integer(0, len(self._twins) - 1)]
@@ -197,7 +199,9 @@ class BatchRandomResize(Step):
         named: list[Any] = [
             size if isinstance(size, Mapping) else {"height": size, "width": size} for size in self.sizes
         ]
-        self._set(_twins=[Resize(**size, antialias=self.antialias, label_rule=self.label_rule) for size in named])
+        self._set(
+            _twins=[Resize(**size, antialias=self.antialias, label_rule=self.label_rule).as_drawn() for size in named]
+        )
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         return self._twins[Draws(occasion.batch).integer(0, len(self._twins) - 1)].apply(sample)

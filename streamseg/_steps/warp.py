@@ -3,131 +3,170 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from streamseg._arguments import flag, interval, number, numbers, positive, probability
-from streamseg._rendering.moves import Warp
+from streamseg._arguments import flag, interval, number, option, positive, probability
+from streamseg._rendering.moves import warp_of
+from streamseg._rendering.moves.general import Border, WarpFilter
 from streamseg._steps.draws import Draws
-from streamseg._steps.step import FixedStep, Need, RandomStep
+from streamseg._steps.resampling import FixedWarping, Warping
+from streamseg._steps.step import RandomStep
 from streamseg._structures.sample import Sample
+from streamseg._typing import Array
 
-_STEEPEST_SHEAR = 44
+AffineRule = Literal["streamseg", "albumentations", "torchvision"]
+ShiftUnit = Literal["fraction", "pixel"]
+_STEEPEST_SHEARS = {"streamseg": 44, "albumentations": 89, "torchvision": 89}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Affine(FixedStep):
-    """Shear, scale and turn about the centre, then shift. It is bilinear, and antialiases from half the size down.
+class Affine(FixedWarping):
+    """Shear, scale and turn about the centre, then shift.
 
-    What enters from outside is padding. A box becomes the box around its turned mask, or else around its corners.
+    A box becomes the box around its turned mask, or else around its corners.
 
     Args:
         degrees: Counter-clockwise.
         scale: A factor.
+        scale_y: Another factor for the height.
         shear_x, shear_y: In degrees, below 45. Positive ones push the bottom to the right, and the right down.
-        shift_x, shift_y: In fractions of the width and the height.
+        shift_x, shift_y: In fractions of the width and the height, or in pixels with `shift_unit="pixel"`.
         expand: Make the canvas just large enough for the whole image, before the shift.
+        rule: "albumentations" shears after turning, and "torchvision" shears along one axis after the other. Both shift
+            by whole pixels and take shears below 90. Signs are ours under every rule.
         fill: As in `pad`.
+        border: What enters from outside. "pad" is padding. "reflect" mirrors image and labels about the outermost
+            pixels, and "symmetric" about the edge; these refuse objects and lines, whose copies would have no labels.
+        interpolation: For the image: "nearest", "bilinear", or Pillow's "bicubic".
+        antialias: Average over the covered pixels from half the size down. OpenCV and torchvision do not.
     """
 
     degrees: float = 0.0
     scale: float = 1.0
+    scale_y: float | None = None
     shear_x: float = 0.0
     shear_y: float = 0.0
     shift_x: float = 0.0
     shift_y: float = 0.0
+    shift_unit: ShiftUnit = "fraction"
     expand: bool = False
+    rule: AffineRule = "streamseg"
     fill: float | Sequence[float] = 0
-
-    needs = Need.FREE_CANVAS
-    changes_size = True
+    border: Border = "pad"
+    interpolation: WarpFilter = "bilinear"
+    antialias: bool = True
 
     def __post_init__(self) -> None:
         for name in ("degrees", "shift_x", "shift_y"):
             number(name, getattr(self, name))
+        steepest = _STEEPEST_SHEARS[option("rule", self.rule, _STEEPEST_SHEARS)]
         for name in ("shear_x", "shear_y"):
-            number(name, getattr(self, name), -_STEEPEST_SHEAR, _STEEPEST_SHEAR)
+            number(name, getattr(self, name), -steepest, steepest)
         positive("scale", self.scale)
+        positive("scale_y", 1 if self.scale_y is None else self.scale_y)
+        option("shift_unit", self.shift_unit, get_args(ShiftUnit))
         flag("expand", self.expand)
-        numbers("fill", self.fill)
+        self.check_sampling()
 
-    def apply(self, sample: Sample) -> Sample:
-        before = sample.canvas().shape
+    def _linear(self) -> Array:
         # Rounded, so that quarter turns are exact.
         cos, sin = (round(function(math.radians(self.degrees)), 15) for function in (math.cos, math.sin))
-        shear = [[1, math.tan(math.radians(self.shear_x))], [math.tan(math.radians(self.shear_y)), 1]]
-        linear = self.scale * np.array([[cos, sin], [-sin, cos]]) @ shear
+        across, down = math.tan(math.radians(self.shear_x)), math.tan(math.radians(self.shear_y))
+        shear = np.array([[1, across], [down, 1 + across * down * (self.rule == "torchvision")]])
+        turn = np.array([[cos, sin], [-sin, cos]]) * (self.scale, self.scale_y or self.scale)
+        linear: Array = shear @ turn if self.rule == "albumentations" else turn @ shear
+        return linear
+
+    def apply(self, sample: Sample) -> Sample:
+        before, linear = sample.canvas().shape, self._linear()
         size = np.array(before[::-1], np.float64)
         new_size = np.maximum(np.ceil(np.abs(linear) @ size - 1e-9), 1) if self.expand else size
-        (a, b), (d, e) = linear.tolist()
-        c, f = (new_size / 2 - linear @ size / 2 + size * (self.shift_x, self.shift_y)).tolist()
-        after, fill = (int(new_size[1]), int(new_size[0])), sample.checked_fill(numbers("fill", self.fill))
-        return sample.moved(Warp(before, after, ((a, b, c), (d, e, f)), fill))
+        shift = np.multiply((self.shift_x, self.shift_y), size if self.shift_unit == "fraction" else 1.0)
+        if self.rule != "streamseg":
+            shift = np.trunc(shift) if (self.rule, self.shift_unit) == ("albumentations", "fraction") else shift.round()
+        matrix = np.column_stack([linear, new_size / 2 - linear @ size / 2 + shift])
+        return sample.moved(warp_of(matrix, before, (int(new_size[1]), int(new_size[0])), **self.move_fields(sample)))
 
 
 @dataclass(frozen=True)
-class Rotate(FixedStep):
+class Rotate(FixedWarping):
     """Turn counter-clockwise about the centre: `affine` with `degrees` alone."""
 
     degrees: float
     _: KW_ONLY
     expand: bool = False
     fill: float | Sequence[float] = 0
+    border: Border = "pad"
+    interpolation: WarpFilter = "bilinear"
+    antialias: bool = True
     _affine: Affine = field(init=False, repr=False, compare=False)
 
-    needs = Need.FREE_CANVAS
-    changes_size = True
-
     def __post_init__(self) -> None:
-        self._set(_affine=Affine(degrees=self.degrees, expand=self.expand, fill=self.fill))
+        self._set(_affine=Affine(degrees=self.degrees, expand=self.expand, **self.sampling()))
 
     def apply(self, sample: Sample) -> Sample:
         return self._affine.apply(sample)
 
 
-def _either_way(name: str, value: float | tuple[float, float], most: float = math.inf) -> tuple[float, float]:
+def either_way(name: str, value: float | tuple[float, float], most: float = math.inf) -> tuple[float, float]:
     ends = value if isinstance(value, tuple | list) else (-number(name, value, 0), value)
     return interval(name, ends, -most, most)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RandomAffine(RandomStep):
+class RandomAffine(Warping, RandomStep):
     """With probability `p`, draw the arguments of `affine` uniformly.
 
     Args:
         degrees, shear, shift: (lowest, highest), or one number for as much either way. Shear and shift are
             drawn for each axis.
         scale: (lowest, highest).
-        expand, fill: As in `affine`.
+        scale_y, shear_y, shift_y: Other ranges for the y axis. With `scale_y`, the two scales are drawn apart.
+        shift_unit, expand, rule, fill, border, interpolation, antialias: As in `affine`.
     """
 
     degrees: float | tuple[float, float] = 0
     scale: tuple[float, float] = (1, 1)
     shear: float | tuple[float, float] = 0
     shift: float | tuple[float, float] = 0
+    scale_y: tuple[float, float] | None = None
+    shear_y: float | tuple[float, float] | None = None
+    shift_y: float | tuple[float, float] | None = None
+    shift_unit: ShiftUnit = "fraction"
     p: float = 1.0
     expand: bool = False
+    rule: AffineRule = "streamseg"
     fill: float | Sequence[float] = 0
+    border: Border = "pad"
+    interpolation: WarpFilter = "bilinear"
+    antialias: bool = True
     _ranges: dict[str, tuple[float, float]] = field(init=False, repr=False, compare=False)
 
-    needs = Need.FREE_CANVAS
-
     def __post_init__(self) -> None:
-        shear, shift = _either_way("shear", self.shear, _STEEPEST_SHEAR), _either_way("shift", self.shift)
-        ranges = {"degrees": _either_way("degrees", self.degrees), "scale": interval("scale", self.scale)}
-        self._set(_ranges=ranges | {"shear_x": shear, "shear_y": shear, "shift_x": shift, "shift_y": shift})
+        ranges = {"degrees": either_way("degrees", self.degrees), "scale": interval("scale", self.scale)}
+        steepest = _STEEPEST_SHEARS[option("rule", self.rule, _STEEPEST_SHEARS)]
+        for name, most in (("shear", steepest), ("shift", math.inf)):
+            ranges[f"{name}_x"], down = either_way(name, getattr(self, name), most), getattr(self, f"{name}_y")
+            ranges[f"{name}_y"] = ranges[f"{name}_x"] if down is None else either_way(f"{name}_y", down, most)
+        if self.scale_y is not None:
+            ranges["scale_y"] = interval("scale_y", self.scale_y)
+        self._set(_ranges=ranges)
         probability("p", self.p)
-        Affine(scale=self.scale[0], expand=self.expand, fill=self.fill)
+        Affine(**self._shared() | {name: low for name, (low, _) in ranges.items()})
+
+    def _shared(self) -> dict[str, Any]:
+        return self.sampling() | {"shift_unit": self.shift_unit, "expand": self.expand, "rule": self.rule}
 
     def draw(self, sample: Sample, draws: Draws) -> Affine | None:
         if not draws.chance(self.p):
             return None
-        drawn = {name: draws.uniform(*ends) for name, ends in self._ranges.items()}
-        return Affine.drawn(**drawn, expand=self.expand, fill=self.fill)
+        return Affine.drawn(**self._shared(), **{name: draws.uniform(*ends) for name, ends in self._ranges.items()})
 
 
 @dataclass(frozen=True)
-class RandomRotate(RandomStep):
+class RandomRotate(Warping, RandomStep):
     """With probability `p`, `rotate` by a uniform angle: `degrees` is (lowest, highest), or as much either way."""
 
     degrees: float | tuple[float, float]
@@ -135,12 +174,13 @@ class RandomRotate(RandomStep):
     p: float = 1.0
     expand: bool = False
     fill: float | Sequence[float] = 0
+    border: Border = "pad"
+    interpolation: WarpFilter = "bilinear"
+    antialias: bool = True
     _affine: RandomAffine = field(init=False, repr=False, compare=False)
 
-    needs = Need.FREE_CANVAS
-
     def __post_init__(self) -> None:
-        self._set(_affine=RandomAffine(degrees=self.degrees, p=self.p, expand=self.expand, fill=self.fill))
+        self._set(_affine=RandomAffine(degrees=self.degrees, p=self.p, expand=self.expand, **self.sampling()))
 
     def draw(self, sample: Sample, draws: Draws) -> Affine | None:
         return self._affine.draw(sample, draws)

@@ -29,7 +29,8 @@ class Meta:
         scale_x, scale_y: New size over old size along each axis, over all resizes.
         flip_direction: What all flips add up to, or None.
         matrix: Two rows that take (x, y, 1) in the original to (x, y) now. Pixel i spans i to i + 1.
-            It is None, as are the scales and `flip`, once pixels were moved in a way that we could not follow.
+            It is None, as are the scales and `flip`, after a perspective or a distortion, and once pixels were moved
+            in a way that we could not follow.
         mean, std: What `normalize` used, or None.
         image_id: For a source with objects, its id in the annotation file, or else its index.
         dropped: How much of it was left out by design, by cause, such as {"crowds": 1}.
@@ -70,8 +71,9 @@ class History(NamedTuple):
 
     def meta(self) -> Meta:
         geometry = self.geometry or Geometry.of((0, 0))
-        (a, b, c), (d, e, f), _ = geometry.matrix().tolist()
-        is_known, flips = geometry.is_restorable, [move.flips for move in geometry.moves]
+        matrix = geometry.matrix()
+        (a, b, c), (d, e, f) = [(0, 0, 0)] * 2 if matrix is None else matrix[:2].tolist()
+        is_known, flips = geometry.is_restorable and matrix is not None, [move.flips for move in geometry.moves]
         direction = _DIRECTIONS.get((sum(flip[0] for flip in flips) % 2, sum(flip[1] for flip in flips) % 2))
         top, left, bottom, right = geometry.real_box()
         mean, std = self.normalization or (None, None)

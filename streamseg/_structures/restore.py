@@ -12,10 +12,11 @@ from streamseg._fields.field import Field
 from streamseg._fields.provenance import Provenance
 from streamseg._rendering.box import Box
 from streamseg._rendering.boxes3d import transform_boxes
-from streamseg._rendering.coordinates import determinant
+from streamseg._rendering.coordinates import bounds_of, box_outlines
 from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.moves.general import pixel_centres, sampled_planes
+from streamseg._rendering.moves.move import points_after, points_before
 from streamseg._rendering.moves.scale import resized_planes
-from streamseg._rendering.moves.warp import sampled_planes
 from streamseg._structures.meta import History
 from streamseg._typing import Shape
 
@@ -94,14 +95,22 @@ def restore_dense(
     return planes if prediction.ndim == 3 else planes[0]
 
 
+def _places_in(source: Geometry, target: Geometry, device: torch.device) -> tuple[Tensor, ...]:
+    """The x and the y on the canvas of `source` of each pixel of `target`."""
+    if (forwards := source.matrix()) is None or (matrix := target.matrix()) is None:
+        points = points_after(source.moves, points_before(target.moves, pixel_centres(target.shape)))
+        return torch.from_numpy(points.astype(np.float32)).to(device).unbind(-1)
+    (a, b, c), (d, e, f), _ = (forwards @ np.linalg.inv(matrix)).tolist()
+    ys, xs = (torch.arange(side, device=device, dtype=torch.float32) + 0.5 for side in target.shape)
+    return a * xs + b * ys[:, None] + c, d * xs + e * ys[:, None] + f
+
+
 def warp_dense(
     prediction: Tensor, source: Geometry, target: Geometry, fill: float | None, ignore_index: int
 ) -> tuple[Tensor, Tensor]:
     """Take (K, h, w) or (h, w), which spans the canvas of `source`, to that of `target`; and say where it is valid."""
     prediction, fill = with_fill(prediction, fill, ignore_index)
-    (a, b, c), (d, e, f), _ = (source.matrix() @ np.linalg.inv(target.matrix())).tolist()
-    ys, xs = (torch.arange(side, device=prediction.device, dtype=torch.float32) + 0.5 for side in target.shape)
-    us, vs = a * xs + b * ys[:, None] + c, d * xs + e * ys[:, None] + f
+    us, vs = _places_in(source, target, prediction.device)
     height, width = source.shape
 
     def nearest(planes: Tensor) -> Tensor:
@@ -127,7 +136,9 @@ def warp_dense(
 
 def _to_original(points: Tensor, geometry: Geometry) -> Tensor:
     """(..., 2) of x and y. Without a matrix product, which autocast or TF32 would round."""
-    (a, b, c), (d, e, f), _ = np.linalg.inv(geometry.matrix()).tolist()
+    if (matrix := geometry.matrix()) is None:
+        return points.new_tensor(points_before(geometry.moves, to_numpy(points)))
+    (a, b, c), (d, e, f), _ = np.linalg.inv(matrix).tolist()
     x, y = points.unbind(-1)
     return torch.stack([a * x + b * y + c, d * x + e * y + f], -1)
 
@@ -143,14 +154,18 @@ def restore_boxes(boxes: Tensor, geometry: Geometry, format: str, relative_to: B
     if relative_to is not None:
         top, left, bottom, right = frame_of(geometry, relative_to)
         boxes = boxes * boxes.new_tensor([right - left, bottom - top] * 2) + boxes.new_tensor([left, top] * 2)
-    corners = _to_original(boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]], geometry)
-    restored = torch.cat([corners.amin(1), corners.amax(1)], 1)
+    if geometry.matrix() is None:
+        outlines = points_before(geometry.moves, box_outlines(to_numpy(boxes)))
+        restored = boxes.new_tensor(bounds_of(outlines, geometry.original))
+    else:
+        corners = _to_original(boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]], geometry)
+        restored = torch.cat([corners.amin(1), corners.amax(1)], 1)
     return restored.clamp(min=0).minimum(restored.new_tensor(geometry.original[::-1] * 2)) if clip else restored
 
 
 def restore_keypoints(keypoints: Tensor, geometry: Geometry, mirror_order: Sequence[int] | None) -> Tensor:
     """(N, K, 2 or more) float32, from the canvas to the original. Columns after x and y stay as they are."""
-    if keypoints.shape[1] > 1 and determinant(geometry.matrix()) < 0:
+    if keypoints.shape[1] > 1 and sum(move.mirrors for move in geometry.moves) % 2:
         if mirror_order is None or sorted(mirror_order) != list(range(keypoints.shape[1])):
             raise ValueError(
                 f"the sample was mirrored, so left and right must swap back; give mirror_order= for the "

@@ -97,7 +97,8 @@ def test_one_geometry_moves_everything_and_fusing_changes_nothing(height, width,
     batch, plain = (build(source, chain, between).batch(1, stride=8)[0] for between in (None, rendered))
     (found,), labels = batch.instances, batch.semantic[0]
     assert torch.equal(labels, plain.semantic[0])
-    assert (batch.images.tensors.int() - plain.images.tensors.int()).abs().max() <= 1
+    if sum(not move.is_exact for move in batch.histories[0].geometry.moves) < 2:  # else resamplings may merge
+        assert (batch.images.tensors.int() - plain.images.tensors.int()).abs().max() <= 1
     assert torch.equal(batch.images.mask[0], labels == 255)
     assert torch.equal(found.masks, labels == found.labels[:, None, None])
     assert torch.equal(found.double, 2 * found.labels)

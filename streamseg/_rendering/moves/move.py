@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 from torch import Tensor
 
-from streamseg._kernels import labels
 from streamseg._rendering.box import Box
 from streamseg._typing import Array, Shape
 
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
 
 Affine: TypeAlias = tuple[tuple[float, float, float], tuple[float, float, float]]
 """Rows of the matrix that takes (x, y, 1) to (x', y'). Pixel i spans i to i + 1."""
+FAR = 1e7
+"""A point beyond a perspective's horizon goes about this many pixels away, or further."""
 
 
 class Move(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,21 +46,48 @@ class Move(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def mirrors(self) -> bool:
         """Whether it makes a mirror image, so that left and right change places."""
-        (a, b, _), (d, e, _) = self.affine()
+        (a, b, _), (d, e, _) = self._matrix()
         return a * e < b * d
+
+    @property
+    def makes_copies(self) -> bool:
+        """Whether a reflected border may show a point more than once. `points` refuses such a move."""
+        return self.inset >= 0
+
+    def without_copies(self) -> "Move":
+        """The same move with a border of padding, for a field that need not follow the reflections."""
+        return self
 
     def points(self, xy: Any) -> Array:
         """Where points (…, 2) lie afterwards, as float64. They may be outside the new canvas."""
-        matrix = np.array(self.affine(), np.float64)
-        moved: Array = np.asarray(xy, np.float64) @ matrix[:, :2].T + matrix[:, 2]
+        if self.makes_copies:
+            raise ValueError(
+                "a reflected border shows copies of objects, lines and points, which would have no labels; "
+                "use border='pad'"
+            )
+        return self._forwards(np.asarray(xy, np.float64))
+
+    def _forwards(self, xy: Array) -> Array:
+        matrix = np.array(self._matrix(), np.float64)
+        moved: Array = xy @ matrix[:, :2].T + matrix[:, 2]
         return moved
 
     def inverse(self) -> "Move":
         """The move that takes `after` back to `before`."""
         raise NotImplementedError
 
-    def affine(self) -> Affine:
-        raise NotImplementedError
+    def affine(self) -> Affine | None:
+        """Two rows that take (x, y, 1) to (x', y'), or None for a perspective or a distortion."""
+        return None
+
+    def _matrix(self) -> Affine:
+        if (matrix := self.affine()) is None:
+            raise NotImplementedError
+        return matrix
+
+    def jacobians(self) -> Array:
+        """What it does to short vectors: (2, 2), or (*after, 2, 2) if that differs among the new pixels."""
+        return np.array(self._matrix(), np.float64)[:, :2]
 
     @property
     def flips(self) -> tuple[bool, bool]:
@@ -69,16 +97,53 @@ class Move(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def keeps_all_pixels(self) -> bool:
         height, width = self.before
-        corners = self.points([(0, 0), (width, 0), (0, height), (width, height)])
+        corners = self.without_copies().points([(0, 0), (width, 0), (0, height), (width, height)])
         return bool(((corners > -1e-6) & (corners < np.add(self.after[::-1], 1e-6))).all())
 
     def instruction(self) -> tuple[int, ...]:
         """For `_kernels.labels.trace`."""
         raise NotImplementedError
 
-    def trace_back(self, ys: Array, xs: Array, rows: Array, columns: Array) -> None:
-        """For a move without an instruction: see `_kernels.warp.trace_back`."""
-        raise NotImplementedError
+    @property
+    def inset(self) -> float:
+        """See `_kernels.routes.INSET`."""
+        return -1.0
+
+    def backwards(self) -> Array | None:
+        """(3, 3) float64, from a new point (x, y, 1) to the old; or None for a move that has a `grid`."""
+        if (matrix := self.affine()) is None:
+            return None
+        (a, b, c), (d, e, f) = matrix
+        area = a * e - b * d
+        inverse: Array = np.array([(e, -b, b * f - e * c), (-d, a, d * c - a * f), (0, 0, area)]) / area
+        return inverse
+
+    def grid(self) -> tuple[Array, Array] | None:
+        """The nodes and the frame of `_kernels.displacements`."""
+        return None
+
+    def sources(self, xy: Any) -> Array:
+        """Where new points (…, 2) come from, before any reflection."""
+        return projected(self.backwards(), np.asarray(xy, np.float64))
+
+    def central_steps(self) -> Array:
+        """(2, 2): how far the source moves for a step to the right and one down, in the middle of the new canvas."""
+        if (matrix := self.backwards()) is None:
+            return np.eye(2)
+        x, y, depth = (matrix @ (self.after[1] / 2, self.after[0] / 2, 1)).tolist()
+        return (matrix[:2, :2] - np.outer((x / depth, y / depth), matrix[2, :2])) / depth if depth > 0 else np.eye(2)
+
+    def source_bounds(self, low: Array, high: Array) -> tuple[Array, Array]:
+        """Boxes on the old canvas around all that boxes on the new one show. Their corners are (…, 2) of x and y."""
+        (low, high), size = self._source_bounds(low, high), np.array(self.before[::-1])
+        if self.makes_copies:
+            low, high = np.minimum(low, 2 * size - 1 - high), np.maximum(high, 1 - low)
+        return np.minimum(np.maximum(low, 0), size), np.minimum(np.maximum(high, 0), size)
+
+    def _source_bounds(self, low: Array, high: Array) -> tuple[Array, Array]:
+        corners = self.sources([low, high, np.where((True, False), low, high), np.where((False, True), low, high)])
+        beyond = (np.abs(corners).max((0, -1)) > FAR)[..., None]
+        return np.where(beyond, -np.inf, corners.min(0)), np.where(beyond, np.inf, corners.max(0))
 
     def moved_box(self, box: Box) -> Box | None:
         """The pixels that come from `box`, or None if they are no box. The result may be empty."""
@@ -93,34 +158,32 @@ class Move(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         raise NotImplementedError
 
 
-def matrix_of(moves: Sequence[Move]) -> Array:
-    """(3, 3) float64: all of `moves` in one."""
+def projected(matrix: Any, xy: Array) -> Array:
+    """Points (…, 2) through a (3, 3) matrix."""
+    moved = xy @ matrix[:, :2].T + matrix[:, 2]
+    points: Array = moved[..., :2] / np.maximum(moved[..., 2:], FAR**-2)
+    return points
+
+
+def matrix_of(moves: Sequence[Move]) -> Array | None:
+    """(3, 3) float64: all of `moves` in one, if all are affine."""
     matrix = np.eye(3)
     for move in moves:
-        matrix = np.array([*move.affine(), (0, 0, 1)]) @ matrix
+        if (own := move.affine()) is None:
+            return None
+        matrix = np.array([*own, (0, 0, 1)]) @ matrix
     return matrix
 
 
-def trace(moves: Sequence[Move], shape: Shape) -> tuple[Array, Array]:
-    """The source row and column of each pixel after `moves`, which end at `shape`. Padding is −1.
-
-    They are (H,) and (W,), or both (H, W) if a move is not separable.
-    """
-    general: list[Move] = []
-    programs: list[list[tuple[int, ...]]] = [[]]
+def points_after(moves: Sequence[Move], xy: Array) -> Array:
+    """Where points (…, 2) lie after all of `moves`, apart from any reflected copies."""
     for move in moves:
-        if move.is_separable:
-            programs[-1].append(move.instruction())
-        else:
-            general.append(move)
-            programs.append([])
-    rows, columns = _trace_axes(programs.pop(), shape)
-    if general:
-        columns, rows = np.meshgrid(columns.astype(np.int32), rows.astype(np.int32))
-    for move in reversed(general):
-        move.trace_back(rows, columns, *_trace_axes(programs.pop(), move.before))
-    return rows, columns
+        xy = move.without_copies().points(xy)
+    return xy
 
 
-def _trace_axes(program: list[tuple[int, ...]], shape: Shape) -> tuple[Array, Array]:
-    return labels.trace(np.array(program, np.int64).reshape(-1, 7), *shape)
+def points_before(moves: Sequence[Move], xy: Array) -> Array:
+    """The way back from `points_after`."""
+    for move in reversed(moves):
+        xy = move.sources(xy)
+    return xy

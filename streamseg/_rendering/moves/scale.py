@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from streamseg._kernels import labels
 from streamseg._rendering.box import Box
-from streamseg._rendering.moves.move import Affine, Move, trace
+from streamseg._rendering.moves.move import Affine, Move
+from streamseg._rendering.moves.tracing import trace
 from streamseg._typing import Shape
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ class Scale(Move, frozen=True, tag="scale"):
     antialias: bool
     label_rule: LabelRule
     is_cubic: bool = False
+    is_drawn: bool = False
+    """As in `GeneralMove`."""
 
     def inverse(self) -> "Scale":
         return Scale(self.after, self.before, self.antialias, "center")
@@ -42,7 +45,9 @@ class Scale(Move, frozen=True, tag="scale"):
         return Box(top, left, bottom, right)
 
     def pending_on(self, raster: "SmoothRaster", fill: tuple[float, ...], may_overshoot: bool) -> "SmoothRaster":
-        return raster.resized(self.after, self.antialias, self.is_cubic and may_overshoot)
+        is_cubic = self.is_cubic and may_overshoot
+        merged = raster.warp and raster.warp_resized(self, "bicubic" if is_cubic else "bilinear", self.antialias)
+        return merged or raster.resized(self.after, self.antialias, is_cubic, self.is_drawn)
 
     def undone(self, planes: Tensor, fill: float, align_corners: bool) -> Tensor:
         return resized_planes(planes, self.before, align_corners)

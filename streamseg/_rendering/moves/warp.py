@@ -1,58 +1,69 @@
-"""Any affine map."""
+"""Affine and perspective maps, and the turns that swap rows and columns."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
-from streamseg._kernels.warp import trace_back
-from streamseg._rendering.moves.move import Affine, Move, trace
+from streamseg._rendering.box import Box
+from streamseg._rendering.moves.general import GeneralMove
+from streamseg._rendering.moves.move import Affine, projected
 from streamseg._typing import Array
 
-if TYPE_CHECKING:
-    from streamseg._rendering.smooth import SmoothRaster
 
-
-class Warp(Move, frozen=True, tag="warp"):
+class Warp(GeneralMove, frozen=True, tag="warp"):
     matrix: Affine
-    fill: tuple[float, ...] = (0.0,)
-
-    is_separable = False
-    can_cut = True
 
     def inverse(self) -> "Warp":
-        (a, b, c), (d, e, f) = self._backwards().tolist()
+        (a, b, c), (d, e, f), _ = np.asarray(self.backwards()).tolist()
         return Warp(self.after, self.before, ((a, b, c), (d, e, f)))
 
     def affine(self) -> Affine:
         return self.matrix
 
-    def _backwards(self) -> Array:
-        """(2, 3) float64."""
-        (a, b, c), (d, e, f) = self.matrix
-        inverse: Array = np.array([(e, -b, b * f - e * c), (-d, a, d * c - a * f)]) / (a * e - b * d)
-        return inverse
 
-    def trace_back(self, ys: Array, xs: Array, rows: Array, columns: Array) -> None:
-        trace_back(ys, xs, self._backwards(), rows, columns)
+class Turn(GeneralMove, frozen=True, tag="turn"):
+    """A transposition, and then flips."""
 
-    def pending_on(self, raster: "SmoothRaster", fill: tuple[float, ...], may_overshoot: bool) -> "SmoothRaster":
-        return raster.warped(self._backwards(), self.after, fill)
+    vertical: bool
+    horizontal: bool
 
-    def undone(self, planes: Tensor, fill: float, align_corners: bool) -> Tensor:
-        rows, columns = (torch.from_numpy(own).to(planes.device) for own in trace((self.inverse(),), self.before))
-        if planes.is_floating_point():
-            points = self.points(np.indices(self.before)[::-1].transpose(1, 2, 0) + 0.5)
-            grid = torch.from_numpy((2 * points / self.after[::-1] - 1).astype(np.float32))
-            restored = sampled_planes(planes, grid.to(planes.device))
-        else:
-            restored = planes[:, rows, columns]
-        return restored.masked_fill(rows < 0, fill)
+    is_exact = True
+    can_cut = False
+
+    def inverse(self) -> "Turn":
+        return Turn(self.after, self.before, self.horizontal, self.vertical)
+
+    def affine(self) -> Affine:
+        height, width = self.after
+        return (0, -1, width) if self.horizontal else (0, 1, 0), (-1, 0, height) if self.vertical else (1, 0, 0)
+
+    def moved_box(self, box: Box) -> Box:
+        (left, top, right, bottom), (height, width) = box, self.after
+        top, bottom = (height - bottom, height - top) if self.vertical else (top, bottom)
+        left, right = (width - right, width - left) if self.horizontal else (left, right)
+        return Box(top, left, bottom, right)
 
 
-def sampled_planes(planes: Tensor, grid: Tensor) -> Tensor:
-    """`grid` is (H, W, 2) float32 of x and y, from −1 to 1 across `planes`, which are (K, h, w) floats."""
-    sampled = functional.grid_sample(planes[None].float(), grid[None], "bilinear", "border", align_corners=False)
-    return sampled[0].to(planes.dtype)
+class Projection(GeneralMove, frozen=True, tag="projection"):
+    """`matrix` takes (x, y, 1) to a multiple of (x', y', 1), which is positive on this side of the horizon."""
+
+    matrix: tuple[tuple[float, float, float], tuple[float, float, float], tuple[float, float, float]]
+
+    def inverse(self) -> "Projection":
+        first, second, third = map(tuple, self.backwards().tolist())
+        return Projection(self.after, self.before, (first, second, third))
+
+    def backwards(self) -> Array:
+        return np.linalg.inv(self.matrix)
+
+    def _forwards(self, xy: Array) -> Array:
+        return projected(np.array(self.matrix), xy)
+
+    @property
+    def mirrors(self) -> bool:
+        return bool(np.linalg.det(self.matrix) < 0)
+
+    def moved_box(self, box: Box) -> Box | None:
+        height, width = self.after
+        corners: Any = [(0, 0, 1), (width, 0, 1), (0, height, 1), (width, height, 1)]
+        return super().moved_box(box) if self.makes_copies and (corners @ self.backwards()[2] > 0).all() else None
