@@ -57,7 +57,9 @@ def point_clouds(
     if labels is not None:
         clouds, classes_in = existing_folder(path), existing_folder(labels)
         raw = [] if realpath(clouds) == realpath(classes_in) else [".bin", ".pcd.bin"]
-        folders = Folders(clouds, classes_in, POINT_SUFFIXES, [".npy", ".label", *raw])
+        folders = Folders(
+            clouds, classes_in, POINT_SUFFIXES, [".npy", ".label"], spare_label_suffixes=raw, has_options=False
+        )
         listing = pair_files(folders, coding, None, "warn")
     elif not (can_list(path) and isdir(path)) and isfile(path):
         listing = FileListing.of_names(os.path.dirname(path), [os.path.basename(path)])

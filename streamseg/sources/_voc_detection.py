@@ -65,9 +65,9 @@ def voc_detection(
     pictures = _subfolder(folder, images, ("JPEGImages", "images"))
     texts = _subfolder(folder, annotations, ("Annotations", "annotations"))
     try:
-        files = pair_files(Folders(pictures, texts, IMAGE_SUFFIXES, [".xml"]), None, listed, "warn")
+        files = pair_files(Folders(pictures, texts, IMAGE_SUFFIXES, [".xml"], has_options=False), None, listed, "warn")
     except DataError as error:
-        if "suffix" not in error.fix:
+        if error.kind not in ("invalid", "ambiguous_name") or error.path == listed:
             raise
         fix = "keep one file of each name, and give the two folders as images= and annotations="
         raise DataError(error.path, without_fix(error.problem, error.fix), kind=error.kind, fix=fix) from None
