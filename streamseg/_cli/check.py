@@ -17,7 +17,7 @@ from streamseg._structures.sample import Sample
 
 SUMMARY = "read a whole data set, report each problem with its fix, and print the line that loads it"
 
-_DECODE_OPTIONS = ("exif", "max_pixels", "max_points", "max_instances")
+_DECODE_OPTIONS = ("exif", "bands", "frames", "georeference", "max_pixels", "max_points", "max_instances")
 _VOXEL_OPTIONS = ("voxel_size", "point_cloud_range", "max_num_points", "max_voxels")
 
 
@@ -37,9 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--workers", type=int, metavar="N", help="threads (default: one for each core, up to 8)")
     add_source_arguments(parser)
-    decoding = parser.add_argument_group("EXIF and limits, as in decode and the sources")
+    decoding = parser.add_argument_group("options and limits, as in decode and the sources")
     decoding.add_argument("--exif", choices=("apply", "ignore"), help="apply or ignore (default: apply)")
-    for name in (*_DECODE_OPTIONS[1:], "max_annotation_bytes"):
+    decoding.add_argument("--bands", type=int, nargs="+", metavar="N", help="the bands to take, counted from 0")
+    decoding.add_argument("--frames", choices=("error", "first"), help="error or first (default: error)")
+    decoding.add_argument("--georeference", choices=("compare", "ignore"), help="compare or ignore (default: compare)")
+    for name in (*_DECODE_OPTIONS[4:], "max_annotation_bytes"):
         decoding.add_argument(f"--{name.replace('_', '-')}", type=int, metavar="N")
     voxels = parser.add_argument_group("as in voxelize, to find overflow; give all four")
     voxels.add_argument("--voxel-size", type=float, nargs=3, metavar=("X", "Y", "Z"))

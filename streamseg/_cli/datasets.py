@@ -12,6 +12,7 @@ SOURCE_OPTIONS = (
     "label_map",
     "ignore_index",
     "columns",
+    "run_lengths",
     "max_annotation_bytes",
 )
 
@@ -27,6 +28,7 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
     own.add_argument("--label-map", type=_label_map, metavar="OLD:NEW,...", help="such as 255:1")
     own.add_argument("--ignore-index", type=int, metavar="N", help="the label value for no class")
     own.add_argument("--columns", type=int, metavar="N", help="the width of raw point files")
+    own.add_argument("--run-lengths", choices=("columns", "rows"), help="a table's masks count along columns or rows")
 
 
 def source_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -182,6 +182,12 @@ def test_degenerate_objects_are_named_by_id(tmp_path):
         assert all(name in finding.problem for name in names)
 
 
+def test_two_outlines_in_one_box_are_no_duplicates(tmp_path):
+    one, other = ({"bbox": [1, 1, 8, 8], "segmentation": [[1, 1, 9, 9, *corner]]} for corner in ([1, 9], [9, 1]))
+    assert kinds(ss.check(coco_files(tmp_path / "a", one, other, masks=True))) == []
+    assert kinds(ss.check(coco_files(tmp_path / "b", one, one, masks=True))) == ["duplicate_box"]
+
+
 def test_every_bad_coco_record_is_named_and_the_rest_is_still_checked(tmp_path, check):
     coco_files(tmp_path, *[rectangle(n, 1, 8, 8) for n in range(9)])
     document = json.loads((tmp_path / "a.json").read_text())
@@ -269,6 +275,25 @@ def test_deep_images_have_statistics_in_their_own_units(tmp_path):
     report, finite = ss.check(ss.sources.images(tmp_path)), pixels.reshape(-1, 5)[1:].astype(float)
     assert kinds(report) == ["not_finite"]
     assert np.allclose(report.statistics["channels"][0]["std"], finite.std(0))
+
+
+def test_pixels_without_data_are_in_no_statistics(tmp_path):
+    pixels, label = noise(9, 8, 2, dtype=np.float32), np.zeros((9, 8), np.uint8)
+    pixels[:4], label[:4] = -1e30, 255
+    for name, array, nodata in (("a.tif", pixels, str(np.float32(-1e30))), ("a_ids.tif", label, "255")):
+        tags = [(42113, "s", 0, nodata, True)]
+        tifffile.imwrite(tmp_path / name, array, photometric="minisblack", planarconfig="contig", extratags=tags)
+    report = ss.check(ss.sources.segmentation(tmp_path, tmp_path, label_suffix="_ids.tif"))
+    assert (kinds(report), report.statistics["ignored"]) == ([], {"pixels": 32})
+    assert np.allclose(report.statistics["channels"][0]["mean"], pixels[4:].mean((0, 1)))
+
+
+def test_the_command_takes_the_options_that_its_findings_advise(tmp_path, check):
+    pages = [Image.fromarray(noise(4, 4, 3, seed=seed)) for seed in range(2)]
+    pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:])
+    assert check(tmp_path)[1] == [("error", "frames", "a.tif")]
+    status, _, (one,) = check(tmp_path, "--frames", "first", "--bands", 2, 0, "--georeference", "ignore")
+    assert (status, one["statistics"]["channels"][0]["kind"]) == (0, "2 channels of uint8")
 
 
 def test_streams_and_failing_steps(folder):

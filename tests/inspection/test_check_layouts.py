@@ -1,7 +1,9 @@
 """The lines that `check` prints load a set with its labels, and a finding names each file that they leave out."""
 
 import json
+import os
 import shutil
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -204,6 +206,92 @@ def test_box_files_are_no_clouds(tmp_path, check):
     assert ["run1.txt, run2.txt" in problem for problem in check(tmp_path / "b").unread.values()] == [True]
 
 
+@pytest.mark.parametrize("pattern", ["masks/{key}-{name}.png", "masks/{name}/{key}.png"])
+def test_one_mask_for_each_class_is_one_label_map(tmp_path, check, pattern):
+    for name in NAMES[1:]:
+        pairs(tmp_path, label=pattern.format(key="{}", name=name), pixels=(NAMES.index(name) == IDS) * np.uint8(255))
+    checked = check(tmp_path)
+    assert (checked.status, checked.pipe().class_names) == (0, ("background", "pond", "roof"))
+    assert has_ids(checked.pipe(), np.uint8([0, 2, 1])[IDS])
+    write(tmp_path, "classes.txt", text="\n".join(NAMES))
+    assert (check(tmp_path).status, has_ids(check(tmp_path).pipe())) == (0, True)
+
+
+def test_of_two_kinds_of_label_map_one_is_unread(tmp_path, check):
+    checked = check(pairs(pairs(tmp_path, label="masks/{}_ids.png"), label="masks/{}_parts.png"))
+    assert (checked.kinds, has_ids(checked.pipe())) == (["unread"], True)
+
+
+def test_arrays_are_label_maps_only_if_they_look_it(tmp_path, check):
+    photos(tmp_path, "images/a.jpg", "images/b.jpg")
+    clouds(tmp_path, "labels/a.npy")
+    assert list(check(tmp_path).unread) == ["labels/a.npy"]
+    for key in "ab":
+        np.save(tmp_path / f"labels/{key}.npy", IDS.astype(np.int64))
+    assert (check(tmp_path).status, has_ids(check(tmp_path).pipe())) == (0, True)
+
+
+def test_numbers_in_names_are_no_ids(tmp_path, check):
+    write(pairs(tmp_path), "classes.txt", text="30 slow\n50 town\n80 fast")
+    assert check(tmp_path).pipe().class_names == ("30 slow", "50 town", "80 fast")
+
+
+def xml_of(name):
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>8</xmax><ymax>6</ymax></bndbox>"
+    return f"<annotation><object><name>{name}</name>{box}</object></annotation>"
+
+
+def json_of(name):
+    return json.dumps({"shapes": [{"label": name, "points": [[0, 0], [8, 6]], "shape_type": "rectangle"}]})
+
+
+def txt_of(name):
+    return f"{NAMES.index(name)} .125 0.125 .25 2.5e-1\n"
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+@pytest.mark.parametrize(
+    ("image", "label", "text_of"),
+    [
+        ("{split}/{key}.jpg", "{split}/{key}.xml", xml_of),
+        ("img/{split}/{key}.jpg", "outlines/{split}/{key}.xml", xml_of),
+        ("set/{split}/images/{key}.jpg", "set/{split}/xmls/{key}.xml", xml_of),
+        ("{split}/{key}/1.jpg", "{split}/{key}/1.json", json_of),
+        ("images/{split}/{key}.jpg", "drawn/{split}/{key}.json", json_of),
+        ("{split}/{key}.jpg", "{split}/{key}.txt", txt_of),
+        ("obj_{split}_data/{key}.jpg", "obj_{split}_data/{key}.txt", txt_of),
+    ],
+)
+def test_a_file_of_objects_for_each_image_loads_with_the_same_ids_in_all_splits(
+    tmp_path, check, image, label, text_of, is_listed
+):
+    for split, name in (("train", "roof"), ("train", "ground"), ("val", "pond")):
+        photos(tmp_path, image.format(split=split, key=name))
+        write(tmp_path, label.format(split=split, key=name), text=text_of(name))
+    write(tmp_path, *["classes.txt"] * (is_listed or text_of is txt_of), text="\n".join(NAMES))
+    checked = check(tmp_path)
+    assert (checked.kinds, [size[1:] for size in checked.sizes]) == ([], [("train", 2), ("val", 1)])
+    names, instances = checked.pipe(0).class_names, checked.pipe(1).decode()[0].instances
+    assert (names[instances.labels[0]], instances.boxes.tolist()) == ("pond", [[0, 0, 8, 6]])
+    assert names == checked.pipe(1).class_names
+    assert names == NAMES or not is_listed
+
+
+@pytest.mark.parametrize(("suffix", "text"), [("txt", "2 dogs on a lawn"), ("txt", "1 20 30 40 50"), ("json", "{}")])
+def test_other_files_beside_images_are_unread(tmp_path, check, suffix, text):
+    photos(tmp_path, "x/a.jpg", "x/b.jpg")
+    write(tmp_path, f"x/a.{suffix}", f"x/b.{suffix}", text=text)
+    assert (check(tmp_path).sizes, list(check(tmp_path).unread)) == ([("images", "", 2)], ["x"])
+
+
+def test_run_lengths_in_a_table_need_their_order(tmp_path, check):
+    photos(tmp_path, "train_images/a.jpg")
+    write(tmp_path, "train.csv", text="ImageId,ClassId,EncodedPixels\na.jpg,1,257 256\na.jpg,2,513 256")
+    assert "run_lengths=" in check(tmp_path).sets[0]["findings"][0]["fix"]
+    checked = check(tmp_path, "--run-lengths", "rows")
+    assert (checked.status, has_ids(checked.pipe())) == (0, True)
+
+
 ROWS = [(n, name, *COLORS[n].tolist()) for n, name in enumerate(NAMES)]
 LISTS = {
     "labels.txt": "".join(f"{n}: {name}\n" for n, name, *_ in reversed(ROWS)),
@@ -257,6 +345,19 @@ def test_a_file_that_is_no_list_of_these_classes_is_unread(tmp_path, check, name
     write(pairs(tmp_path, pixels=COLORS[IDS]), name, text=text)
     checked = check(tmp_path)
     assert (list(checked.unread), checked.pipe().class_names) == ([name], None)
+
+
+@pytest.mark.parametrize("name", LISTS)
+def test_a_damaged_list_gives_a_line_that_can_be_called(tmp_path, name):
+    rng, sound = np.random.default_rng(0), LISTS[name].encode()
+    pieces = [b"", b"-1", b"255", b"9" * 5000, b"\n", b",", b'"', b"\0", b"\xff", b"null", b"[]", b"{}", b"#", b"1.5"]
+    pairs(tmp_path, keys="a", pixels=COLORS[IDS] if name in WITH_COLORS else IDS)
+    for _ in range(int(os.environ.get("CLASS_LIST_CASES", "40"))):
+        at = rng.integers(len(sound))
+        (tmp_path / name).write_bytes(sound[:at] + pieces[rng.integers(len(pieces))] + sound[at + rng.integers(4) :])
+        layout = recognise(tmp_path)
+        with suppress(ss.DataError):
+            assert layout.pipe.class_names == (tuple(layout.options["class_names"]) if layout.class_list else None)
 
 
 def test_the_users_number_of_classes_goes_before_the_list(tmp_path, check):
@@ -341,7 +442,7 @@ REAL_SETS = {
     "dubai_aerial": ("segmentation", ["color_label"], ["classes.json"]),  # whose colours are not the masks'
     "exports/cvat_cars": ("coco", ["wrong_box"], []),
     "exports/label_studio_drawings": ("coco", [], []),
-    "exports/labelme": ("coco segmentation", [], ["data_annotated", "SegmentationObject"]),
+    "exports/labelme": ("labelme coco segmentation", [], ["SegmentationObject"]),
     "exports/roboflow_facade": ("coco", [], []),
     "images": ("classification", ["frames", "mixed_images"], []),
     "indoor_labelled": ("point_clouds point_clouds", [], ["Area_1_office_2.bin", "scene0000_00.bin"]),

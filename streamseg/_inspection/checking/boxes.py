@@ -38,8 +38,10 @@ def box_problems(sample: Sample, witness: Witness) -> Iterator[tuple[str, str, s
     if count := sample.dropped.get("bad_rings"):
         problem = f"{counted(count, 'polygon')} left out for having under three points, or half a point"
         yield "degenerate_polygon", problem, "correct or remove the polygon"
-    rows = Counter(zip(fields["labels"][~is_empty].tolist(), map(tuple, boxes[~is_empty].tolist()), strict=True))
-    if twice := [f"class {label} at {_written(box)}" for (label, box), count in rows.items() if count > 1]:
+    outlines = fields.get("outlines", np.zeros(len(boxes)))  # two objects may differ within one box
+    labels, corners, outlines = (column[~is_empty].tolist() for column in (fields["labels"], boxes, outlines))
+    rows = Counter(zip(labels, map(tuple, corners), outlines, strict=True))
+    if twice := [f"class {label} at {_written(box)}" for (label, box, _), count in rows.items() if count > 1]:
         yield "duplicate_box", f"an object is listed more than once: {some_of(twice)}", "keep one of them"
 
 

@@ -134,7 +134,7 @@ def _measure(sample: Sample, fields: Set[str], witness: Witness, seen: Observati
             sample, sample.identity.tile.whole_shape if sample.identity.tile else sample.geometry.shape, witness, seen
         )
     if "image" in fields and (image := sample.image) is not None:
-        _image(image, seen)
+        _image(image, _voids(sample, witness), seen)
     if "semantic" in fields and (semantic := sample.semantic) is not None:
         seen.classes["pixels"] = counts = count_values(semantic)
         if not witness.labels and sample.instances is None and sample.identity.tile is None:  # it was built from arrays
@@ -153,12 +153,23 @@ def _measure(sample: Sample, fields: Set[str], witness: Witness, seen: Observati
         _cloud(sample, seen)
 
 
-def _image(image: Array, seen: Observation) -> None:
+def _voids(sample: Sample, witness: Witness) -> Array | None:
+    """(H, W) bool: the pixels that the image's file marks as without data."""
+    picture = next((picture for path, picture in witness.pictures if path == sample.path), None)
+    if picture is None or picture.voids() is None:
+        return None
+    shape = sample.canvas().shape
+    fitting = (own.voids() for own in (picture.upright(), picture) if own.pixels.shape[:2] == shape)
+    return next(fitting, None)
+
+
+def _image(image: Array, voids: Array | None, seen: Observation) -> None:
     rows = image.reshape(-1, image.shape[2])
-    if rows.dtype.kind == "f" and not (is_finite := np.isfinite(rows).all(1)).all():
+    if rows.dtype.kind == "f" and not (is_finite := np.asarray(np.isfinite(rows).all(1))).all():
         problem = f"{counted(int((~is_finite).sum()), 'pixel')} of NaN or infinity would spread through the network"
         seen.warn("not_finite", problem, "replace them in the file, or with np.nan_to_num in a map")
-        rows = rows[is_finite]
+        voids = ~is_finite if voids is None else voids.ravel() | ~is_finite
+    rows = rows if voids is None else rows[~voids.ravel()]
     if len(rows):
         seen.channels["image"] = f"{counted(rows.shape[1], 'channel')} of {rows.dtype}", Moments.of(rows)
 

@@ -1,5 +1,6 @@
 """Checking every layout at a path, and mending the lines that load them."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -46,10 +47,11 @@ def check_layouts(
             examine_as(at, layout)
     plain = [at for at, layout in enumerate(layouts) if _takes_label_options(layout, censuses[at])]
     surveys = [censuses[at].labels for at in plain]
+    homes = defaultdict(list)
+    for at in plain:
+        homes[layouts[at].home].append(censuses[at].labels)
     is_colored = any(survey.needs_palette for survey in surveys) or any(
-        censuses[one].labels.differs_from(censuses[other].labels)
-        for one, other in combinations(plain, 2)
-        if layouts[one].home == layouts[other].home
+        one.differs_from(other) for splits in homes.values() for one, other in combinations(splits, 2)
     )
     is_binary = any(survey.has_masks for survey in surveys) and not any(survey.shows_void for survey in surveys)
     if is_colored and all(survey.colors is not None for survey in surveys):
@@ -73,11 +75,11 @@ def check_layouts(
 
     mended = {"label_map": {255: 1}} if is_binary else {}
     largest = max([len(mended) or -1, *(censuses[at].largest_class() for at in plain)])
+    is_sound = all(kind == "binary_label" for at in plain for kind in reports[at].counts["error"])
     for at in plain:
         is_counted = (
             layouts[at].options.keys() & {"num_classes", "class_names", "palette"} or layouts[at].source == "shards"
         )
-        is_sound = all(kind == "binary_label" for other in plain for kind in reports[other].counts["error"])
         number = {"num_classes": largest + 1} if is_sound and not is_counted and 0 <= largest < 255 else {}
         layouts[at] = layouts[at].given(**number, **mended)
     return list(map(Checked, layouts, reports))
@@ -86,7 +88,7 @@ def check_layouts(
 def _takes_label_options(layout: Layout, census: Census) -> bool:
     if layout.source == "shards" and census.labels.codings:
         return next(streamed_members(find_shards(layout.arguments[0])[1][0]), ("",))[0] != NOTES_NAME
-    return layout.source in ("segmentation", "table")
+    return layout.source in ("segmentation", "table") and not layout.options.keys() & {"class_masks", "run_lengths"}
 
 
 def _census(source: Opened, steps: Steps, workers: int | None) -> Census:

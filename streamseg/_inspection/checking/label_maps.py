@@ -56,7 +56,8 @@ class StoredLabel(NamedTuple):
         if picture.is_lossy or pixels.dtype.kind == "f" or is_odd_color:
             return None  # the reader has its own word on these
         plane = packed_colors(pixels) if is_rgb else pixels[..., 0]
-        counts = count_values(plane)
+        voids = picture.voids()
+        counts = count_values(plane if voids is None else plane[~voids])
         values, colors = list(map(int, counts)), None
         if is_rgb:
             colors = [(value >> 16, value >> 8 & 255, value & 255) for value in values]

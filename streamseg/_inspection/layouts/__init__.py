@@ -15,6 +15,7 @@ from streamseg._inspection.layouts.objects import YAML_SUFFIXES, coco_file, find
 from streamseg._inspection.layouts.packed import TABLE_SUFFIXES, find_tables, names_shards, shard_layout, table_layout
 from streamseg._inspection.layouts.pairs import pair, paired_folders
 from streamseg._inspection.layouts.plain import labelled_clouds, plain_layouts, raw_columns, without_label_folders
+from streamseg._inspection.layouts.sidecars import find_sidecars
 from streamseg._storage.patterns import is_shard_name
 
 __all__ = ["Layout", "Survey", "find_layouts", "recognise", "survey"]
@@ -74,6 +75,7 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
             found = some_of(list(root.below()), 6) or "nothing"
             problem = f"expected images, point clouds or their labels, found {found}"
             raise DataError(root.path, problem, kind="invalid", fix="check the path")
+    layouts = layouts if "run_lengths" in options else [x.given(run_class=None) for x in layouts]
     others = [x for x in layouts if x.source == "images" and options]
     if options and not (layouts := [_with_options(x, options) for x in layouts if _takes(x.source, options)]):
         raise ValueError(f"{', '.join(options)} cannot be given for the layout of {path}")
@@ -95,6 +97,8 @@ def _with_options(layout: Layout, options: dict[str, Any]) -> Layout:
     is_recoded = options.keys() & {"label_map", "reduce_zero_label"}
     if layout.class_list and (options.get("num_classes", len(names)) != len(names) or (is_stored and is_recoded)):
         layout = layout.given(class_names=None)
+    if "class_masks" in layout.options and (is_recoded or "label_suffix" in options):
+        layout = layout.given(class_masks=None, class_names=None)
     return layout.given(**options)
 
 
@@ -128,7 +132,7 @@ def _labelled(folder: Folder, depth: int, is_recoded: bool) -> list[Layout]:
         if is_recoded
         else (find_cityscapes, find_ade20k, find_voc, find_kitti, find_semantic_kitti, find_coco, find_yolo)
     )
-    for finder in (*named, paired_folders, labelled_clouds, find_tables):
+    for finder in (*named, paired_folders, labelled_clouds, find_tables, *(() if is_recoded else (find_sidecars,))):
         if layouts := list(finder(folder)):
             return _with_test_split(folder, layouts)
     found = {name: _labelled(inner, depth - 1, is_recoded) for name, inner in folder.folders.items() if depth}

@@ -62,7 +62,9 @@ def _rows(path: str) -> list[list[Any]]:
         return list(map(_known_cells, csv.DictReader(lines, delimiter=delimiter)))
     if not path.lower().endswith(".json"):
         lines = read_class_list(path)
-        for pattern in _LINES:
+        # In "50 km" and "80 km" the numbers are no ids.
+        is_numbered = any(re.match(r"[01]\D|\d+[\s,]+\d", line) for line in lines)
+        for pattern in _LINES if is_numbered else _LINES[1:]:
             if len(found := list(filter(None, (re.fullmatch(pattern, line) for line in lines)))) == len(lines):
                 return [[parts["name"], parts["numbers"]] for parts in found]
         return [[line] for line in lines]

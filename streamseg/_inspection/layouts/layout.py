@@ -15,6 +15,7 @@ from streamseg import sources
 from streamseg._errors import DataError
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._inspection.layouts.class_lists import LIST_NAME, Entry, label_map_options, read_entries
+from streamseg._inspection.layouts.twins import looks_like_labels, mostly
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
 
@@ -76,12 +77,13 @@ class Layout:
         """With the nearest class list at or above `folder` that fits these few label maps."""
         return self._with_list(folder, lambda entries: label_map_options(entries, label_maps))
 
-    def with_names_from(self, folder: "Folder", used: Collection[str]) -> Self:
+    def with_names_from(self, folder: "Folder", used: Collection[str], spelling: Callable[[str], str] = str) -> Self:
         """For labels that name their classes: the nearest list that has all `used` names gives their order."""
 
         def options(entries: list[Entry]) -> dict[str, Any]:
             names = [entry.name for entry in sorted(entries, key=lambda entry: entry.id or 0)]
-            return {"class_names": names} if len(set(names)) == len(names) and set(used) <= set(names) else {}
+            known = set(map(spelling, names))
+            return {"class_names": names} if len(known) == len(names) and known >= set(used) else {}
 
         return self._with_list(folder, options)
 
@@ -120,6 +122,12 @@ class Folder:
     def pictures(self) -> list[str]:
         """Those at any depth, sorted."""
         return sorted(self.below(IMAGE_SUFFIXES))
+
+    @cached_property
+    def label_maps(self) -> list[str]:
+        """Its pictures; or if it has none, its .npy files if they look like label maps."""
+        arrays = [] if self.pictures else sorted(self.below((".npy",)))
+        return arrays if mostly(lambda name: looks_like_labels(self.join(name)), arrays) else self.pictures
 
     @property
     def has_own_pictures(self) -> bool:

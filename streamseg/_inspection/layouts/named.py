@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 from streamseg._errors import DataError
 from streamseg._formats.voc import read_voc_xml
 from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout
 from streamseg._inspection.layouts.pairs import pair
+from streamseg._inspection.layouts.twins import some
 from streamseg._listings.pairing import fold
 from streamseg.sources._kitti import SEQUENCES
 from streamseg.sources._named import named_classes
@@ -47,24 +47,30 @@ def find_voc(root: Folder) -> Iterator[Layout]:
             yield layout
         yield from () if splits("Segmentation") else [own]
     if (boxes := root.get("Annotations")) and boxes.sample((".xml",), 1):
-        options = _voc_classes(boxes)
+        whole = with_voc_classes(Layout("voc_detection", root.path, "", root.path, None), [boxes])
         # VOC's own test list has no annotations.
-        for part in [split for split in splits("Main") if split != "test" or options] or [""]:
-            yield Layout("voc_detection", root.path, part, root.path, part or None, **options)
+        for part in [split for split in splits("Main") if split != "test" or whole.options] or [""]:
+            layout = whole.given()
+            layout.split, layout.arguments = part, (root.path, part or None)
+            yield layout
 
 
-def _voc_classes(folder: Folder) -> dict[str, Any]:
-    def count(files: Sequence[str]) -> Counter[str]:
+def with_voc_classes(layout: Layout, folders: Sequence[Folder]) -> Layout:
+    """With the names in the XML files of `folders`, unless they are VOC's own."""
+
+    def count(paths: Sequence[str]) -> Counter[str]:
         names = Counter[str]()
-        for file in files:
+        for path in paths:
             with suppress(DataError):  # the source will name it
-                names.update(fold(found.name) for found in read_voc_xml(folder.join(file))[1])
+                names.update(fold(found.name) for found in read_voc_xml(path).objects)
         return names
 
-    names, known = count(folder.sample((".xml",))), named_classes("voc").names or ()
+    paths = [folder.join(name) for folder in folders for name in folder.below((".xml",))]
+    names, known = count(some(paths, 200)), named_classes("voc").names or ()
     if sum(names[name] for name in known) >= 0.9 * names.total():  # the rest are then typing errors
-        return {}
-    return {"class_names": sorted(count(list(folder.below((".xml",)))))}
+        return layout.with_names_from(folders[0], names, fold)
+    names = count(paths)
+    return layout.given(class_names=sorted(names)).with_names_from(folders[0], names, fold)
 
 
 def find_kitti(root: Folder) -> Iterator[Layout]:

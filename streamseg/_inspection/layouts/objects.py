@@ -50,11 +50,11 @@ def find_yolo(root: Folder) -> Iterator[Layout]:
     for split in () if configs else SPLITS:
         labels = root.get("labels", split) or root.get(split, "labels")
         if labels and labels.sample((".txt",), 1):
-            yield Layout("yolo", root.path, split, root.path, split, **_yolo_masks(labels))
+            yield Layout("yolo", root.path, split, root.path, split, **yolo_masks(labels))
     labels = root.first(["labels"], (".txt",))
     is_flat = labels and not labels.folders.keys() & set(SPLITS) and not labels.sample(IMAGE_SUFFIXES, 1)
     if labels and is_flat and not configs and root.get("images"):
-        yield Layout("yolo", root.path, "train", root.path, **_yolo_masks(labels))
+        yield Layout("yolo", root.path, "train", root.path, **yolo_masks(labels))
 
 
 def yolo_splits(root: Folder, config: str) -> Iterator[Layout]:
@@ -63,12 +63,12 @@ def yolo_splits(root: Folder, config: str) -> Iterator[Layout]:
     except DataError:  # the source will name the fault
         yield Layout("yolo", root.path, "train", config)
         return
-    options = {} if settings.keypoint_shape else _yolo_masks(root)
+    options = {} if settings.keypoint_shape else yolo_masks(root)
     for split in [split for split in SPLITS if settings.paths.get(split)] or ["train"]:
         yield Layout("yolo", root.path, split, config, split, **options)
 
 
-def _yolo_masks(folder: Folder) -> dict[str, Any]:
+def yolo_masks(folder: Folder) -> dict[str, Any]:
     is_polygon = []
     for name in folder.sample((".txt",)):
         with suppress(DataError):

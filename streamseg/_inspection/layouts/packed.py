@@ -16,6 +16,8 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 _TABLE_HEAD_BYTES = 1 << 16
 _MOST_TABLES = 16
 _LABEL_COLUMN = re.compile(r"(?i)label|mask|class|categor|target|seg|annot|(?<![a-z])gt(?![a-z])")
+_RUNS_COLUMN = re.compile(r"(?i)encoded.?pixels|run.?length|(?<![a-z])rle(?![a-z])")
+_RUNS = re.compile(r"\d+ \d+( \d+ \d+){2,}")
 
 
 def names_shards(path: str) -> bool:
@@ -56,6 +58,9 @@ def table_layout(root: Folder, name: str) -> tuple[Layout | None, bool]:
     image = min(files, key=lambda column: bool(_LABEL_COLUMN.search(column)))
     label = next((column for column in (*files, *row) if column != image and _LABEL_COLUMN.search(column)), None)
     options: dict[str, Any] = {} if image == "image" else {"image": image}
+    if runs := next((name for name, cell in row.items() if _RUNS_COLUMN.search(name) or _RUNS.fullmatch(cell)), None):
+        label, classes = runs, [name for name in row if name not in (runs, *files) and _LABEL_COLUMN.search(name)]
+        options |= {"run_class": classes[0]} if classes else {}
     options |= {} if label == "label" else {"label": label}
     homes = (folder.path for folder in (root, *root.folders.values()))
     home = next((at for at in homes if isfile(os.path.join(at, row[image].replace("\\", "/")))), None)

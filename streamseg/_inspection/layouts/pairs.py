@@ -4,16 +4,18 @@ import os
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from itertools import islice
 
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout
-from streamseg._inspection.layouts.twins import are_labelled, some, twins
+from streamseg._inspection.layouts.twins import Twins, are_labelled, is_binary, mostly, some, twins
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "img_dir", "jpegimages")
 LABEL_FOLDERS = ("labels", "label", "masks", "mask", "segmentationclass", "annotations", "ann_dir", "gt")
 _LABEL_ENDINGS = ("annot", "_labels", "_masks", "_mask", "_label", "_seg", "_gt")
 _SHORT_SPLITS = {"tr": "train", "ts": "test"}
-_MOST_FOLDERS_COMPARED = 12
+MOST_FOLDERS_COMPARED = 12
+_MOST_CLASS_FOLDERS = 255
 
 
 def paired_folders(root: Folder) -> Iterator[Layout]:
@@ -35,12 +37,13 @@ def _folder_pairs(root: Folder, used: set[Folder]) -> Iterator[tuple[Folder, Fol
         beside = root.first([folder.name.lower() + ending for ending in _LABEL_ENDINGS], IMAGE_SUFFIXES)
         if beside and folder not in used:
             yield folder, beside, folder.name.lower()
-    others = [(a, b) for a in folders for b in folders if a is not b] if len(folders) <= _MOST_FOLDERS_COMPARED else []
+    few = root.folders.values() if len(root.folders) <= MOST_FOLDERS_COMPARED else []
+    others = [(a, b) for a in folders for b in few if a is not b and b.label_maps]
     # Splits may repeat their file names, so train_x goes with train_y before it is tried with val_y.
     for images, labels in sorted(others, key=lambda two: -SequenceMatcher(None, two[0].name, two[1].name).ratio()):
         split, other = _split_in(images.name), _split_in(labels.name)
         if not {images, labels} & used and split == other:
-            pairs = next(iter(twins(images.pictures, labels.pictures).values()), [])
+            pairs = next(iter(twins(images.pictures, labels.label_maps).values()), [])
             if are_labelled(images.path, labels.path, pairs):
                 yield images, labels, split or images.name.lower() * bool(used)
 
@@ -51,12 +54,37 @@ def _split_in(name: str) -> str:
 
 
 def pair(images: Folder, labels: Folder, root: Folder, split: str) -> Layout:
-    found = twins(images.pictures, labels.pictures)
+    found = twins(images.pictures, labels.label_maps)
+    if masks := _class_masks(images, labels, found):
+        layout = Layout("segmentation", root.path, split, images.path, labels.path)
+        layout = layout.with_names_from(labels, masks.values())
+        names = layout.options.get("class_names", sorted(masks.values()))
+        names = ["background", *names] if names[0] in masks.values() else names
+        return layout.given(class_masks={path: names.index(name) for path, name in masks.items()}, class_names=names)
     (image_ending, label_ending), pairs = next(iter(found.items()), (("", ""), []))
     options = {"image_suffix": image_ending} if image_ending else {}
     options |= {"label_suffix": label_ending} if os.path.splitext(f"a{label_ending}")[0] != "a" else {}
     layout = Layout("segmentation", root.path, split, images.path, labels.path, **options)
     return layout.with_classes_from(labels, [labels.join(label) for _, label in some(pairs, 5)])
+
+
+def _class_masks(images: Folder, labels: Folder, found: Twins) -> dict[str, str]:
+    """Each class's name by its pattern, where masks of two values have that name as their ending or their folder."""
+    groups = {
+        f"*{own}": (os.path.splitext(own)[0][1:], [labels.join(label) for _, label in pairs])
+        for (ending, own), pairs in found.items()
+        if not ending
+    }
+    for name, folder in labels.folders.items() if not found and len(labels.folders) <= _MOST_CLASS_FOLDERS else ():
+        for (ending, own), pairs in islice(twins(images.pictures, folder.label_maps).items(), 1):
+            groups |= {} if ending else {f"{name}/*{own}": (name, [folder.join(label) for _, label in pairs])}
+    names = {pattern: name for pattern, (name, _) in sorted(groups.items())}
+    are_classes = len(set(names.values())) == len(names) > 1 and all(map(_may_be_a_class, names.values()))
+    return names if are_classes and all(mostly(is_binary, paths) for _, paths in groups.values()) else {}
+
+
+def _may_be_a_class(name: str) -> bool:
+    return bool(re.fullmatch(r"[^\d*]+", name)) and name.lower() not in (*SPLITS, *LABEL_FOLDERS, "seg")
 
 
 def labels_among_images(folder: Folder, root: Folder, split: str) -> Layout | None:

@@ -12,7 +12,6 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats.images import read_picture
-from streamseg._formats.paged import value_counts
 from streamseg._formats.picture import Picture
 from streamseg._inspection.checking.label_maps import packed_colors
 
@@ -76,13 +75,17 @@ def peek(path: str) -> Picture | None:
 
 def looks_like_labels(path: str) -> bool:
     """Whether it has few values, in large even areas. A drawing's soft edges have many rare values."""
-    if (picture := peek(path)) is None or (pixels := picture.pixels).dtype.kind == "f" or pixels.shape[1] < 2:
+    if (picture := peek(path)) is None or (pixels := picture.pixels).shape[1] < 2 or not pixels.size:
         return False
     plane = packed_colors(pixels) if pixels.shape[2] == 3 and pixels.dtype == np.uint8 else pixels[..., 0]
     if (plane[:, 1:] == plane[:, :-1]).mean() < _FLAT_SHARE:
         return False
-    counts = value_counts(plane)[1]
+    counts = np.unique(plane, return_counts=True)[1]
     return len(counts) <= _MOST_VALUES and bool(np.median(counts) >= _FEWEST_PIXELS_OF_A_VALUE)
+
+
+def is_binary(path: str) -> bool:
+    return (picture := peek(path)) is not None and len(np.unique(picture.pixels)) <= 2
 
 
 def are_labelled(images: str, labels: str, pairs: Sequence[tuple[str, str]]) -> bool:
