@@ -3,18 +3,21 @@
 import numpy as np
 
 from streamseg._kernels.compiler import kernel
+from streamseg._kernels.curves import fused
 from streamseg._kernels.lanes import Lanes, Memory, Variables, inline, loop
-from streamseg._kernels.lines import STRIDE, read_line, write_line
+from streamseg._kernels.lines import read_line, write_line
 from streamseg._kernels.stages import reflected
 from streamseg._typing import Array
+
+_WIDTH = 64
 
 
 @inline()
 def _weighted_sum(lines: Memory, starts: Memory, weights: Memory, count: Lanes, out: Memory, to: Lanes) -> None:
-    with loop(0, count, STRIDE) as x:
-        total = Variables([lines.load(starts[0] + x, STRIDE) * weights[0]])
+    with loop(0, count, _WIDTH) as x:
+        total = Variables([lines.load(starts[0] + x, _WIDTH) * weights[0]])
         with loop(1, weights.size) as tap:
-            total.set(before + lines.load(starts[tap] + x, STRIDE) * weights[tap] for before in total)
+            total.set(fused(lines.load(starts[tap] + x, _WIDTH), weights[tap], before) for before in total)
         out.store(to + x, *total)
 
 
@@ -32,7 +35,7 @@ def convolve(
     """
     height, width, channels = source.shape
     count, margin, slots = width * channels, reach * channels, 2 * reach + 1
-    pitch = count + 2 * margin + STRIDE
+    pitch = count + 2 * margin + _WIDTH
     ring, line = np.zeros(slots * pitch, weights.dtype), np.zeros(pitch, weights.dtype)
     starts, steps = np.empty(weights.size, np.int64), np.empty(across.size, np.int64)
     for tap in range(across.size):

@@ -3,13 +3,12 @@
 import numpy as np
 
 from streamseg._kernels.compiler import kernel, row_helper
-from streamseg._kernels.curves import cube_root, fitted
+from streamseg._kernels.curves import cube_root, fitted, fused
 from streamseg._kernels.lanes import FLOAT32, INT32, INT64, Lanes, Memory, inline, joined, loop, when
 from streamseg._kernels.lines import STRIDE, read_line, write_line
 from streamseg._kernels.stages import reflected
 from streamseg._typing import Array
 
-_WIDTH = 16
 _TO_XYZ = np.array([[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]])
 _TO_XYZ /= _TO_XYZ.sum(1, keepdims=True)  # sRGB's primaries, relative to its white
 _KNEE, _SLOPE, _FOOT = 6 / 29, 841 / 108, 4 / 29  # CIE Lab's curve
@@ -44,14 +43,14 @@ def look_up(source: Array, scale: float, tables: Array, out: Array) -> None:
 
 
 def _mixed(matrix: Array, channels: list[Lanes]) -> list[Lanes]:
-    return [channels[0] * a + channels[1] * b + channels[2] * c for a, b, c in matrix.tolist()]
+    return [fused(channels[0], a, fused(channels[1], b, channels[2] * c)) for a, b, c in matrix.tolist()]
 
 
 def _linear_rgb(line: Memory, x: Lanes, reciprocal: Lanes) -> list[Lanes]:
-    shares = (line.load(x * 3, 3 * _WIDTH) * reciprocal).clipped(0, 1)
+    shares = (line.load(x * 3, 3 * STRIDE) * reciprocal).clipped(0, 1)
     return [
         fitted(lambda v: ((v + 0.055) / 1.055) ** 2.4, 0.04, 1, 6, own).where(own > 0.04045, own * (1 / 12.92))
-        for own in (shares.picked(range(c, 3 * _WIDTH, 3)) for c in range(3))
+        for own in (shares.picked(range(c, 3 * STRIDE, 3)) for c in range(3))
     ]
 
 
@@ -62,7 +61,7 @@ def _encoded(light: Lanes) -> Lanes:
 
 
 def _compressed(light: Lanes) -> Lanes:
-    return cube_root(light.at_least(_KNEE**3)).where(light > _KNEE**3, light * _SLOPE + _FOOT)
+    return cube_root(light.at_least(_KNEE**3)).where(light > _KNEE**3, fused(light, _SLOPE, _FOOT))
 
 
 def _expanded(value: Lanes) -> Lanes:
@@ -72,12 +71,12 @@ def _expanded(value: Lanes) -> Lanes:
 @inline()
 def _lightness(line: Memory, width: Lanes, is_rgb: Lanes, white: Lanes, out: Memory, to: Lanes) -> None:
     """From 0 to 255: Lab's L, or the grey value."""
-    with loop(0, width, _WIDTH) as x:
+    with loop(0, width, STRIDE) as x:
         with when(is_rgb):
             (luminance,) = _mixed(_TO_XYZ[1:2], _linear_rgb(line, x, white.filled(1) / white))
             out.store(to + x, ((_compressed(luminance) - _FOOT) * (116 * 2.55)).clipped(0, 255))
         with when(is_rgb ^ 1):
-            out.store(to + x, (line.load(x, _WIDTH) * (white.filled(255) / white)).clipped(0, 255))
+            out.store(to + x, (line.load(x, STRIDE) * (white.filled(255) / white)).clipped(0, 255))
 
 
 @inline()
@@ -95,16 +94,16 @@ def _mapped(
 ) -> None:
     """Each level through the curves of the four nearest tiles, whose bytes share a word of `corners`."""
     corners = corners.from_index(row)
-    with loop(0, width, _WIDTH) as x:
-        level, cell, right = levels.load(at + x, _WIDTH), cells.load(x, _WIDTH), rightness.load(x, _WIDTH)
+    with loop(0, width, STRIDE) as x:
+        level, cell, right = levels.load(at + x, STRIDE), cells.load(x, STRIDE), rightness.load(x, STRIDE)
 
         def curve(whole: Lanes) -> Lanes:
             words = places = cell + whole.cast("fptosi", INT32)
-            for lane in range(_WIDTH):
+            for lane in range(STRIDE):
                 words = words.with_lane(lane, corners[places.lane(lane).cast("zext", INT64)])
             a, b, c, d = ((words >> shift & 255).cast("sitofp", FLOAT32) for shift in (0, 8, 16, 24))
-            above, below = a + (b - a) * right, c + (d - c) * right
-            return above + (below - above) * downness
+            above, below = fused(b - a, right, a), fused(d - c, right, c)
+            return fused(below - above, downness, above)
 
         if getattr(source.element, "width", 0) == 8:
             out.store(x, curve(level.call("rint")))
@@ -117,23 +116,23 @@ def _mapped(
 @inline()
 def _relit(line: Memory, width: Lanes, is_rgb: Lanes, white: Lanes, old: Memory, at: Lanes, new: Memory) -> None:
     """Give the line's pixels another lightness, and keep Lab's a and b."""
-    with loop(0, width, _WIDTH) as x:
-        level = new.load(x, _WIDTH)
+    with loop(0, width, STRIDE) as x:
+        level = new.load(x, STRIDE)
         with when(is_rgb):
-            rise = (level - old.load(at + x, _WIDTH)) * (1 / (116 * 2.55))
+            rise = (level - old.load(at + x, STRIDE)) * (1 / (116 * 2.55))
             sides = _mixed(_TO_XYZ[::2], _linear_rgb(line, x, white.filled(1) / white))
             first, last = (_expanded(_compressed(light) + rise) for light in sides)
             middle = _expanded(level * (1 / (116 * 2.55)) + _FOOT)
             rgb = [_encoded(light) * white for light in _mixed(np.linalg.inv(_TO_XYZ), [first, middle, last])]
-            line.store(x * 3, joined([*rgb, rgb[0]]).picked(n + _WIDTH * c for n in range(_WIDTH) for c in range(3)))
+            line.store(x * 3, joined([*rgb, rgb[0]]).picked(n + STRIDE * c for n in range(STRIDE) for c in range(3)))
         with when(is_rgb ^ 1):
             line.store(x, level * (white * (1 / 255)))
 
 
 @inline()
 def _to_bins(levels: Memory, at: Lanes, width: Lanes, cells: Memory, out: Memory) -> None:
-    with loop(0, width, _WIDTH) as x:
-        out.store(x, levels.load(at + x, _WIDTH).call("rint").cast("fptosi", INT32) + cells.load(x, _WIDTH))
+    with loop(0, width, STRIDE) as x:
+        out.store(x, levels.load(at + x, STRIDE).call("rint").cast("fptosi", INT32) + cells.load(x, STRIDE))
 
 
 @row_helper
@@ -156,11 +155,11 @@ def _limited_curve(counts: Array, at: int, area: int, clip_limit: float) -> None
 def clahe(source: Array, padding: Array, rows: int, columns: int, clip_limit: float, bounds: Array, out: Array) -> None:
     """OpenCV's CLAHE on the lightness of (H, W, 1 or 3). `bounds` is float32: 0 and the full scale."""
     height, width, channels = source.shape
-    is_rgb, white, count, pitch = channels == 3, bounds[1], width * channels, width + _WIDTH
+    is_rgb, white, count, pitch = channels == 3, bounds[1], width * channels, width + STRIDE
     # Unless both sides divide evenly, OpenCV mirrors both up to their next multiple.
     is_uneven = height % rows != 0 or width % columns != 0
     tile_height, tile_width = height // rows + is_uneven, width // columns + is_uneven
-    line, mapped = np.zeros(count + 2 * STRIDE, np.float32), np.zeros(pitch, np.float32)
+    line, mapped = np.zeros(count + 3 * STRIDE, np.float32), np.zeros(pitch, np.float32)
     levels, rightness = np.empty(height * pitch, np.float32), np.zeros(pitch, np.float32)
     cells, bins, curves = (
         np.zeros(pitch, np.int32),

@@ -8,8 +8,6 @@ from streamseg._kernels.lanes import FLOAT32, INT32, Lanes, Memory, inline, loop
 from streamseg._kernels.lines import STRIDE, read_line, write_line
 from streamseg._typing import Array
 
-_WIDTH = 16
-
 
 @row_helper
 def _row_key(seed: int, row: int) -> int:
@@ -33,10 +31,10 @@ def _fraction(bits: Lanes, count: int) -> Lanes:
 def _draw(key: Lanes, first: Lanes, count: Lanes, is_normal: Lanes, out: Memory) -> None:
     """Standard normal values by Box and Muller's method, which reach 5.6 here, or uniform ones from 0 to 1."""
     low, high = key.cast("trunc", INT32), (key >> 32).cast("trunc", INT32)
-    places = low.spread(_WIDTH)
-    for lane in range(_WIDTH):
+    places = low.spread(STRIDE)
+    for lane in range(STRIDE):
         places = places.with_lane(lane, low + lane)
-    with loop(0, count, _WIDTH) as x:
+    with loop(0, count, STRIDE) as x:
         word = (places + (first + x).cast("trunc", INT32)) * 0x2C1B3C6D
         word = (word ^ _top_bits(word, 16) ^ high) * 0x7FEB352D
         word = (word ^ _top_bits(word, 17)) * 0x297A2D39
@@ -51,8 +49,8 @@ def _draw(key: Lanes, first: Lanes, count: Lanes, is_normal: Lanes, out: Memory)
 
 @inline()
 def _apply(noise: Memory, count: Lanes, is_normal: Lanes, terms: Memory, line: Memory) -> None:
-    with loop(0, count, _WIDTH) as x:
-        values, amount = line.load(x, _WIDTH), noise.load(x, _WIDTH).cast("fpext", line.element) * terms[1] + terms[0]
+    with loop(0, count, STRIDE) as x:
+        values, amount = line.load(x, STRIDE), noise.load(x, STRIDE).cast("fpext", line.element) * terms[1] + terms[0]
         line.store(x, (values + amount).where(is_normal, values * amount))
 
 

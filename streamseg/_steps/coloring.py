@@ -19,7 +19,8 @@ from streamseg._steps.step import FixedStep, Need, RandomStep, Step
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array
 
-_FULL_SCALES = {np.dtype(np.uint8): 255.0, np.dtype(np.uint16): 65535.0}
+_UINT8 = np.dtype(np.uint8)
+_FULL_SCALES = {_UINT8: 255.0, np.dtype(np.uint16): 65535.0}
 _ON_FULL_SCALE = (
     "`full_scale` is the value of white. By default it is 255 for uint8, 65535 for uint16 and 1 for floats."
 )
@@ -101,15 +102,20 @@ class RandomColorStep(Scaled, RandomStep):
         return kind.drawn(**fields, full_scale=self.full_scale)
 
     def draw(self, sample: Sample, draws: Draws) -> FixedStep | None:
-        for image in sample.images() or [sample.pixels()]:
+        for image in images_of(sample):
             self.white(image, sample)
         return self.twin(sample, draws) if self.fires(draws) else None
+
+
+def images_of(sample: Sample) -> list[Image]:
+    """The image and any frames. There is at least one."""
+    return (sample.images() if sample.extras else []) or [sample.pixels()]
 
 
 def toned(image: Image, tones: Tones) -> Image:
     """Integers are rounded afterwards, and floats are not."""
     dtype = image.raster.dtype
-    if not tones or dtype == np.uint8:
+    if not tones or dtype == _UINT8:
         return image.toned(tones)
     if dtype.kind != "f":
         return image.toned(tones + clip_to(dtype))

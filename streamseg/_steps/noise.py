@@ -8,7 +8,7 @@ import numpy as np
 from streamseg._arguments import flag, integer, integer_interval, interval, number, probability
 from streamseg._fields.image import Image
 from streamseg._rendering import filters
-from streamseg._steps.coloring import ColorStep, RandomColorStep, checked_seed, drawn_seed, through
+from streamseg._steps.coloring import ColorStep, RandomColorStep, checked_seed, drawn_seed, images_of, through
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
@@ -104,7 +104,7 @@ class RandomMultiplicativeNoise(RandomColorStep):
 
 
 def _require_jpeg_pixels(sample: Sample) -> None:
-    for image in sample.images() or [sample.pixels()]:
+    for image in images_of(sample):
         if image.raster.dtype != np.uint8 or max(image.canvas_shape) > _LONGEST_JPEG:
             problem = f"jpeg_artifacts expects 8 bits and sides up to {_LONGEST_JPEG}, found {image!r}"
             raise sample.error(problem, "put it before normalize" if image.normalization else "leave it out")

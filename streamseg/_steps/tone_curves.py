@@ -9,7 +9,7 @@ from streamseg._arguments import flag, integer, integer_interval, interval, numb
 from streamseg._fields.image import Image
 from streamseg._rendering import tones
 from streamseg._rendering.smooth import SmoothRaster
-from streamseg._steps.coloring import ColorStep, RandomColorStep, about, real_pixels, toned
+from streamseg._steps.coloring import ColorStep, RandomColorStep, about, images_of, real_pixels, toned
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
@@ -203,7 +203,7 @@ class RandomChannelShift(RandomColorStep):
         return super().white(image, sample)
 
     def twin(self, sample: Sample, draws: Draws) -> FixedStep:
-        count = sample.images()[0].raster.channels if self.per_channel else 1
+        count = images_of(sample)[0].raster.channels if self.per_channel else 1
         drawn = [
             (draws.uniform(*ends), draws.uniform(*self.gain)) for ends in self._shifts * (count // len(self._shifts))
         ]
@@ -250,7 +250,7 @@ class RandomChannelShuffle(RandomStep):
         number("p", self.p, 0, 1)
 
     def draw(self, sample: Sample, draws: Draws) -> FixedStep | None:
-        left = list(range((sample.images() or [sample.pixels()])[0].raster.channels))
+        left = list(range(images_of(sample)[0].raster.channels))
         if not draws.chance(self.p):
             return None
         return ChannelShuffle.drawn(order=tuple(left.pop(draws.integer(0, n)) for n in reversed(range(len(left)))))
