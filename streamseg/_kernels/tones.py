@@ -119,7 +119,9 @@ def _shifts(rgb: Channels, *shifts: Lanes) -> Channels:
 
 
 def _permute(rgb: Channels, *sources: Lanes) -> Channels:
-    return [rgb[0].where(source < 1, rgb[1].where(source < 2, rgb[2])) for source in sources]
+    """Choosing by lane keeps branches out of the loop, where they slowed every other operation."""
+    spread = (rgb[0] * 0 + source for source in sources)
+    return [rgb[0].where(source < 1, rgb[1].where(source < 2, rgb[2])) for source in spread]
 
 
 def _floor(rgb: Channels, step: Lanes, reciprocal: Lanes, most: Lanes) -> Channels:

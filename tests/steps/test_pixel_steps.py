@@ -1,6 +1,7 @@
 """What all colour and pixel steps promise: fusion, padding, depth, `Frames`, probabilities and frozen draws."""
 
 import pickle
+import random
 import re
 from collections import Counter
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from color_targets import eight_bit_colors
 from hypothesis import given
 from hypothesis import strategies as st
 from support import noise, numbered, one, python
@@ -370,3 +372,7 @@ def test_policies_draw_torchvisions_amounts(ours, theirs):
             amounts = np.concatenate([amounts, -amounts]) if is_signed else amounts * (255 if name == "Solarize" else 1)
             amounts = np.trunc(amounts * 1.000001) if "Translate" in name else amounts + (is_signed and own in _COLORS)
             assert np.unique(found[own]) == pytest.approx(np.unique(amounts), abs=1e-4)
+
+
+def test_the_colour_kernels_stay_in_bounds():
+    assert sum(eight_bit_colors(random.Random(case)) for case in range(300)) > 200
