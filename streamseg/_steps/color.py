@@ -9,7 +9,7 @@ from streamseg._arguments import flag, integer, interval, number, numbers, posit
 from streamseg._fields.image import Image
 from streamseg._rendering import tones
 from streamseg._rendering.tones import Normalization
-from streamseg._steps.coloring import ColorStep, RandomColorStep, toned
+from streamseg._steps.coloring import ColorStep, RandomColorStep
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, Need
 from streamseg._structures.sample import Sample
@@ -49,7 +49,7 @@ class AdjustColors(ColorStep):
         contrast = tones.levels(self.contrast, 0, white)
         color = tones.saturation_hue(self.saturation, self.hue_degrees) if image.raster.channels == 3 else ()
         program = tones.levels(1, self.brightness * (white / 255), white)
-        return toned(image, program + (color + contrast if self.contrast_last else contrast + color))
+        return image.toned(program + (color + contrast if self.contrast_last else contrast + color))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from streamseg._arguments import interval, number, numbers
 from streamseg._fields.image import Image
 from streamseg._kernels.tones import LUMA
 from streamseg._rendering import tones
-from streamseg._steps.coloring import ColorStep, RandomColorStep, about, real_pixels, toned
+from streamseg._steps.coloring import ColorStep, RandomColorStep, about, real_pixels
 from streamseg._steps.draws import Draws
 from streamseg._structures.sample import Sample
 
@@ -56,7 +56,7 @@ class EnhanceColors(ColorStep):
             if effect == "brightness":
                 program += tones.levels(self.brightness, 0, white)
             elif effect == "contrast" and self.contrast != 1:
-                image, program = toned(image, program), tones.contrast(self.contrast)
+                image, program = image.toned(program), tones.contrast(self.contrast)
                 is_plain = image.raster.dtype == np.uint8 and white == 255 and channels in (1, 3)
                 if sample.canvas().is_padded or not is_plain:
                     program = tones.levels(self.contrast, (1 - self.contrast) * _real_mean_luma(sample, image), white)
@@ -64,7 +64,7 @@ class EnhanceColors(ColorStep):
                 program += tones.grey_blend(self.saturation, white)
             elif effect == "hue" and channels == 3:
                 program += tones.saturation_hue(1, 360 * self.hue)
-        return toned(image, program)
+        return image.toned(program)
 
 
 def _real_mean_luma(sample: Sample, image: Image) -> float:
@@ -123,7 +123,7 @@ class Grayscale(ColorStep):
         return "three of its bands"
 
     def changed(self, image: Image, white: float, sample: Sample) -> Image:
-        return toned(image, self._program) if image.raster.channels == 3 else image
+        return image.toned(self._program) if image.raster.channels == 3 else image
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class Solarize(ColorStep):
 
     def changed(self, image: Image, white: float, sample: Sample) -> Image:
         beyond = tones.clip(white) * (self.full_scale is not None or image.raster.dtype.kind == "f")
-        return toned(image, beyond + tones.solarize(self.threshold * (white / 255), white))
+        return image.toned(beyond + tones.solarize(self.threshold * (white / 255), white))
 
 
 @dataclass(frozen=True)

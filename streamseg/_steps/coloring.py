@@ -1,6 +1,5 @@
 """What the colour and pixel steps share: an image's full scale, and the images that they refuse."""
 
-import copy
 import inspect
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,14 +12,12 @@ from streamseg._arguments import integer, interval, number, positive, probabilit
 from streamseg._fields.image import Image
 from streamseg._rendering.box import Box
 from streamseg._rendering.filtered import Filter, filtered
-from streamseg._rendering.tones import Tones, clip_to
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, Need, RandomStep, Step
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array
 
-_UINT8 = np.dtype(np.uint8)
-_FULL_SCALES = {_UINT8: 255.0, np.dtype(np.uint16): 65535.0}
+_FULL_SCALES = {np.dtype(np.uint8): 255.0, np.dtype(np.uint16): 65535.0}
 _ON_FULL_SCALE = (
     "`full_scale` is the value of white. By default it is 255 for uint8, 65535 for uint16 and 1 for floats."
 )
@@ -110,18 +107,6 @@ class RandomColorStep(Scaled, RandomStep):
 def images_of(sample: Sample) -> list[Image]:
     """The image and any frames. There is at least one."""
     return (sample.images() if sample.extras else []) or [sample.pixels()]
-
-
-def toned(image: Image, tones: Tones) -> Image:
-    """Integers are rounded afterwards, and floats are not."""
-    dtype = image.raster.dtype
-    if not tones or dtype == _UINT8:
-        return image.toned(tones)
-    if dtype.kind != "f":
-        return image.toned(tones + clip_to(dtype))
-    raster = copy.copy(image.rendered().raster)
-    raster.tones = tones
-    return Image(raster)
 
 
 def through(image: Image, sample: Sample, change: Filter, reach: int | None, area: Box | None = None) -> Image:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, get_args
 
 from streamseg._arguments import integer, number, numbers, option
-from streamseg._rendering.moves import moves_of
+from streamseg._rendering.moves import Window, warp_of
+from streamseg._rendering.moves.general import WarpFilter
 from streamseg._steps.blur import Sharpness
 from streamseg._steps.color_jitter import EnhanceColors, Solarize
 from streamseg._steps.coloring import RandomColorStep, Scaled, one_among
@@ -47,6 +48,11 @@ _DRAWN = ("identity", *_MATRICES, *(name for name in _COLORS if name != "invert"
 
 class _MovingAndColoring(Scaled):
     fill: float | Sequence[float]
+    interpolation: WarpFilter
+
+    def check(self) -> None:
+        numbers("fill", self.fill)
+        option("interpolation", self.interpolation, get_args(WarpFilter))
 
     def all_needs(self) -> tuple[Need | None, ...]:
         return Need.RAW_COLORS, Need.FREE_CANVAS
@@ -54,7 +60,7 @@ class _MovingAndColoring(Scaled):
 
 @dataclass(frozen=True)
 class Augment(_MovingAndColoring, FixedStep):
-    """Run a list of RandAugment's operations, each as (name, amount). `fill` is as in `pad`.
+    """Run RandAugment's operations, each given as (name, amount). `fill` and `interpolation` are as in `affine`.
 
     - "shear_x" and "shear_y" take a slope, about the top left corner; "shift_x" and "shift_y" take pixels; and
       "rotate" takes degrees, counter-clockwise about the centre.
@@ -66,9 +72,12 @@ class Augment(_MovingAndColoring, FixedStep):
     operations: Sequence[tuple[str, float | None]]
     _: KW_ONLY
     fill: float | Sequence[float] = 0
+    interpolation: WarpFilter = "bilinear"
+
+    is_drawn = False
 
     def check(self) -> None:
-        numbers("fill", self.fill)
+        super().check()
         if not all(isinstance(one, tuple | list) and len(one) == 2 for one in self.operations):
             raise TypeError(f"operations must be a list of (name, amount), got {self.operations!r:.60}")
         self._set(operations=tuple(map(tuple, self.operations)))
@@ -83,10 +92,14 @@ class Augment(_MovingAndColoring, FixedStep):
 
     def apply(self, sample: Sample) -> Sample:
         shape, fill = sample.canvas().shape, sample.checked_fill(numbers("fill", self.fill))
+        sampling = {"interpolation": self.interpolation, "antialias": False, "is_drawn": self.is_drawn}
         for name, amount in self.operations:
             if name in _MATRICES and amount:
-                for move in moves_of(_MATRICES[name](amount, *shape), shape, shape, fill):
-                    sample = sample.moved(move)
+                (_, _, right), (_, _, down) = matrix = _MATRICES[name](amount, *shape)
+                if name.startswith("shift") and amount % 1 == 0:
+                    sample = sample.moved(Window(shape, shape, -int(down), -int(right), fill))
+                else:
+                    sample = sample.moved(warp_of(matrix, shape, shape, fill=fill, **sampling))
             elif name in _COLORS:
                 kind, argument = _COLORS[name]
                 given: dict[str, Any] = {argument: amount} if argument else {}
@@ -98,11 +111,16 @@ class _Policy(_MovingAndColoring, RandomColorStep):
     bins: int
 
     def check(self) -> None:
+        super().check()
         integer("bins", self.bins, 2)
-        numbers("fill", self.fill)
 
     def needs_rgb(self) -> str:
         return "some_of with the steps that suit its bands"
+
+    def augment(self, operations: Sequence[tuple[str, float | None]]) -> Augment:
+        return self.made(
+            Augment, operations=operations, fill=self.fill, interpolation=self.interpolation, is_drawn=True
+        )
 
     def operation(self, level: int, most: dict[str, float], draws: Draws) -> tuple[str, float | None]:
         """`most` has the greatest amount of each move and of the factors, and the most bits lost."""
@@ -123,13 +141,14 @@ class RandAugment(_Policy):
 
     Args:
         magnitude: Their strength, from 0 to `bins` − 1. Each one's sign is drawn.
-        fill: As in `pad`.
+        fill, interpolation: As in `affine`.
     """
 
     n: int = 2
     magnitude: int = 9
     bins: int = 31
     fill: float | Sequence[float] = 0
+    interpolation: WarpFilter = "bilinear"
     p: float = 1.0
 
     def check(self) -> None:
@@ -142,7 +161,7 @@ class RandAugment(_Policy):
         most = {"shear_x": 0.3, "shear_y": 0.3, "shift_x": 150 / 331 * width, "shift_y": 150 / 331 * height}
         most |= {"rotate": 30, "factor": 0.9, "posterize": 4}
         operations = tuple(self.operation(self.magnitude, most, draws) for _ in range(self.n))
-        return self.made(Augment, operations=operations, fill=self.fill)
+        return self.augment(operations)
 
 
 _WIDE = {"shear_x": 0.99, "shear_y": 0.99, "shift_x": 32, "shift_y": 32, "rotate": 135, "factor": 0.99, "posterize": 6}
@@ -154,8 +173,9 @@ class TrivialAugment(_Policy):
 
     bins: int = 31
     fill: float | Sequence[float] = 0
+    interpolation: WarpFilter = "bilinear"
     p: float = 1.0
 
     def twin(self, sample: Sample, draws: Draws) -> FixedStep:
         operation = self.operation(draws.integer(0, self.bins - 1), _WIDE, draws)
-        return self.made(Augment, operations=(operation,), fill=self.fill)
+        return self.augment((operation,))

@@ -9,7 +9,7 @@ from streamseg._arguments import flag, integer, integer_interval, interval, numb
 from streamseg._fields.image import Image
 from streamseg._rendering import tones
 from streamseg._rendering.smooth import SmoothRaster
-from streamseg._steps.coloring import ColorStep, RandomColorStep, about, images_of, real_pixels, toned
+from streamseg._steps.coloring import ColorStep, RandomColorStep, about, images_of, real_pixels
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
@@ -37,7 +37,7 @@ class BrightnessContrast(ColorStep):
         unit = white
         if self.relative:
             unit = float(np.nansum(real := real_pixels(sample, image), dtype=np.float64)) / max(real.size, 1)
-        return toned(image, tones.levels(self.contrast, self.brightness * unit, white))
+        return image.toned(tones.levels(self.contrast, self.brightness * unit, white))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +75,7 @@ class Gamma(ColorStep):
         number("gamma", self.gamma, *_GAMMAS)
 
     def changed(self, image: Image, white: float, sample: Sample) -> Image:
-        return toned(image, tones.gamma(self.gamma, white))
+        return image.toned(tones.gamma(self.gamma, white))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,9 +112,9 @@ class HsvShift(ColorStep):
 
     def changed(self, image: Image, white: float, sample: Sample) -> Image:
         if image.raster.channels == 1:
-            return toned(image, tones.levels(1, self.value * white, white))
+            return image.toned(tones.levels(1, self.value * white, white))
         hue = tones.saturation_hue(1, self.hue_degrees)
-        return toned(image, hue + tones.saturation_value(self.saturation, self.value * white, white))
+        return image.toned(hue + tones.saturation_value(self.saturation, self.value * white, white))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,9 +164,9 @@ class ChannelShift(ColorStep):
         )
         biases = tuple(shift * white for shift in shifts)
         if len(set(zip(gains, biases, strict=True))) == 1:
-            return toned(image, tones.levels(gains[0], biases[0], white))
+            return image.toned(tones.levels(gains[0], biases[0], white))
         if len(gains) == 3:
-            return toned(image, tones.channel_levels(gains, biases, white))
+            return image.toned(tones.channel_levels(gains, biases, white))
         values = np.clip(image.array * np.array(gains) + biases, 0, white)  # a program knows three channels only
         return image.with_array(
             (values if image.raster.dtype.kind == "f" else np.rint(values)).astype(image.raster.dtype)
@@ -231,7 +231,7 @@ class ChannelShuffle(FixedStep):
                 raise sample.error(f"{self.kind} cannot work on a normalised image", "put it before normalize")
             if len(self.order) != image.raster.channels:
                 raise sample.error(f"{self} does not suit an image with {image.traits}", "name each channel once")
-            if len(self.order) == 3 and image.raster.dtype.kind != "f" and image.raster.dtype.itemsize <= 2:
+            if len(self.order) == 3 and image.raster.dtype.kind != "f":  # the program would spread NaN
                 return image.toned(tones.permutation(tuple(self.order)))
             return Image(SmoothRaster(image.array.take(self.order, 2)))
 
@@ -261,7 +261,7 @@ class Invert(ColorStep):
     """Turn each value v into the full scale − v."""
 
     def changed(self, image: Image, white: float, sample: Sample) -> Image:
-        return toned(image, tones.levels(-1, white, white))
+        return image.toned(tones.levels(-1, white, white))
 
 
 @dataclass(frozen=True)
@@ -285,7 +285,7 @@ class Posterize(ColorStep):
 
     def changed(self, image: Image, white: float, sample: Sample) -> Image:
         count = 1 << self.bits
-        return toned(image, tones.floor((white + (image.raster.dtype.kind != "f")) / count, count))
+        return image.toned(tones.floor((white + (image.raster.dtype.kind != "f")) / count, count))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -236,3 +236,8 @@ def test_the_operations_of_rand_augment_match_torchvision(name, amount, theirs, 
     assert inside.mean() > 0.3
     assert gap(batch.images.tensors[0].permute(1, 2, 0).numpy(), expected.permute(1, 2, 0))[inside].max() <= 2
     assert torch.equal(batch.semantic == 255, batch.images.mask)
+
+
+def test_a_policys_moves_can_take_the_nearest_pixel():
+    turned = run(noise(30, 40, high=2) * 200, "augment", [("rotate", 20), ("shear_x", 0.2)], interpolation="nearest")
+    assert set(np.unique(turned)) == {0, 200}
