@@ -33,7 +33,6 @@ def as_image(path: str, bands: tuple[int, ...] | None, picture: Picture) -> Arra
             problem = f"bands= names band {max(bands)}, but it has {pixels.shape[2]}, counted from 0"
             raise DataError(path, problem, kind="invalid", fix="correct bands=, or the file")
         pixels = pixels.take(bands, axis=2)
-        pixels = pixels * np.uint8(255) if pixels.dtype == np.bool_ else pixels
     elif picture.has_data_in_alpha():
         every = tuple(range(picture.all_bands().shape[2]))
         problem = "its last band is marked as alpha, but holds other values than clear and opaque, as infrared would"
@@ -41,6 +40,8 @@ def as_image(path: str, bands: tuple[int, ...] | None, picture: Picture) -> Arra
         raise DataError(path, problem, kind="alpha_band", fix=fix)
     else:
         pixels = picture.colors()
+    if pixels.dtype == np.bool_:
+        return pixels * np.uint8(255)
     return pixels.astype(np.float32) if pixels.dtype == np.float16 else pixels
 
 

@@ -217,3 +217,8 @@ def test_lossy_labels_of_any_codec_are_refused(tmp_path, name, options, is_lossy
             pair(tmp_path)
     else:
         assert np.array_equal(pair(tmp_path), ids)
+
+
+def test_several_bands_of_one_bit_are_black_and_white(tmp_path, way):
+    pixels = write(tmp_path / "a.tif", noise(40, 50, 3, high=2), nbits=1, interleave="band", **TILED)
+    assert same(image(tmp_path / "a.tif"), pixels * 255)
