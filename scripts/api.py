@@ -39,9 +39,9 @@ FOR_OUR_LAYERS = {
         as_filler with_classes with_decoder with_geometry with_original with_views with_targets with_only_extras
         with_field with_dropped with_cloud decoded each_field changed moved after_losses chosen_objects chosen_points
         moved_points recolored rendered images sources canvas pixels movable_cloud checked_fill error history
-        require_decoded""",
+        require_decoded with_weights is_mixed""",
     ss.Batch: "fields kinds histories originals classes with_classes map_tensors",
-    ss.Field: "stays_beside_views sources",
+    ss.Field: "stays_beside_views assembled sources",
     ss.Dense: "of_bands",
     ss.Polylines: "map_tensors",
     ss.Voxels: "grid",

@@ -20,7 +20,7 @@ from streamseg._typing import Shape
 
 @dataclass(frozen=True)
 class Batching:
-    """The checked arguments of `Pipe.batch`."""
+    """The checked arguments of `Pipe.batch`, and whether a step combines samples."""
 
     size: int
     stride: int = 1
@@ -30,6 +30,8 @@ class Batching:
     normalize_on_device: bool = False
     height: int | None = None
     width: int | None = None
+    num_classes: int | None = None
+    combines: bool = False
 
     def collate(self, samples: Sequence[Sample], is_filler: Sequence[bool], allocate: Allocate) -> Batch:
         for sample in samples:
@@ -57,6 +59,8 @@ class Batching:
         fields = _collated(samples, [sample.fields for sample in samples], "{}", batch, kinds)
         fields["extras"] = _collated(samples, [sample.extras for sample in samples], "extras[{!r}]", batch, kinds)
         fields |= _targets(samples, batch) | {"is_filler": torch.from_numpy(np.array(is_filler, np.bool_))}
+        if "labels" in fields and (self.combines or any(sample.is_mixed for sample in samples)):
+            fields["label_weights"] = _label_weights(samples, self.num_classes)
         if has_views:
             batch.name = "sample"
             batch.require_alike([f"{len(sample.views)} views" for sample in samples], "give all as many")
@@ -112,6 +116,20 @@ def _targets(samples: Sequence[Sample], batch: Collation) -> dict[str, Any]:
         batch.require_alike([f"shape {np.shape(array)}" for array in arrays], "give them one shape")  # type: ignore[arg-type]
         fields.setdefault("pseudo_labels", {})[name] = torch.from_numpy(np.stack(arrays))  # type: ignore[arg-type]
     return fields
+
+
+def _label_weights(samples: Sequence[Sample], classes: int | None) -> torch.Tensor:
+    if classes is None:
+        raise ValueError("label_weights needs the number of classes; give batch num_classes=")
+    weights = np.zeros((len(samples), classes), np.float32)
+    for sample, row in zip(samples, weights, strict=True):
+        for label, weight in sample.label_weights.items():
+            if not 0 <= label < classes:
+                raise ValueError(
+                    f"{sample.key!r} has the label {label}, but there are {classes} classes; see batch(num_classes=)"
+                )
+            row[label] = weight
+    return torch.from_numpy(weights)
 
 
 def _all_have(samples: Sequence[Sample], values: Sequence[Any], name: str) -> bool:

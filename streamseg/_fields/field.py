@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeAlias, cast
+
+import numpy as np
 
 from streamseg._drawing.canvas import Canvas
 from streamseg._fields.collation import Collation
 from streamseg._fields.registry import Registry
 from streamseg._formats.paged import Paged
+from streamseg._rendering.box import Box
 from streamseg._rendering.moves import Move
 from streamseg._typing import Array, Shape
 
@@ -90,6 +93,20 @@ class Field(ABC):
     def joined(self, other: Self, where: Array | None) -> "Field":
         """This field with a partner's, for `Sample.join`. `where`, (H, W) bool, marks the partner's pixels."""
         self._lacks("joined", "join a partner's field")
+
+    def blended(self, other: Self, share: float) -> "Field":
+        """This field with a partner's, where the partner's image shows through by `share`, as in `mixup`."""
+        self._lacks("blended", "be blended with a partner's field")
+
+    @classmethod
+    def assembled(cls, fields: Sequence[Self], boxes: Sequence[Box], shape: Shape, fill: tuple[float, ...]) -> "Field":
+        """As joining them one by one gives. They are on one canvas, and each is padding outside its own box."""
+        result: Any = fields[0]
+        for field, (top, left, bottom, right) in zip(fields[1:], boxes[1:], strict=True):
+            where = np.zeros(shape, np.bool_)
+            where[top:bottom, left:right] = True
+            result = result.joined(field, where)
+        return cast(Field, result)
 
     @classmethod
     def collate(cls, fields: Sequence[Self], batch: Collation) -> Any:

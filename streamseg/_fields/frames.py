@@ -62,10 +62,16 @@ class Frames(Field):
         vars(frames).update(_images=tuple(map(change, self._images)))
         return frames
 
-    def joined(self, other: Self, where: Array | None) -> "Frames":
+    def _beside(self, other: Self) -> Iterable[tuple[Image, Image]]:
         if len(other) != len(self):
             raise Refusal(f"has {len(self)} frames, but the partner's has {len(other)}")
-        return Frames(own.joined(its, where) for own, its in zip(self._images, images_in(other), strict=True))
+        return zip(self._images, images_in(other), strict=True)
+
+    def joined(self, other: Self, where: Array | None) -> "Frames":
+        return Frames(own.joined(its, where) for own, its in self._beside(other))
+
+    def blended(self, other: Self, share: float) -> "Frames":
+        return Frames(own.blended(its, share) for own, its in self._beside(other))
 
     @classmethod
     def collate(cls, fields: Sequence[Self], batch: Collation) -> Tensor:

@@ -14,6 +14,7 @@ from streamseg._fields.collation import HALF_TYPES, Collation
 from streamseg._fields.field import Field, Recolor, Refusal, pasted
 from streamseg._fields.nested_tensor import NestedTensor
 from streamseg._formats.paged import Paged
+from streamseg._rendering.box import Box
 from streamseg._rendering.moves import Move
 from streamseg._rendering.photo import Photo
 from streamseg._rendering.smooth import SmoothRaster
@@ -76,10 +77,36 @@ class Image(Field):
     def recolored(self, change: Recolor) -> "Image":
         return change(self)
 
-    def joined(self, other: Self, where: Array | None) -> "Image":
+    def _require_alike(self, other: Self) -> None:
         if other.normalization != self.normalization or other.traits != self.traits:
             raise Refusal("differs from the partner's in type or in normalisation; join them before normalize")
+
+    def joined(self, other: Self, where: Array | None) -> "Image":
+        self._require_alike(other)
         return Image(SmoothRaster(pasted(self.array, other.array, where)), self.normalization)
+
+    def blended(self, other: Self, share: float) -> "Image":
+        import cv2  # slow to import
+
+        self._require_alike(other)
+        own, its = (image.array.reshape(self.raster.shape[0], -1) for image in (self, other))
+        if own.dtype in (np.uint8, np.uint16, np.float32):
+            mixed = cv2.addWeighted(own, 1 - share, its, share, 0)
+        else:
+            exact = own * np.float64(1 - share) + its * np.float64(share)
+            mixed = (exact if own.dtype.kind == "f" else exact.round()).astype(own.dtype)
+        return Image(SmoothRaster(mixed.reshape(self.array.shape)), self.normalization)
+
+    @classmethod
+    def assembled(cls, fields: Sequence[Self], boxes: Sequence[Box], shape: Shape, fill: tuple[float, ...]) -> "Image":
+        first = fields[0]
+        out = np.empty((*shape, first.raster.channels), first.raster.dtype)
+        out[0] = fill
+        out[1:] = out[0]  # by whole rows, which is many times faster than by pixels
+        for field, (top, left, bottom, right) in zip(fields, boxes, strict=True):
+            first._require_alike(field)
+            out[top:bottom, left:right] = field.raster.windowed(top, left, (bottom - top, right - left), None).view()
+        return Image(SmoothRaster(out), first.normalization)
 
     @classmethod
     def collate(cls, fields: Sequence[Self], batch: Collation) -> "NestedTensor | Unnormalized":

@@ -46,11 +46,20 @@ class LabelMap(Field):
     def gathered(self, gather: Gather) -> "LabelMap":
         return self._holding(gather(self.array, self.raster.fill))
 
-    def joined(self, other: Self, where: Array | None) -> "LabelMap":
+    def _beside(self, other: Self) -> tuple[Array, Array]:
+        """Both arrays in one type."""
         if other.raster.fill != self.raster.fill:
             raise Refusal(f"has ignore_index={self.raster.fill}, but the partner's has {other.raster.fill}")
         dtype = np.result_type(self.array, other.array)
-        return self._holding(pasted(self.array.astype(dtype, copy=False), other.array.astype(dtype, copy=False), where))
+        return self.array.astype(dtype, copy=False), other.array.astype(dtype, copy=False)
+
+    def joined(self, other: Self, where: Array | None) -> "LabelMap":
+        return self._holding(pasted(*self._beside(other), where))
+
+    def blended(self, other: Self, share: float) -> "LabelMap":
+        """A pixel that shows two classes has no true one."""
+        own, its = self._beside(other)
+        return self._holding(np.where(own == its, own, own.dtype.type(self.raster.fill)))
 
     @classmethod
     def collate(cls, fields: Sequence[Self], batch: Collation) -> torch.Tensor:

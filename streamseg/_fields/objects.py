@@ -13,7 +13,7 @@ from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field, Refusal
 from streamseg._kernels.boxes import move_boxes
 from streamseg._rendering import coordinates
-from streamseg._rendering.box import box_around
+from streamseg._rendering.box import Box, box_around
 from streamseg._rendering.masks import Masks
 from streamseg._rendering.moves import Move
 from streamseg._typing import Array, Shape
@@ -148,12 +148,26 @@ class Objects(Field):
             {} if self.rows is None else {"cut_off": before.object_count - int((self.rows < before.object_count).sum())}
         )
 
-    def followed_by(self, other: "Objects") -> "Objects":
-        if {*other.names} != {*self.names} or other.mirror_order != self.mirror_order:
-            raise Refusal(f"has {self.names}, but the partner's has {other.names}, or another mirror_order")
-        columns = {name: np.concatenate([values, other.columns[name]]) for name, values in self.columns.items()}
-        masks = None if self.masks is None else Masks.of_bitmaps(np.concatenate([self.bitmaps, other.bitmaps]))
-        return Objects(columns, masks, self.mirror_order, shown=np.append(self.shares_shown, other.shares_shown))
+    def followed_by(self, *others: "Objects", masks: Masks | None = None) -> "Objects":
+        """`masks` are those of all, if the caller has a quicker way to them."""
+        parts = [self, *others]
+        for other in others:
+            if {*other.names} != {*self.names} or other.mirror_order != self.mirror_order:
+                raise Refusal(f"has {self.names}, but the partner's has {other.names}, or another mirror_order")
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in self.columns}
+        if masks is None and self.masks is not None:
+            masks = Masks.of_bitmaps(np.concatenate([part.bitmaps for part in parts]))
+        return Objects(columns, masks, self.mirror_order, shown=np.concatenate([part.shares_shown for part in parts]))
+
+    def blended(self, other: Self, share: float) -> "Objects":
+        return self.followed_by(other)
+
+    @classmethod
+    def assembled(
+        cls, fields: Sequence[Self], boxes: Sequence[Box], shape: Shape, fill: tuple[float, ...]
+    ) -> "Objects":
+        inside = [field.masks.within(box) for field, box in zip(fields, boxes, strict=True) if field.masks is not None]
+        return fields[0].followed_by(*fields[1:], masks=Masks(sum(inside, ()), shape) if inside else None)
 
     def joined(self, other: Self, where: Array | None) -> "Objects":
         """Boxes shrink to what is still seen of each object, and those that are hidden altogether go."""

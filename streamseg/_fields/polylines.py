@@ -80,6 +80,13 @@ class Polylines(Field):
         if where is None:
             raise Refusal("needs where=, to tell whose lines are hidden")
         own, its = self._cut(lambda line: _visible(line, ~where)), other._cut(lambda line: _visible(line, where))
+        return self._followed(own, its, other)
+
+    def blended(self, other: Self, share: float) -> "Polylines":
+        return self._followed(self, other, other)
+
+    def _followed(self, own: "Polylines", its: "Polylines", other: "Polylines") -> "Polylines":
+        """`own` and `its` are what is left of this one and of `other`."""
         ids = np.concatenate([own.ids, its.ids - other.ids.min(initial=0) + self._ids.max(initial=-1) + 1])
         return Polylines(own.lines + its.lines, np.concatenate([own.labels, its.labels]), ids=ids)
 

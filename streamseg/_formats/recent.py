@@ -54,6 +54,14 @@ class Recent(Generic[T]):
         with self._lock:
             self._bytes -= self._kept.pop(key, (None, 0))[1]
 
+    def forget_oldest(self, is_spent: Callable[[Any], bool]) -> None:
+        """As long as `is_spent` holds of the oldest one's key."""
+        if self._process != os.getpid():
+            self._empty()
+        with self._lock:
+            while self._kept and is_spent(next(iter(self._kept))):
+                self._bytes -= self._kept.popitem(last=False)[1][1]
+
     def _keep(self, key: Hashable, value: T) -> None:
         size = self._size_of(value) + _ENTRY_BYTES
         with self._lock:

@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamseg._fields.field import Field
-from streamseg._formats.paged import Paged
-from streamseg._formats.recent import Recent
+from streamseg._listings.kept import KeptSamples
 from streamseg._listings.listing import Listing
 from streamseg._rendering.moves import Window
 from streamseg._storage import DIRECT, Reads
-from streamseg._storage.reads import Versions, are_current
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
 from streamseg._structures.tile import Tile, TileGrid
@@ -88,16 +86,12 @@ def _ending(grid: TileGrid, record: _Record) -> str:
     return "@{},{}".format(*grid.corner(record.whole_shape, record.number))
 
 
-def _size_of(kept: tuple[Sample, Versions]) -> int:
-    return sum(s.file.most_kept_bytes if isinstance(s, Paged) else s.nbytes for s in kept[0].sources())
-
-
 class _Reader:
     """It keeps the last whole samples, so that each is decoded once for all its tiles while its files stay the same."""
 
     def __init__(self, reader: Callable[[Any], Sample], grid: TileGrid, preparation: Preparation) -> None:
         self._reader, self._grid, self._preparation = reader, grid, preparation
-        self._kept: Recent[tuple[Sample, Versions]] = Recent(_KEPT_BYTES, _size_of, always_kept=4)
+        self._kept = KeptSamples(_KEPT_BYTES)
         self.has_user_code = preparation.has_user_code or getattr(reader, "has_user_code", False)
 
     def __call__(self, record: _Record) -> Sample:
@@ -110,20 +104,14 @@ class _Reader:
         """As the listing has it, or else decoded and through all its steps."""
         reads, key = decoding.reads if decoding else DIRECT, (record.whole_index, decoding and decoding[:-1])
 
-        def prepared() -> tuple[Sample, Versions]:
+        def prepared(noting: Reads) -> Sample:
             whole = self._reader(record.whole).identified(index=record.whole_index)
-            noting = reads.noting(versions := dict[str, Any]())
             if whole.path and self.has_user_code:
                 noting.held(whole.path)  # a map may open it itself
             whole = ((decoding and self._preparation.finish) or self._preparation.label)(whole, noting)
-            return whole.decoded(decoding._replace(reads=noting)) if decoding else whole, versions
+            return whole.decoded(decoding._replace(reads=noting)) if decoding else whole
 
-        whole, versions = self._kept.get(key, prepared)
-        if not are_current(versions):
-            self._kept.forget(key)
-            whole, versions = self._kept.get(key, prepared)
-        reads.note(versions)  # a cache of each tile must know them
-        return whole
+        return self._kept.get(key, prepared, reads)
 
     def _named(self, whole: Sample, record: _Record) -> Sample:
         depth = len(whole.geometry.moves) if whole.geometry else 0

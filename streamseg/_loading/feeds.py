@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,11 +19,13 @@ from streamseg._loading.runner import Sweep
 from streamseg._loading.streams import Stage, Stream, share_of
 from streamseg._plan.keys import derive
 from streamseg._plan.ranks import Tail
+from streamseg._steps.draws import Draws
 from streamseg._structures.flat import flatten, unflatten
 from streamseg._structures.sample import Sample
 
 T = TypeVar("T")
 _STATE_BYTES_PER_ITEM = 1024
+_RECENT_ITEMS = 64
 _MOST_EPOCHS = 2**31
 """Under a DataLoader the epoch is a large seed, which a source's `set_epoch` may not take."""
 
@@ -188,7 +191,8 @@ class Fed(Stream):
     def _sequence(self, epoch: Epoch, start: Mark) -> Iterator[Item]:
         position = start.position
         while self.times is None or start.round < self.times:
-            turn, name = epoch if self.times == 1 else epoch.round(start.round, self.times)
+            turn, name, *_ = epoch if self.times == 1 else epoch.round(start.round, self.times)
+            rounds = 0 if self.times else start.round
             read = self.feed.read(turn, start, derive(name, "parts") if self.buffer else None, self.buffer)
             if self.buffer:
                 read = shuffled_runs(read, self.buffer, name, start.offset // self.buffer)
@@ -197,10 +201,22 @@ class Fed(Stream):
                     index = number if value.index is None else value.index
                     value = value.identified(key=value.key or str(number), index=index)
                 position += 1
-                yield Item(value, f"{name}\0{number}", False, position, before if self.buffer else after)
+                yield Item(value, f"{name}\0{number}", False, position, before if self.buffer else after, None, rounds)
             if self.times is None and position == start.position and not start.offset:
                 raise ValueError("repeat() has nothing to repeat: a whole round was empty")
             start = Mark(position, start.round + 1)
+
+
+@dataclass(frozen=True)
+class Partnered(Stage):
+    """Gives each item partners from this rank's recent ones, where the global sequence is out of reach."""
+
+    def open(self, sweep: Sweep) -> Iterator[Item]:
+        needed, recent = sweep.next_steps.partners_needed(), deque[Item](maxlen=_RECENT_ITEMS)
+        for item in self.upstream.open(sweep):
+            draws, known = Draws(f"{item.name}\0partners"), recent or [item]
+            yield item._replace(partners=tuple(known[draws.integer(0, len(known) - 1)] for _ in range(needed)))
+            recent.append(item)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ def fetch_for(listing: Listing, chain: Chain) -> Fetch | None:
 
 
 def _fetch(listing: Listing, caching: Chain | None, entry: Entry) -> Entry:
+    if entry.partners:
+        entry = entry._replace(partners=tuple(_fetch(listing, caching, partner) for partner in entry.partners))
     try:
         if caching and caching.is_stored(listing.reader(entry.record).identified(index=entry.listed_at)):
             return entry
@@ -59,7 +61,8 @@ def fetched_ahead(
                 return
             tag, futures = pending.popleft()
             entries = [future.result() for future in futures]
-            size = sum(len(data) for entry in entries for data in (entry.files or {}).values()) / len(entries)
+            held = (own.files or {} for entry in entries for own in (entry, *entry.partners))
+            size = sum(len(data) for files in held for data in files.values()) / len(entries)
             typical_bytes, ahead = max(size, 0.9 * typical_bytes, 1), ahead - len(entries)
             fitting = min(_SAMPLES_AHEAD, int(_BYTES_AHEAD / typical_bytes), 8 * max(wanted, len(entries)))
             wanted = max(fitting, 2 * len(entries))

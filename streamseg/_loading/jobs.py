@@ -3,30 +3,44 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple, cast
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar, cast
 
 from streamseg._batching.collate import Batching
 from streamseg._batching.memory import Allocate
 from streamseg._errors import DataError
 from streamseg._formats.paged import Paged
+from streamseg._listings.kept import KeptSamples
 from streamseg._loading.thread_budget import single_threaded
+from streamseg._plan.partners import reach
 from streamseg._steps.custom import call
-from streamseg._steps.draws import Occasion
+from streamseg._steps.draws import Occasion, Supply
 from streamseg._steps.step import Chain
 from streamseg._storage import Reads
 from streamseg._structures.sample import Sample
 
+_partners = KeptSamples(768 << 20)
+
 
 class Epoch(NamedTuple):
-    """`name` stands for the seed, the epoch and any round in it. The order and all draws come from it."""
+    """Attributes:
+    name: Stands for the seed, the epoch and any round in it. The order and all draws come from it.
+    scheduled: Its number for `during`.
+    is_endless: Whether the whole pipe is, so that `during` counts its rounds.
+    """
 
     number: int
     name: str
+    scheduled: int = 0
+    is_endless: bool = False
 
     def round(self, number: int, times: int | None) -> "Epoch":
         """One of `times` rounds of a stream, which counts as an epoch of its own."""
-        return Epoch(self.number * (times or 1) + number, f"{self.name}/{number}")
+        scheduled = self.scheduled if times else self.scheduled_after(number)
+        return Epoch(self.number * (times or 1) + number, f"{self.name}/{number}", scheduled)
+
+    def scheduled_after(self, rounds: int) -> int:
+        return self.scheduled + rounds if self.is_endless else self.scheduled
 
 
 class Mark(NamedTuple):
@@ -52,6 +66,8 @@ class Item(NamedTuple):
         end: The position in the source that follows it.
         mark: The last one at or before `end`.
         files: Its bytes by path, if they were fetched ahead.
+        rounds: How many rounds of an endless `repeat` lie behind it.
+        partners: What the next steps may combine it with.
     """
 
     value: Any
@@ -60,6 +76,8 @@ class Item(NamedTuple):
     end: int = 0
     mark: Mark = Mark()
     files: dict[str, bytes] | None = None
+    rounds: int = 0
+    partners: tuple[Any, ...] = ()
 
 
 class Entry(NamedTuple):
@@ -72,10 +90,20 @@ class Entry(NamedTuple):
     is_filler: bool
     files: dict[str, bytes] | None = None
     mark: Mark = Mark()
+    rounds: int = 0
+    partners: tuple[Any, ...] = ()
 
 
-class Failures(dict[int, DataError]):
-    """A job's result if some of its samples are bad: their errors, by place in the job."""
+Input = TypeVar("Input", Entry, Item)
+
+
+def without_partner(one: Input, number: int) -> Input:
+    """The sample itself stands in for its bad partner, with other draws."""
+    return one._replace(partners=(*one.partners[:number], one._replace(partners=()), *one.partners[number + 1 :]))
+
+
+class Failures(dict[tuple[int, int | None], DataError]):
+    """A job's result if some samples are bad: the errors by place in the job, and by number if it is a partner."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +123,21 @@ class Task:
     @cached_property
     def has_user_code(self) -> bool:
         return self.chain.has_user_code or getattr(self.reader, "has_user_code", False)
+
+    @cached_property
+    def partners(self) -> int:
+        """How many each sample needs."""
+        return self.chain.partners_needed()
+
+    @cached_property
+    def shared_steps(self) -> int:
+        """How many of the first steps are run once for a listed sample, however often it is a partner."""
+        return self.chain.fixed_head() if self.partners and self.reader else 0
+
+    @cached_property
+    def token(self) -> object:
+        """Stands for it among kept samples, without keeping it alive."""
+        return object()
 
     def finish(self, items: Sequence[Item], allocate: Allocate, renders: bool) -> Any:
         """What the user gets for one step's items."""
@@ -138,46 +181,81 @@ class Job(NamedTuple):
 
     def __call__(self, allocate: Allocate) -> Any:
         task, (runs_chain, finishes, renders, collects_errors), _, inputs, _ = self
-        failures, items = Failures() if collects_errors else None, cast("list[Item]", inputs)
+        errors: dict[int, DataError] | None = {} if collects_errors else None
+        items, blamed = cast("list[Item]", inputs), dict[int, int]()
         if runs_chain:
             with single_threaded() if task.has_user_code else nullcontext():
-                items = self._through_chain(failures)
-        if failures is not None and finishes:
-            _read_windows(items, failures)
-        return failures or (task.finish(items, allocate, renders) if finishes else items)
+                items = self._through_chain(errors, blamed)
+        if errors is not None and finishes:
+            _read_windows(items, errors)
+        if errors:
+            return Failures({(slot, blamed.get(slot)): error for slot, error in errors.items()})
+        return task.finish(items, allocate, renders) if finishes else items
 
-    def _through_chain(self, failures: Failures | None) -> list[Item]:
+    def _through_chain(self, errors: dict[int, DataError] | None, blamed: dict[int, int]) -> list[Item]:
+        """It adds to `errors`, and to `blamed` the partners that caused some of them."""
         task, _, epoch, inputs, end = self
         files: dict[str, bytes] = {}
         reads, step, values, occasions = Reads(files), f"{epoch.name}\0step{end}", [], []
+        if task.shared_steps:
+            spent = inputs[0].end - reach(task.partners)
+            _partners.forget_oldest(lambda key: key[0] is task.token and (key[1] != epoch.name or key[3] < spent))
         for slot, one in enumerate(inputs):
-            value, name = one[:2] if isinstance(one, Item) else self._read(one, slot, failures)
-            if one.files:
-                files.update(one.files)
+            for own in (one, *one.partners):
+                if own.files:
+                    files.update(own.files)
+            try:
+                value, name = self._started(one, reads)
+            except DataError as error:
+                if errors is None:
+                    raise
+                errors[slot], value, name = error, None, ""
+            supply = Supply(partial(self._partner, one, reads), len(one.partners)) if one.partners else None
             values.append(value)
-            occasions.append(Occasion(name, step, reads))
-        made = zip(inputs, task.chain.run_all(values, occasions, failures), occasions, strict=True)
+            occasions.append(Occasion(name, step, reads, epoch.scheduled_after(one.rounds), supply))
+        values = task.chain.run_all(values, occasions, errors, slice(task.shared_steps, None))
+        for slot in errors or ():
+            number = None if (supply := occasions[slot].supply) is None else supply.blamed
+            if number is not None and _identity(inputs[slot].partners[number]) != _identity(inputs[slot]):
+                blamed[slot] = number
         keeps_files = not task.chain.steps  # for a later stage's decode
         return [
-            Item(value, occasion.sample, one.is_filler, one.end, one.mark, one.files if keeps_files else None)
-            for one, value, occasion in made
+            Item(
+                value, occasion.sample, one.is_filler, one.end, one.mark, one.files if keeps_files else None, one.rounds
+            )
+            for one, value, occasion in zip(inputs, values, occasions, strict=True)
         ]
 
-    def _read(self, entry: Entry, slot: int, failures: Failures | None) -> tuple[Sample | None, str]:
-        """The sample and its name."""
+    def _partner(self, one: Entry | Item, reads: Reads, number: int) -> Any:
+        return self._started(one.partners[number], reads, is_partner=True)[0]
+
+    def _started(self, one: Entry | Item, reads: Reads, is_partner: bool = False) -> tuple[Any, str]:
+        """The sample after the task's `shared_steps`, and its name."""
+        if isinstance(one, Item):
+            return one.value, one.name
+        if self.task.shared_steps:
+            key = self.task.token, self.epoch.name, one.listed_at, one.end
+            sample = _partners.get(key, partial(self._shared, one, is_partner), reads)
+        else:
+            sample = self._listed(one)
+        sample = sample.as_filler() if one.is_filler else sample  # for a map that turns it into something else
+        return sample, f"{self.epoch.name}\0{one.occurrence}\0{sample.key}"
+
+    def _listed(self, entry: Entry) -> Sample:
         assert self.task.reader is not None
-        try:
-            sample = call(self.task.reader, entry.record).identified(index=entry.listed_at)
-        except DataError as error:
-            if failures is None:
-                raise
-            failures[slot] = error
-            return None, ""
-        sample = sample.as_filler() if entry.is_filler else sample  # for a map that turns it into something else
-        return sample, f"{self.epoch.name}\0{entry.occurrence}\0{sample.key}"
+        return cast(Sample, call(self.task.reader, entry.record).identified(index=entry.listed_at))
+
+    def _shared(self, entry: Entry, is_partner: bool, reads: Reads) -> Sample:
+        steps, occasion = slice(self.task.shared_steps), Occasion("", reads=reads, is_partner=is_partner)
+        sample: Sample = self.task.chain.run_all([self._listed(entry)], [occasion], None, steps)[0]
+        return sample.rendered() if sample.geometry and sample.geometry.moves else sample
 
 
-def _read_windows(items: list[Item], failures: Failures) -> None:
+def _identity(one: Entry | Item) -> object:
+    return one.listed_at if isinstance(one, Entry) else one.name
+
+
+def _read_windows(items: list[Item], failures: dict[int, DataError]) -> None:
     """A large TIFF is read when it is rendered. In a batch, that would be too late to replace its sample."""
     for slot, (value, *_) in enumerate(items):
         if slot not in failures and isinstance(value, Sample) and any(isinstance(s, Paged) for s in value.sources()):

@@ -10,7 +10,7 @@ import numpy as np
 from streamseg._errors import warn
 from streamseg._loading.error_log import ErrorLog
 from streamseg._loading.fetching import fetch_for, fetched_ahead
-from streamseg._loading.jobs import Entry, Epoch, Failures, Item, Job, Mark, Mode, Task
+from streamseg._loading.jobs import Entry, Epoch, Failures, Item, Job, Mark, Mode, Task, without_partner
 from streamseg._loading.program import Program
 from streamseg._loading.runner import Runner, Sweep
 from streamseg._loading.streams import Planned
@@ -28,6 +28,7 @@ class Delivery(NamedTuple):
     end: int
     is_last: bool
     mark: Mark = Mark()
+    rounds: int = 0
 
 
 def deliveries(
@@ -55,29 +56,38 @@ def _planned(
 ) -> Generator[Delivery, None, None]:
     runner, epoch = sweep.runner, sweep.epoch
     mode = Mode(renders=renders, collects_errors=runner.collects_errors)
-    with closing(fetched_ahead(_steps(source, epoch, shares), fetch_for(source.listing, task.chain))) as steps:
+    with closing(
+        fetched_ahead(_steps(source, epoch, shares, task.partners), fetch_for(source.listing, task.chain))
+    ) as steps:
         jobs = (((share, entries), Job(task, mode, epoch, entries, share.end)) for share, entries in steps)
         for (share, entries), result in runner.map(jobs):
             attempts = [0] * len(entries)
             while isinstance(result, Failures):
-                for slot, error in result.items():
-                    runner.errors.add(source.listing.origin(entries[slot].listed_at), error)
+                for (slot, partner), error in result.items():
+                    bad = entries[slot] if partner is None else entries[slot].partners[partner]
+                    runner.errors.add(source.listing.origin(bad.listed_at), error)
+                    if partner is not None:
+                        entries[slot] = without_partner(entries[slot], partner)
+                        continue
                     attempts[slot] += 1
                     if attempts[slot] > _MOST_STAND_INS:
                         error.add_note(f"{_MOST_STAND_INS} stand-ins in a row were bad too")
                         raise error
                     position = _stand_in(source, epoch, int(share.positions[slot]), attempts[slot])
-                    (entries[slot],) = source.entries(np.array([position]), epoch, [True])
+                    (stand_in,) = source.entries(np.array([position]), epoch, [True], task.partners)
+                    entries[slot] = stand_in._replace(rounds=bad.rounds)
                 result = runner.submit(Job(task, mode, epoch, entries, share.end))()
-            yield Delivery(result, share.end, share.is_last)
+            yield Delivery(result, share.end, share.is_last, rounds=entries[-1].rounds)
             del result  # so that its memory can be used again while the next one is awaited
 
 
-def _steps(source: Planned, epoch: Epoch, shares: Iterator[Share]) -> Iterator[tuple[Share, list[Entry]]]:
+def _steps(
+    source: Planned, epoch: Epoch, shares: Iterator[Share], partners: int
+) -> Iterator[tuple[Share, list[Entry]]]:
     for block in _growing_blocks(shares):
         positions = np.concatenate([share.positions for share in block])
         fillers = [slot >= share.real for share in block for slot in range(len(share.positions))]
-        entries, start = source.entries(positions, epoch, fillers), 0
+        entries, start = source.entries(positions, epoch, fillers, partners), 0
         for share in block:
             yield share, entries[start : (start := start + len(share.positions))]
 
@@ -105,7 +115,7 @@ def _streamed(program: Program, sweep: Sweep, first: int, every: int, renders: b
     own = islice(steps, first, None, every)
     marked = ((step, False) for step in own) if program.source.is_endless else _marking_the_last(own)
     jobs = (
-        ((step[-1].end, is_last, step[-1].mark), Job(program.last.task, mode, sweep.epoch, step))
+        ((step[-1].end, is_last, step[-1].mark, step[-1].rounds), Job(program.last.task, mode, sweep.epoch, step))
         for step, is_last in marked
     )
     for place, result in runner.map(jobs):

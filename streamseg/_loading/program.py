@@ -1,5 +1,6 @@
 """Everything that a pipe says, as one immutable value."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from streamseg._loading.jobs import Epoch, Task
 from streamseg._loading.streams import Mapped, Planned, Stream
 from streamseg._plan.ranks import Place, Sharding, Tail, find_place
 from streamseg._plan.schedule import Schedule
-from streamseg._steps.step import Chain
+from streamseg._steps.step import Chain, Step
 from streamseg._storage.urls import adopt, credentials
 from streamseg._structures.classes import Classes
 
@@ -61,8 +62,10 @@ class Program:
     @property
     def varies(self) -> bool:
         """Whether each epoch has an order or draws of its own."""
-        steps = (step for task in self.tasks() for chain in (task.chain, task.after) for step in chain.all_steps())
-        return self.shuffles or any(step.is_random for step in steps)
+        return self.shuffles or any(step.is_random for step in self.all_steps())
+
+    def all_steps(self) -> Iterator[Step]:
+        return (step for task in self.tasks() for chain in (task.chain, task.after) for step in chain.all_steps())
 
     @property
     def has_epochs(self) -> bool:
@@ -72,7 +75,7 @@ class Program:
     def epoch_at(self, number: int | None = None) -> Epoch:
         """By default the first, or the pinned one."""
         number = (self.epoch or 0) if number is None else number
-        return Epoch(number, f"{self.seed}/{number}")
+        return Epoch(number, f"{self.seed}/{number}", number, self.source.is_endless)
 
     @property
     def is_stream(self) -> bool:

@@ -1,7 +1,7 @@
 """Sources of items in order. A pipe whose source is more than a plan is a stream: its length is unknown."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,13 +14,15 @@ from streamseg._batching.collate import Batching
 from streamseg._errors import DataError
 from streamseg._listings.listing import Listing
 from streamseg._loading.fetching import fetch_for, fetched_ahead
-from streamseg._loading.jobs import Entry, Epoch, Failures, Item, Job, Mode, Task
+from streamseg._loading.jobs import Entry, Epoch, Failures, Item, Job, Mode, Task, without_partner
 from streamseg._loading.runner import Sweep
 from streamseg._plan.keys import derive
-from streamseg._plan.order import Order
+from streamseg._plan.order import Order, one_round
+from streamseg._plan.partners import partner_positions
 from streamseg._plan.ranks import Tail
 from streamseg._steps.custom import function_name, passes_filter
 from streamseg._steps.step import Chain
+from streamseg._structures.sample import Sample
 from streamseg._typing import Array
 
 if TYPE_CHECKING:
@@ -94,19 +96,31 @@ class Planned(Stream):
     def shuffles(self) -> bool:
         return self.order.shuffles > 0
 
-    def entries(self, positions: Array, epoch: Epoch, fillers: list[bool]) -> list[Entry]:
+    def entries(self, positions: Array, epoch: Epoch, fillers: list[bool], partners: int = 0) -> list[Entry]:
+        """Each with so many `partners`."""
         indices, occurrences = (array.tolist() for array in self.order.locate(positions, derive(epoch.name)))
         records, ends = map(self.listing.record, indices), (positions + 1).tolist()
-        return list(map(Entry, records, indices, occurrences, ends, fillers))
+        entries = list(map(Entry, records, indices, occurrences, ends, fillers))
+        if not (partners or self.is_endless):
+            return entries
+        length = one_round(self.order).finite_length
+        own: list[tuple[Entry, ...]] = [()] * len(entries)
+        if partners:
+            chosen = partner_positions(positions, partners, length, derive(epoch.name, "partners"))
+            different, places = np.unique(chosen, return_inverse=True)
+            known = self.entries(different, epoch, [False] * len(different))
+            own = [tuple(known[place] for place in row) for row in places.reshape(chosen.shape)]
+        return [
+            one._replace(rounds=(one.end - 1) // length, partners=its) for one, its in zip(entries, own, strict=True)
+        ]
 
-    def unread(self, sweep: Sweep) -> Iterator[tuple[Hashable, list[Entry]]]:
-        """This rank's entries one by one, each with what it is counted under if it is bad."""
+    def unread(self, sweep: Sweep, partners: int) -> Iterator[Entry]:
+        """This rank's entries one by one."""
         first, every = sweep.start + sweep.place.rank, sweep.place.world_size
         positions = count(first, every) if self.is_endless else range(first, self.order.finite_length, every)
-        planned = (self.entries(np.array([position]), sweep.epoch, [False]) for position in positions)
-        named = ((self.listing.origin(entries[0].listed_at), entries) for entries in planned)
-        with closing(fetched_ahead(named, fetch_for(self.listing, sweep.next_steps))) as fetched:
-            yield from fetched
+        planned = ((None, self.entries(np.array([at]), sweep.epoch, [False], partners)) for at in positions)
+        with closing(fetched_ahead(planned, fetch_for(self.listing, sweep.next_steps))) as fetched:
+            yield from (entry for _, (entry,) in fetched)
 
     def open(self, sweep: Sweep) -> Iterator[Item]:
         raise NotImplementedError("the stage after a plan reads its entries, in the same job as its steps")
@@ -146,8 +160,9 @@ class _PerItem(Stage):
 
 def _origin(item: Item) -> str:
     """What a bad item is counted under. An image's tiles count once."""
-    tile = getattr(item.value, "_tile", None)
-    return str(tile.whole_key if tile else getattr(item.value, "_key", item.name))
+    if not isinstance(item.value, Sample):
+        return item.name
+    return tile.whole_key if (tile := item.value.identity.tile) else item.value.key
 
 
 @dataclass(frozen=True)
@@ -168,26 +183,35 @@ class Mapped(_PerItem):
 
     def open(self, sweep: Sweep) -> Iterator[Item]:
         if isinstance(self.upstream, Planned):
-            return self._run(self.upstream.unread(self._awaiting(sweep)), sweep)
+            return self._run(self.upstream.unread(self._awaiting(sweep), self.task.partners), sweep)
         items = self.open_upstream(sweep)
-        return self._run(((_origin(item), [item]) for item in items), sweep) if self.chain.steps else items
+        return self._run(items, sweep) if self.chain.steps else items
 
     def _awaiting(self, sweep: Sweep) -> Sweep:
         return sweep._replace(next_steps=self.chain) if self.chain.steps else sweep
 
-    def _run(self, inputs: Iterator[tuple[Hashable, Any]], sweep: Sweep) -> Iterator[Item]:
-        """One job for each sample. Under `replace_errors`, bad ones are left out."""
+    def _run(self, inputs: Iterator[Any], sweep: Sweep) -> Iterator[Item]:
+        """One job for each entry or item. Under `replace_errors`, bad ones are left out."""
         runner, failures = sweep.runner, 0
         mode = Mode(finishes=False, collects_errors=runner.collects_errors)
-        for origin, result in runner.map((origin, Job(self.task, mode, sweep.epoch, one)) for origin, one in inputs):
-            if not isinstance(result, Failures):
+        for one, result in runner.map((one, Job(self.task, mode, sweep.epoch, [one])) for one in inputs):
+            while isinstance(result, Failures):
+                (((_, partner), error),) = result.items()
+                bad = one if partner is None else one.partners[partner]
+                plan = self.upstream
+                runner.errors.add(
+                    plan.listing.origin(bad.listed_at) if isinstance(plan, Planned) else _origin(bad), error
+                )
+                if partner is None:
+                    break
+                result = runner.submit(Job(self.task, mode, sweep.epoch, [one := without_partner(one, partner)]))()
+            else:
                 failures = 0
                 yield result[0]
                 continue
-            runner.errors.add(origin, result[0])
             if (failures := failures + 1) > max(_MOST_FAILURES_IN_A_ROW, runner.errors.limit or 0):
-                result[0].add_note(f"{failures} samples in a row were bad")
-                raise result[0]
+                error.add_note(f"{failures} samples in a row were bad")
+                raise error
 
 
 @dataclass(frozen=True)
@@ -262,6 +286,6 @@ class Rounds(Stage):
         for number in count() if self.times is None else range(self.times):
             item = None
             for item in self.upstream.open(sweep._replace(epoch=sweep.epoch.round(number, self.times))):
-                yield item
+                yield item if self.times else item._replace(rounds=number)
             if item is None and self.times is None:
                 raise ValueError("repeat() has nothing to repeat: a whole round was empty")

@@ -79,7 +79,7 @@ class Through(Stage):
             source, number = intake.last, number + 1 if intake.last is source else 0
             if isinstance(value, Sample) and not value.key:
                 value = value.identified(key=str(position * sweep.place.world_size + sweep.place.rank))
-            yield Item(value, f"{source.name}\0through{number}", False, source.end, source.mark)
+            yield Item(value, f"{source.name}\0through{number}", False, source.end, source.mark, None, source.rounds)
         if self.is_endless and sweep.place.world_size > 1:
             raise RuntimeError(f"{self.written} ended an endless pipe, so other ranks would wait; end it with take(n)")
 
@@ -117,7 +117,13 @@ class Inner(Stream):
     def open(self, sweep: Sweep) -> Iterator[Item]:
         for number, delivery in enumerate(deliveries(self.program, sweep)):
             value = with_classes(delivery.value, self.program.classes)
-            yield Item(value, f"{sweep.epoch.name}\0rank{sweep.place.rank}\0step{number}", False, delivery.end)
+            yield Item(
+                value,
+                f"{sweep.epoch.name}\0rank{sweep.place.rank}\0step{number}",
+                False,
+                delivery.end,
+                rounds=delivery.rounds,
+            )
 
 
 class Beside:
@@ -127,8 +133,7 @@ class Beside:
         self._program, self._intake, self._rounds = program, intake, count()
 
     def __iter__(self) -> Iterator[Any]:
-        program, (number, name) = self._program, self._intake.sweep.epoch
-        seed, _, rest = name.partition("/")
-        number, rest = (number, rest) if program.epoch is None else (program.epoch, str(program.epoch))
-        epoch = Epoch(number, f"{program.seed or seed}/{rest}")
+        program, outer = self._program, self._intake.sweep.epoch
+        epoch = outer if program.epoch is None else program.epoch_at()
+        epoch = epoch._replace(name=f"{program.seed or outer.name.partition('/')[0]}/{epoch.name.partition('/')[2]}")
         return (item.value for item in self._intake.items(Inner(program), epoch, next(self._rounds)))

@@ -4,10 +4,13 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from streamseg._loading.feeds import Partnered
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Mapped, Stream
 from streamseg._steps.placement import check_placement
 from streamseg._steps.step import Chain, Step
+
+_MOST_PARTNERS = 256
 
 
 def derived(program: Program, call: str, **changes: Any) -> Program:
@@ -24,7 +27,14 @@ def then(program: Program, step: Step) -> Program:
     if program.is_stream and any(inner.draws_per_batch for inner in Chain((step,)).all_steps()):
         raise ValueError(f"{step.kind} draws once for each step of the plan, and a stream has none")
     check_placement((*program.chain.earlier, *program.chain.steps, step))
-    return derived(program, str(step), chain=program.chain.then(step), may_have_pixels=True)
+    chain, source = program.chain.then(step), program.source
+    if (needed := chain.partners_needed()) > _MOST_PARTNERS:
+        raise ValueError(
+            f"with {step.kind}, a sample would need {needed} partners, but at most {_MOST_PARTNERS} are given"
+        )
+    if needed and program.is_stream and not program.chain.partners_needed() and not _is_sub_pipe(program):
+        source = Partnered(source)
+    return derived(program, str(step), chain=chain, source=source, may_have_pixels=True)
 
 
 def streamed(program: Program, written: str, stage: Callable[[Stream], Stream]) -> Program:
@@ -40,10 +50,14 @@ def require_unbatched(program: Program, method: str) -> None:
         raise ValueError(f"{method} works on samples; put it before batch")
 
 
+def _is_sub_pipe(program: Program) -> bool:
+    return len(program.calls) == len(program.chain.steps)
+
+
 def _require_known_classes(program: Program, step: Step) -> None:
     """A sub-pipe cannot tell whether a map before it has changed the ids, so it is checked when it joins its pipe."""
-    count, is_sub_pipe = program.classes.number, len(program.calls) == len(program.chain.steps)
-    if not count or is_sub_pipe or Chain((*program.chain.earlier, *program.chain.steps, step)).has_user_code:
+    count = program.classes.number
+    if not count or _is_sub_pipe(program) or Chain((*program.chain.earlier, *program.chain.steps, step)).has_user_code:
         return
     for inner in Chain((step,)).all_steps():
         inner.require_classes(count)

@@ -97,6 +97,8 @@ def _parts(method: str, pipes: Any) -> dict[str, _Part]:
             raise TypeError(f"{method} takes streamseg pipes, but {printable(name)} is a {type(pipe).__name__}")
         program = program_of(pipe)
         parts[name] = _Part(program, plan_of(program, method, must_be_stable=False))
+        if program.chain.partners_needed():
+            raise ValueError(f"pipe {printable(name)} combines samples; put that step after {method}")
         if program.sharding is not None:
             raise ValueError(f"pipe {printable(name)} is sharded already; put shard after {method}")
     return parts

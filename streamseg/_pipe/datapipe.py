@@ -99,6 +99,11 @@ class _OwnIterator:
                 "without a process group, the ranks' DataLoaders share no seed, so their samples would overlap; "
                 "use pipe.loader(), or choose the epoch with at_epoch"
             )
+        if program.epoch is None and any(step.follows_epochs for step in program.all_steps()):
+            raise ValueError(
+                "a DataLoader does not tell a pipe its epoch, which during needs; "
+                "use pipe.loader(), or choose the epoch with at_epoch"
+            )
         epoch = (seed or 0) if program.epoch is None else program.epoch
         if worker is None:
             return _dataloader_pass(program, epoch, place, 0, 1)

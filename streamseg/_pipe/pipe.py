@@ -1,5 +1,6 @@
 """The pipe: a facade whose methods are steps, or functions of its program."""
 
+import dataclasses
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
@@ -30,6 +31,7 @@ from streamseg._steps import (
     distortion,
     equalizing,
     erasing,
+    mixing,
     noise,
     object_crops,
     padding,
@@ -43,10 +45,21 @@ from streamseg._steps import point_selection as selection
 from streamseg._steps.area_crop import RandomAreaCrop, RandomResizedCrop
 from streamseg._steps.color import AdjustColors, Normalize, PhotometricDistortion
 from streamseg._steps.crop import CenterCrop, Crop, RandomCrop, RandomSizeCrop
-from streamseg._steps.custom import Map, Maybe, OneOf, RandomMap, SomeOf, Views, call_for_value, checked_function
+from streamseg._steps.custom import (
+    During,
+    Map,
+    Maybe,
+    OneOf,
+    RandomMap,
+    SomeOf,
+    Views,
+    call_for_value,
+    checked_function,
+)
 from streamseg._steps.decode import Decode
 from streamseg._steps.flip import Flip, RandomFlip
 from streamseg._steps.large_scale_jitter import LargeScaleJitter
+from streamseg._steps.partners import Combine
 from streamseg._steps.patch_masks import RandomBlockMask, RandomPatchMask
 from streamseg._steps.perspective import Perspective, RandomPerspective, Warp
 from streamseg._steps.point_objects import PerturbObjects
@@ -176,6 +189,10 @@ class Pipe(DataPipe[T_co]):
     augment = StepMethod(policies.Augment)
     rand_augment = StepMethod(policies.RandAugment)
     trivial_augment = StepMethod(policies.TrivialAugment)
+    mosaic = StepMethod(mixing.Mosaic)
+    mixup = StepMethod(mixing.Mixup)
+    cutmix = StepMethod(mixing.Cutmix)
+    copy_paste = StepMethod(mixing.CopyPaste)
     normalize = StepMethod(Normalize)
     random_patch_mask = StepMethod(RandomPatchMask)
     random_block_mask = StepMethod(RandomBlockMask)
@@ -327,6 +344,25 @@ class Pipe(DataPipe[T_co]):
         """With probability `p`, send a sample through `fn`, a function from a pipe to a pipe."""
         return self._then(Maybe((lowered(self, "maybe", fn),), probability("p", p)))
 
+    def during(self, fn: Callable[[Self], Any], *, first: int = 0, last: int | None = None) -> Self:
+        """Send samples through `fn`, a function from a pipe to a pipe, only in the epochs from `first` to `last`.
+
+        Epochs count from 0, and both ends are included. Those of an endless pipe are the rounds of its `repeat`.
+        """
+        first = integer("first", first, 0)
+        last = None if last is None else integer("last", last, first)
+        return self._then(During((lowered(self, "during", fn),), first, last))
+
+    def combine(
+        self, fn: Callable[[T_co, list[T_co], np.random.Generator], U], *, partners: int = 1, p: float = 1.0
+    ) -> "Pipe[U]":
+        """With probability `p`, yield `fn(sample, partners, rng)`, where `partners` is a list of so many other samples.
+
+        They have been through the steps above, with draws of their own. The pipe keeps its length, shards and resumes.
+        """
+        step = Combine(checked_function("combine", fn, 3), integer("partners", partners, 1), p)
+        return cast("Pipe[U]", self._then(step))
+
     def apply(self, fn: Callable[[Self], U]) -> U:
         """Return `fn(self)`, so that a recipe or a sub-pipe of your own can stand in a chain."""
         return cast(U, call_for_value(function("apply", fn), self))
@@ -342,6 +378,7 @@ class Pipe(DataPipe[T_co]):
         dtype: torch.dtype | None = None,
         channels_last: bool = False,
         normalize_on_device: bool = False,
+        num_classes: int | None = None,
     ) -> "Pipe[Batch]":
         """Group samples into a `Batch`, padded right and bottom to the largest: images with 0, labels as ignored.
 
@@ -354,6 +391,7 @@ class Pipe(DataPipe[T_co]):
             channels_last: Lay images out as `torch.channels_last`. Their shape stays (B, C, H, W).
             normalize_on_device: Keep 8-bit images as uint8, a quarter of the bytes, until `batch.images` is
                 first read, and finish `normalize` wherever the batch then is. The values are the same.
+            num_classes: The width of `label_weights`. By default it is the source's number of classes.
         """
         if self._program.batching is not None:
             raise ValueError("the pipe is batched already")
@@ -364,11 +402,15 @@ class Pipe(DataPipe[T_co]):
             option("dtype", dtype, (None, torch.float32, *HALF_TYPES)),
             flag("channels_last", channels_last),
             flag("normalize_on_device", normalize_on_device),
-            *(None if side is None else integer("height and width", side, 1) for side in (height, width)),
+            None if height is None else integer("height", height, 1),
+            None if width is None else integer("width", width, 1),
+            None if num_classes is None else integer("num_classes", num_classes, 1),
         )
         if (height is None) != (width is None) or (height or 0) % stride or (width or 0) % stride:
             raise ValueError(f"a fixed canvas takes both height and width, as multiples of stride={stride}")
         changed = [f"{name}={v}" for name, v in vars(batching).items() if v != getattr(Batching(size), name)]
+        combines = any(task.partners for task in self._program.tasks())
+        batching = dataclasses.replace(batching, num_classes=num_classes or self.num_classes, combines=combines)
         return Pipe(derived(self._program, f"batch({', '.join([str(size), *changed])})", batching=batching))
 
     def loader(

@@ -9,8 +9,9 @@ import numpy as np
 
 from streamseg._formats.rle import parse_rle, polygon_runs, value_runs
 from streamseg._kernels.masks import is_visible, paint, paint_mapped
+from streamseg._rendering.box import Box
 from streamseg._rendering.coordinates import bounds_of
-from streamseg._rendering.moves import Move, matrix_of, moves_from_plain, moves_to_plain, trace
+from streamseg._rendering.moves import Move, Window, matrix_of, moves_from_plain, moves_to_plain, trace
 from streamseg._rendering.moves.move import points_after
 from streamseg._typing import Array, Shape
 
@@ -28,6 +29,18 @@ class Outline:
         if not isinstance(form, np.ndarray):
             form = self.form = parse_rle(form)[0] if isinstance(form, bytes) else polygon_runs(form, shape)
         return form
+
+
+def _by_column(runs: Array, height: int) -> tuple[Array, Array, Array]:
+    """Runs cut at the ends of columns: each piece's column, its first row, and the row after its last."""
+    starts, stops = runs.T
+    spans = (stops - 1) // height - starts // height + 1
+    xs = np.repeat(starts // height - spans.cumsum() + spans, spans) + np.arange(spans.sum())
+    return (
+        xs,
+        np.maximum(np.repeat(starts, spans) - xs * height, 0),
+        np.minimum(np.repeat(stops, spans) - xs * height, height),
+    )
 
 
 class Masks(NamedTuple):
@@ -72,6 +85,19 @@ class Masks(NamedTuple):
     def picked(self, rows: Iterable[int]) -> "Masks":
         return Masks(tuple(self.outlines[row] for row in rows), self.source, self.moves)
 
+    def within(self, box: Box) -> tuple[Outline, ...]:
+        """Each mask's part in `box`, as runs on the present canvas."""
+        shape, outlines = (box.bottom - box.top, box.right - box.left), []
+        self.moved(Window(self.shape, shape, box.top, box.left)).render_into(
+            bitmaps := np.empty((len(self.outlines), *shape), np.bool_)
+        )
+        for outline in Masks.of_bitmaps(bitmaps).outlines:
+            xs, firsts, stops = _by_column(outline.runs(shape), shape[0])
+            outlines.append(
+                Outline(np.column_stack([firsts, stops]) + ((xs + box.left) * self.shape[0] + box.top)[:, None])
+            )
+        return tuple(outlines)
+
     def render_into(self, out: Array) -> None:
         """Write all of `out`, (N, H, W) bool, with False past the canvas."""
         if self.outlines:
@@ -106,12 +132,8 @@ class Masks(NamedTuple):
             return extents
         (top, bottom), (left, right) = ((indices.min(), indices.max()) for indices in seen)
         for outline, extent in zip(self.outlines, extents, strict=True):
-            # Each run is cut into its columns, and those to what earlier moves have left of the source.
-            starts, stops = outline.runs(self.source).T
-            spans = (stops - 1) // height - starts // height + 1
-            xs = np.repeat(starts // height - spans.cumsum() + spans, spans) + np.arange(spans.sum())
-            firsts = np.maximum(np.repeat(starts, spans) - xs * height, top)
-            lasts = np.minimum(np.repeat(stops, spans) - 1 - xs * height, bottom)
+            xs, firsts, stops = _by_column(outline.runs(self.source), height)
+            firsts, lasts = np.maximum(firsts, top), np.minimum(stops - 1, bottom)  # what earlier moves have left
             if (is_left := (firsts <= lasts) & (xs >= left) & (xs <= right)).any():
                 xs, firsts, lasts = xs[is_left], firsts[is_left], lasts[is_left]
                 if matrix is None:

@@ -21,6 +21,7 @@ _RECIPES = "streamseg.recipes."
 _ARGUMENTS = {
     ("map", 1): "the sample alone, and random_map passes (sample, rng)",
     ("random_map", 2): "(sample, rng), and map passes the sample alone",
+    ("combine", 3): "(sample, partners, rng)",
     ("through", 1): "the items alone, and (items, rng) with rng=True",
     ("through", 2): "(items, rng)",
 }
@@ -151,6 +152,24 @@ class Maybe(NestingStep):
 
     def __str__(self) -> str:
         return f"maybe({self.chains[0]}, p={self.p})"
+
+
+@dataclass(frozen=True)
+class During(NestingStep):
+    first: int
+    last: int | None
+
+    is_random = follows_epochs = True
+
+    def run(self, sample: Sample, occasion: Occasion) -> Any:
+        is_due = self.first <= occasion.epoch and (self.last is None or occasion.epoch <= self.last)
+        return self.chains[0].run(sample, occasion) if is_due else sample
+
+    def routes(self) -> Iterator[tuple[Step, ...]]:
+        return iter([(), self.chains[0].steps])
+
+    def __str__(self) -> str:
+        return f"during({self.chains[0]}, first={self.first}, last={self.last})"
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,16 @@
 """Random numbers that depend on a name alone."""
 
 import struct
+from collections.abc import Callable
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from streamseg._storage import DIRECT, Reads
+
+if TYPE_CHECKING:
+    from streamseg._steps.step import Chain
 
 _WORDS = struct.Struct("<8Q")
 
@@ -42,15 +46,51 @@ class Draws:
         return np.random.Generator(np.random.PCG64(self._word() << 64 | self._word()))
 
 
+class Supply:
+    """One leading sample's partners, in the order in which its steps ask for them.
+
+    Attributes:
+        start: Gives the partner of a number below `count`, as it enters the job's steps.
+        blamed: The partner that was bad, if one was.
+    """
+
+    def __init__(self, start: Callable[[int], Any], count: int) -> None:
+        self.start, self.count, self._taken = start, count, 0
+        self.blamed: int | None = None
+
+    def take(self) -> int:
+        self._taken += 1
+        return self._taken - 1
+
+    def blame(self, number: int) -> None:
+        """A partner's own partner is the first to be blamed."""
+        self.blamed = number if self.blamed is None else self.blamed
+
+
+class Above(NamedTuple):
+    """The `steps` of `chain` that come before a step, and the occasion on which the sample entered that chain."""
+
+    chain: "Chain"
+    steps: slice
+    occasion: "Occasion"
+
+
 class Occasion(NamedTuple):
     """Names to draw from: one for this sample in this epoch, and one that its whole global batch shares.
 
-    `reads` is the way to the files of the job that the sample is in.
+    Attributes:
+        reads: The way to the files of the job that the sample is in.
+        epoch: As `during` counts them.
+        supply, above, is_partner: For steps that combine samples.
     """
 
     sample: str
     batch: str = ""
     reads: Reads = DIRECT
+    epoch: int = 0
+    supply: Supply | None = None
+    above: Above | None = None
+    is_partner: bool = False
 
     def under(self, label: str) -> "Occasion":
-        return Occasion(self.sample + label, self.batch + label, self.reads)
+        return tuple.__new__(Occasion, (self[0] + label, self[1] + label, *self[2:]))  # it runs for every step

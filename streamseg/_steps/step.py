@@ -12,10 +12,12 @@ from typing import Any, ClassVar, Self
 
 from streamseg._errors import DataError, printable, some_of
 from streamseg._rendering.geometry import Geometry
-from streamseg._steps.draws import Draws, Occasion
+from streamseg._steps.draws import Above, Draws, Occasion
 from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
+
+_ALL = slice(None)
 
 
 class Need(Enum):
@@ -53,6 +55,8 @@ class Step(ABC):
     """It takes and gives one Sample, as our own steps do, but someone else's code does the work."""
     changes_size: ClassVar[bool] = False
     """A step that draws nothing must say so, since `tiles` plans with it before any file is read."""
+    follows_epochs: ClassVar[bool] = False
+    """What it does depends on the epoch's number."""
     chains: tuple["Chain", ...] = ()
     """The sub-pipes of a `NestingStep`."""
 
@@ -72,6 +76,10 @@ class Step(ABC):
 
     def require_classes(self, count: int) -> None:  # noqa: B027
         """Raise ValueError if its arguments name a class that a source with `count` classes lacks."""
+
+    def partners_needed(self, before: int) -> int:
+        """The most that it takes for one sample, if the steps above it take `before` for each."""
+        return sum(chain.partners_needed(before) for chain in self.chains)
 
     def is_stored(self, sample: Sample) -> bool:
         """Whether it has its result for this listed sample already, so that no file need be fetched."""
@@ -170,9 +178,11 @@ class Chain:
         """`earlier` are steps that the samples have already been through."""
         self.steps, self.earlier = steps, earlier
         seen = Counter(step.kind for step in earlier)
-        self._labelled = []
+        self._labelled: list[tuple[int, Step, str, int]] = []
         for step in steps:
-            self._labelled.append((step, f"\0{step.kind}{seen[step.kind]}"))
+            self._labelled.append(
+                (len(self._labelled), step, f"\0{step.kind}{seen[step.kind]}", step.partners_needed(0))
+            )
             seen[step.kind] += 1
 
     def then(self, step: Step) -> "Chain":
@@ -193,6 +203,21 @@ class Chain:
     def is_maps(self) -> bool:
         """Whether all of it can work on the listing."""
         return all(step.is_map for step in self.all_steps())
+
+    def partners_needed(self, before: int = 0) -> int:
+        needed = 0
+        for step in self.steps:
+            needed += step.partners_needed(before + needed)
+        return needed
+
+    def fixed_head(self) -> int:
+        """How many of the first steps give the same for a sample each time, if reading its files is among them."""
+        head = Chain(tuple(takewhile(lambda step: Chain((step,)).is_fixed, self.steps)))
+        return len(head.steps) if any(step.reads_files for step in head.all_steps()) else 0
+
+    @property
+    def is_fixed(self) -> bool:
+        return not self.has_user_code and not any(step.is_random for step in self.all_steps())
 
     def leading_maps(self) -> "Chain":
         """The maps that come before any step of ours, and so work on the listing."""
@@ -220,19 +245,26 @@ class Chain:
         return self.run_all([value], [occasion])[0]
 
     def run_all(
-        self, values: list[Any], occasions: list[Occasion], failures: dict[int, DataError] | None = None
+        self,
+        values: list[Any],
+        occasions: list[Occasion],
+        failures: dict[int, DataError] | None = None,
+        steps: slice = _ALL,
     ) -> list[Any]:
         """Run each step on all values before the next step, while its code is still in the CPU's cache.
 
         With `failures`, a bad sample's error goes there, by its index, and the others go on.
         """
         results = list(values)
-        for step, label in self._labelled:
+        for place, step, label, combines in self._labelled[steps]:
             for index, value in enumerate(results):
                 if failures and index in failures:
                     continue
+                occasion = occasions[index].under(label)
+                if combines:
+                    occasion = occasion._replace(above=Above(self, slice(steps.start, place), occasions[index]))
                 try:
-                    results[index] = self._run_step(step, value, occasions[index].under(label))
+                    results[index] = self._run_step(step, value, occasion)
                 except Exception as error:
                     error.add_note(printable(f"in step {step}{subject(values[index])}"))
                     if failures is None or not isinstance(error, DataError):

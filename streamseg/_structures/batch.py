@@ -40,6 +40,7 @@ _MADE_BY = {
     "instances3d": "decode() makes them for ss.sources.kitti, and ss.Sample(instances3d=...) from arrays",
     "lidar_to_image": "decode() makes it for ss.sources.kitti, and ss.Sample(lidar_to_image=...) from a matrix",
     "labels": "ss.sources.classification gives them, or .map(lambda s: s.replace(label=...))",
+    "label_weights": "a pipe with a step that combines samples, such as mixup, makes them from its samples' labels",
     "indices": "a source gives them, but a map has built new samples; use sample.replace(...), or give index=",
     "patch_mask": "random_patch_mask and random_block_mask make it",
     "pseudo_labels": "rotation_views and patch_views make them, or sample.replace(pseudo_labels={...})",
@@ -52,6 +53,7 @@ class BatchFields(TypedDict, total=False):
     semantic: Tensor
     instances: list[Instances]
     labels: Tensor
+    label_weights: Tensor
     extras: dict[str, Any]
     views: list["Batch"]
 
@@ -129,6 +131,11 @@ class Batch:
         return cast("Tensor", self._field("labels"))
 
     @property
+    def label_weights(self) -> Tensor:
+        """(B, classes) float32: each class's share of a sample. After `mixup` and its kin, train on these."""
+        return cast("Tensor", self._field("label_weights"))
+
+    @property
     def indices(self) -> Tensor:
         """(B,) int64: each sample's place in the source's listing."""
         return cast("Tensor", self._field("indices"))
@@ -198,9 +205,11 @@ class Batch:
         return self.map_tensors(lambda tensor: tensor.pin_memory())
 
     def replace(self, **fields: Unpack[BatchFields]) -> "Batch":
-        """A copy with other `images`, `semantic`, `instances`, `labels`, `extras` or `views`."""
+        """A copy with other `images`, `semantic`, `instances`, `labels`, `label_weights`, `extras` or `views`."""
         if unknown := fields.keys() - BatchFields.__annotations__.keys():
             raise TypeError(f"Batch has no field {min(unknown)!r} to replace; keep your own fields in extras")
+        if "labels" in fields and "label_weights" in self.fields.keys() - fields.keys():
+            raise ValueError("this batch's label_weights would keep the old classes; replace them with its labels")
         if not isinstance(fields.get("images", NestedTensor(self.is_filler)), NestedTensor):
             raise TypeError("images must be an ss.NestedTensor(tensors, mask)")
         return replace(

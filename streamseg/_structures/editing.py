@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamseg._arguments import integer, number
 from streamseg._fields.arrays import as_array, as_image, as_label_map, read_only
 from streamseg._fields.cloud_batches import calibrated_matrix
 from streamseg._fields.cloud_edits import CLOUD_PARTS, checked_points, edited, rows_chosen
-from streamseg._fields.field import Field, Refusal
+from streamseg._fields.field import Field
 from streamseg._fields.image import Image
 from streamseg._fields.instances import Instances, Instances3d, objects_of
 from streamseg._fields.label_map import LabelMap
@@ -18,7 +19,6 @@ from streamseg._fields.patch_mask import PatchMask
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
-from streamseg._structures.unmarked import refuse_pixels, refuse_rows
 
 if TYPE_CHECKING:
     from streamseg._structures.sample import Sample
@@ -83,9 +83,21 @@ def _with_plain_values(sample: "Sample", given: Mapping[str, Any]) -> "Sample":
         named = _named("pseudo_labels", "numbers or arrays", targets).items()
         arrays = {name: read_only(as_array(f"pseudo_labels[{name!r}]", value)) for name, value in named}
         sample = sample.with_targets(None if label is None else int(label), arrays)
+    if "label_weights" in given:
+        sample = sample.with_weights(_checked_weights(sample.label, given["label_weights"]))
+    elif "label" in given and sample.is_mixed:
+        raise ValueError(
+            f"{sample.key!r} is a mix of classes, so give label_weights= too, or change label before mixing"
+        )
     if "extras" in given:
         sample = sample.with_only_extras(_named("extras", "values", given["extras"]))
     return sample.with_views(given["views"]) if "views" in given else sample
+
+
+def _checked_weights(label: int | None, given: Any) -> dict[int, float]:
+    if not isinstance(given, Mapping) or (given and label is None):
+        raise TypeError(f"label_weights must map classes to weights, beside a label, got {given!r:.60}")
+    return {integer("label_weights", own, 0): number("label_weights", weight, 0) for own, weight in given.items()}
 
 
 def _named(argument: str, values: str, given: Any) -> Mapping[str, Any]:
@@ -157,35 +169,3 @@ def _following_a_new_order(new: "Sample", old: "Sample", parts: dict[str, Any]) 
     kept = {name: value for name, value in new.extras.items() if value is old.extras.get(name)}
     following = new.with_only_extras(kept).chosen_points(rows)
     return following.with_only_extras({**new.extras, **following.extras})
-
-
-def joined(sample: "Sample", partner: "Sample", where: Any) -> "Sample":
-    if not isinstance(partner, type(sample)) or partner.views:
-        raise TypeError(f"join takes an ss.Sample without views, got {partner!r:.60}")
-    for one in (sample, partner):
-        one.require_decoded("fields to join")
-    own, theirs = ({name: type(field).__name__ for name, field in one.each_field()} for one in (sample, partner))
-    if (own, sample.label) != (theirs, partner.label):
-        raise ValueError(
-            f"{sample.key!r} has {own} and label {sample.label}, but its partner {partner.key!r} has {theirs} and "
-            f"label {partner.label}; give both the same fields and label"
-        )
-    geometry, mask = sample.geometry, None if where is None else np.asarray(where)
-    if geometry is not None:
-        if mask is None or mask.dtype != np.bool_ or not mask.shape == geometry.shape == partner.canvas().shape:
-            raise ValueError(f"join needs where= as booleans of the shape {geometry.shape}, and a partner of that size")
-        geometry = geometry.restarted(geometry.shape, np.where(mask, partner.canvas().padding(), geometry.padding()))
-    by_name, in_turn = dict(partner.each_field()), (name for name, _ in sample.each_field())
-    checks = [refuse_pixels(geometry.shape)] if geometry else []
-    checks += [refuse_rows(len(sample.points))] if "cloud" in sample.fields else []
-
-    def join(field: Field) -> Field:
-        if (name := next(in_turn)) == "cloud" and geometry is not None and sample.lidar_to_image is not None:
-            raise Refusal("has a camera, which cannot fit an image that is made of two")
-        return field.joined(by_name[name], mask)
-
-    def check(name: str, value: Any) -> None:
-        for refuse in checks:
-            refuse(name, value)
-
-    return sample.changed(join, check).after_losses(sample).with_geometry(geometry).with_original(None)

@@ -49,7 +49,8 @@ def card(sample: "Sample", size: int, legend: Legend) -> Card:
     views = [_with_a_canvas(view) for view in (sample.views or (sample,))[:_MOST_VIEWS]]
     size *= _CLOUD_ENLARGEMENT if "cloud" in views[0].fields else 1
     scale = size / max((max(view.geometry.shape) for view in views if view.geometry), default=1)
-    facts = [] if sample.label is None else [legend.name(sample.label)]
+    weights = sorted(sample.label_weights.items(), key=lambda item: -item[1])
+    facts = [legend.name(label) + f" {weight:.0%}" * sample.is_mixed for label, weight in weights]
     facts += [f"{len(sample.views)} views"] * bool(sample.views)
     facts += dict.fromkeys(
         "{} x {}".format(*view.meta.img_shape) for view in sample.views or (sample,) if view.geometry

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL.Image import Image as Picture
 
-from streamseg._arguments import integer, numbers
+from streamseg._arguments import integer, numbers, probability
 from streamseg._errors import DataError
 from streamseg._fields.cloud import Cloud
 from streamseg._fields.cloud_batches import calibrated_matrix
@@ -21,7 +21,7 @@ from streamseg._formats.paged import Paged
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Move, moves_of
 from streamseg._storage import DIRECT
-from streamseg._structures import editing, pictures
+from streamseg._structures import editing, mixing, pictures
 from streamseg._structures.classes import Classes
 from streamseg._structures.decoder import DEFAULT_DECODING, Decoder, Decoding
 from streamseg._structures.identity import Identity
@@ -43,6 +43,7 @@ class SampleFields(TypedDict, total=False):
     instances3d: Instances3d | None
     lidar_to_image: Array | None
     label: int | None
+    label_weights: Mapping[int, float]
     index: int | None
     patch_mask: Array | None
     pseudo_labels: Mapping[str, Any]
@@ -83,6 +84,7 @@ class Sample:
     """An array, or what reads it when NumPy asks."""
     classes: Classes = Classes()
     _label: int | None = None
+    _weights: Mapping[Any, float] = _EMPTY
     _pseudo_labels: Mapping[str, Array] = _EMPTY
     _extras: Mapping[str, Any] = _EMPTY
     _views: tuple["Sample", ...] = ()
@@ -199,6 +201,11 @@ class Sample:
         return self._label
 
     @property
+    def label_weights(self) -> Mapping[int, float]:
+        """Each class's share of a sample that was mixed with others. Otherwise `label` has all of it."""
+        return MappingProxyType(self._weights or ({} if self._label is None else {self._label: 1.0}))
+
+    @property
     def pseudo_labels(self) -> Mapping[str, Array]:
         """The targets of pretext tasks, by name. They do not follow the geometry."""
         return MappingProxyType(self._pseudo_labels)
@@ -219,7 +226,7 @@ class Sample:
         return self.history().meta()
 
     def replace(self, **fields: Unpack[SampleFields]) -> "Sample":
-        """A copy with other values for any of the constructor's fields, or for `views`.
+        """A copy with other values for any of the constructor's fields, or for `views` or `label_weights`.
 
         Arrays of the same height and width keep the geometry and the padding. Another size must replace every spatial
         field, and predictions can then no longer be restored. As many points are taken to be the same ones, moved.
@@ -272,16 +279,20 @@ class Sample:
         return self.chosen_objects(np.arange(objects.object_count)[index].reshape(-1))
 
     def join(self, partner: "Sample", where: Any = None) -> "Sample":
-        """A copy with a partner's pixels, labels, objects and points joined to its own, as in CutMix or a mosaic.
+        """A copy with a partner's pixels, labels, objects and points joined to its own, as in CutMix.
 
-        Both must have the same fields and the same `label`. Predictions on its pixels cannot be restored.
+        Both must have the same fields. Their classes are mixed in `label_weights`, by the pixels that each keeps.
+        Predictions on its pixels cannot be restored.
 
         Args:
             where: (H, W) bool, true where the partner's pixels are taken. Objects are cut to what is still seen of
                 them. Point clouds need none, since all the partner's points are added.
         """
-        self._require_no_views("join")
-        return editing.joined(self, partner, where)
+        return mixing.joined(self, _checked_partner(partner), where)
+
+    def blend(self, partner: "Sample", share: float) -> "Sample":
+        """A copy with a partner's image of the same size mixed in by `share`, from 0 to 1, as in `Pipe.mixup`."""
+        return mixing.blended(self, _checked_partner(partner), probability("share", share))
 
     def show(self, *, size: int = 256, class_names: Sequence[str] | None = None) -> Picture:
         """A picture of all its fields, with a legend. Jupyter displays it, and `.save(file)` writes it.
@@ -349,6 +360,13 @@ class Sample:
 
     def with_targets(self, label: int | None, pseudo_labels: Mapping[str, Array]) -> "Sample":
         return self._with(_label=label, _pseudo_labels=dict(pseudo_labels))
+
+    def with_weights(self, weights: Mapping[int, float]) -> "Sample":
+        return self._with(_weights=dict(weights))
+
+    @property
+    def is_mixed(self) -> bool:
+        return bool(self._weights)
 
     def with_only_extras(self, extras: Mapping[str, Any]) -> "Sample":
         return self._with(_extras=dict(extras))
@@ -501,3 +519,9 @@ class Sample:
     def _require_no_views(self, method: str) -> None:
         if self._views:
             raise ValueError(f"the sample's views would not move; call {method} on each of them, or map before views()")
+
+
+def _checked_partner(partner: object) -> Sample:
+    if not isinstance(partner, Sample):
+        raise TypeError(f"partner must be an ss.Sample, got {partner!r:.60}")
+    return partner

@@ -29,6 +29,8 @@ def _sample(batch: "Batch", row: int) -> Sample:
     history, labels = batch.histories[row], batch.fields.get("labels")
     sample = Sample.listed(history.identity).identified(is_filler=bool(batch.is_filler[row]))
     sample = sample.with_targets(None if labels is None else int(labels[row]), {})
+    if "label_weights" in batch.fields and (weights := batch.label_weights[row]).max() < 1:
+        sample = sample.with_weights({label: float(weights[label]) for label in weights.nonzero()[:, 0].tolist()})
     if "views" in batch.fields:
         return sample.with_views([_sample(view, row) for view in batch.views])
     geometry, collated = history.geometry, dict(batch.fields)

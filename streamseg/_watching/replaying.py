@@ -104,6 +104,8 @@ class _Recorder:
             self._inner[id(outer)].append(number)
 
         def recorded(step: Step, value: Any, occasion: Occasion) -> Any:
+            if occasion.is_partner:
+                return run(step, value, occasion)
             if not within:  # further in, a joined pipe's sample has another key
                 self._is_following = self.follows(value)
             if self._is_following:
@@ -149,7 +151,8 @@ def _replayed(program: Program, recorder: _Recorder, epoch: int | None, occurren
         # A step that draws for the whole batch is named by where the global step ends.
         schedule = dataclasses.replace(program.schedule(program.place()), drop_last=False)
         end = schedule.share(0, position // (schedule.size * schedule.place.world_size)).end
-        return runner.submit(Job(single.last.task, Mode(), at, plan.entries(np.array([position]), at, [False]), end))()
+        entries = plan.entries(np.array([position]), at, [False], single.last.task.partners)
+        return runner.submit(Job(single.last.task, Mode(), at, entries, end))()
     # As the only share of this many ranks, no other sample is read.
     for item in islice(single.last.open(Sweep(runner, at, Place(0, _ENDLESS_POSITIONS << 16), position)), 1):
         if item.end == position + 1:

@@ -181,7 +181,7 @@ def test_a_join_keeps_each_sides_padding_and_refuses_what_does_not_fit():
     for partner, mask, cause in (
         (own, None, "where="),
         (own.replace(semantic=None), where, "same fields"),
-        (own.replace(label=3), where, "same fields and label"),
+        (own.replace(label=3), where, "same fields"),
     ):
         with pytest.raises(ValueError, match=cause):
             own.join(partner, mask)

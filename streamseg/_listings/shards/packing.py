@@ -42,6 +42,8 @@ class Packed(NamedTuple):
 def packed(sample: Sample) -> Packed:
     if not isinstance(sample, Sample):
         raise TypeError(f"pack takes a pipe of ss.Sample objects, but got a {type(sample).__name__}")
+    if sample.is_mixed:
+        raise ValueError(f"shards cannot keep the label_weights of {sample.key!r}; pack it before it is mixed")
     sample, reads = sample.decoder.unpacked(sample) if isinstance(sample.decoder, InShard) else (sample, DIRECT)
     files: Mapping[str, str | Array]
     if (

@@ -1,0 +1,113 @@
+"""One sample made of several. Each field joins its like; the leading sample gives the identity and plain extras."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamseg._fields.field import Field, Refusal
+from streamseg._rendering.box import Box
+from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.moves import Window
+from streamseg._structures.unmarked import refuse_pixels, refuse_rows
+from streamseg._typing import Array, Shape
+
+if TYPE_CHECKING:
+    from streamseg._structures.sample import Sample
+
+
+def joined(sample: "Sample", partner: "Sample", where: Any) -> "Sample":
+    _require_alike([sample, partner])
+    geometry, mask, shares = sample.geometry, None if where is None else np.asarray(where), (1.0, 1.0)
+    if geometry is not None:
+        if mask is None or mask.dtype != np.bool_ or not mask.shape == geometry.shape == partner.canvas().shape:
+            raise ValueError(f"join needs where= as booleans of the shape {geometry.shape}, and a partner of that size")
+        own, its = ~(mask | geometry.padding()), mask & ~partner.canvas().padding()
+        geometry, shares = geometry.restarted(geometry.shape, ~(own | its)), (int(own.sum()), int(its.sum()))
+    mixed = _merged([sample, partner], lambda fields: fields[0].joined(fields[1], mask), geometry, shares)
+    return mixed.after_losses(sample)
+
+
+def blended(sample: "Sample", partner: "Sample", share: float) -> "Sample":
+    _require_alike([sample, partner])
+    if (geometry := sample.canvas()).shape != partner.canvas().shape:
+        raise ValueError(f"blend needs a partner of the shape {geometry.shape}, got {partner.canvas().shape}")
+    padding, shares = None, (1 - share, share)
+    if geometry.is_padded or partner.canvas().is_padded:
+        own, its = geometry.padding(), partner.canvas().padding()
+        padding = own & its
+        if "semantic" in sample.fields:  # where one image is alone, there is nothing to disagree with
+            sample, partner = _labelled_like(sample, partner, own), _labelled_like(partner, sample, its)
+    geometry = geometry.restarted(geometry.shape, padding)
+    return _merged([sample, partner], lambda fields: fields[0].blended(fields[1], share), geometry, shares)
+
+
+def _labelled_like(sample: "Sample", other: "Sample", where: Array) -> "Sample":
+    return sample.changed(lambda f: f.joined(other.fields["semantic"], where) if f is sample.fields["semantic"] else f)
+
+
+def assembled(
+    samples: Sequence["Sample"], corners: Sequence[tuple[int, int]], shape: Shape, fill: tuple[float, ...]
+) -> "Sample":
+    """Each with its (top, left) corner on a new canvas. They may stick out of it, but not lie on one another."""
+    _require_alike(samples)
+    placed, boxes, shares, padding = [], [], [], np.ones(shape, np.bool_)
+    for sample, (top, left) in zip(samples, corners, strict=True):
+        own = sample.canvas()
+        window = Window(own.shape, shape, -top, -left, fill)
+        box = window.moved_box(Box(0, 0, *own.shape))
+        seen = Window(own.shape, (box.bottom - box.top, box.right - box.left), box.top - top, box.left - left)
+        hidden: Array | bool = own.moved(seen).padding() if own.is_padded else False
+        padding[box.top : box.bottom, box.left : box.right] = hidden
+        placed.append(sample.moved(window))
+        boxes.append(box)
+        shares.append(seen.after[0] * seen.after[1] - int(np.count_nonzero(hidden)))
+    geometry = Geometry(samples[0].canvas().original, shape, None, (), False, padding)
+    return _merged(placed, lambda fields: type(fields[0]).assembled(fields, boxes, shape, fill), geometry, shares)
+
+
+def _require_alike(samples: Sequence["Sample"]) -> None:
+    def contents(sample: "Sample") -> set[str]:
+        sample.require_decoded("fields to join")
+        if sample.views or sample.pseudo_labels:
+            raise ValueError(f"{sample.key!r} has views or pseudo-labels, which cannot be mixed; make them afterwards")
+        fields = {f"{name} ({type(field).__name__})" for name, field in sample.each_field()}
+        return fields | ({"label"} if sample.label is not None else set())
+
+    own = contents(samples[0])
+    for partner in samples[1:]:
+        if different := own ^ contents(partner):
+            raise ValueError(
+                f"only one of {samples[0].key!r} and its partner {partner.key!r} has {min(different)}; "
+                "give both the same fields"
+            )
+
+
+def _merged(
+    samples: Sequence["Sample"], merge: Callable[[list[Any]], Field], geometry: Geometry | None, shares: Sequence[float]
+) -> "Sample":
+    """`shares`, in any unit, weigh the samples' classes."""
+    sample, each = samples[0], [dict(one.each_field()) for one in samples]
+    in_turn = iter(each[0])
+    checks = [refuse_pixels(geometry.shape)] if geometry else []
+    checks += [refuse_rows(len(sample.points))] if "cloud" in sample.fields else []
+
+    def merged(_: Field) -> Field:
+        if (name := next(in_turn)) == "cloud" and geometry is not None and sample.lidar_to_image is not None:
+            raise Refusal("has a camera, which cannot fit an image that is made of several")
+        return merge([fields[name] for fields in each])
+
+    def check(name: str, value: Any) -> None:
+        for refuse in checks:
+            refuse(name, value)
+
+    result = sample.changed(merged, check).with_geometry(geometry).with_original(None)
+    for partner in samples[1:]:
+        result = result.with_dropped(**partner.dropped)
+    if sample.label is None or not (total := sum(shares)):
+        return result
+    weights = Counter[int]()
+    for one, share in zip(samples, shares, strict=True):
+        weights.update({label: weight * share / total for label, weight in one.label_weights.items() if share})
+    return result.with_weights(weights)
