@@ -18,7 +18,7 @@ from streamseg._formats import tiff
 from streamseg._formats.images import as_image, read_picture
 from streamseg._formats.jpeg_file import JpegFile
 from streamseg._formats.labels import LabelCoding
-from streamseg._formats.paged import Paged, PagedLabels
+from streamseg._formats.paged import Paged, PagedFile, PagedLabels
 from streamseg._formats.picture import Picture, require_one_frame
 from streamseg._formats.tiff_windows import TiffWindows, open_windows
 from streamseg._formats.witness import current_witness
@@ -145,7 +145,7 @@ def _windows(path: str, options: Decoding) -> TiffWindows | None:
 
 def _read(path: str, options: Decoding, convert: Callable[[Picture], Array]) -> tuple[Array | Paged, Picture]:
     if file := _windows(path, options):
-        return Paged(file, convert), file.blank()
+        return PagedFile(file, convert), file.blank()
     stored = read_picture(path, options.max_pixels, options.reads, options.first_frame)
     return convert(stored.upright() if options.apply_exif else stored), stored
 

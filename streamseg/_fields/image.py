@@ -15,6 +15,7 @@ from streamseg._fields.field import Field, Recolor, Refusal, pasted
 from streamseg._fields.nested_tensor import NestedTensor
 from streamseg._formats.paged import Paged
 from streamseg._rendering.box import Box
+from streamseg._rendering.collage import Collage
 from streamseg._rendering.moves import Move
 from streamseg._rendering.photo import Photo
 from streamseg._rendering.smooth import SmoothRaster
@@ -99,14 +100,9 @@ class Image(Field):
 
     @classmethod
     def assembled(cls, fields: Sequence[Self], boxes: Sequence[Box], shape: Shape, fill: tuple[float, ...]) -> "Image":
-        first = fields[0]
-        out = np.empty((*shape, first.raster.channels), first.raster.dtype)
-        out[0] = fill
-        out[1:] = out[0]  # by whole rows, which is many times faster than by pixels
-        for field, (top, left, bottom, right) in zip(fields, boxes, strict=True):
-            first._require_alike(field)
-            out[top:bottom, left:right] = field.raster.windowed(top, left, (bottom - top, right - left), None).view()
-        return Image(SmoothRaster(out), first.normalization)
+        for field in fields[1:]:
+            cls._require_alike(fields[0], field)
+        return Image(SmoothRaster(Collage([field.raster for field in fields], boxes, fill)), fields[0].normalization)
 
     @classmethod
     def collate(cls, fields: Sequence[Self], batch: Collation) -> "NestedTensor | Unnormalized":

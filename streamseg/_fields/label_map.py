@@ -13,6 +13,7 @@ from streamseg._fields.arrays import as_label_map, to_numpy
 from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field, Gather, Refusal, pasted
 from streamseg._formats.paged import Paged
+from streamseg._rendering.box import Box
 from streamseg._rendering.moves import Move
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._typing import Array, Shape
@@ -46,11 +47,14 @@ class LabelMap(Field):
     def gathered(self, gather: Gather) -> "LabelMap":
         return self._holding(gather(self.array, self.raster.fill))
 
+    def _common_type(self, *others: Self) -> np.dtype[Any]:
+        for other in others:
+            if other.raster.fill != self.raster.fill:
+                raise Refusal(f"has ignore_index={self.raster.fill}, but the partner's has {other.raster.fill}")
+        return np.result_type(*(field.raster.source.dtype for field in (self, *others)))
+
     def _beside(self, other: Self) -> tuple[Array, Array]:
-        """Both arrays in one type."""
-        if other.raster.fill != self.raster.fill:
-            raise Refusal(f"has ignore_index={self.raster.fill}, but the partner's has {other.raster.fill}")
-        dtype = np.result_type(self.array, other.array)
+        dtype = self._common_type(other)
         return self.array.astype(dtype, copy=False), other.array.astype(dtype, copy=False)
 
     def joined(self, other: Self, where: Array | None) -> "LabelMap":
@@ -60,6 +64,15 @@ class LabelMap(Field):
         """A pixel that shows two classes has no true one."""
         own, its = self._beside(other)
         return self._holding(np.where(own == its, own, own.dtype.type(self.raster.fill)))
+
+    @classmethod
+    def assembled(
+        cls, fields: Sequence[Self], boxes: Sequence[Box], shape: Shape, fill: tuple[float, ...]
+    ) -> "LabelMap":
+        ids = np.full(shape, ignore_index := fields[0].raster.fill, cls._common_type(*fields))
+        for field, (top, left, bottom, right) in zip(fields, boxes, strict=True):
+            ids[top:bottom, left:right] = field.raster.window(top, left, bottom - top, right - left).array()
+        return LabelMap(NearestRaster(ids, ignore_index))
 
     @classmethod
     def collate(cls, fields: Sequence[Self], batch: Collation) -> torch.Tensor:

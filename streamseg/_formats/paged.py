@@ -1,6 +1,7 @@
-"""Arrays that stay in their files, and are read by the window."""
+"""Arrays that are read or computed only by the window."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -34,24 +35,34 @@ class Windows(Protocol):
     def read(self, top: int, left: int, bottom: int, right: int) -> Picture: ...
 
 
-class Paged:
-    """Stands for the (H, W) or (H, W, C) array that `convert` would make of the whole file."""
+class Paged(ABC):
+    """Stands for an (H, W) or (H, W, C) array. `nbytes` is the most memory that it holds."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    nbytes: int
+
+    @abstractmethod
+    def window(self, top: int, left: int, bottom: int, right: int) -> Array:
+        """C-contiguous and read-only."""
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.window(0, 0, *self.shape[:2]), dtype, copy=copy)
+
+
+class PagedFile(Paged):
+    """Stands for the array that `convert` would make of the whole file."""
 
     def __init__(self, file: Windows, convert: Callable[[Picture], Array], like: Array | None = None) -> None:
         """`like` is any converted window."""
         self.file, self.convert = file, convert
         like = convert(file.blank()) if like is None else like
-        self.shape: tuple[int, ...] = (*file.shape, *like.shape[2:])
-        self.dtype: np.dtype[Any] = like.dtype
+        self.shape, self.dtype, self.nbytes = (*file.shape, *like.shape[2:]), like.dtype, file.most_kept_bytes
 
     def window(self, top: int, left: int, bottom: int, right: int) -> Array:
-        """C-contiguous and read-only."""
         array = np.ascontiguousarray(self.convert(self.file.read(top, left, bottom, right)), self.dtype)
         array.flags.writeable = False
         return array
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.window(0, 0, *self.file.shape), dtype, copy=copy)
 
 
 class _Census(NamedTuple):
@@ -63,7 +74,7 @@ class _Census(NamedTuple):
 _censuses: Recent[_Census] = Recent(256 << 20, lambda census: census.counts.nbytes)
 
 
-class PagedLabels(Paged):
+class PagedLabels(PagedFile):
     """Class ids. The whole file is checked once in each process, so a bad value is found whichever crop is drawn."""
 
     file: TiffWindows

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from streamseg._formats.paged import Paged
 from streamseg._formats.recent import Recent
 from streamseg._storage import Reads
 from streamseg._storage.reads import Versions, are_current
@@ -12,7 +11,7 @@ from streamseg._structures.sample import Sample
 
 def _size_of(kept: tuple[Sample, Versions]) -> int:
     arrays: list[Any] = [*kept[0].sources(), kept[0].original_semantic]
-    sizes = {id(a): a.file.most_kept_bytes if isinstance(a, Paged) else getattr(a, "nbytes", 0) for a in arrays}
+    sizes = {id(array): getattr(array, "nbytes", 0) for array in arrays}
     return sum(sizes.values())
 
 

@@ -1,7 +1,7 @@
 """An image whose real pixels go through a filter, which runs only on the windows that are read."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -30,13 +30,6 @@ Filter: TypeAlias = Callable[[Patch], Array]
 """Returns a new C-contiguous array like the patch's. It must be picklable."""
 
 _NO_PADDING = np.zeros((0, 0), np.bool_)
-
-
-class _Held(NamedTuple):
-    """What `Paged` tells of its file."""
-
-    shape: tuple[int, int]
-    most_kept_bytes: int
 
 
 def filtered(
@@ -69,9 +62,7 @@ class _Filtered(Paged):
     def __init__(self, raster: SmoothRaster, geometry: Geometry, change: Filter, reach: int, area: Box) -> None:
         self._raster, self._geometry, self._change, self._reach, self._area = raster, geometry, change, reach, area
         self.shape, self.dtype = (*raster.shape, raster.channels), raster.dtype
-        source = raster.source
-        held: Any = _Held(raster.shape, source.file.most_kept_bytes if isinstance(source, Paged) else source.nbytes)
-        self.file = held
+        self.nbytes = raster.source.nbytes
 
     def _cut(self, box: Box) -> Window:
         return Window(self._raster.shape, (box.bottom - box.top, box.right - box.left), box.top, box.left)

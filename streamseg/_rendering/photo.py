@@ -11,7 +11,7 @@ from PIL import Image
 
 from streamseg._formats.jpeg_file import JpegFile
 from streamseg._formats.limits import MAX_PIXELS
-from streamseg._formats.paged import Paged
+from streamseg._formats.paged import PagedFile
 from streamseg._rendering.moves import Mirror, Move, Scale, Warp, Window
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._typing import Shape
@@ -31,7 +31,7 @@ class Photo(NamedTuple):
 
     def raster(self) -> SmoothRaster:
         """At full scale. It decodes the file when it is rendered."""
-        whole = SmoothRaster(Paged(self.file, attrgetter("pixels")))
+        whole = SmoothRaster(PagedFile(self.file, attrgetter("pixels")))
         return whole.windowed(self.top, self.left, self.shape, None).mirrored(self.vertical, self.horizontal)
 
     def moved(self, move: Move) -> "Photo | None":

@@ -234,10 +234,12 @@ class SmoothRaster:
         """The same values as `array`, without a copy if only crops and flips are pending."""
         rows, columns, source = self.rows, self.columns, self.source
         has_work = self.warp or self.tones or self.normalization or self._is_resized or self.is_padded
-        if has_work or isinstance(source, Paged):
+        if has_work or self.is_rendered:
             return self.array()
         (top, rows), (left, columns) = rows.trimmed(), columns.trimmed()
-        return source[top : top + rows.size, left : left + columns.size][:: rows.step, :: columns.step]
+        bottom, right = top + rows.size, left + columns.size
+        cut = source.window(top, left, bottom, right) if isinstance(source, Paged) else source[top:bottom, left:right]
+        return cut[:: rows.step, :: columns.step]
 
     def _first_pass(self, computed_in: np.dtype[Any]) -> Callable[..., None]:
         """The kernel for the pending geometry. It still takes the arguments of `render` from `tones` on."""

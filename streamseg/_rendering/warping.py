@@ -93,7 +93,9 @@ class PendingWarp(NamedTuple):
             for begin, end, old, new in zip(low.tolist(), high.tolist(), shape[::-1], small[::-1], strict=True)
         )
         base = base if small == shape else base.resized(small, True, False)
-        return base.windowed(top, left, (bottom - top, right - left), None).array(), Box(top, left, bottom, right)
+        seen = np.ascontiguousarray(base.windowed(top, left, (bottom - top, right - left), None).view())
+        seen.flags.writeable = False  # the kernels are compiled for that
+        return seen, Box(top, left, bottom, right)
 
     def _prefiltered_shape(self) -> Shape:
         """Two taps skip pixels once an axis shrinks to half, so such an axis is first resized with antialiasing."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamseg._errors import DataError
-from streamseg._formats.paged import Paged
+from streamseg._formats.paged import PagedFile
 from streamseg._formats.recent import Recent
 from streamseg._steps.fingerprint import fingerprint
 from streamseg._storage.disk_cache import DiskCache
@@ -50,7 +50,7 @@ def _put(store: DiskCache, name: str, label: Any) -> bool:
 def _name_of(label: Any) -> str:
     if isinstance(label, StoredLabel):
         return label.name
-    if isinstance(label, Paged):
+    if isinstance(label, PagedFile):
         return fingerprint((StoredLabel, label.file.path, label.file.version, label.convert))
     if id(label) not in _names:
         _names[id(label)] = fingerprint((StoredLabel, label))

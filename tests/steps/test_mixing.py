@@ -91,11 +91,15 @@ def test_a_mosaic_lays_four_images_around_its_centre():
 
 
 @given(seed=st.integers(0, 999), scale=st.sampled_from([0.7, 1, 1.6]))
-@settings(max_examples=10)
+@settings(max_examples=15)
 def test_every_kind_is_assembled_as_plain_joins_would_have_it(seed, scale):
     source = ss.sources.samples([every_kind(str(number), number) for number in range(3)]).seed(seed)
     pipe = source.resize(scale=scale).random_flip().mosaic(height=70, width=100, fill=9)
-    pipe = pipe.random_crop(height=40, width=50)
+    pipe = pipe.one_of(
+        lambda branch: branch.random_crop(height=40, width=50),
+        lambda branch: branch.random_affine(degrees=30, scale=(0.3, 2)).center_crop(height=30, width=30),
+        lambda branch: branch.resize(scale=0.6).box_blur(3).normalize(),
+    )
     fast = contents_of(pipe[0])
     with pytest.MonkeyPatch.context() as patch:
         for kind in (Image, LabelMap, Objects):
