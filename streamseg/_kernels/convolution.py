@@ -5,7 +5,7 @@ import numpy as np
 from streamseg._kernels.compiler import kernel
 from streamseg._kernels.curves import fused
 from streamseg._kernels.lanes import Lanes, Memory, Variables, inline, loop
-from streamseg._kernels.lines import read_line, write_line
+from streamseg._kernels.lines import read_line, real_span, write_line
 from streamseg._kernels.stages import reflected
 from streamseg._typing import Array
 
@@ -23,11 +23,12 @@ def _weighted_sum(lines: Memory, starts: Memory, weights: Memory, count: Lanes, 
 
 @kernel
 def convolve(
-    source: Array, across: Array, places: Array, weights: Array, reach: int, bounds: Array, out: Array
+    source: Array, padding: Array, across: Array, places: Array, weights: Array, reach: int, bounds: Array, out: Array
 ) -> None:
     """Filter (H, W, C) `source` into `out`, with mirrored edges.
 
     Args:
+        padding: (H, W) bool, or empty. It may be left unwritten.
         across: An odd number of weights that first run along each row, or none. All `places` then have x = 0.
         places, weights: The taps: (N, 2) int64 of (y, x) from the pixel, and (N,) in the type to compute in.
         reach: No tap lies further from the pixel.
@@ -51,7 +52,10 @@ def convolve(
         if across.size:
             _weighted_sum(line, steps, across, count, ring, slot)
         if row >= 2 * reach:
+            left, length = real_span(padding, row - 2 * reach, width)
             for tap in range(weights.size):
-                starts[tap] = (row - reach + places[tap, 0]) % slots * pitch + margin + places[tap, 1] * channels
-            _weighted_sum(ring, starts, weights, count, line, 0)
-            write_line(line, count, bounds, out, (row - 2 * reach) * count)
+                starts[tap] = (
+                    (row - reach + places[tap, 0]) % slots * pitch + margin + (left + places[tap, 1]) * channels
+                )
+            _weighted_sum(ring, starts, weights, length * channels, line, 0)
+            write_line(line, length * channels, bounds, out, (row - 2 * reach) * count + left * channels)

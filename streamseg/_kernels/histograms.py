@@ -5,7 +5,7 @@ import numpy as np
 from streamseg._kernels.compiler import kernel, row_helper
 from streamseg._kernels.curves import cube_root, fitted, fused
 from streamseg._kernels.lanes import FLOAT32, INT32, INT64, Lanes, Memory, inline, joined, loop, when
-from streamseg._kernels.lines import STRIDE, read_line, write_line
+from streamseg._kernels.lines import STRIDE, read_line, real_span, write_line
 from streamseg._kernels.stages import reflected
 from streamseg._typing import Array
 
@@ -153,7 +153,10 @@ def _limited_curve(counts: Array, at: int, area: int, clip_limit: float) -> None
 
 @kernel
 def clahe(source: Array, padding: Array, rows: int, columns: int, clip_limit: float, bounds: Array, out: Array) -> None:
-    """OpenCV's CLAHE on the lightness of (H, W, 1 or 3). `bounds` is float32: 0 and the full scale."""
+    """OpenCV's CLAHE on the lightness of (H, W, 1 or 3). `bounds` is float32: 0 and the full scale.
+
+    Padding may be left unwritten.
+    """
     height, width, channels = source.shape
     is_rgb, white, count, pitch = channels == 3, bounds[1], width * channels, width + STRIDE
     # Unless both sides divide evenly, OpenCV mirrors both up to their next multiple.
@@ -167,20 +170,22 @@ def clahe(source: Array, padding: Array, rows: int, columns: int, clip_limit: fl
         np.zeros(rows * columns * 256, np.int32),
     )
     for y in range(height):
-        read_line(source, y * count, count, line, 0)
-        _lightness(line, width, is_rgb, white, levels, y * pitch)
+        left, length = real_span(padding, y, width)
+        read_line(source, y * count + left * channels, length * channels, line, 0)
+        _lightness(line, length, is_rgb, white, levels, y * pitch)
 
     for x in range(width):
         cells[x] = x // tile_width * 256
     for y in range(rows * tile_height):
         own, first = reflected(y, height), np.uint64(y // tile_height * columns * 256)
-        _to_bins(levels, own * pitch, width, cells, bins)
-        for x in range(width):
-            if not (padding.size and padding[own, x]):
+        left, length = real_span(padding, own, width)
+        _to_bins(levels, own * pitch, length, cells[left:], bins)
+        for x in range(length):
+            if not (padding.size and padding[own, np.uint64(left + x)]):
                 curves[first + bins[x]] += 1
         for x in range(width, columns * tile_width):
             if not (padding.size and padding[own, reflected(x, width)]):
-                curves[np.int64(first) + x // tile_width * 256 + np.int64(bins[reflected(x, width)]) % 256] += 1
+                curves[np.int64(first) + x // tile_width * 256 + np.int64(bins[reflected(x, width) - left]) % 256] += 1
     for tile in range(rows * columns):
         _limited_curve(curves, tile * 256, tile_height * tile_width, clip_limit)
 
@@ -198,7 +203,8 @@ def clahe(source: Array, padding: Array, rows: int, columns: int, clip_limit: fl
     for y in range(height):
         place = y / tile_height + 0.5
         band, downness = int(place) * (columns + 1) * 256, np.float32(place - int(place))
-        _mapped(levels, y * pitch, width, corners, band, cells, rightness, downness, source, mapped)
-        read_line(source, y * count, count, line, 0)
-        _relit(line, width, is_rgb, white, levels, y * pitch, mapped)
-        write_line(line, count, bounds, out, y * count)
+        left, length = real_span(padding, y, width)
+        _mapped(levels, y * pitch, length, corners, band, cells[left:], rightness[left:], downness, source, mapped)
+        read_line(source, y * count + left * channels, length * channels, line, 0)
+        _relit(line, length, is_rgb, white, levels, y * pitch, mapped)
+        write_line(line, length * channels, bounds, out, y * count + left * channels)

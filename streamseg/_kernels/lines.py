@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from numba.core import types
 
-from streamseg._kernels.compiler import kernel
+from streamseg._kernels.compiler import kernel, row_helper
 from streamseg._kernels.lanes import INT32, INT64, Lanes, Memory, inline, loop
 from streamseg._typing import Array
 
@@ -59,6 +59,17 @@ def write_line(line: Memory, count: Lanes, bounds: Memory, out: Memory, at: Lane
 def _marks_at(marks: Memory, at: Lanes) -> Lanes:
     """STRIDE booleans as bits."""
     return (marks.load(at, STRIDE) > 0).viewed(INT32).cast("zext", INT64)
+
+
+@row_helper
+def real_span(padding: Array, y: int, width: int) -> tuple[int, int]:
+    """The first column and the length of a span that holds all real pixels of a row. `padding` may be empty."""
+    start, stop, every = 0, width, (1 << STRIDE) - 1
+    while padding.size and start + STRIDE <= stop and _marks_at(padding, y * width + start) == every:
+        start += STRIDE
+    while padding.size and start + STRIDE <= stop and _marks_at(padding, y * width + stop - STRIDE) == every:
+        stop -= STRIDE
+    return start, stop - start
 
 
 @inline()

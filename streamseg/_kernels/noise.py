@@ -5,7 +5,7 @@ import numpy as np
 from streamseg._kernels.compiler import kernel, row_helper
 from streamseg._kernels.curves import fitted, log2
 from streamseg._kernels.lanes import FLOAT32, INT32, Lanes, Memory, inline, loop, when
-from streamseg._kernels.lines import STRIDE, read_line, write_line
+from streamseg._kernels.lines import STRIDE, read_line, real_span, write_line
 from streamseg._typing import Array
 
 
@@ -59,6 +59,7 @@ def add_noise(
     source: Array,
     top: int,
     left: int,
+    padding: Array,
     seed: int,
     is_normal: bool,
     per_channel: bool,
@@ -69,17 +70,19 @@ def add_noise(
     """Add terms[0] + terms[1] × a normal value, or else multiply by terms[0] + terms[1] × a uniform one.
 
     `source` and `out` are (H, W, C), and begin at `top` and `left` of the whole image. `terms` and `bounds`, as in
-    `write_line`, have the type to compute in.
+    `write_line`, have the type to compute in. `padding`, (H, W) bool or empty, may be left unwritten.
     """
     height, width, channels = source.shape
     count, own = width * channels, channels if per_channel else 1
     line, noise = np.zeros(count + STRIDE, terms.dtype), np.zeros(count + STRIDE, np.float32)
     for y in range(height):
-        _draw(_row_key(seed, top + y), left * own, width * own, is_normal, noise)
-        for x in range(width - 1 if own < channels else -1, -1, -1):
+        start, length = real_span(padding, y, width)
+        at = y * count + start * channels
+        _draw(_row_key(seed, top + y), (left + start) * own, length * own, is_normal, noise)
+        for x in range(length - 1 if own < channels else -1, -1, -1):
             value = noise[x]
             for channel in range(channels):
                 noise[x * channels + channel] = value
-        read_line(source, y * count, count, line, 0)
-        _apply(noise, count, is_normal, terms, line)
-        write_line(line, count, bounds, out, y * count)
+        read_line(source, at, length * channels, line, 0)
+        _apply(noise, length * channels, is_normal, terms, line)
+        write_line(line, length * channels, bounds, out, at)

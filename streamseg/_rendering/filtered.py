@@ -13,6 +13,8 @@ from streamseg._rendering.moves import Window
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._typing import Array
 
+_NO_PADDING = np.zeros((0, 0), np.bool_)
+
 
 class Patch(NamedTuple):
     """`pixels`, (H, W, C) and C-contiguous, begin at `top` and `left` of the canvas.
@@ -23,13 +25,11 @@ class Patch(NamedTuple):
     pixels: Array
     top: int
     left: int
-    padding: Array
+    padding: Array = _NO_PADDING
 
 
 Filter: TypeAlias = Callable[[Patch], Array]
 """Returns a new C-contiguous array like the patch's. It must be picklable."""
-
-_NO_PADDING = np.zeros((0, 0), np.bool_)
 
 
 def filtered(

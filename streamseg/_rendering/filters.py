@@ -45,7 +45,7 @@ def convolved(patch: Patch, weights: Array, white: float | None = None) -> Array
     is_used = grid != 0
     is_used[reach, grid.shape[1] // 2] |= not is_used.any()
     places = np.ascontiguousarray(np.argwhere(is_used) - (reach, grid.shape[1] // 2))
-    convolve(patch.pixels, across, places, grid[is_used], reach, bounds, out)
+    convolve(patch.pixels, patch.padding, across, places, grid[is_used], reach, bounds, out)
     return out
 
 
@@ -72,7 +72,7 @@ def noisy(
 ) -> Array:
     """See `add_noise`."""
     out, bounds = np.empty_like(patch.pixels), _bounds(patch.pixels.dtype, white)
-    add_noise(*patch[:3], seed, is_normal, per_channel, np.array(terms, bounds.dtype), bounds, out)
+    add_noise(*patch, seed, is_normal, per_channel, np.array(terms, bounds.dtype), bounds, out)
     return out
 
 
@@ -98,7 +98,7 @@ def erased(
         if box := overlap(hole, Box(patch.top, patch.left, patch.top + height, patch.left + width)):
             part = out[slices(box, patch.top, patch.left)]
             if fill is None:
-                blank = Patch(np.full(part.shape, white is not None, part.dtype), box.top, box.left, patch.padding)
+                blank = Patch(np.full(part.shape, white is not None, part.dtype), box.top, box.left)
                 blank.pixels.flags.writeable = False
                 part[:] = noisy(blank, seed, white is None, True, (0, white or 1), white)
             else:

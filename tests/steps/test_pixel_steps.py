@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from support import noise, numbered, one, python
 
 import streamseg as ss
+from streamseg._kernels.histograms import clahe
 from streamseg._steps.draws import Draws
 from streamseg._steps.policies import _COLORS, _DRAWN
 
@@ -376,3 +377,20 @@ def test_policies_draw_torchvisions_amounts(ours, theirs):
 
 def test_the_colour_kernels_stay_in_bounds():
     assert sum(eight_bit_colors(random.Random(case)) for case in range(300)) > 200
+
+
+@pytest.mark.parametrize("name", ["box_blur", "sharpen", "gaussian_noise", "multiplicative_noise"])
+def test_skipping_a_warps_padding_changes_no_real_pixel(name):
+    turned = one(image=scaled(*KINDS[0], shape=(60, 200))).rotate(50, fill=9)
+    real, unaware = ~turned[0].canvas().padding(), one(image=turned[0].image)
+    assert np.array_equal(*(then(pipe, name, FILTERS[name])[0].image[real] for pipe in (turned, unaware)))
+
+
+def test_clahe_of_a_turned_image_does_not_depend_on_skipping_its_padding():
+    image, padding = scaled(*KINDS[0], shape=(61, 203)), np.zeros((61, 203), bool)
+    padding[10:40, :70] = padding[30:, 120:] = True
+    results = []
+    for marks in (padding, padding.view(np.uint8) * 128):  # the search for spans reads signed bytes, and finds none
+        results.append(np.empty_like(image))
+        clahe(image, marks, 2, 3, 4.0, np.array([0, 255], np.float32), results[-1])
+    assert np.array_equal(results[0][~padding], results[1][~padding])
