@@ -81,10 +81,6 @@ class Lanes:
     def equals(self, other: Operand) -> "Lanes":
         return self._compared("==", other)
 
-    def within(self, low: Operand, high: Operand) -> "Lanes":
-        """From `low` to below `high`."""
-        return self._compared(">=", low) & (self < high)
-
     def filled(self, value: Operand) -> "Lanes":
         """`value` in this type."""
         return self._like(self._operand(value))
@@ -114,8 +110,11 @@ class Lanes:
 
     def pair_products(self, first: int, second: int) -> "Lanes":
         """From int16, half as many int32: each even lane × `first` + the next × `second`. It is one instruction."""
-        factors = ir.Constant(ir.VectorType(INT32, self.count), [first, second] * (self.count // 2))
-        products = self.cast("sext", INT32) * self._like(factors)
+        return self.pair_sums(self._like(ir.Constant(self.value.type, [first, second] * (self.count // 2))))
+
+    def pair_sums(self, factors: "Lanes") -> "Lanes":
+        """Likewise, with an int16 factor for each lane."""
+        products = self.cast("sext", INT32) * factors.cast("sext", INT32)
         return products.picked(range(0, self.count, 2)) + products.picked(range(1, self.count, 2))
 
     def cast(self, instruction: str, element: Any) -> "Lanes":

@@ -1,119 +1,177 @@
-"""Following output pixels back through moves that are not separable, in vectors. Pixel i spans i to i + 1.
+"""Following pixels back through a chain with moves that are not separable. Each move picks a whole pixel.
 
-A *route* is (stages, nodes, tables). `stages` has a row of float64 for each move, the last move first, with the
-columns below. `nodes` holds the float32 offsets of all displacement grids, and `tables` the int64 source rows and
-columns of the separable moves before each stage. A coordinate that is NaN stands for padding.
+A *route* is (stages, nodes, tables). `stages` has a row for each such move, the last move first: see `stage_maps`.
+`tables` holds the int64 source rows and columns of the separable moves before each. Pixels enter a route at the centres
+`us` and `vs`, which are NaN for padding, and `us` has whole vectors of WIDTH.
 """
 
-import math
 from typing import TypeAlias
 
 import numpy as np
 
 from streamseg._kernels.compiler import brief_kernel, helper, kernel, row_helper
 from streamseg._kernels.finishing import WIDTH, padded
-from streamseg._kernels.lanes import FLOAT32, INT32, INT64, Lanes, Memory, Variables, inline, joined, loop, when
+from streamseg._kernels.lanes import INT32, INT64, Lanes, Memory, inline, joined, loop, when
+from streamseg._kernels.stage_maps import (
+    COLUMNS,
+    GRID,
+    GROUP,
+    HIGH,
+    INSET,
+    KIND,
+    LONGEST_OFFSET,
+    LOW,
+    ORIGIN,
+    SIZE,
+    STEP,
+    TABLE,
+    Point,
+    map_points,
+    new_band,
+)
 from streamseg._typing import Array
 
 Route: TypeAlias = tuple[Array, Array, Array]
-GROUP = 8
-AFFINE, PERSPECTIVE, GRID = range(3)
-KIND = 9
-"""It follows the 3 × 3 matrix to the move's input, or for a grid to its nodes' numbers."""
-INSET = 10
-"""How far inside the input's edges the mirrors of a reflected border stand, or −1 without them."""
-SIZE, NODE_COUNT, FIRST_NODE = 11, 13, 15
-"""The first two are pairs for x and y, as are the next five."""
-LOW, HIGH, STEP, ORIGIN, TABLE = range(16, 26, 2)
-"""Indices from LOW to below HIGH are real. They go on as STEP × index + ORIGIN, or if STEP is 0 through TABLE."""
-COLUMNS = 26
+Scratch: TypeAlias = tuple[Array, Array, Array, Array]
+"""A row's source columns and rows, int32 and −1 for padding; a band; and the spans in which padding is in doubt."""
+_PADDING, _REAL, _MIXED = range(3)
+_SLACK = 0.01
 
 
-def _offsets(stage: Memory, nodes: Memory, places: list[Lanes]) -> list[Lanes]:
-    """Bilinear between the nodes, and constant beyond them."""
-    cells, parts = [], []
-    for axis, place in enumerate(places):
-        inside = place.clipped(0, stage[NODE_COUNT + axis] - 1)
-        cells.append(inside.call("floor").at_most(stage[NODE_COUNT + axis] - 2))
-        parts.append((inside - cells[axis]).cast("fptrunc", FLOAT32))
-    firsts = ((cells[1] * stage[NODE_COUNT] + cells[0]) * 2 + stage[FIRST_NODE]).cast("fptosi", INT32)
-    starts = [firsts.lane(n).cast("zext", INT64) for n in range(GROUP)]
-    below = nodes.from_index(stage[NODE_COUNT].cast("fptosi", INT64) * 2)
-    upper, lower = (joined(row.load(start, 4) for start in starts) for row in (nodes, below))
-    pairs = upper + (lower - upper) * parts[1].picked(n // 4 for n in range(4 * GROUP))
-    left_x, left_y, right_x, right_y = (pairs.picked(range(n, 4 * GROUP, 4)) for n in range(4))
-    return [
-        (a + (b - a) * parts[0]).cast("fpext", places[0].element) for a, b in ((left_x, right_x), (left_y, right_y))
-    ]
-
-
-def _reflected(place: Lanes, size: Lanes, inset: Lanes) -> Lanes:
-    period, last = ((size - inset * 2) * 2).at_least(1), size - 0.25
-    place = place - inset
-    place = (place - (place * (period.filled(1) / period)).call("rint") * period).call("fabs") + inset
-    return place.filled(last).where(place > last, place)
-
-
-def through_stage(stage: Memory, nodes: Memory, u: Lanes, v: Lanes) -> list[Lanes]:
-    """Where points (x, y) of a move's output lie in its input."""
-    point = Variables(u * stage[at] + (v * stage[at + 1] + stage[at + 2]) for at in (0, 3))
-    with when(stage[KIND] > AFFINE):
-        with when(stage[KIND] < GRID):
-            depth = u * stage[6] + (v * stage[7] + stage[8])
-            gain = (depth.filled(1) / depth).where(depth > 0, math.nan)
-            point.set(place * gain for place in point)
-        with when(stage[KIND] > PERSPECTIVE):
-            point.set(own + offset for own, offset in zip((u, v), _offsets(stage, nodes, list(point)), strict=True))
-    with when(stage[INSET] > -1):
-        point.set(_reflected(place, stage[SIZE + axis], stage[INSET]) for axis, place in enumerate(point))
-    return list(point)
-
-
-def _onwards(stage: Memory, tables: Memory, axis: int, index: Lanes) -> Lanes:
-    """The centre of the pixel that the separable moves before a stage take `index` to."""
-    centre = Variables([index * stage[STEP + axis] + stage[ORIGIN + axis]])
-    with when(stage[STEP + axis].equals(0)):
-        at = (index.at_least(0) + stage[TABLE + axis]).cast("fptosi", INT64)
-        found = joined(tables.load(at.lane(n), 1) for n in range(GROUP)).cast("trunc", INT32)
-        centre.set(own + found.cast("sitofp", index.element) for own in centre)
-    return next(iter(centre))
+def _look_up(stage: Memory, tables: Memory, span: tuple[Lanes, Lanes], xs: Memory, ys: Memory) -> None:
+    for axis, indices in enumerate((xs, ys)):
+        start = stage[TABLE + axis].cast("fptosi", INT64)
+        with when(start > -1), loop(*span) as x:
+            index = indices[x]
+            found = tables[start + index.at_least(0).cast("sext", INT64)].cast("trunc", INT32)
+            indices.store(x, found | index >> 31)
 
 
 @inline()
-def _trace_row(stages: Memory, nodes: Memory, tables: Memory, us: Memory, v: Lanes, xs: Memory, ys: Memory) -> None:
-    with loop(0, us.size, GROUP) as x:
-        point = Variables([us.load(x, GROUP), v.spread(GROUP)])
-        with loop(0, stages.size, COLUMNS) as at:
-            stage = stages.from_index(at)
-            column, row = (place.call("floor") for place in through_stage(stage, nodes, *point))
-            is_real = column.within(stage[LOW], stage[HIGH]) & row.within(stage[LOW + 1], stage[HIGH + 1])
-            point.set(index.where(is_real, math.nan) for index in (column, row))
-            with when(at + COLUMNS < stages.size):
-                point.set(_onwards(stage, tables, axis, index) for axis, index in enumerate(point))
-        for out, index in zip((xs, ys), point, strict=True):
-            out.store(x, index.at_least(-1).cast("fptosi", INT32))
+def _trace_span(
+    stages: Memory,
+    nodes: Memory,
+    tables: Memory,
+    us: Memory,
+    v: Lanes,
+    start: Lanes,
+    stop: Lanes,
+    xs: Memory,
+    ys: Memory,
+    band: Memory,
+) -> None:
+    def through(stage: Memory, later: Memory | None) -> None:
+        lows, highs = ([stage[at + axis].cast("fptosi", INT32) for axis in (0, 1)] for at in (LOW, HIGH))
+        onwards = [(later[STEP + axis], later[ORIGIN + axis] + 0.5) for axis in (0, 1)] if later else []
+
+        def read(x: Lanes) -> Point:
+            if later is None:
+                return [us.load(x, GROUP), v]
+            indices = (own.load(x, GROUP).cast("sitofp", v.element) for own in (xs, ys))
+            return [index * step + origin for index, (step, origin) in zip(indices, onwards, strict=True)]
+
+        def write(x: Lanes, point: Point) -> None:
+            found = [place.call("floor").clipped(-1, 2.0**30).cast("fptosi", INT32) for place in point]
+            # Its sign is set outside either range.
+            outside = found[0] - lows[0] | found[1] - lows[1] | (found[0] - highs[0] & found[1] - highs[1]) ^ -1
+            outside = (outside if later is None else outside | ys.load(x, GROUP)) >> 31
+            xs.store(x, found[0] | outside)
+            ys.store(x, found[1] | outside)
+
+        map_points(stage, nodes, None if later else band, (start, stop), read, write, v.element)
+
+    through(stages, None)
+    with loop(COLUMNS, stages.size, COLUMNS) as at:
+        _look_up(stages.from_index(at - COLUMNS), tables, (start, stop), xs, ys)
+        through(stages.from_index(at), stages.from_index(at - COLUMNS))
 
 
 @row_helper
-def trace_row(route: Route, us: Array, v: float, xs: Array, ys: Array) -> None:
-    """Write the int32 indices in the first move's input of the points (`us`, `v`), or −1 in both for padding.
-
-    Each move picks a whole pixel, so the result is that of one move after the other.
-    """
-    _trace_row(route[0], route[1], route[2], us, v, xs, ys)
+def _trace(route: Route, us: Array, v: float, start: int, stop: int, scratch: Scratch) -> None:
+    """Take a span of a row to the input of the chain's first such move."""
+    _trace_span(route[0], route[1], route[2], us, v, start, stop, scratch[0], scratch[1], scratch[2])
 
 
 @helper
-def _row_scratch(columns: Array) -> tuple[Array, Array, Array]:
-    us = np.empty(padded(columns.size, WIDTH))
-    for x in range(us.size):
-        us[x] = columns[x] + 0.5 if x < columns.size and columns[x] >= 0 else np.nan
-    return us, np.empty(us.size, np.int32), np.empty(us.size, np.int32)
+def new_scratch(count: int) -> Scratch:
+    xs, ys = np.empty(count, np.int32), np.empty(count, np.int32)
+    for x in range(count):
+        ys[x] = 0
+    return xs, ys, new_band(count), np.empty(count // WIDTH + 3, np.int64)
 
 
 @row_helper
-def _centre(rows: Array, y: int) -> float:
-    return rows[y] + 0.5 if y < rows.size and rows[y] >= 0 else np.nan
+def _onwards(route: Route, stage: int, axis: int, place: float) -> float:
+    index = np.floor(place)
+    start = route[0][stage, TABLE + axis]
+    if start >= 0:
+        index = route[2][int(start + index)]
+    centre: float = index * route[0][stage, STEP + axis] + route[0][stage, ORIGIN + axis] + 0.5
+    return centre
+
+
+@row_helper
+def _judged(route: Route, u0: float, u1: float, v0: float, v1: float) -> int:
+    """What the pixels between two centres are, from a box around their sources."""
+    stages = route[0]
+    for n in range(stages.shape[0]):
+        if np.isnan(u0 + u1 + v0 + v1):
+            return _MIXED
+        left, top, right, bottom, reach = np.inf, np.inf, -np.inf, -np.inf, stages[n, LONGEST_OFFSET] + _SLACK
+        for corner in range(4):
+            u, v = u1 if corner & 1 else u0, v1 if corner & 2 else v0
+            if stages[n, KIND] != GRID:
+                depth = stages[n, 6] * u + stages[n, 7] * v + stages[n, 8]
+                if not depth > 1e-6:
+                    return _MIXED
+                across = stages[n, 0] * u + stages[n, 1] * v + stages[n, 2]
+                u, v = across / depth, (stages[n, 3] * u + stages[n, 4] * v + stages[n, 5]) / depth
+            left, top, right, bottom = min(left, u), min(top, v), max(right, u), max(bottom, v)
+        left, top, right, bottom = left - reach, top - reach, right + reach, bottom + reach
+        if stages[n, INSET] >= 0:
+            if left < 1 or right > stages[n, SIZE] - 1:
+                left, right = 0.0, stages[n, SIZE] - 1
+            if top < 1 or bottom > stages[n, SIZE + 1] - 1:
+                top, bottom = 0.0, stages[n, SIZE + 1] - 1
+        low_x, low_y, high_x, high_y = stages[n, LOW], stages[n, LOW + 1], stages[n, HIGH], stages[n, HIGH + 1]
+        if right < low_x or left >= high_x or bottom < low_y or top >= high_y:
+            return _PADDING
+        if not (left >= low_x and right < high_x and top >= low_y and bottom < high_y):
+            return _MIXED
+        if n + 1 < stages.shape[0]:
+            u0, u1 = _onwards(route, n, 0, left), _onwards(route, n, 0, right)
+            v0, v1 = _onwards(route, n, 1, top), _onwards(route, n, 1, bottom)
+    return _REAL
+
+
+@row_helper
+def find_padding(route: Route, us: Array, vs: Array, y: int, scratch: Scratch) -> None:
+    """Make the scratch's rows negative on the padding of row `y`. Call it for each row in turn.
+
+    Blocks of WIDTH × WIDTH are judged whole, and only those on an edge are traced.
+    """
+    ys, spans = scratch[1], scratch[3]
+    if y % WIDTH == 0:
+        count = 0
+        for x in range(0, us.size, WIDTH):
+            verdict = _judged(route, us[x], us[x + WIDTH - 1], vs[y], vs[min(y + WIDTH, vs.size) - 1])
+            if (verdict == _MIXED) != (count % 2 == 1):
+                spans[count], count = x, count + 1
+            for n in range(WIDTH):
+                ys[np.uint64(x + n)] = -1 if verdict == _PADDING else 0
+        spans[count], spans[-1] = us.size, count
+    for at in range(0, spans[-1], 2):
+        _trace(route, us, vs[y], spans[at], spans[at + 1], scratch)
+
+
+@brief_kernel
+def centres(indices: Array, unit: int) -> Array:
+    """`us` or `vs`, from the indices at which pixels enter a route. The last is repeated to a multiple of `unit`."""
+    found = np.empty(padded(indices.size, unit))
+    for x in range(found.size):
+        index = indices[min(x, indices.size - 1)]
+        found[x] = index + 0.5 if index >= 0 else np.nan
+    return found
 
 
 @brief_kernel
@@ -127,50 +185,71 @@ def describe_table(table: Array, start: int, axis: int, stage: Array) -> None:
     step = table[low + 1] - table[low] if high - low > 1 else 0
     for i in range(low + 1, high):
         step = step if table[i] - table[i - 1] == step else 0
-    stage[LOW + axis], stage[HIGH + axis], stage[STEP + axis], stage[TABLE + axis] = low, high, step, start
-    stage[ORIGIN + axis] = table[low] - step * low + 0.5 if step else 0.5
+    stage[LOW + axis], stage[HIGH + axis] = low, high
+    stage[STEP + axis], stage[ORIGIN + axis] = (step, table[low] - step * low) if step else (1, 0)
+    stage[TABLE + axis] = -1 if step else start
 
 
-@kernel
-def gather_along(route: Route, rows: Array, columns: Array, source: Array, fill: Array, out: Array) -> None:
-    """As `labels.gather`, where `rows` and `columns` lead to the route's last output and not to `source`."""
-    us, xs, ys = _row_scratch(columns)
-    across, down = route[2][int(route[0][-1, TABLE]) :], route[2][int(route[0][-1, TABLE + 1]) :]
+@inline()
+def _to_source(stages: Memory, tables: Memory, xs: Memory, ys: Memory) -> None:
+    """Go on through the separable moves with which the chain begins."""
+    stage = stages.from_index(stages.size - COLUMNS)
+    _look_up(stage, tables, (xs.size.filled(0), xs.size), xs, ys)
+    for axis, indices in enumerate((xs, ys)):
+        step, origin = (stage[at + axis].cast("fptosi", INT32) for at in (STEP, ORIGIN))
+        with when((step.equals(1) & origin.equals(0)) ^ 1), loop(0, xs.size, GROUP) as x:
+            index = indices.load(x, GROUP)
+            indices.store(x, index * step + origin | index >> 31)
+
+
+@inline()
+def _pick(source: Memory, width: Lanes, xs: Memory, ys: Memory, fill: Memory, line: Memory) -> None:
+    with loop(0, xs.size, GROUP) as x:
+        xs.store(x, (ys.load(x, GROUP) * width.cast("trunc", INT32) + xs.load(x, GROUP)).at_least(0))
     padding = fill[0]
+    with loop(0, xs.size, WIDTH) as x:
+        values = joined(source.load(xs[x + n].cast("zext", INT64), 1) for n in range(WIDTH))
+        line.store(x, values.where(ys.load(x, WIDTH) > -1, padding))
+
+
+@kernel
+def gather_along(route: Route, us: Array, vs: Array, width: int, source: Array, fill: Array, out: Array) -> None:
+    """As `labels.gather`, for `width` columns. `source` has fewer than 2**31 pixels."""
+    scratch, line, origin = new_scratch(us.size), np.empty(us.size, source.dtype), 0 * width
     for y in range(out.shape[0]):
-        count, line = columns.size if _centre(rows, y) > 0 else 0, out[y]
+        count, target = width if y < vs.size else 0, out[y]
         if count:
-            trace_row(route, us, _centre(rows, y), xs, ys)
+            _trace(route, us, vs[y], origin, us.size, scratch)
+            _to_source(route[0], route[2], scratch[0], scratch[1])
+            _pick(source, source.shape[1], scratch[0], scratch[1], fill, line)
         for x in range(count):
-            if ys[x] < 0:
-                line[x] = padding
-            else:
-                line[x] = source[np.uint64(down[np.uint32(ys[x])]), np.uint64(across[np.uint32(xs[x])])]
-        for x in range(count, line.size):
-            line[np.uint64(x)] = padding
+            target[x] = line[x]
+        for x in range(count, target.size):
+            target[np.uint64(x)] = fill[0]
 
 
 @kernel
-def mark_padding(route: Route, rows: Array, columns: Array, out: Array) -> None:
+def mark_padding(route: Route, us: Array, vs: Array, width: int, out: Array) -> None:
     """Set `out`, (H, W) bool, to True where `gather_along` would fill."""
-    us, xs, ys = _row_scratch(columns)
+    scratch = new_scratch(us.size)
     for y in range(out.shape[0]):
-        line = out[y]
-        trace_row(route, us, _centre(rows, y), xs, ys)
-        for x in range(columns.size):
-            line[x] = ys[x] < 0
-        for x in range(columns.size, line.size):
-            line[np.uint64(x)] = True
+        count, target, ys = width if y < vs.size else 0, out[y], scratch[1]
+        if count:
+            find_padding(route, us, vs, y, scratch)
+        for x in range(count):
+            target[x] = ys[x] < 0
+        for x in range(count, target.size):
+            target[np.uint64(x)] = True
 
 
 @kernel
-def trace_pixels(route: Route, rows: Array, columns: Array) -> tuple[Array, Array]:
+def trace_pixels(route: Route, us: Array, vs: Array, width: int) -> tuple[Array, Array]:
     """The source row and column of each pixel, both (H, W) int32, and −1 for padding."""
-    us, xs, ys = _row_scratch(columns)
-    across, down = route[2][int(route[0][-1, TABLE]) :], route[2][int(route[0][-1, TABLE + 1]) :]
-    all_ys, all_xs = np.empty((rows.size, columns.size), np.int32), np.empty((rows.size, columns.size), np.int32)
-    for y in range(rows.size):
-        trace_row(route, us, _centre(rows, y), xs, ys)
-        for x in range(columns.size):
-            all_ys[y, x], all_xs[y, x] = (down[ys[x]], across[xs[x]]) if ys[x] >= 0 else (-1, -1)
-    return all_ys, all_xs
+    scratch, origin = new_scratch(us.size), 0 * width
+    ys, xs = np.empty((vs.size, width), np.int32), np.empty((vs.size, width), np.int32)
+    for y in range(vs.size):
+        _trace(route, us, vs[y], origin, us.size, scratch)
+        _to_source(route[0], route[2], scratch[0], scratch[1])
+        for x in range(width):
+            ys[y, x], xs[y, x] = scratch[1][x], scratch[0][x]
+    return ys, xs

@@ -7,31 +7,53 @@ import numpy as np
 
 from streamseg._kernels.compiler import kernel
 from streamseg._kernels.finishing import WIDTH, as_floats, fill_span, finish_row, padded
-from streamseg._kernels.lanes import INT8, INT32, INT64, Lanes, Memory, Variables, inline, joined, loop, when
+from streamseg._kernels.lanes import INT8, INT16, INT32, INT64, Lanes, Memory, Variables, inline, joined, loop, when
 from streamseg._kernels.resample import filter_weight
-from streamseg._kernels.routes import COLUMNS, GROUP, Route, through_stage, trace_row
+from streamseg._kernels.routes import Route, find_padding, new_scratch
+from streamseg._kernels.stage_maps import COLUMNS, GROUP, Point, map_points, new_band
 from streamseg._typing import Array
 
 NEAREST, BILINEAR, BICUBIC = range(3)
-_GAIN, _LAST, _CORNER, _LAST_CELL, _RANGE = range(0, 10, 2)
+_RANGE = 8
+_ONE = 1 << 14
 
 
 @inline()
 def _locate_row(
-    stages: Memory, nodes: Memory, us: Memory, v: Lanes, frame: Memory, kind: Lanes, cells: Memory, parts: Memory
+    stages: Memory,
+    nodes: Memory,
+    band: Memory,
+    us: Memory,
+    v: Lanes,
+    frame: Memory,
+    kind: Lanes,
+    places: Memory,
+    cells: Memory,
+    parts: Memory,
 ) -> None:
     """Write the source pixel above and left of each point, and how far the point is past it: all x, then all y."""
-    with loop(0, us.size, GROUP) as x:
-        point = Variables([us.load(x, GROUP), v.spread(GROUP)])
-        with loop(0, stages.size, COLUMNS) as at:
-            point.set(through_stage(stages.from_index(at), nodes, *point))
-        with when(kind.equals(NEAREST)):
-            point.set(place.call("floor") + 0.5 for place in point)
-        for axis, place in enumerate(point):
-            inside = ((place * frame[_GAIN + axis] - 0.5) - frame[_CORNER + axis]).clipped(0, frame[_LAST + axis])
-            cell = inside.call("floor").at_most(frame[_LAST_CELL + axis])
-            cells.store(x + us.size * axis, cell.cast("fptosi", INT32))
-            parts.store(x + us.size * axis, (inside - cell).cast("fptrunc", parts.element))
+    pitch, v = us.size, v.cast("fptrunc", us.element)
+    span = pitch.filled(0), pitch
+
+    def read(x: Lanes) -> Point:
+        return [places.load(x, GROUP), places.load(pitch + x, GROUP)]
+
+    def write(x: Lanes, point: Point) -> None:
+        places.store(x, point[0])
+        places.store(pitch + x, point[1])
+
+    map_points(stages, nodes, band, span, lambda x: [us.load(x, GROUP), v], write, us.element)
+    with loop(COLUMNS, stages.size, COLUMNS) as at:
+        map_points(stages.from_index(at), nodes, None, span, read, write, us.element)
+    with when(kind.equals(NEAREST)), loop(0, places.size, GROUP) as x:
+        places.store(x, places.load(x, GROUP).call("floor") + 0.5)
+    with loop(0, pitch.filled(2)) as axis:
+        gain, last, corner, last_cell = (frame[axis + at].cast("fptrunc", us.element) for at in range(0, _RANGE, 2))
+        with loop(axis * pitch, (axis + 1) * pitch, WIDTH) as x:
+            inside = (places.load(x, WIDTH) * gain - (corner + 0.5)).clipped(0, last)
+            cell = inside.at_most(last_cell).cast("fptosi", INT32)
+            cells.store(x, cell)
+            parts.store(x, (inside - cell.cast("sitofp", us.element)).cast("fptrunc", parts.element))
 
 
 @inline()
@@ -41,25 +63,29 @@ def _sample_rgb_row(
     """Bilinearly, from uint8 RGB of at least 2 × 2. One word holds two pixels."""
     if source.element != INT8:
         return
-    pitch = ys.size
-    with loop(0, pitch, GROUP) as x:
-        cells.store(x, cells.load(x, GROUP) * 3 + cells.load(pitch + x, GROUP) * stride.cast("trunc", INT32))
+    pitch, colors = ys.size, [fill[channel].spread(GROUP) for channel in range(3)]
+    with loop(0, pitch, WIDTH) as x:
+        cells.store(x, cells.load(x, WIDTH) * 3 + cells.load(pitch + x, WIDTH) * stride.cast("trunc", INT32))
     below = source.from_index(stride - 2)  # its words end with their last pixel, since the array may too
     with loop(0, pitch, GROUP) as x:
-        is_real, rgb = ys.load(x, GROUP) > -1, Variables(fill[channel].spread(GROUP) for channel in range(3))
-        with when(is_real.viewed(INT8).equals(0) ^ 1):
+        is_padding, rgb = ys.load(x, GROUP) < 0, Variables(colors)
+        marks = is_padding.viewed(INT8)
+        with when(marks.equals(-1) ^ 1):
             starts = [cells[x + n].cast("zext", INT64) for n in range(GROUP)]
-            right, down = parts.load(x, GROUP), parts.load(pitch + x, GROUP)
-            blends = []
-            for row, skipped in ((source, 0), (below, 2)):
-                words = joined(row.load(start, 8).viewed(INT64, 1) for start in starts).viewed(INT32, 2 * GROUP)
-                halves = [words.picked(range(half, 2 * GROUP, 2)) for half in (0, 1)]
-                values = [
-                    (halves[n // 4] >> n % 4 * 8 & 255).cast("sitofp", line.element)
-                    for n in range(skipped, skipped + 6)
-                ]
-                blends.append([a + (b - a) * right for a, b in zip(values[:3], values[3:], strict=True)])
-            rgb.set((a + (b - a) * down).where(is_real, color) for a, b, color in zip(*blends, rgb, strict=True))
+            right = (parts.load(x, GROUP) * _ONE + 0.5).cast("fptosi", INT32)
+            weights = (right << 16 | right.filled(_ONE) - right).viewed(INT16, 2 * GROUP)
+            down = parts.load(pitch + x, GROUP) * (1 / _ONE)
+            terms = []
+            for row, skipped, share in ((source, 0, down.filled(1 / _ONE) - down), (below, 2, down)):
+                words = joined(row.load(start, 8).viewed(INT64, 1) for start in starts).viewed(INT8, 8 * GROUP)
+                pairs = (
+                    words.picked(8 * n + at + side for n in range(GROUP) for side in (0, 3)).cast("zext", INT16)
+                    for at in range(skipped, skipped + 3)
+                )
+                terms.append([pair.pair_sums(weights).cast("sitofp", line.element) * share for pair in pairs])
+            rgb.set(upper + lower for upper, lower in zip(*terms, strict=True))
+            with when(marks.equals(0) ^ 1):
+                rgb.set(color.where(is_padding, values) for color, values in zip(colors, rgb, strict=True))
         for channel, blended in enumerate(rgb):
             line.store(pitch * channel + x, blended)
 
@@ -110,8 +136,9 @@ def render_warped(
     source: Array,
     frame: Array,
     stages: Array,
-    route: Route,
     centres: tuple[Array, Array],
+    route: Route,
+    entries: tuple[Array, Array],
     kind: int,
     border: Array,
     rows: tuple[int, ...],
@@ -129,7 +156,8 @@ def render_warped(
         frame: Float64 pairs. For x and y: the factor from the stages' result to the image that `source` is a window
             of, the window's last pixel, its first in that image, and the last that has a next. Then the type's range.
         stages: They take a pixel to its source without rounding on the way.
-        route, centres: Which pixels are real, and where each row and column enters that. It may have no stages.
+        centres: The visible pixels' x, in whole vectors, and y. Their float type is the one that places are found in.
+        route, entries: Which pixels are real, and their `us` and `vs`. Without stages, all are.
         kind: The filter.
         border: (C,), like `fill`: the colour of the warp's padding, before `tones`.
     """
@@ -138,10 +166,8 @@ def render_warped(
     out_height, out_width = (out.shape[1], out.shape[2]) if planar else (out.shape[0], out.shape[1])
     plane, pixel = (out_height * out_width, 1) if planar else (1, channels)
     pitch, origin = padded(count, WIDTH), 0 * width  # a literal 0 would compile fill_span once more
-    us, entries, xs, ys = np.empty(pitch), np.empty(pitch), np.empty(pitch, np.int32), np.empty(pitch, np.int32)
-    for x in range(pitch):
-        column = columns[0] + columns[3] + columns[4] * min(x, count - 1)
-        us[x], entries[x], ys[x] = column + 0.5, centres[1][column], 0
+    scratch, band, places = new_scratch(pitch), new_band(pitch), np.empty(2 * pitch, centres[0].dtype)
+    ys = scratch[1]
     cells, parts = np.empty(2 * pitch, np.int32), np.empty(2 * pitch, fill.dtype)
     line, starts, weights = np.empty(channels * pitch, fill.dtype), np.empty(1, np.int64), np.empty(1, fill.dtype)
     spare, color, zeros = np.empty(3 * WIDTH, out.dtype), np.empty(channels, out.dtype), np.empty(channels, out.dtype)
@@ -155,10 +181,10 @@ def render_warped(
     for y in range(out_height):
         own_width, drawn = width if y < rows[7] else 0, 0
         if count and 0 <= y - rows[6] < rows[5]:
-            row, drawn = rows[0] + rows[3] + rows[4] * (y - rows[6]), count
+            row, drawn = y - rows[6], count
             if route[0].size:
-                trace_row(route, entries, centres[0][row], xs, ys)
-            _locate_row(stages, route[1], us, row + 0.5, frame, kind, cells, parts)
+                find_padding(route, entries[0], entries[1], row, scratch)
+            _locate_row(stages, route[1], band, centres[0], centres[1][row], frame, kind, places, cells, parts)
             if is_rgb8:
                 _sample_rgb_row(source, 3 * source_width, cells, parts, ys, border, line)
             else:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from streamseg._kernels import warp
+from streamseg._kernels.finishing import WIDTH
 from streamseg._rendering.axis import Axis
 from streamseg._rendering.box import Box
 from streamseg._rendering.moves import Mirror, Move, Window
@@ -20,6 +21,14 @@ if TYPE_CHECKING:
 _FILTERS = {"nearest": warp.NEAREST, "bilinear": warp.BILINEAR, "bicubic": warp.BICUBIC}
 _MARGIN = 3
 """Pixels around a window that a filter may read."""
+_FLOAT32_SIDE = 4096
+"""Up to this size, places in float32 are wrong by far less than would change an 8-bit value by one."""
+
+
+def _shown(axis: Axis, unit: int) -> Array:
+    """The source indices of an axis that resizes nothing, with the last repeated to a multiple of `unit`."""
+    numbers = np.minimum(np.arange(axis.visible + -axis.visible % unit), axis.visible - 1)
+    return axis.start + axis.first + axis.step * numbers
 
 
 class PendingWarp(NamedTuple):
@@ -73,11 +82,14 @@ class PendingWarp(NamedTuple):
             limits = np.iinfo(source.dtype).min, np.iinfo(source.dtype).max
         lasts, last_cells = (side - 1 for side in sides), (max(side - 2, 0) for side in sides)
         frame = np.array([*gains, *lasts, box.left, box.top, *last_cells, *limits], np.float64)
-        (stages, nodes, tables), *entries = route_of(self.moves)
+        (stages, nodes, tables), us, vs, _ = route_of(self.moves)
         route = stages if self.fill else stages[:0], nodes, tables
-        centres = tuple(np.where(indices < 0, np.nan, indices + 0.5) for indices in entries)
+        is_small = source.itemsize == 1 and max(max(*move.before, *move.after) for move in self.moves) <= _FLOAT32_SIDE
+        xs, ys = _shown(columns, WIDTH), _shown(rows, 1)
+        centres = tuple(np.add(indices, 0.5, dtype=np.float32 if is_small else np.float64) for indices in (xs, ys))
         kind, border = _FILTERS[self.interpolation or "nearest"], np.array(self.fill or (0,) * source.shape[2], dtype)
-        return source, frame, smooth_stages(self.moves), route, centres, kind, border, tuple(rows), tuple(columns)
+        sampling = source, frame, smooth_stages(self.moves), centres, route, (us[xs], vs[ys]), kind, border
+        return *sampling, tuple(rows), tuple(columns)
 
     def _seen(self, small: Shape, rows: Axis, columns: Axis) -> tuple[Array, Box]:
         """As much of the base, resized to `small`, as the axes see."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamseg._kernels.displacements import displaced
+from streamseg._rendering.box import Box
 from streamseg._rendering.moves.general import GeneralMove, pixel_centres
 from streamseg._typing import Array, Shape
 
@@ -37,6 +38,15 @@ class Displacement(GeneralMove, frozen=True, tag="displacement"):
     @property
     def mirrors(self) -> bool:
         return False
+
+    def moved_box(self, box: Box) -> Box | None:
+        if self.spans_corners and not self.is_inverse and box == (0, 0, *self.before):
+            size = np.array(self.before[::-1])
+            sources = (pixel_centres(self.nodes) - 0.5) / np.subtract(self.nodes[::-1], 1) * size + self._own_grid()[0]
+            inner = np.concatenate([sources[:, 1:-1, 0].ravel() / size[0], sources[1:-1, :, 1].ravel() / size[1]])
+            if ((sources >= 0) & (sources <= size)).all() and (np.abs(inner - 0.5) < 0.499).all():
+                return box  # every pixel's source lies between those of nodes, and clear of the edges
+        return super().moved_box(box)
 
     def _own_grid(self) -> tuple[Array, Array]:
         axes = zip(self.nodes[::-1], self.before[::-1], strict=True)

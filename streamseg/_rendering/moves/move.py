@@ -106,7 +106,7 @@ class Move(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def inset(self) -> float:
-        """See `_kernels.routes.INSET`."""
+        """See `_kernels.stage_maps.INSET`."""
         return -1.0
 
     def backwards(self) -> Array | None:

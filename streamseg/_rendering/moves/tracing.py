@@ -5,7 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from streamseg._kernels import labels, routes
+from streamseg._kernels import labels, routes, stage_maps
+from streamseg._kernels.finishing import WIDTH
 from streamseg._rendering.moves.move import Move
 from streamseg._typing import Array, Shape
 
@@ -35,24 +36,30 @@ class _Stages:
 
     def add(self, matrix: Array, move: Move | None = None) -> Array:
         """`matrix` leads to the input of `move`, unless that is a grid."""
-        stage, kind = np.zeros(routes.COLUMNS), routes.AFFINE if matrix[2].tolist() == [0, 0, 1] else routes.PERSPECTIVE
+        stage, kind = (
+            np.zeros(stage_maps.COLUMNS),
+            stage_maps.AFFINE if matrix[2].tolist() == [0, 0, 1] else stage_maps.PERSPECTIVE,
+        )
         if move is not None and (grid := move.grid()) is not None:
             nodes, ((a, c), (e, f)) = grid
-            matrix, kind = np.array([(a, 0, c), (0, e, f), (0, 0, 1)]), routes.GRID
-            stage[routes.NODE_COUNT : routes.LOW] = nodes.shape[1], nodes.shape[0], sum(map(len, self._nodes))
+            matrix, kind = np.array([(a, 0, c), (0, e, f), (0, 0, 1)]), stage_maps.GRID
+            first, longest = sum(map(len, self._nodes)), max(nodes.max(), -nodes.min())
+            stage[stage_maps.NODE_COUNT : stage_maps.LOW] = nodes.shape[1], nodes.shape[0], first, longest
             self._nodes.append(nodes.ravel())
-        stage[: routes.KIND] = matrix.ravel()
-        stage[routes.KIND : routes.NODE_COUNT] = (kind, move.inset, *move.before[::-1]) if move else (kind, -1, 0, 0)
+        stage[: stage_maps.KIND] = matrix.ravel()
+        stage[stage_maps.KIND : stage_maps.NODE_COUNT] = (
+            (kind, move.inset, *move.before[::-1]) if move else (kind, -1, 0, 0)
+        )
         self._rows.append(stage)
         return stage
 
     def finished(self) -> tuple[Array, Array]:
-        return np.array(self._rows).reshape(-1, routes.COLUMNS), np.concatenate(self._nodes)
+        return np.array(self._rows).reshape(-1, stage_maps.COLUMNS), np.concatenate(self._nodes)
 
 
 @lru_cache(maxsize=16)
-def route_of(moves: tuple[Move, ...]) -> tuple[routes.Route, Array, Array]:
-    """For moves that are not all separable: their route, and the rows and columns at which pixels enter it."""
+def route_of(moves: tuple[Move, ...]) -> tuple[routes.Route, Array, Array, int]:
+    """For moves that are not all separable: their route, its `us` and `vs`, and the final width."""
     general = [at for at, move in enumerate(moves) if not move.is_separable]
     stages, tables = _Stages(), list[Array]()
     for earlier, at in reversed(list(zip([-1, *general], general, strict=False))):
@@ -61,7 +68,9 @@ def route_of(moves: tuple[Move, ...]) -> tuple[routes.Route, Array, Array]:
         for axis, table in enumerate(_trace_axes(moves[earlier + 1 : at], move.before)[::-1]):
             routes.describe_table(table, sum(map(len, tables)), axis, stage)
             tables.append(table)
-    return (*stages.finished(), np.concatenate(tables)), *_trace_axes(moves[general[-1] + 1 :], moves[-1].after)
+    rows, columns = _trace_axes(moves[general[-1] + 1 :], moves[-1].after)
+    route = *stages.finished(), np.concatenate(tables)
+    return route, routes.centres(columns, WIDTH), routes.centres(rows, 1), len(columns)
 
 
 def smooth_stages(moves: Sequence[Move]) -> Array:
