@@ -36,8 +36,21 @@ def _geometric_step(rng):
         "scale": rng.choice([1, 1e-6, 0.5, 3, 1e6]),
     }
     warp |= {"shear_x": rng.choice([0, 30, 89.9]), "shift_x": rng.choice([0, 0.5, -3, 1e12])}
+    sampling = {"interpolation": rng.choice(["nearest", "bilinear", "bicubic"]), "antialias": rng.random() < 0.5}
+    sampling["border"] = rng.choice(["pad", "pad", "reflect", "symmetric"])
+    matrix = [[rng.choice([0, 1, 1, -1, 1e-9, 1e9, rng.gauss(0, 1)]) for _ in range(3)] for _ in range(3)]
+    offsets = np.random.default_rng(rng.getrandbits(32)).normal(0, 1, (rng.choice(_SIDES), rng.choice(_SIDES), 2))
     return rng.choice(
         [
+            ("random_affine", {"degrees": 180, "scale": (0.1, 3), "shift": 0.5} | sampling),
+            ("warp", {"matrix": matrix} | size | sampling),
+            ("random_perspective", {"distortion": 1, "rule": rng.choice(["torchvision", "albumentations"])} | sampling),
+            ("elastic", {"offsets": offsets * rng.choice([0, 1, 30, 1e30])} | sampling),
+            ("random_elastic", {"sigma": rng.choice([1e-9, 1, 6, 1e9])} | sampling),
+            ("random_grid_distortion", {"cells": rng.choice([1, 5, 400]), "keep_edges": rng.random() < 0.5} | sampling),
+            ("random_symmetry", {}),
+            ("random_pad", size | {"border": sampling["border"]}),
+            ("letterbox", size),
             ("resize", size | filters),
             ("random_resized_crop", size | filters),
             ("random_crop", size | {"max_class_ratio": rng.choice([0.1, 0.75, 1])}),
@@ -47,7 +60,7 @@ def _geometric_step(rng):
             ("pad", size),
             ("flip", {"direction": rng.choice(["horizontal", "vertical", "diagonal"])}),
             ("rotate", {"degrees": warp["degrees"], "expand": rng.random() < 0.5}),
-            ("affine", warp),
+            ("affine", warp | sampling),
         ]
     )
 
@@ -85,10 +98,12 @@ def _pixels(rng, dtype, bands, label_type, batching):
     if image.dtype.kind == "f":
         image.flat[random.integers(0, image.size, 3)] = rng.choices(_ODD, k=3)
     labels = random.integers(0, 256, shape) * (random.random(shape) < rng.choice([0.02, 1]))
-    sample = ss.Sample(image=image, semantic=labels.astype(label_type), instances=_instances(rng, random, shape))
     is_rgb = (dtype, bands) == (np.uint8, 3)
     steps = [(_color_step if is_rgb and rng.random() < 0.4 else _geometric_step)(rng) for _ in range(rng.randrange(6))]
     steps += [("normalize", {"mean": 100, "std": 50})] * rng.randrange(2) + [_geometric_step(rng)] * rng.randrange(2)
+    reflects = any(arguments.get("border", "pad") != "pad" for _, arguments in steps)  # which refuses objects
+    instances = None if reflects else _instances(rng, random, shape)
+    sample = ss.Sample(image=image, semantic=labels.astype(label_type), instances=instances)
     pipe = _built(ss.sources.samples([sample]).seed(rng.randrange(100)), steps)
     try:
         batch = pipe.batch(1, stride=rng.choice([1, 8]), **batching)[0]
@@ -97,8 +112,9 @@ def _pixels(rng, dtype, bands, label_type, batching):
     assert batch.images.tensors.shape == (1, bands, *batch.semantic.shape[1:])
     assert (batch.semantic[batch.images.mask] == 255).all()
     assert set(batch.semantic.unique().tolist()) <= {*np.unique(labels).tolist(), 255}
-    assert batch.instances[0].boxes.isfinite().all()
-    assert not (batch.instances[0].masks & batch.images.mask).any()
+    if not reflects:
+        assert batch.instances[0].boxes.isfinite().all()
+        assert not (batch.instances[0].masks & batch.images.mask).any()
     return True
 
 

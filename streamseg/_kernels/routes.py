@@ -8,10 +8,12 @@ A *route* is (stages, nodes, tables). `stages` has a row for each such move, the
 from typing import TypeAlias
 
 import numpy as np
+from numba.core import types
 
 from streamseg._kernels.compiler import brief_kernel, helper, kernel, row_helper
 from streamseg._kernels.finishing import WIDTH, padded
-from streamseg._kernels.lanes import INT32, INT64, Lanes, Memory, inline, joined, loop, when
+from streamseg._kernels.labels import trace
+from streamseg._kernels.lanes import INT16, INT32, INT64, Lanes, Memory, Variables, inline, joined, loop, when
 from streamseg._kernels.stage_maps import (
     COLUMNS,
     GRID,
@@ -32,10 +34,10 @@ from streamseg._kernels.stage_maps import (
 from streamseg._typing import Array
 
 Route: TypeAlias = tuple[Array, Array, Array]
-Scratch: TypeAlias = tuple[Array, Array, Array, Array]
-"""A row's source columns and rows, int32 and −1 for padding; a band; and the spans in which padding is in doubt."""
+Scratch: TypeAlias = tuple[Array, Array, Array, Array, Array]
+"""A row's source columns and rows, int32 and −1 for padding; a band; the spans that must be traced; and a box."""
 _PADDING, _REAL, _MIXED = range(3)
-_SLACK = 0.01
+_SLACK, _LARGEST_BOX = 0.01, 16 * WIDTH * WIDTH
 
 
 def _look_up(stage: Memory, tables: Memory, span: tuple[Lanes, Lanes], xs: Memory, ys: Memory) -> None:
@@ -97,13 +99,13 @@ def new_scratch(count: int) -> Scratch:
     xs, ys = np.empty(count, np.int32), np.empty(count, np.int32)
     for x in range(count):
         ys[x] = 0
-    return xs, ys, new_band(count), np.empty(count // WIDTH + 3, np.int64)
+    return xs, ys, new_band(count), np.empty(count // WIDTH + 3, np.int64), np.empty(4, np.int64)
 
 
 @row_helper
 def _onwards(route: Route, stage: int, axis: int, place: float) -> float:
-    index = np.floor(place)
-    start = route[0][stage, TABLE + axis]
+    """The centre of the pixel to which the separable moves before a stage lead."""
+    index, start = np.floor(place), route[0][stage, TABLE + axis]
     if start >= 0:
         index = route[2][int(start + index)]
     centre: float = index * route[0][stage, STEP + axis] + route[0][stage, ORIGIN + axis] + 0.5
@@ -111,9 +113,19 @@ def _onwards(route: Route, stage: int, axis: int, place: float) -> float:
 
 
 @row_helper
-def _judged(route: Route, u0: float, u1: float, v0: float, v1: float) -> int:
-    """What the pixels between two centres are, from a box around their sources."""
-    stages = route[0]
+def _folded(low: float, high: float, size: float) -> tuple[float, float]:
+    """A range around the reflections of a range, wherever the mirrors stand."""
+    nearest = min(max(low, -high), 2 * size - 1 - high) - 1
+    furthest = max(min(high, 2 * size - low), 1 - low) + 1
+    if low < 1 - size or high > 2 * size - 2:
+        return 0.0, size - 0.5
+    return min(max(nearest, 0.0), size - 0.5), min(max(furthest, 0.0), size - 0.5)
+
+
+@row_helper
+def _judged(route: Route, us: Array, vs: Array, x: int, y: int, box: Array) -> int:
+    """What the block at `x` and `y` is. If it is real, `box` gets the top, left, bottom and right of its sources."""
+    stages, u0, u1, v0, v1 = route[0], us[x], us[x + WIDTH - 1], vs[y], vs[min(y + WIDTH, vs.size) - 1]
     for n in range(stages.shape[0]):
         if np.isnan(u0 + u1 + v0 + v1):
             return _MIXED
@@ -125,23 +137,34 @@ def _judged(route: Route, u0: float, u1: float, v0: float, v1: float) -> int:
                 if not depth > 1e-6:
                     return _MIXED
                 across = stages[n, 0] * u + stages[n, 1] * v + stages[n, 2]
-                u, v = across / depth, (stages[n, 3] * u + stages[n, 4] * v + stages[n, 5]) / depth
+                u, v = across, stages[n, 3] * u + stages[n, 4] * v + stages[n, 5]
+                if depth != 1:
+                    u, v = u / depth, v / depth
             left, top, right, bottom = min(left, u), min(top, v), max(right, u), max(bottom, v)
         left, top, right, bottom = left - reach, top - reach, right + reach, bottom + reach
         if stages[n, INSET] >= 0:
-            if left < 1 or right > stages[n, SIZE] - 1:
-                left, right = 0.0, stages[n, SIZE] - 1
-            if top < 1 or bottom > stages[n, SIZE + 1] - 1:
-                top, bottom = 0.0, stages[n, SIZE + 1] - 1
+            left, right = _folded(left, right, stages[n, SIZE])
+            top, bottom = _folded(top, bottom, stages[n, SIZE + 1])
         low_x, low_y, high_x, high_y = stages[n, LOW], stages[n, LOW + 1], stages[n, HIGH], stages[n, HIGH + 1]
         if right < low_x or left >= high_x or bottom < low_y or top >= high_y:
             return _PADDING
         if not (left >= low_x and right < high_x and top >= low_y and bottom < high_y):
             return _MIXED
-        if n + 1 < stages.shape[0]:
-            u0, u1 = _onwards(route, n, 0, left), _onwards(route, n, 0, right)
-            v0, v1 = _onwards(route, n, 1, top), _onwards(route, n, 1, bottom)
+        u0, u1 = _onwards(route, n, 0, left), _onwards(route, n, 0, right)
+        v0, v1 = _onwards(route, n, 1, top), _onwards(route, n, 1, bottom)
+    box[0], box[1], box[2], box[3] = int(min(v0, v1)), int(min(u0, u1)), int(max(v0, v1)) + 1, int(max(u0, u1)) + 1
     return _REAL
+
+
+@row_helper
+def _note(spans: Array, x: int, is_in_doubt: bool) -> None:
+    """Take the blocks of a row in turn. `spans` lists starts and stops, and its last element counts them."""
+    count = spans[-1] if x else 0
+    if is_in_doubt and not (count and spans[count - 1] == x):
+        spans[count], count = x, count + 2
+    if is_in_doubt:
+        spans[count - 1] = x + WIDTH
+    spans[-1] = count
 
 
 @row_helper
@@ -152,30 +175,26 @@ def find_padding(route: Route, us: Array, vs: Array, y: int, scratch: Scratch) -
     """
     ys, spans = scratch[1], scratch[3]
     if y % WIDTH == 0:
-        count = 0
         for x in range(0, us.size, WIDTH):
-            verdict = _judged(route, us[x], us[x + WIDTH - 1], vs[y], vs[min(y + WIDTH, vs.size) - 1])
-            if (verdict == _MIXED) != (count % 2 == 1):
-                spans[count], count = x, count + 1
+            verdict = _judged(route, us, vs, x, y, scratch[4])
+            _note(spans, x, verdict == _MIXED)
             for n in range(WIDTH):
                 ys[np.uint64(x + n)] = -1 if verdict == _PADDING else 0
-        spans[count], spans[-1] = us.size, count
     for at in range(0, spans[-1], 2):
         _trace(route, us, vs[y], spans[at], spans[at + 1], scratch)
 
 
-@brief_kernel
-def centres(indices: Array, unit: int) -> Array:
-    """`us` or `vs`, from the indices at which pixels enter a route. The last is repeated to a multiple of `unit`."""
-    found = np.empty(padded(indices.size, unit))
-    for x in range(found.size):
+@helper
+def _centres(indices: Array, count: int) -> Array:
+    found = np.empty(count)
+    for x in range(count):
         index = indices[min(x, indices.size - 1)]
         found[x] = index + 0.5 if index >= 0 else np.nan
     return found
 
 
-@brief_kernel
-def describe_table(table: Array, start: int, axis: int, stage: Array) -> None:
+@row_helper
+def _describe_table(table: Array, start: int, axis: int, stage: Array) -> None:
     """Fill in a stage's columns for the table that will stand at `start`. Its real entries are consecutive."""
     low, high = 0, table.size
     while low < high and table[low] < 0:
@@ -190,38 +209,87 @@ def describe_table(table: Array, start: int, axis: int, stage: Array) -> None:
     stage[TABLE + axis] = -1 if step else start
 
 
+@brief_kernel
+def complete(stages: Array, program: Array, starts: Array, height: int, width: int) -> tuple[Array, Array, Array]:
+    """Fill in the stages' columns from LOW on, and return `tables`, `us` and `vs` for a final canvas of this size.
+
+    `program` has the separable moves, as for `labels.trace`. `starts` tells where each run of them begins.
+    """
+    count = stages.shape[0]
+    size = at = 0
+    for n in range(count):
+        size += int(stages[n, SIZE] + stages[n, SIZE + 1])
+    tables = np.empty(size, np.int64)
+    for n in range(count):
+        run = program[starts[count - 1 - n] : starts[count - n]]
+        down, across = trace(run, int(stages[n, SIZE + 1]), int(stages[n, SIZE]))
+        for axis in range(2):
+            table = down if axis else across
+            _describe_table(table, at, axis, stages[n])
+            for index in table:
+                tables[at], at = index, at + 1
+    rows, columns = trace(program[starts[count] :], height, width)
+    return tables, _centres(columns, padded(width, WIDTH)), _centres(rows, height)
+
+
 @inline()
-def _to_source(stages: Memory, tables: Memory, xs: Memory, ys: Memory) -> None:
+def _to_source(stages: Memory, tables: Memory, start: Lanes, stop: Lanes, xs: Memory, ys: Memory) -> None:
     """Go on through the separable moves with which the chain begins."""
     stage = stages.from_index(stages.size - COLUMNS)
-    _look_up(stage, tables, (xs.size.filled(0), xs.size), xs, ys)
+    _look_up(stage, tables, (start, stop), xs, ys)
     for axis, indices in enumerate((xs, ys)):
         step, origin = (stage[at + axis].cast("fptosi", INT32) for at in (STEP, ORIGIN))
-        with when((step.equals(1) & origin.equals(0)) ^ 1), loop(0, xs.size, GROUP) as x:
+        with when((step.equals(1) & origin.equals(0)) ^ 1), loop(start, stop, GROUP) as x:
             index = indices.load(x, GROUP)
             indices.store(x, index * step + origin | index >> 31)
 
 
 @inline()
-def _pick(source: Memory, width: Lanes, xs: Memory, ys: Memory, fill: Memory, line: Memory) -> None:
-    with loop(0, xs.size, GROUP) as x:
+def _pick(
+    source: Memory, width: Lanes, start: Lanes, stop: Lanes, xs: Memory, ys: Memory, fill: Memory, line: Memory
+) -> None:
+    with loop(start, stop, GROUP) as x:
         xs.store(x, (ys.load(x, GROUP) * width.cast("trunc", INT32) + xs.load(x, GROUP)).at_least(0))
     padding = fill[0]
-    with loop(0, xs.size, WIDTH) as x:
+    with loop(start, stop, WIDTH) as x:
         values = joined(source.load(xs[x + n].cast("zext", INT64), 1) for n in range(WIDTH))
         line.store(x, values.where(ys.load(x, WIDTH) > -1, padding))
 
 
+@inline(types.boolean)
+def _is_uniform(source: Memory, width: Lanes, box: Memory) -> Lanes:
+    """False too for a box that is so large that tracing is quicker, or for a source narrower than a vector."""
+    top, left, bottom, right = (box[n] for n in range(4))
+    first, is_uniform = source[top * width + left], Variables([width > width])
+    with when((width > WIDTH - 1) & ((bottom - top) * (right - left) < _LARGEST_BOX)):
+        differs = Variables([first.spread(WIDTH).filled(0)])
+        with loop(left, right, WIDTH) as start, loop(top, bottom) as y:
+            values = source.load(y * width + start.at_most(right - WIDTH).at_least(0), WIDTH)
+            differs.set(before.where(values.equals(first), 1) for before in differs)
+        is_uniform.set((marks > 0).viewed(INT16).equals(0) for marks in differs)
+    return next(iter(is_uniform))
+
+
 @kernel
 def gather_along(route: Route, us: Array, vs: Array, width: int, source: Array, fill: Array, out: Array) -> None:
-    """As `labels.gather`, for `width` columns. `source` has fewer than 2**31 pixels."""
-    scratch, line, origin = new_scratch(us.size), np.empty(us.size, source.dtype), 0 * width
+    """As `labels.gather`, for `width` columns. `source` has fewer than 2**31 pixels.
+
+    Most blocks of a label map show one value, and are not traced.
+    """
+    scratch, line = new_scratch(us.size), np.empty(us.size, source.dtype)
+    xs, ys, _, spans, box = scratch
     for y in range(out.shape[0]):
         count, target = width if y < vs.size else 0, out[y]
-        if count:
-            _trace(route, us, vs[y], origin, us.size, scratch)
-            _to_source(route[0], route[2], scratch[0], scratch[1])
-            _pick(source, source.shape[1], scratch[0], scratch[1], fill, line)
+        for x in range(0, us.size if count and y % WIDTH == 0 else 0, WIDTH):
+            verdict = _judged(route, us, vs, x, y, box)
+            _note(spans, x, verdict == _MIXED or (verdict == _REAL and not _is_uniform(source, source.shape[1], box)))
+            value = source[box[0], box[1]] if verdict == _REAL else fill[0]
+            for n in range(WIDTH):
+                line[np.uint64(x + n)] = value
+        for at in range(0, spans[-1] if count else 0, 2):
+            _trace(route, us, vs[y], spans[at], spans[at + 1], scratch)
+            _to_source(route[0], route[2], spans[at], spans[at + 1], xs, ys)
+            _pick(source, source.shape[1], spans[at], spans[at + 1], xs, ys, fill, line)
         for x in range(count):
             target[x] = line[x]
         for x in range(count, target.size):
@@ -249,7 +317,7 @@ def trace_pixels(route: Route, us: Array, vs: Array, width: int) -> tuple[Array,
     ys, xs = np.empty((vs.size, width), np.int32), np.empty((vs.size, width), np.int32)
     for y in range(vs.size):
         _trace(route, us, vs[y], origin, us.size, scratch)
-        _to_source(route[0], route[2], scratch[0], scratch[1])
+        _to_source(route[0], route[2], origin, us.size, scratch[0], scratch[1])
         for x in range(width):
             ys[y, x], xs[y, x] = scratch[1][x], scratch[0][x]
     return ys, xs

@@ -3,6 +3,8 @@
 A pixel is padding just where a label's would be. OpenCV's warps, with their blended edges, could not promise that.
 """
 
+from typing import Any
+
 import numpy as np
 
 from streamseg._kernels.compiler import kernel
@@ -77,11 +79,20 @@ def _sample_rgb_row(
             down = parts.load(pitch + x, GROUP) * (1 / _ONE)
             terms = []
             for row, skipped, share in ((source, 0, down.filled(1 / _ONE) - down), (below, 2, down)):
-                words = joined(row.load(start, 8).viewed(INT64, 1) for start in starts).viewed(INT8, 8 * GROUP)
-                pairs = (
-                    words.picked(8 * n + at + side for n in range(GROUP) for side in (0, 3)).cast("zext", INT16)
-                    for at in range(skipped, skipped + 3)
+                # In this order, no shuffle crosses the halves of a 256-bit register.
+                order = [8 * n + skipped + byte for n in range(4) for byte in (0, 1, 3, 4, 2, 2, 5, 5)]
+                first, second = (
+                    joined(row.load(starts[at + n], 8).viewed(INT64, 1) for n in (0, 1, 4, 5))
+                    .viewed(INT8, 32)
+                    .picked(order)
+                    .viewed(INT32, GROUP)
+                    for at in (0, 2)
                 )
+                red_green, blue = (
+                    first.picked([at + n for n in (0, 2, 8, 10, 4, 6, 12, 14)], second).viewed(INT16, 2 * GROUP)
+                    for at in (0, 1)
+                )
+                pairs = red_green & 255, red_green >> 8 & 255, blue & 255
                 terms.append([pair.pair_sums(weights).cast("sitofp", line.element) * share for pair in pairs])
             rgb.set(upper + lower for upper, lower in zip(*terms, strict=True))
             with when(marks.equals(0) ^ 1):
@@ -136,7 +147,7 @@ def render_warped(
     source: Array,
     frame: Array,
     stages: Array,
-    centres: tuple[Array, Array],
+    precision: Any,
     route: Route,
     entries: tuple[Array, Array],
     kind: int,
@@ -156,7 +167,7 @@ def render_warped(
         frame: Float64 pairs. For x and y: the factor from the stages' result to the image that `source` is a window
             of, the window's last pixel, its first in that image, and the last that has a next. Then the type's range.
         stages: They take a pixel to its source without rounding on the way.
-        centres: The visible pixels' x, in whole vectors, and y. Their float type is the one that places are found in.
+        precision: A float of the type that places are found in.
         route, entries: Which pixels are real, and their `us` and `vs`. Without stages, all are.
         kind: The filter.
         border: (C,), like `fill`: the colour of the warp's padding, before `tones`.
@@ -166,8 +177,13 @@ def render_warped(
     out_height, out_width = (out.shape[1], out.shape[2]) if planar else (out.shape[0], out.shape[1])
     plane, pixel = (out_height * out_width, 1) if planar else (1, channels)
     pitch, origin = padded(count, WIDTH), 0 * width  # a literal 0 would compile fill_span once more
-    scratch, band, places = new_scratch(pitch), new_band(pitch), np.empty(2 * pitch, centres[0].dtype)
-    ys = scratch[1]
+    scratch, band, places = new_scratch(pitch), new_band(pitch), np.full(2 * pitch, precision)
+    ys, centres, us, vs = scratch[1], np.empty(pitch, places.dtype), np.empty(pitch), np.empty(rows[5])
+    for x in range(pitch):
+        column = columns[0] + columns[3] + columns[4] * min(x, count - 1)
+        centres[x], us[x] = column + 0.5, entries[0][column]
+    for y in range(vs.size):
+        vs[y] = entries[1][rows[0] + rows[3] + rows[4] * y]
     cells, parts = np.empty(2 * pitch, np.int32), np.empty(2 * pitch, fill.dtype)
     line, starts, weights = np.empty(channels * pitch, fill.dtype), np.empty(1, np.int64), np.empty(1, fill.dtype)
     spare, color, zeros = np.empty(3 * WIDTH, out.dtype), np.empty(channels, out.dtype), np.empty(channels, out.dtype)
@@ -183,8 +199,9 @@ def render_warped(
         if count and 0 <= y - rows[6] < rows[5]:
             row, drawn = y - rows[6], count
             if route[0].size:
-                find_padding(route, entries[0], entries[1], row, scratch)
-            _locate_row(stages, route[1], band, centres[0], centres[1][row], frame, kind, places, cells, parts)
+                find_padding(route, us, vs, row, scratch)
+            v = rows[0] + rows[3] + rows[4] * row + 0.5
+            _locate_row(stages, route[1], band, centres, v, frame, kind, places, cells, parts)
             if is_rgb8:
                 _sample_rgb_row(source, 3 * source_width, cells, parts, ys, border, line)
             else:

@@ -59,22 +59,13 @@ class NearestRaster:
             self._rendered = out
         return self._rendered
 
-    def _before_warp(self, source: Array) -> tuple[Array, tuple[Move, ...]]:
-        """With leading resizes done, if that is cheaper than looking up their indices for each warped pixel."""
-        first = next(at for at, move in enumerate(self.moves) if not move.is_separable)
-        head, (height, width) = self.moves[:first], self.moves[first].before
-        if all(move.is_exact for move in head) or height * width > 4 * self.shape[0] * self.shape[1]:
-            return source, self.moves
-        return NearestRaster(source, self.fill, head).array(), self.moves[first:]
-
     def render_into(self, out: Array) -> None:
         """Write all of `out`, (H, W) or (H, W, C), with `fill` past this map's size."""
-        source, is_warped = self.source, not are_separable(self.moves)
-        if is_warped and isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype != np.float16:
-            source, moves = self._before_warp(source)
-            if source.size < 2**31:
-                gather_along(*route_of(moves), source, np.array([self.fill], source.dtype), out)
-                return
+        source = self.source
+        is_plain = isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype != np.float16
+        if not are_separable(self.moves) and is_plain and source.shape[0] * source.shape[1] < 2**31:
+            gather_along(*route_of(self.moves), source, np.array([self.fill], source.dtype), out)
+            return
         source, rows, columns = self._traced()
         if rows.ndim == 2:
             out[...] = self.fill

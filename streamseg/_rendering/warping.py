@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from streamseg._kernels import warp
-from streamseg._kernels.finishing import WIDTH
 from streamseg._rendering.axis import Axis
 from streamseg._rendering.box import Box
 from streamseg._rendering.moves import Mirror, Move, Window
 from streamseg._rendering.moves.general import WarpFilter
+from streamseg._rendering.moves.move import IDENTITY, product
 from streamseg._rendering.moves.tracing import route_of, smooth_stages
 from streamseg._rendering.tones import clip_to
 from streamseg._typing import Array, Shape
@@ -21,14 +21,9 @@ if TYPE_CHECKING:
 _FILTERS = {"nearest": warp.NEAREST, "bilinear": warp.BILINEAR, "bicubic": warp.BICUBIC}
 _MARGIN = 3
 """Pixels around a window that a filter may read."""
+_IN_FLOAT32, _IN_FLOAT64 = np.float32(0), np.float64(0)
 _FLOAT32_SIDE = 4096
 """Up to this size, places in float32 are wrong by far less than would change an 8-bit value by one."""
-
-
-def _shown(axis: Axis, unit: int) -> Array:
-    """The source indices of an axis that resizes nothing, with the last repeated to a multiple of `unit`."""
-    numbers = np.minimum(np.arange(axis.visible + -axis.visible % unit), axis.visible - 1)
-    return axis.start + axis.first + axis.step * numbers
 
 
 class PendingWarp(NamedTuple):
@@ -85,10 +80,9 @@ class PendingWarp(NamedTuple):
         (stages, nodes, tables), us, vs, _ = route_of(self.moves)
         route = stages if self.fill else stages[:0], nodes, tables
         is_small = source.itemsize == 1 and max(max(*move.before, *move.after) for move in self.moves) <= _FLOAT32_SIDE
-        xs, ys = _shown(columns, WIDTH), _shown(rows, 1)
-        centres = tuple(np.add(indices, 0.5, dtype=np.float32 if is_small else np.float64) for indices in (xs, ys))
+        places = _IN_FLOAT32 if is_small else _IN_FLOAT64
         kind, border = _FILTERS[self.interpolation or "nearest"], np.array(self.fill or (0,) * source.shape[2], dtype)
-        sampling = source, frame, smooth_stages(self.moves), centres, route, (us[xs], vs[ys]), kind, border
+        sampling = source, frame, smooth_stages(self.moves), places, route, (us, vs), kind, border
         return *sampling, tuple(rows), tuple(columns)
 
     def _seen(self, small: Shape, rows: Axis, columns: Axis) -> tuple[Array, Box]:
@@ -96,6 +90,8 @@ class PendingWarp(NamedTuple):
         base, shape = self.base, self.base.shape
         if small == shape and base.is_rendered:
             return base.array(), Box(0, 0, *shape)
+        if base.shape[0] * base.shape[1] <= rows.visible * columns.visible and small == shape:
+            return base.windowed(0, 0, shape, None).array(), Box(0, 0, *shape)
         (top, rows), (left, columns) = rows.trimmed(), columns.trimmed()
         low, high = np.array([left, top], np.float64), np.array([left + columns.size, top + rows.size], np.float64)
         for move in reversed(self.moves):
@@ -111,10 +107,10 @@ class PendingWarp(NamedTuple):
 
     def _prefiltered_shape(self) -> Shape:
         """Two taps skip pixels once an axis shrinks to half, so such an axis is first resized with antialiasing."""
-        shape, steps = self.base.shape, np.eye(2)
+        shape, steps = self.base.shape, IDENTITY
         if not self.antialias or self.interpolation in (None, "nearest"):
             return shape
         for move in self.moves:
-            steps = steps @ move.central_steps()
-        across, down = (step if step > 2 - 1e-9 else 1 for step in np.hypot(*steps.T).tolist())
+            steps = product(steps, move.central_steps())
+        across, down = (step if step > 2 - 1e-9 else 1 for step in (math.hypot(a, b) for a, b, _ in steps[:2]))
         return math.ceil(shape[0] / down - 1e-9) or 1, math.ceil(shape[1] / across - 1e-9) or 1

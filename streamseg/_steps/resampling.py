@@ -48,4 +48,5 @@ class FixedWarping(Warping, Resampling):
 
     def move_fields(self, sample: Sample) -> dict[str, Any]:
         """Those of `GeneralMove`."""
-        return self.sampling() | {"fill": sample.checked_fill(numbers("fill", self.fill)), "is_drawn": self.is_drawn}
+        fill = (0.0,) if type(self.fill) is int and not self.fill else sample.checked_fill(numbers("fill", self.fill))
+        return self.sampling() | {"fill": fill, "is_drawn": self.is_drawn}

@@ -5,16 +5,14 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, get_args
 
-import numpy as np
-
 from streamseg._arguments import flag, interval, number, option, positive, probability
-from streamseg._rendering.moves import warp_of
+from streamseg._rendering.moves import Warp
 from streamseg._rendering.moves.general import Border, WarpFilter
+from streamseg._rendering.moves.move import Matrix, product
 from streamseg._steps.draws import Draws
 from streamseg._steps.resampling import FixedWarping, Warping
 from streamseg._steps.step import RandomStep
 from streamseg._structures.sample import Sample
-from streamseg._typing import Array
 
 AffineRule = Literal["streamseg", "albumentations", "torchvision"]
 ShiftUnit = Literal["fraction", "pixel"]
@@ -70,24 +68,26 @@ class Affine(FixedWarping):
         flag("expand", self.expand)
         self.check_sampling()
 
-    def _linear(self) -> Array:
+    def _linear(self) -> Matrix:
         # Rounded, so that quarter turns are exact.
         cos, sin = (round(function(math.radians(self.degrees)), 15) for function in (math.cos, math.sin))
         across, down = math.tan(math.radians(self.shear_x)), math.tan(math.radians(self.shear_y))
-        shear = np.array([[1, across], [down, 1 + across * down * (self.rule == "torchvision")]])
-        turn = np.array([[cos, sin], [-sin, cos]]) * (self.scale, self.scale_y or self.scale)
-        linear: Array = shear @ turn if self.rule == "albumentations" else turn @ shear
-        return linear
+        shear = (1, across, 0), (down, 1 + across * down * (self.rule == "torchvision"), 0), (0, 0, 1)
+        wider, taller = self.scale, self.scale_y or self.scale
+        turn = (cos * wider, sin * taller, 0), (-sin * wider, cos * taller, 0), (0, 0, 1)
+        return product(shear, turn) if self.rule == "albumentations" else product(turn, shear)
 
     def apply(self, sample: Sample) -> Sample:
-        before, linear = sample.canvas().shape, self._linear()
-        size = np.array(before[::-1], np.float64)
-        new_size = np.maximum(np.ceil(np.abs(linear) @ size - 1e-9), 1) if self.expand else size
-        shift = np.multiply((self.shift_x, self.shift_y), size if self.shift_unit == "fraction" else 1.0)
-        if self.rule != "streamseg":
-            shift = np.trunc(shift) if (self.rule, self.shift_unit) == ("albumentations", "fraction") else shift.round()
-        matrix = np.column_stack([linear, new_size / 2 - linear @ size / 2 + shift])
-        return sample.moved(warp_of(matrix, before, (int(new_size[1]), int(new_size[0])), **self.move_fields(sample)))
+        (height, width), rows, sides = sample.canvas().shape, [], []
+        for (a, b, _), side, shift in zip(self._linear(), (width, height), (self.shift_x, self.shift_y), strict=False):
+            shift *= side if self.shift_unit == "fraction" else 1
+            if self.rule != "streamseg":
+                shift = int(shift) if (self.rule, self.shift_unit) == ("albumentations", "fraction") else round(shift)
+            sides.append(max(math.ceil(abs(a) * width + abs(b) * height - 1e-9), 1) if self.expand else side)
+            rows.append((float(a), float(b), float(sides[-1] / 2 - (a * width + b * height) / 2 + shift)))
+        if rows[0][0] * rows[1][1] == rows[0][1] * rows[1][0]:
+            raise ValueError(f"{self} would flatten the image to a line")
+        return sample.moved(Warp((height, width), (sides[1], sides[0]), (rows[0], rows[1]), **self.move_fields(sample)))
 
 
 @dataclass(frozen=True)

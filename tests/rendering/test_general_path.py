@@ -13,9 +13,14 @@ from support import noise, one
 
 import streamseg as ss
 from streamseg._loading.processes.pickling import dumps_job
-from streamseg._rendering.moves import moves_from_plain, moves_to_plain
+from streamseg._rendering.moves import moves_from_plain, moves_to_plain, trace
 
 chains = st.lists(warps | geometric, min_size=1, max_size=5)
+gentle_sizes = (
+    step("random_resize", scale=st.just((0.4, 1.6)))
+    | step("random_flip")
+    | step("random_zoom_out", scale=st.just((1, 1.5)))
+)
 seeds = st.integers(0, 99)
 
 
@@ -44,6 +49,19 @@ def test_labels_and_padding_equal_step_by_step(height, width, chain, seed, chann
         assert torch.equal(fused.images.tensors, plain.images.tensors)
     if all(move.is_exact for move in moves[1:]):
         assert torch.equal(fused.images.tensors[:, 0] == 0, fused.images.mask)
+
+
+@settings(max_examples=300)
+@given(st.lists(warps | gentle_sizes, min_size=1, max_size=4), seeds)
+def test_blocks_that_are_judged_whole_equal_their_traced_pixels(chain, seed):
+    labels = noise(4, 5, high=4, seed=seed).repeat(41, 0).repeat(43, 1)
+    labels.flat[:: 1009 + seed] = 7
+    sample = build(one(image=np.full((*labels.shape, 3), 200, np.uint8), semantic=labels).seed(seed), chain)[0]
+    rows, columns = trace(sample.geometry.moves, sample.geometry.shape)
+    rows = rows[:, None] if rows.ndim == 1 else rows
+    expected = np.where((rows < 0) | (columns < 0), 255, labels[rows, columns])
+    assert np.array_equal(sample.semantic, expected)
+    assert np.array_equal(sample.geometry.padding(), expected == 255)
 
 
 gentle = st.one_of(

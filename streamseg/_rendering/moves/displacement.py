@@ -53,11 +53,12 @@ class Displacement(GeneralMove, frozen=True, tag="displacement"):
         frame = [((count - 1) / size, 0) if self.spans_corners else (count / size, -0.5) for count, size in axes]
         return np.frombuffer(self.offsets, "<f4").reshape(*self.nodes, 2), np.array(frame, np.float64)
 
-    def grid(self) -> tuple[Array, Array]:
-        if not self.is_inverse:
-            return self._own_grid()
-        centres = pixel_centres(np.maximum(self.after, 2))
-        return (self.sources(centres) - centres).astype(np.float32), np.array([(1, -0.5), (1, -0.5)])
+    def grid(self) -> tuple[Array, Array, float]:
+        offsets, frame = self._own_grid()
+        if self.is_inverse:
+            centres = pixel_centres(np.maximum(self.after, 2))
+            offsets, frame = (self.sources(centres) - centres).astype(np.float32), np.array([(1, -0.5), (1, -0.5)])
+        return offsets, frame, float(max(offsets.max(), -offsets.min()))
 
     def _through(self, xy: Any, forwards: bool) -> Array:
         points = np.array(xy, np.float64, order="C")

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Affine: TypeAlias = tuple[tuple[float, float, float], tuple[float, float, float]]
 """Rows of the matrix that takes (x, y, 1) to (x', y'). Pixel i spans i to i + 1."""
+Matrix: TypeAlias = tuple[tuple[float, float, float], tuple[float, float, float], tuple[float, float, float]]
+IDENTITY: Matrix = (1, 0, 0), (0, 1, 0), (0, 0, 1)
 FAR = 1e7
 """A point beyond a perspective's horizon goes about this many pixels away, or further."""
 
@@ -109,29 +111,33 @@ class Move(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """See `_kernels.stage_maps.INSET`."""
         return -1.0
 
-    def backwards(self) -> Array | None:
-        """(3, 3) float64, from a new point (x, y, 1) to the old; or None for a move that has a `grid`."""
+    def backwards(self) -> Matrix | None:
+        """From a new point (x, y, 1) to the old; or None for a move that has a `grid`."""
         if (matrix := self.affine()) is None:
             return None
         (a, b, c), (d, e, f) = matrix
         area = a * e - b * d
-        inverse: Array = np.array([(e, -b, b * f - e * c), (-d, a, d * c - a * f), (0, 0, area)]) / area
-        return inverse
+        first, second = (e / area, -b / area, (b * f - e * c) / area), (-d / area, a / area, (d * c - a * f) / area)
+        return first, second, (0, 0, 1)
 
-    def grid(self) -> tuple[Array, Array] | None:
-        """The nodes and the frame of `_kernels.displacements`."""
-        return None
+    def grid(self) -> tuple[Array, Array, float]:
+        """The nodes and the frame of `_kernels.displacements`, and the longest offset along an axis."""
+        raise NotImplementedError
 
     def sources(self, xy: Any) -> Array:
         """Where new points (…, 2) come from, before any reflection."""
-        return projected(self.backwards(), np.asarray(xy, np.float64))
+        return projected(np.array(self.backwards()), np.asarray(xy, np.float64))
 
-    def central_steps(self) -> Array:
-        """(2, 2): how far the source moves for a step to the right and one down, in the middle of the new canvas."""
-        if (matrix := self.backwards()) is None:
-            return np.eye(2)
-        x, y, depth = (matrix @ (self.after[1] / 2, self.after[0] / 2, 1)).tolist()
-        return (matrix[:2, :2] - np.outer((x / depth, y / depth), matrix[2, :2])) / depth if depth > 0 else np.eye(2)
+    def central_steps(self) -> Matrix:
+        """The affine map that is like `backwards` in the middle of the new canvas, apart from its shift."""
+        if (matrix := self.backwards()) is None or matrix[2] == (0, 0, 1):
+            return matrix or IDENTITY
+        x, y, depth = (a * self.after[1] / 2 + b * self.after[0] / 2 + c for a, b, c in matrix)
+        if depth <= 0:
+            return IDENTITY
+        (a, b, _), (d, e, _), (g, h, _) = matrix
+        x, y = x / depth, y / depth
+        return ((a - x * g) / depth, (b - x * h) / depth, 0), ((d - y * g) / depth, (e - y * h) / depth, 0), (0, 0, 1)
 
     def source_bounds(self, low: Array, high: Array) -> tuple[Array, Array]:
         """Boxes on the old canvas around all that boxes on the new one show. Their corners are (…, 2) of x and y."""
@@ -158,7 +164,30 @@ class Move(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         raise NotImplementedError
 
 
-def projected(matrix: Any, xy: Array) -> Array:
+def product(left: Matrix, right: Matrix) -> Matrix:
+    """NumPy takes longer to start."""
+    (a, b, c), (d, e, f), (g, h, i) = right
+    first, second, third = [(x * a + y * d + z * g, x * b + y * e + z * h, x * c + y * f + z * i) for x, y, z in left]
+    return first, second, third
+
+
+def determinant(matrix: Matrix) -> float:
+    (a, b, c), (d, e, f), (g, h, i) = matrix
+    return a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+
+
+def inverted(matrix: Matrix) -> Matrix:
+    ((a, b, c), (d, e, f), (g, h, i)), volume = matrix, determinant(matrix)
+    adjugate = (
+        (e * i - f * h, c * h - b * i, b * f - c * e),
+        (f * g - d * i, a * i - c * g, c * d - a * f),
+        (d * h - e * g, b * g - a * h, a * e - b * d),
+    )
+    first, second, third = [(x / volume, y / volume, z / volume) for x, y, z in adjugate]
+    return first, second, third
+
+
+def projected(matrix: Array, xy: Array) -> Array:
     """Points (…, 2) through a (3, 3) matrix."""
     moved = xy @ matrix[:, :2].T + matrix[:, 2]
     points: Array = moved[..., :2] / np.maximum(moved[..., 2:], FAR**-2)

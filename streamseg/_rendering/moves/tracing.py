@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 
 from streamseg._kernels import labels, routes, stage_maps
-from streamseg._kernels.finishing import WIDTH
-from streamseg._rendering.moves.move import Move
+from streamseg._rendering.moves.move import IDENTITY, Matrix, Move, product
 from streamseg._typing import Array, Shape
 
-_IDENTITY = np.eye(3)
+_NO_NODES = np.empty(0, np.float32)
+_UNFILLED = (0,) * (stage_maps.COLUMNS - stage_maps.LOW)
 
 
 def are_separable(moves: Sequence[Move]) -> bool:
@@ -22,68 +22,51 @@ def trace(moves: Sequence[Move], shape: Shape) -> tuple[Array, Array]:
 
     They are (H,) and (W,), or both (H, W) if a move is not separable.
     """
-    return _trace_axes(moves, shape) if are_separable(moves) else routes.trace_pixels(*route_of(tuple(moves)))
+    if are_separable(moves):
+        return labels.trace(_program(moves), *shape)
+    return routes.trace_pixels(*route_of(tuple(moves)))
 
 
-def _trace_axes(moves: Sequence[Move], shape: Shape) -> tuple[Array, Array]:
-    return labels.trace(np.array([move.instruction() for move in moves], np.int64).reshape(-1, 7), *shape)
+def _program(moves: Sequence[Move]) -> Array:
+    return np.array([move.instruction() for move in moves if move.is_separable], np.int64).reshape(-1, 7)
 
 
-class _Stages:
-    def __init__(self) -> None:
-        self._rows: list[Array] = []
-        self._nodes: list[Array] = [np.empty(0, np.float32)]
-
-    def add(self, matrix: Array, move: Move | None = None) -> Array:
-        """`matrix` leads to the input of `move`, unless that is a grid."""
-        stage, kind = (
-            np.zeros(stage_maps.COLUMNS),
-            stage_maps.AFFINE if matrix[2].tolist() == [0, 0, 1] else stage_maps.PERSPECTIVE,
-        )
-        if move is not None and (grid := move.grid()) is not None:
-            nodes, ((a, c), (e, f)) = grid
-            matrix, kind = np.array([(a, 0, c), (0, e, f), (0, 0, 1)]), stage_maps.GRID
-            first, longest = sum(map(len, self._nodes)), max(nodes.max(), -nodes.min())
-            stage[stage_maps.NODE_COUNT : stage_maps.LOW] = nodes.shape[1], nodes.shape[0], first, longest
-            self._nodes.append(nodes.ravel())
-        stage[: stage_maps.KIND] = matrix.ravel()
-        stage[stage_maps.KIND : stage_maps.NODE_COUNT] = (
-            (kind, move.inset, *move.before[::-1]) if move else (kind, -1, 0, 0)
-        )
-        self._rows.append(stage)
-        return stage
-
-    def finished(self) -> tuple[Array, Array]:
-        return np.array(self._rows).reshape(-1, stage_maps.COLUMNS), np.concatenate(self._nodes)
+def _stages(steps: Sequence[tuple[Matrix | None, Move | None]]) -> tuple[Array, Array]:
+    """The stages and the nodes. Each step has a matrix to a move's input, or else that move's grid."""
+    rows, all_nodes = [], [_NO_NODES]
+    for matrix, move in steps:
+        kind, grid = stage_maps.AFFINE, (0.0, 0.0, 0.0, 0.0)
+        if matrix is None and move is not None:
+            nodes, ((a, c), (e, f)), longest = move.grid()
+            grid = nodes.shape[1], nodes.shape[0], sum(map(len, all_nodes)), longest
+            matrix, kind = ((a, 0, c), (0, e, f), (0, 0, 1)), stage_maps.GRID
+            all_nodes.append(nodes.ravel())
+        first, second, third = matrix or IDENTITY
+        kind = kind if third == (0, 0, 1) else stage_maps.PERSPECTIVE
+        border = (move.inset, *move.before[::-1]) if move else (-1, 0, 0)
+        rows.append((*first, *second, *third, kind, *border, *grid, *_UNFILLED))
+    return np.array(rows, np.float64), np.concatenate(all_nodes) if all_nodes[1:] else _NO_NODES
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def route_of(moves: tuple[Move, ...]) -> tuple[routes.Route, Array, Array, int]:
     """For moves that are not all separable: their route, its `us` and `vs`, and the final width."""
     general = [at for at, move in enumerate(moves) if not move.is_separable]
-    stages, tables = _Stages(), list[Array]()
-    for earlier, at in reversed(list(zip([-1, *general], general, strict=False))):
-        move = moves[at]
-        stage = stages.add(_IDENTITY if (matrix := move.backwards()) is None else matrix, move)
-        for axis, table in enumerate(_trace_axes(moves[earlier + 1 : at], move.before)[::-1]):
-            routes.describe_table(table, sum(map(len, tables)), axis, stage)
-            tables.append(table)
-    rows, columns = _trace_axes(moves[general[-1] + 1 :], moves[-1].after)
-    route = *stages.finished(), np.concatenate(tables)
-    return route, routes.centres(columns, WIDTH), routes.centres(rows, 1), len(columns)
+    stages, nodes = _stages([(moves[at].backwards(), moves[at]) for at in reversed(general)])
+    starts = np.array([0, *(at - number for number, at in enumerate(general))], np.int64)
+    tables, us, vs = routes.complete(stages, _program(moves), starts, *moves[-1].after)
+    return (stages, nodes, tables), us, vs, moves[-1].after[1]
 
 
 def smooth_stages(moves: Sequence[Move]) -> Array:
     """Stages that round nowhere, with matrices multiplied up to each grid or reflection. Nodes are the route's."""
-    stages, pending = _Stages(), _IDENTITY
+    steps: list[tuple[Matrix | None, Move | None]] = []
+    pending = None
     for move in reversed(moves):
-        if (matrix := move.backwards()) is not None:
-            pending = matrix @ pending
-        elif pending is not _IDENTITY:
-            stages.add(pending)
+        if (matrix := move.backwards()) is None:
+            steps += [(pending, None)] if pending else []
+        pending = product(matrix, pending) if matrix and pending else matrix
         if matrix is None or move.makes_copies:
-            stages.add(pending, move)
-            pending = _IDENTITY
-    if pending is not _IDENTITY:
-        stages.add(pending)
-    return stages.finished()[0]
+            steps.append((pending, move))
+            pending = None
+    return _stages([*steps, (pending, None)] if pending else steps)[0]

@@ -1,12 +1,10 @@
 """Affine and perspective maps, and the turns that swap rows and columns."""
 
-from typing import Any
-
 import numpy as np
 
 from streamseg._rendering.box import Box
 from streamseg._rendering.moves.general import GeneralMove
-from streamseg._rendering.moves.move import Affine, projected
+from streamseg._rendering.moves.move import IDENTITY, Affine, Matrix, determinant, inverted, projected
 from streamseg._typing import Array
 
 
@@ -14,8 +12,7 @@ class Warp(GeneralMove, frozen=True, tag="warp"):
     matrix: Affine
 
     def inverse(self) -> "Warp":
-        (a, b, c), (d, e, f), _ = np.asarray(self.backwards()).tolist()
-        return Warp(self.after, self.before, ((a, b, c), (d, e, f)))
+        return Warp(self.after, self.before, (self.backwards() or IDENTITY)[:2])
 
     def affine(self) -> Affine:
         return self.matrix
@@ -47,23 +44,21 @@ class Turn(GeneralMove, frozen=True, tag="turn"):
 class Projection(GeneralMove, frozen=True, tag="projection"):
     """`matrix` takes (x, y, 1) to a multiple of (x', y', 1), which is positive on this side of the horizon."""
 
-    matrix: tuple[tuple[float, float, float], tuple[float, float, float], tuple[float, float, float]]
+    matrix: Matrix
 
     def inverse(self) -> "Projection":
-        first, second, third = map(tuple, self.backwards().tolist())
-        return Projection(self.after, self.before, (first, second, third))
+        return Projection(self.after, self.before, self.backwards())
 
-    def backwards(self) -> Array:
-        return np.linalg.inv(self.matrix)
+    def backwards(self) -> Matrix:
+        return inverted(self.matrix)
 
     def _forwards(self, xy: Array) -> Array:
         return projected(np.array(self.matrix), xy)
 
     @property
     def mirrors(self) -> bool:
-        return bool(np.linalg.det(self.matrix) < 0)
+        return determinant(self.matrix) < 0
 
     def moved_box(self, box: Box) -> Box | None:
-        height, width = self.after
-        corners: Any = [(0, 0, 1), (width, 0, 1), (0, height, 1), (width, height, 1)]
-        return super().moved_box(box) if self.makes_copies and (corners @ self.backwards()[2] > 0).all() else None
+        (height, width), (a, b, c) = self.after, self.backwards()[2]
+        return super().moved_box(box) if min(a * width, 0) + min(b * height, 0) + c > 0 else None
