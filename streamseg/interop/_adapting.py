@@ -6,9 +6,10 @@ whether an object was mirrored. Instance masks and extras follow them, so those 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,14 +117,22 @@ class Adapted(Step):
         return self.library.name
 
 
-def sub_pipe(step: Adapted) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
+def sub_pipe(name: str, steps: Sequence[Step]) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
     def adapted(pipe: Pipe[Sample]) -> Pipe[Sample]:
         if not isinstance(pipe, Pipe):
-            raise TypeError(f"{step} goes from a pipe to a pipe; give it to pipe.apply(...)")
-        return pipe._then(step)
+            raise TypeError(f"{name} goes from a pipe to a pipe; give it to pipe.apply(...)")
+        for step in steps:
+            pipe = pipe._then(step)
+        return pipe
 
     vars(adapted)["is_sub_pipe"] = True
     return adapted
+
+
+def adapter_name(function: str, names: Iterable[Iterable[str]], reasons: Sequence[str] = ()) -> str:
+    """`names` are those within each of its parts, and `reasons` tell why each part was not translated."""
+    parts = (", ".join(own) + (f" [{why}]" if why else "") for own, why in zip_longest(names, reasons))
+    return f"{function}({', '.join(parts)})"
 
 
 def _tracer(shape: Shape) -> tuple[Array, Array]:

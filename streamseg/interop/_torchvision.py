@@ -1,16 +1,23 @@
 """torchvision's v2 transforms as steps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
+from streamseg._arguments import flag
 from streamseg._pipe.pipe import Pipe
+from streamseg._steps.color import Normalize
+from streamseg._steps.custom import OneOf, SomeOf
 from streamseg._steps.draws import Draws
+from streamseg._steps.step import Chain, Step
 from streamseg._structures.sample import Sample
-from streamseg.interop._adapting import Adapted, Library, Payload, sub_pipe
+from streamseg.interop._adapting import Adapted, Library, Payload, adapter_name, sub_pipe
+from streamseg.interop._library_colors import NormalizeShares
+from streamseg.interop._torchvision_table import TABLE
+from streamseg.interop._translating import Arguments, Translator
 
 _DRAWING = {
     *(getattr(torch, name) for name in ("rand", "randn", "randint", "randperm", "normal", "bernoulli", "poisson")),
@@ -28,13 +35,16 @@ _REFUSED = {
 }
 
 
-def from_torchvision(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
+def from_torchvision(transform: Any, *, native: bool = False) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
     """A sub-pipe for `apply`, `views` or `one_of` that runs a `torchvision.transforms.v2` transform, or a list.
 
     Image, label map, boxes, masks, keypoints and Dense extras move together, and what it pads is padding.
     `Frames` get all that the image gets.
     It draws from the seed, the epoch and the sample, and never from torch's global generator. Once it has moved
     any pixel, predictions cannot be restored.
+
+    Args:
+        native: As in `from_albumentations`.
     """
     parts = list(transform) if isinstance(transform, list | tuple) else [transform]
     if not parts or not all(callable(part) and not isinstance(part, type) for part in parts):
@@ -45,7 +55,8 @@ def from_torchvision(transform: Any) -> Callable[[Pipe[Sample]], Pipe[Sample]]:
             raise TypeError(f"this {name} would move the image alone; import it from torchvision.transforms.v2")
         if name in _REFUSED:
             raise ValueError(f"{name} cannot be a step: {_REFUSED[name]}")
-    return sub_pipe(FromTorchvision(_Torchvision(parts)))
+    whole = FromTorchvision(_Torchvision(parts))
+    return sub_pipe(str(whole), _Translator().recipe(parts) if flag("native", native) else [whole])
 
 
 class FromTorchvision(Adapted):
@@ -56,6 +67,43 @@ def _leaves(parts: Any) -> Iterator[Any]:
     for part in parts:
         is_v2 = type(part).__module__ != "torchvision.transforms.transforms"
         yield from _leaves(part.transforms) if is_v2 and hasattr(part, "transforms") else [part]
+
+
+class _Translator(Translator):
+    table = TABLE
+
+    def name_of(self, transform: Any) -> str | None:
+        from torchvision.transforms import v2
+
+        name = type(transform).__name__
+        return name if type(transform) is getattr(v2, name, None) else None
+
+    def chance(self, name: str, arguments: Arguments) -> float:
+        has_other_use = name in ("RandomChoice", "RandomPhotometricDistort")
+        return 1.0 if has_other_use else float(getattr(arguments, "p", 1))
+
+    def nested(self, name: str, arguments: Arguments) -> Sequence[Step] | None:
+        if name in ("Compose", "RandomApply"):
+            return self.chain(arguments.transforms).steps
+        if name not in ("RandomChoice", "RandomOrder"):
+            return None
+        branches = tuple(self.chain([part]) for part in arguments.transforms)
+        if name == "RandomChoice":
+            return [OneOf(branches, tuple(arguments.p))]
+        return [SomeOf(branches, (len(branches), len(branches)), replace=False, shuffle=True)]
+
+    def chain(self, transforms: Iterable[Any]) -> Chain:
+        """ToDtype and the Normalize after it are one step."""
+        steps: list[Step] = []
+        for step in super().chain(transforms).steps:
+            if type(step) is Normalize and step.mean and step.std and steps and steps[-1] == NormalizeShares():
+                steps[-1] = NormalizeShares(step.mean, step.std)
+            else:
+                steps.append(step)
+        return Chain(tuple(steps))
+
+    def adapter(self, transforms: list[Any], reasons: list[str]) -> Step:
+        return FromTorchvision(_Torchvision(transforms, reasons))
 
 
 class _OwnGenerator(TorchFunctionMode):
@@ -77,10 +125,11 @@ class _OwnGenerator(TorchFunctionMode):
 
 
 class _Torchvision(Library):
-    def __init__(self, parts: list[Any]) -> None:
+    def __init__(self, parts: list[Any], reasons: Sequence[str] = ()) -> None:
         self._parts = parts
         leaves = list(_leaves(parts))
-        self.name = f"from_torchvision({', '.join(getattr(x, '__name__', type(x).__name__) for x in leaves)})"
+        names = ([getattr(leaf, "__name__", type(leaf).__name__) for leaf in _leaves([part])] for part in parts)
+        self.name = adapter_name("from_torchvision", names, reasons)
         # RandAugment and its kin refuse masks, and so the tracer too.
         self._takes_masks = not any(type(leaf).__module__.endswith("._auto_augment") for leaf in leaves)
 

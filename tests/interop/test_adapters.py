@@ -166,7 +166,7 @@ def test_a_composes_own_box_limits_hold_and_it_stays_untouched():
     compose = A.Compose([A.Crop(0, 0, 40, 48)], bbox_params=params)
     sample = scenes().apply(from_a(compose))[0]
     assert (sample.instances.ids.tolist(), sample.meta.dropped) == ([7], {"cut_off": 1})
-    assert (params.format, compose.additional_targets) == ("yolo", {})
+    assert (getattr(params, "format", None) or params.coord_format, compose.additional_targets) == ("yolo", {})
 
 
 def test_reflected_copies_of_an_object_each_get_their_own_mask():

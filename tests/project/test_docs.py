@@ -79,7 +79,7 @@ def run(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, workspace, monkeypatch):
-    if page.name == "custom.md":
+    if page.name in ("custom.md", "translating.md"):
         pytest.importorskip("albumentations"), pytest.importorskip("torchvision")
     monkeypatch.chdir(workspace)
     assert "ss" in run(page)
