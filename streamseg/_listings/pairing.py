@@ -67,7 +67,7 @@ class Side:
     def ending(self, stem: str) -> str:
         if stem in self._rivals:
             problem = f"{stem + self._rivals[stem]} has the same name, so either could be the {self.kind}"
-            fix = f"remove one, or choose with {self.kind}_suffix="
+            fix = f"remove one, or choose with segmentation({self.kind}_suffix=)"
             refuse(DataError(self.path(stem), problem, kind="ambiguous_name", fix=fix))
         return self.endings[stem]
 

@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 import tifffile
 import torch
-from support import PROJECT, noise, rectangle, save
+from support import PROJECT, noise, python, rectangle, save
 
+import streamseg as ss
 from streamseg._inspection.generated import write_shapes
+from streamseg._pipe.methods import StepMethod
 
 PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
@@ -136,3 +138,16 @@ def test_notebooks_run_and_draw(tmp_path):
     assert {cell.metadata.book for cell in drawing} == books.keys()
     # A picture that fails to draw is only printed, and does not fail its cell.
     assert [output for cell in joined.cells for output in cell.outputs if output.output_type == "error"] == []
+
+
+def test_the_manual_shows_every_step(tmp_path):
+    steps = {kind for kind, method in vars(ss.Pipe).items() if isinstance(method, StepMethod)}
+    pages = "".join(
+        (PROJECT / f"docs/{page}.md").read_text() for page in ("steps", "combining", "points", "selfsupervised")
+    )
+    named = set(re.findall(r"`(\w+)", pages))
+    assert {
+        step for step in steps - named if step.removeprefix("random_") not in named or "points" not in step
+    } == set()
+    python(PROJECT / "scripts/draw_steps.py", tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["colours.webp", "geometry.webp"]
