@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from streamseg._rendering.smooth import SmoothRaster
 
 _FILTERS = {"nearest": warp.NEAREST, "bilinear": warp.BILINEAR, "bicubic": warp.BICUBIC}
+_WHOLE_BASE = 2.5
+"""Up to this many times the visible pixels, rendering all of a base is quicker than finding what is seen of it."""
 _MARGIN = 3
 """Pixels around a window that a filter may read."""
 _IN_FLOAT32, _IN_FLOAT64 = np.float32(0), np.float64(0)
@@ -88,10 +90,8 @@ class PendingWarp(NamedTuple):
     def _seen(self, small: Shape, rows: Axis, columns: Axis) -> tuple[Array, Box]:
         """As much of the base, resized to `small`, as the axes see."""
         base, shape = self.base, self.base.shape
-        if small == shape and base.is_rendered:
+        if small == shape and (base.is_rendered or math.prod(shape) <= _WHOLE_BASE * rows.visible * columns.visible):
             return base.array(), Box(0, 0, *shape)
-        if base.shape[0] * base.shape[1] <= rows.visible * columns.visible and small == shape:
-            return base.windowed(0, 0, shape, None).array(), Box(0, 0, *shape)
         (top, rows), (left, columns) = rows.trimmed(), columns.trimmed()
         low, high = np.array([left, top], np.float64), np.array([left + columns.size, top + rows.size], np.float64)
         for move in reversed(self.moves):

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -22,12 +24,12 @@ _NODES_PER_SIGMA = 1.5
 _BYTE_DEVIATION = math.sqrt((256**2 - 1) / 12)
 
 
-def _displaced(step: FixedWarping, sample: Sample, offsets: Array, spans_corners: bool) -> Sample:
+def _displaced(step: FixedWarping, sample: Sample, offsets: Array, **grid: Any) -> Sample:
     shape = sample.canvas().shape
     for axis in (0, 1):
         offsets = offsets.repeat(2, axis) if offsets.shape[axis] == 1 else offsets
-    grid = offsets.astype("<f4", copy=False).tobytes(), (offsets.shape[0], offsets.shape[1]), spans_corners
-    return sample.moved(Displacement(shape, shape, *grid, **step.move_fields(sample)))
+    stored, nodes = offsets.astype("<f4", copy=False).tobytes(), (offsets.shape[0], offsets.shape[1])
+    return sample.moved(Displacement(shape, shape, stored, nodes, **grid, **step.move_fields(sample)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class Elastic(FixedWarping):
         return f"elastic(offsets of shape {self.offsets.shape})"
 
     def apply(self, sample: Sample) -> Sample:
-        return _displaced(self, sample, self.offsets, False)
+        return _displaced(self, sample, self.offsets)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +109,7 @@ class RandomElastic(Warping, RandomStep):
         return Elastic.drawn(offsets=offsets[..., [0, 0]] if self.same_axes else offsets, **self.sampling())
 
 
+@lru_cache(maxsize=64)
 def _weights(sigma: float, cell: float) -> Array:
     """A float32 Gaussian that keeps the variance of noise, once that is interpolated between nodes `cell` apart."""
     reach = min(math.ceil(3 * sigma), 16)
@@ -140,18 +143,18 @@ class GridDistortion(FixedWarping):
         flag("keep_edges", self.keep_edges)
         self.check_sampling()
 
-    def _offsets(self, factors: Sequence[float], side: int) -> Array:
-        ends = np.cumsum([0, *factors])
-        offsets: Array = (
-            ends / (ends[-1] if self.keep_edges else len(factors)) - np.arange(len(ends)) / len(factors)
-        ) * side
-        return offsets
+    def _offsets(self, factors: Sequence[float], side: int) -> list[float]:
+        ends = [0, *accumulate(factors)]
+        total = ends[-1] if self.keep_edges else len(factors)
+        return [(end / total - number / len(factors)) * side for number, end in enumerate(ends)]
 
     def apply(self, sample: Sample) -> Sample:
         height, width = sample.canvas().shape
-        offsets = np.empty((len(self.rows) + 1, len(self.columns) + 1, 2))
-        offsets[..., 0], offsets[..., 1] = self._offsets(self.columns, width), self._offsets(self.rows, height)[:, None]
-        return _displaced(self, sample, offsets, True)
+        across, down = self._offsets(self.columns, width), self._offsets(self.rows, height)
+        offsets = np.array([[(x, y) for x in across] for y in down], np.float32)
+        # In a very thin strip, rounding could put a source just outside.
+        is_inside = self.keep_edges and all(min(own) > 0.02 * max(own) for own in (self.columns, self.rows))
+        return _displaced(self, sample, offsets, spans_corners=True, keeps_edges=is_inside)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,22 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from statistics import NormalDist
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from streamseg._arguments import integer, interval, option, probability
-from streamseg._rendering.moves import warp_of
+from streamseg._rendering.moves import Projection, warp_of
 from streamseg._rendering.moves.general import Border, WarpFilter
+from streamseg._rendering.moves.move import Matrix, inverted, product
 from streamseg._steps.draws import Draws
 from streamseg._steps.resampling import FixedWarping, Warping
 from streamseg._steps.step import RandomStep
 from streamseg._structures.sample import Sample
-from streamseg._typing import Array, Shape
+from streamseg._typing import Shape
 
 Corners = Sequence[Sequence[float]]
 PerspectiveRule = Literal["torchvision", "albumentations"]
 _CORNERS = ((0, 0), (1, 0), (1, 1), (0, 1))
+_NORMAL = NormalDist()
 _FURTHEST_JITTER = 0.32
 
 
@@ -57,22 +60,22 @@ class Warp(FixedWarping):
 
 def _checked_corners(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
     corners = np.asarray(value, np.float64)
-    if corners.shape != (4, 2) or not np.isfinite(corners).all() or not _is_convex(corners):
+    if corners.shape != (4, 2) or not np.isfinite(corners).all() or not _is_convex(corners.tolist()):
         raise ValueError(f"{name} must be the four (x, y) corners of a convex shape, in order around it; got {value!r}")
     return tuple(map(tuple, corners.tolist()))
 
 
-def _is_convex(corners: Array) -> bool:
-    (x, y), (next_x, next_y) = (sides := corners[[1, 2, 3, 0]] - corners).T, sides[[1, 2, 3, 0]].T
-    turns = x * next_y - y * next_x
-    return bool(turns.min() > 1e-9 or turns.max() < -1e-9)
+def _is_convex(corners: Corners) -> bool:
+    sides = [(x - corners[n - 1][0], y - corners[n - 1][1]) for n, (x, y) in enumerate(corners)]
+    turns = [sides[n - 1][0] * y - sides[n - 1][1] * x for n, (x, y) in enumerate(sides)]
+    return min(turns) > 1e-9 or max(turns) < -1e-9
 
 
-def _from_basis(corners: Corners, shape: Shape) -> Array:
-    """The matrix that takes the three unit vectors and their sum to the corners, in pixels."""
-    points = np.array([(x * shape[1], y * shape[0], 1) for x, y in corners]).T
-    matrix: Array = points[:, :3] * np.linalg.solve(points[:, :3], points[:, 3])
-    return matrix
+def _from_basis(corners: Corners, shape: Shape) -> Matrix:
+    """It takes the three unit vectors to the first corners, in pixels, and their sum to the last."""
+    (a, d), (b, e), (c, f), (x, y) = ((x * shape[1], y * shape[0]) for x, y in corners)
+    g, h, i = (row[0] * x + row[1] * y + row[2] for row in inverted(((a, b, c), (d, e, f), (1, 1, 1))))
+    return (a * g, b * h, c * i), (d * g, e * h, f * i), (g, h, i)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,9 +101,8 @@ class Perspective(FixedWarping):
 
     def apply(self, sample: Sample) -> Sample:
         shape = sample.canvas().shape
-        matrix = _from_basis(self.target, shape) @ np.linalg.inv(_from_basis(self.source, shape))
-        inside = np.mean(self.source, 0) * shape[::-1]
-        return sample.moved(warp_of(matrix, shape, shape, inside, **self.move_fields(sample)))
+        matrix = product(_from_basis(self.target, shape), inverted(_from_basis(self.source, shape)))
+        return sample.moved(Projection(shape, shape, matrix, **self.move_fields(sample)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,23 +139,28 @@ class RandomPerspective(Warping, RandomStep):
         if not draws.chance(self.p):
             return None
         corners_of = _shrunk_corners if self.rule == "torchvision" else _enlarged_corners
-        size = np.array(sample.canvas().shape[::-1])
-        source, target = corners_of(size, draws.uniform(*self._range()), draws)
+        height, width = sample.canvas().shape
+        source, target = (
+            [(x / width, y / height) for x, y in corners]
+            for corners in corners_of(width, height, draws.uniform(*self._range()), draws)
+        )
         if not (_is_convex(source) and _is_convex(target)):  # the image would fold over a horizon
             return None
-        return Perspective.drawn(source=(source / size).tolist(), target=(target / size).tolist(), **self.sampling())
+        return Perspective.drawn(source=source, target=target, **self.sampling())
 
 
-def _shrunk_corners(size: Array, distortion: float, draws: Draws) -> tuple[Array, Array]:
-    inwards = np.array([[draws.integer(0, int(distortion * (side // 2))) for side in size.tolist()] for _ in _CORNERS])
-    source = (size - 1) * _CORNERS
-    return source, np.where(_CORNERS, source - inwards, inwards)
+def _shrunk_corners(width: int, height: int, distortion: float, draws: Draws) -> tuple[Corners, Corners]:
+    source = [(x * (width - 1), y * (height - 1)) for x, y in _CORNERS]
+    most = int(distortion * (width // 2)), int(distortion * (height // 2))
+    return source, [[abs(at - draws.integer(0, most[axis])) for axis, at in enumerate(corner)] for corner in source]
 
 
-def _enlarged_corners(size: Array, distortion: float, draws: Draws) -> tuple[Array, Array]:
-    inwards = np.abs(draws.generator().normal(0, distortion, (4, 2))) % _FURTHEST_JITTER
-    source = np.where(_CORNERS, 1 - inwards, inwards) * size
+def _enlarged_corners(width: int, height: int, distortion: float, draws: Draws) -> tuple[Corners, Corners]:
+    def inwards(end: int) -> float:
+        return abs(end - _NORMAL.inv_cdf(draws.uniform(0.5, 1 - 1e-12)) * distortion % _FURTHEST_JITTER)
+
+    source = [(inwards(x) * width + 0.5, inwards(y) * height + 0.5) for x, y in _CORNERS]
     # albumentations stretches them to the canvas, and then once more by as much, from the top left.
-    top, right, bottom, left = (math.dist(source[n], source[(n + 1) % 4]) for n in range(4))
-    zoom = size / (int(max(top, bottom, 2)), int(max(left, right, 2)))
-    return source + 0.5, _CORNERS * size * zoom + 0.5
+    left, top, right, bottom = (math.dist(source[n - 1], source[n]) for n in range(4))
+    across, down = width**2 / int(max(top, bottom, 2)), height**2 / int(max(left, right, 2))
+    return source, [(x * across + 0.5, y * down + 0.5) for x, y in _CORNERS]

@@ -33,17 +33,16 @@ __all__ = [
 _ROUNDING = 1e-6
 
 
-def warp_of(matrix: Any, before: Shape, after: Shape, inside: Any = None, **sampling: Any) -> Warp | Projection:
+def warp_of(matrix: Any, before: Shape, after: Shape, **sampling: Any) -> Warp | Projection:
     """From a (2, 3) or (3, 3) matrix, which it checks. `sampling` holds the fields of `GeneralMove`.
 
-    Any multiple of a perspective is the same map, so the point `inside`, by default the image's middle, tells which
-    side of its horizon is shown.
+    Any multiple of a perspective is the same map, so the side of its horizon with the image's middle is shown.
     """
     rows = np.asarray(matrix, np.float64)
     if rows.shape not in ((2, 3), (3, 3)) or not np.isfinite(rows).all():
         raise ValueError(f"matrix must be finite and of shape (2, 3) or (3, 3), got {rows.tolist()!r:.120}")
     if len(rows) == 3 and rows[2].tolist() != [0, 0, 1]:
-        depth = rows[2] @ (*(np.divide(before[::-1], 2) if inside is None else inside), 1)
+        depth = rows[2] @ (before[1] / 2, before[0] / 2, 1)
         if depth == 0 or abs(np.linalg.det(rows / depth)) < 1e-12:
             raise ValueError(f"matrix must be invertible, with its horizon off the image's middle; got {rows.tolist()}")
         rows = rows / depth

@@ -17,12 +17,14 @@ class Displacement(GeneralMove, frozen=True, tag="displacement"):
         offsets: Little-endian float32 of shape (*nodes, 2), with x first, in pixels.
         nodes: At least 2 × 2.
         spans_corners: The outer nodes lie on the canvas's edges, and not in the middle of equal cells.
+        keeps_edges: Every pixel is known to come from inside the canvas.
         is_inverse: It is the way back through such a grid.
     """
 
     offsets: bytes
     nodes: Shape
     spans_corners: bool = False
+    keeps_edges: bool = False
     is_inverse: bool = False
 
     def __post_init__(self) -> None:
@@ -33,20 +35,16 @@ class Displacement(GeneralMove, frozen=True, tag="displacement"):
         return f"Displacement(before={self.before}, nodes={self.nodes})"
 
     def inverse(self) -> "Displacement":
-        return Displacement(self.after, self.before, self.offsets, self.nodes, self.spans_corners, not self.is_inverse)
+        return Displacement(
+            self.after, self.before, self.offsets, self.nodes, self.spans_corners, False, not self.is_inverse
+        )
 
     @property
     def mirrors(self) -> bool:
         return False
 
     def moved_box(self, box: Box) -> Box | None:
-        if self.spans_corners and not self.is_inverse and box == (0, 0, *self.before):
-            size = np.array(self.before[::-1])
-            sources = (pixel_centres(self.nodes) - 0.5) / np.subtract(self.nodes[::-1], 1) * size + self._own_grid()[0]
-            inner = np.concatenate([sources[:, 1:-1, 0].ravel() / size[0], sources[1:-1, :, 1].ravel() / size[1]])
-            if ((sources >= 0) & (sources <= size)).all() and (np.abs(inner - 0.5) < 0.499).all():
-                return box  # every pixel's source lies between those of nodes, and clear of the edges
-        return super().moved_box(box)
+        return box if self.keeps_edges and box == (0, 0, *self.before) else super().moved_box(box)
 
     def _own_grid(self) -> tuple[Array, Array]:
         axes = zip(self.nodes[::-1], self.before[::-1], strict=True)
