@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import coco_files, noise, rectangle, save
 
 import streamseg as ss
@@ -396,6 +397,14 @@ def test_like_folders_are_one_line(tmp_path, check, parts, listed):
     assert checked.sets[0]["code"].isprintable()
     assert len({sample.path for sample in checked.pipe()}) == len(recognise(tmp_path).pipe) == 5
     assert has_ids(checked.pipe())
+
+
+def test_like_folders_with_a_palette_each_get_the_same_ids(tmp_path, check):
+    for part, order in (("flight1", [0, 1, 2]), ("flight2", [0, 2, 1])):
+        label = Image.fromarray(np.uint8(order)[IDS])
+        label.putpalette(COLORS[order].tobytes())
+        pairs(tmp_path / part, pixels=label)
+    assert has_ids(check(tmp_path).pipe(), np.uint8([0, 2, 1])[IDS])
 
 
 def test_like_folders_keep_their_splits_and_unlike_class_lists_stay_apart(tmp_path, check):
