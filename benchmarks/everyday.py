@@ -149,9 +149,7 @@ def main():
             print(f"  {peer:16}{medians[0]:6.2f} ms a sample, translated {medians[1]:5.2f}: {ratio(theirs, ours)}")
             results.append((medians[0], statistics.median(a / b for a, b in zip(theirs, ours, strict=True))))
         gains.append(min(results)[1])
-    print(
-        f"against the faster: geometric mean {statistics.geometric_mean(gains):.2f}×, least {min(gains):.2f}×"
-    )
+    print(f"against the faster: geometric mean {statistics.geometric_mean(gains):.2f}×, least {min(gains):.2f}×")
     for pool in pools.values():
         pool.shutdown()
 

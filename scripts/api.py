@@ -46,12 +46,12 @@ FOR_OUR_LAYERS = {
     ss.Polylines: "map_tensors",
     ss.Voxels: "grid",
     ss.Move: """is_separable is_exact can_cut affine flips keeps_all_pixels instruction trace_back moved_box pending_on
-        undone""",
+        undone backwards central_steps grid inset makes_copies source_bounds without_copies""",
     ss.Canvas: """legend size ignore_index has_pixels matrix facts name birds_eye padding background box tint hatch
         show_image add picked averaged rgb panels""",
     ss.Collation: "paths geometries dropped ignore_index dtype channels_last normalize_on_device name error drop",
     ss.Decoder: "listed_objects require_classes",
-    ss.Decoding: "reads",
+    ss.Decoding: "reads bands first_frame compare_places reduced",
 }
 """Members that the package's own layers use. They are neither documented nor promised."""
 PROTOCOLS = ("__array__", "__enter__", "__getitem__", "__iter__", "__len__")

@@ -20,7 +20,6 @@ class Decoding(NamedTuple):
 
     Attributes:
         apply_exif, max_pixels, max_points, max_instances: From the arguments of `decode`.
-        bands, first_frame, compare_places, reduced: Likewise.
     """
 
     apply_exif: bool = True
