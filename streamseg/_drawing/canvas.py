@@ -61,10 +61,14 @@ class Canvas:
         else:
             self.add(title, ramp(stretched(self.picked(values[..., 0]).astype(np.float64), ~self.padding)))
 
-    def box(self, xyxy: Sequence[float], label: int, is_named: bool) -> None:
+    def box(self, xyxy: Sequence[float], label: int, is_named: bool, turned: Array | None = None) -> None:
+        """`turned`, (4, 2), are the corners of a rotated box, which is drawn in the upright one's place."""
         (left, top), (right, bottom) = self._places(np.reshape(xyxy, (2, 2))).tolist()
         corners, color = (left, top, max(right - 1, left), max(bottom - 1, top)), self.legend.color(label)
-        self._stroke(lambda picture: ImageDraw.Draw(picture).rectangle(corners, outline=color, width=2))
+        if turned is None:
+            self._stroke(lambda picture: ImageDraw.Draw(picture).rectangle(corners, outline=color, width=2))
+        else:
+            self.line(turned[[0, 1, 2, 3, 0]], label)
         if is_named:
             ink = (0, 0, 0) if np.dot(color, (0.3, 0.6, 0.1)) > 130 else (255, 255, 255)
             tag = text_image(self.legend.name(label), 100, ink, color)

@@ -18,10 +18,13 @@ class Instances:
     `ids`, `is_thing` or `is_difficult`. Reading a field that is missing raises AttributeError.
 
     Args:
-        boxes: (N, 4) float32 xyxy in pixels; pixel i spans i to i + 1.
+        boxes: (N, 4) float32 xyxy in pixels; pixel i spans i to i + 1. None takes those around `rotated_boxes`.
         labels: (N,) int64 classes.
         masks: (N, H, W) bool, of the image's size.
         keypoints: (N, K, 3) float32 of x, y and visibility, which is 0 for none.
+        rotated_boxes: (N, 5) float32: the centre's x and y, the width, the height, and the angle of the width in
+            radians, clockwise on the screen. Sources and moves give angles from −π/2 up to π/2. An object is what
+            lies in both of its boxes, so replacing these alone renews `boxes` too.
         mirror_order: For each keypoint, the one that takes its place in a flip: the right eye for the left.
             Without it, a step that mirrors several keypoints is refused.
         **fields: Your own arrays of N numbers or rows. `areas` is scaled with the geometry.
@@ -38,9 +41,11 @@ class Instances:
         masks: Any = None,
         keypoints: Any = None,
         mirror_order: Sequence[int] | None = None,
+        rotated_boxes: Any = None,
         **fields: Any,
     ) -> None:
         given = {"boxes": boxes, "labels": labels, "masks": masks, "keypoints": keypoints, "mirror_order": mirror_order}
+        given["rotated_boxes"] = rotated_boxes
         vars(self)["_objects"] = Objects({}).replaced(given | fields, self._box_widths)
 
     @property

@@ -12,13 +12,12 @@ from streamseg._fields.arrays import read_only, to_numpy
 from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field, Refusal
 from streamseg._kernels.boxes import move_boxes
-from streamseg._rendering import coordinates
+from streamseg._rendering import coordinates, rotated
 from streamseg._rendering.box import Box, box_around
 from streamseg._rendering.masks import Masks
 from streamseg._rendering.moves import Move
 from streamseg._typing import Array, Shape
 
-_NO_BOUNDS = np.empty((0, 4))
 _IDENTITY = np.eye(2, 3)
 _MOST_NAMED = 12
 
@@ -74,6 +73,8 @@ class Objects(Field):
         """With a user's other or further columns, masks or `mirror_order`. None removes one."""
         is_torch = isinstance(self.columns.get("labels"), torch.Tensor)
         columns, masks, order = dict(self.columns), self.masks, self.mirror_order
+        if changes.get("rotated_boxes") is not None and changes.get("boxes") is None:
+            changes = {**changes, "boxes": _upright_around(changes["rotated_boxes"])}
         for name, value in changes.items():
             if name.startswith("_") or name in ("fields", "replace"):
                 raise ValueError(f"{name!r} cannot name a field")
@@ -127,9 +128,16 @@ class Objects(Field):
             )
         masks = None if self.masks is None else self.masks.moved(move)
         # A turned box's corners hold far more than the object.
-        bounds = masks.extents() if masks is not None and not (move.is_separable or move.is_exact) else _NO_BOUNDS
+        bounds = (
+            masks.extents() if masks is not None and not (move.is_separable or move.is_exact) else rotated.NO_BOUNDS
+        )
         height, width = map(float, move.after) if move.can_cut else (np.inf, np.inf)
-        columns["boxes"], share = move_boxes(boxes, matrix, bounds, height, width)
+        if "rotated_boxes" in columns:
+            columns["rotated_boxes"], columns["boxes"], share = rotated.mapped(
+                columns["rotated_boxes"], columns["boxes"], move.points, affine is None, bounds, (height, width)
+            )
+        else:
+            columns["boxes"], share = move_boxes(boxes, matrix, bounds, height, width)
         if "areas" in columns:
             columns["areas"] = (columns["areas"] * growth * share).astype(np.float32)
         if "keypoints" in columns:
@@ -179,11 +187,14 @@ class Objects(Field):
         for row, (box, is_shown) in enumerate(zip(columns["boxes"], regions, strict=True)):
             (left, top), (right, bottom) = np.floor(box[:2]).astype(int).clip(0), np.ceil(box[2:]).astype(int).clip(0)
             pixels = np.zeros_like(is_shown) if masks is None else both.bitmaps[row].copy()
+            turned = columns["rotated_boxes"][row] if "rotated_boxes" in columns else None
             if not pixels.any():
-                pixels[top:bottom, left:right] = True
+                _fill(pixels[top:bottom, left:right], left, top, turned)
             if (hidden := np.count_nonzero(pixels & ~is_shown)) > 0:
                 shares[row], seen = 1 - hidden / np.count_nonzero(pixels), box_around(pixels & is_shown)
                 box[:] = np.clip((seen.left, seen.top, seen.right, seen.bottom), box[[0, 1, 0, 1]], box[[2, 3, 2, 3]])
+                if turned is not None and shares[row] > 0:
+                    turned[:] = rotated.shrunk_to(turned, pixels & is_shown)
             if masks is not None:
                 masks[row] &= is_shown
             if "keypoints" in columns:
@@ -234,11 +245,27 @@ class Objects(Field):
         for mask, label in zip(() if self.bitmaps is None else self.bitmaps, labels, strict=False):
             canvas.tint(mask, label)
         widest_last = np.argsort(boxes[:, 2] - boxes[:, 0]).tolist()
+        corners = rotated.corners_of(self.columns["rotated_boxes"]) if "rotated_boxes" in self.columns else None
         for row in widest_last:
-            canvas.box(boxes[row], labels[row], row in widest_last[-_MOST_NAMED:])
+            is_named = row in widest_last[-_MOST_NAMED:]
+            canvas.box(boxes[row], labels[row], is_named, None if corners is None else corners[row])
         for points, label in zip(self.columns.get("keypoints", ()), labels, strict=False):
             canvas.dots(points[points[:, 2] > 0, :2], label)
         canvas.facts.append(f"objects: {len(labels)}")
+
+
+def _fill(window: Array, left: int, top: int, turned: Array | None) -> None:
+    """Mark the pixels of an upright box that lie in its rotated one; or all, if there is none or it holds no pixel."""
+    if turned is not None:
+        ys, xs = np.indices(window.shape)
+        window[:] = (np.abs(rotated.in_own_axes(turned, xs + left, ys + top)) <= turned[2:4, None, None] / 2).all(0)
+    if turned is None or not window.any():
+        window[:] = True
+
+
+def _upright_around(turned: Any) -> Any:
+    boxes = rotated.upright_around(_checked("rotated_boxes", turned, ()))
+    return torch.from_numpy(boxes).to(turned.device) if isinstance(turned, torch.Tensor) else boxes
 
 
 def _checked(name: str, value: Any, box_widths: tuple[int, ...]) -> Array:
@@ -253,6 +280,15 @@ def _checked(name: str, value: Any, box_widths: tuple[int, ...]) -> Array:
             raise ValueError("boxes must be finite (left, top, right, bottom); are yours (x, y, width, height)?")
         if array.shape[1] > 4 and not (np.isfinite(array[:, :7]).all() and (array[:, 3:6] > 0).all()):
             raise ValueError("boxes must be finite (x, y, z, length, width, height, yaw), with sizes above 0")
+    elif name == "rotated_boxes":
+        array = (array.reshape(0, 5) if array.shape == (0,) else array).astype(np.float32, order="C")
+        if array.shape[1:] != (5,) or not (np.isfinite(array).all() and (array[:, 2:4] >= 0).all()):
+            raise ValueError(
+                f"rotated_boxes must be (N, 5) of finite x, y, width, height and angle, with no side below 0; got "
+                f"{array.shape}: {array.tolist()!r:.60}"
+            )
+        if np.abs(array[:, 4]).max(initial=0) > 2 * np.pi + 1e-3:
+            raise ValueError("the angles of rotated_boxes must be radians, within one turn of 0; are yours degrees?")
     elif name == "labels":
         if array.ndim != 1 or (array.size and array.dtype.kind == "f"):
             raise ValueError(f"labels must be (N,) integers, got {array.shape} {array.dtype}")

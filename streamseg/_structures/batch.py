@@ -300,6 +300,11 @@ class Batch:
         pairs = restore.pairs(self, boxes, "(N, 4)", lambda shape: shape[1:] == (4,))
         return [restore.restore_boxes(one.float(), geometry, format, relative_to, clip) for one, geometry in pairs]
 
+    def restore_rotated_boxes(self, boxes: Tensor | Sequence[Tensor]) -> list[Tensor]:
+        """Map each sample's (N, 5) rotated boxes, as in `Instances`, from the batch's pixels to its original's."""
+        pairs = restore.pairs(self, boxes, "(N, 5)", lambda shape: shape[1:] == (5,))
+        return [restore.restore_rotated_boxes(one.float(), geometry) for one, geometry in pairs]
+
     def restore_keypoints(
         self, keypoints: Tensor | Sequence[Tensor], *, mirror_order: Sequence[int] | None = None
     ) -> list[Tensor]:

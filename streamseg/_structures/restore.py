@@ -10,6 +10,7 @@ from torch import Tensor
 from streamseg._fields.arrays import to_numpy
 from streamseg._fields.field import Field
 from streamseg._fields.provenance import Provenance
+from streamseg._rendering import rotated
 from streamseg._rendering.box import Box
 from streamseg._rendering.boxes3d import transform_boxes
 from streamseg._rendering.coordinates import bounds_of, box_outlines
@@ -161,6 +162,15 @@ def restore_boxes(boxes: Tensor, geometry: Geometry, format: str, relative_to: B
         corners = _to_original(boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]], geometry)
         restored = torch.cat([corners.amin(1), corners.amax(1)], 1)
     return restored.clamp(min=0).minimum(restored.new_tensor(geometry.original[::-1] * 2)) if clip else restored
+
+
+def restore_rotated_boxes(boxes: Tensor, geometry: Geometry) -> Tensor:
+    """(N, 5) float32, from the canvas to the original."""
+    if (matrix := geometry.matrix()) is not None:
+        return boxes.new_tensor(rotated.before_affine(to_numpy(boxes), matrix))
+    return boxes.new_tensor(
+        rotated.mapped(to_numpy(boxes), None, lambda xy: points_before(geometry.moves, xy), True)[0]
+    )
 
 
 def restore_keypoints(keypoints: Tensor, geometry: Geometry, mirror_order: Sequence[int] | None) -> Tensor:

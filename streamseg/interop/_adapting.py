@@ -265,6 +265,8 @@ def _instances(old: Instances, result: Payload, trace: _Trace | None, shape: Sha
     if trace is None:
         is_only_rounded = np.allclose(boxes, picked.boxes, rtol=1e-5, atol=1e-3)
         return picked if is_only_rounded else picked.replace(boxes=boxes), rows
+    if "rotated_boxes" in old.fields:
+        raise ValueError("rotated_boxes cannot follow another library's transform that moves pixels; use our own step")
     new: dict[str, Any] = {"boxes": boxes}
     growth = box_areas(boxes) / box_areas(picked.boxes)
     if "masks" in old.fields:
