@@ -1,6 +1,7 @@
 """JPEG. What `jpeg_baseline` does not take goes to libjpeg-turbo, which also says what is wrong with a file."""
 
-from typing import NamedTuple
+import struct
+from typing import NamedTuple, cast
 
 import numpy as np
 import simplejpeg
@@ -10,17 +11,18 @@ from streamseg._formats.jpeg_baseline import decode_baseline
 from streamseg._formats.picture import Picture, check_size, damaged, exif_orientation
 from streamseg._formats.pillow import decode_with_pillow, has_further_views
 from streamseg._formats.unread import codecs
+from streamseg._kernels.jpeg_header import EXIF, FACTS, FRAME, KEPT_BYTES, PICTURE_LIST, SCAN, find_segments
 from streamseg._typing import Array
 
 SIGNATURE = b"\xff\xd8\xff"
-_START_OF_SCAN, _APP1, _APP2, _LOSSLESS = 0xDA, 0xE1, 0xE2, 0xC3
-_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_FRAME, _LOSSLESS = struct.Struct(">xBxxBHHB"), 0xC3
+_NOTHING = np.empty(0, np.uint8)
 # libjpeg's warnings that mean lost pixels. Pillow would fill those with grey in silence.
 _DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst", "inconsistent progression")
 
 
 class Header(NamedTuple):
-    """`segments` are each one's (start, end), and `scan` is where the start-of-scan marker lies."""
+    """`facts` are those of `find_segments`."""
 
     height: int
     width: int
@@ -29,12 +31,8 @@ class Header(NamedTuple):
     is_lossy: bool
     orientation: int
     has_more_frames: bool
-    segments: list[tuple[int, int]]
-    scan: int
-
-    @property
-    def has_stray_bytes(self) -> bool:
-        return sum(end - start for start, end in self.segments) + 2 != self.scan
+    has_stray_bytes: bool
+    facts: list[int]
 
 
 def decode_jpeg(data: bytes, path: str, max_pixels: int) -> Picture:
@@ -45,13 +43,13 @@ def decode_jpeg(data: bytes, path: str, max_pixels: int) -> Picture:
 
 
 def _pixels(data: bytes, header: Header, path: str, max_pixels: int) -> Array:
-    segments, scan = header.segments, header.scan
     if header.bits != 8 or not header.is_lossy:
         return _rare_pixels(data, header, path)
     if header.has_stray_bytes:
         # libjpeg reports only its first warning, so stray bytes between segments would hide later damage.
-        data = b"".join([data[:2], *(data[start:end] for start, end in segments), data[scan:]])
-    elif (pixels := decode_baseline(data, segments, scan)) is not None:
+        facts = _facts_of(data, kept := np.empty(len(data), np.uint8))
+        data = data[:2] + kept[: facts[KEPT_BYTES]].tobytes() + data[facts[SCAN] :]
+    elif (pixels := decode_baseline(data, header.facts)) is not None:
         return pixels
     try:
         decoded: Array = simplejpeg.decode_jpeg(data, "RGB" if header.channels != 4 else "CMYK", strict=True)
@@ -66,7 +64,7 @@ def _pixels(data: bytes, header: Header, path: str, max_pixels: int) -> Array:
 
 
 def _rare_pixels(data: bytes, header: Header, path: str) -> Array:
-    if not 2 <= header.bits <= 16 or data.find(b"\xff\xd9", header.scan) < 0:
+    if not 2 <= header.bits <= 16 or data.find(b"\xff\xd9", header.facts[SCAN]) < 0:
         raise damaged(path, "JPEG", "it has no valid depth, or no end")
     decode = codecs(path, f"a {'lossy' if header.is_lossy else 'lossless'} JPEG of {header.bits} bits").jpeg8_decode
     try:
@@ -76,23 +74,21 @@ def _rare_pixels(data: bytes, header: Header, path: str) -> Array:
 
 
 def read_header(data: bytes, path: str) -> Header:
-    frame, orientation, lists_pictures, at = None, None, False, 2
-    spans = []
-    while 0 <= (at := data.find(b"\xff", at)) <= len(data) - 4 and data[at + 1] != _START_OF_SCAN:
-        marker = data[at + 1]
-        if marker == 0xFF or marker < 0xC0 or 0xD0 <= marker <= 0xD9:  # fill bytes, and markers without a length
-            at += 1
-            continue
-        end = at + 2 + max(data[at + 2] << 8 | data[at + 3], 2)
-        if marker in _FRAME_MARKERS and frame is None and at + 9 < len(data):
-            height, width = data[at + 5] << 8 | data[at + 6], data[at + 7] << 8 | data[at + 8]
-            frame = height, width, data[at + 9], data[at + 4], marker != _LOSSLESS
-        elif marker == _APP1 and orientation is None and data.startswith(b"Exif\0\0", at + 4):
-            orientation = exif_orientation(data[at + 4 : end])
-        elif marker == _APP2 and data.startswith(b"MPF\0", at + 4):
-            lists_pictures = True
-        spans.append((at, end))
-        at = end
-    if frame is None or at < 0:
+    facts = _facts_of(data, _NOTHING)
+    if not (at := facts[FRAME]) or not facts[SCAN]:
         raise DataError(path, "the JPEG header is damaged or cut short", kind="unreadable", fix="replace the file")
-    return Header(*frame, orientation or 1, lists_pictures and has_further_views(data), spans, at)
+    marker, bits, height, width, channels = _FRAME.unpack_from(data, at)
+    at = facts[EXIF]
+    orientation = exif_orientation(data[at + 4 : at + 2 + int.from_bytes(data[at + 2 : at + 4])]) if at else 1
+    has_more_frames, has_stray_bytes = (
+        facts[PICTURE_LIST] > 0 and has_further_views(data),
+        facts[KEPT_BYTES] + 2 != facts[SCAN],
+    )
+    return Header(
+        height, width, channels, bits, marker != _LOSSLESS, orientation, has_more_frames, has_stray_bytes, facts
+    )
+
+
+def _facts_of(data: bytes, kept: Array) -> list[int]:
+    find_segments(np.frombuffer(data, np.uint8), facts := np.zeros(FACTS, np.int64), kept)
+    return cast("list[int]", facts.tolist())

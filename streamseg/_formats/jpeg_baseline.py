@@ -1,16 +1,17 @@
 """Ordinary colour JPEGs, through our own kernels. They give libjpeg's bytes in less time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamseg._kernels.jpeg_header import CODES, FRAME, IS_ODD, RESTARTS, SCAN, STEPS
 from streamseg._kernels.jpeg_pixels import STEP, to_rgb
 from streamseg._kernels.jpeg_scan import read_scan
 from streamseg._typing import Array
 
-_BASELINE, _HUFFMAN, _QUANTISATION, _RESTARTS, _ADOBE, _COMMENT = 0xC0, 0xC4, 0xDB, 0xDD, 0xEE, 0xFE
 _SAMPLINGS = {b"\x11\x11\x11": (1, 1), b"\x21\x11\x11": (2, 1), b"\x22\x11\x11": (2, 2)}
 _NARROWEST = 5
 """Below this width libjpeg widens chroma by another filter."""
@@ -32,34 +33,18 @@ class Planes(NamedTuple):
     red: int
 
 
-def decode_baseline(data: bytes, segments: Sequence[tuple[int, int]], scan: int, reduction: int = 1) -> Array | None:
+def decode_baseline(data: bytes, facts: list[int], reduction: int = 1) -> Array | None:
     """(H, W, 3) uint8 RGB. None for any other kind of file, and for one that is damaged or odd in any way.
 
-    `segments` are the header's (start, end), and `scan` is where the start-of-scan marker lies.
+    `facts` are those of `find_segments`.
     A `reduction` of 2, 4 or 8 gives the mean of each square of that side, and divides H and W, rounding up.
     """
-    frame, interval, tables = b"", 0, dict[int, int]()
-    for start, end in segments:
-        marker = data[start + 1]
-        if marker in (_HUFFMAN, _QUANTISATION):
-            if not _note_tables(data, marker, start + 4, end, tables):
-                return None
-        elif marker == _BASELINE and not frame:
-            frame = data[start + 4 : end]
-        elif marker == _RESTARTS and end - start == 6:
-            interval = data[start + 4] << 8 | data[start + 5]
-        elif marker == _ADOBE:
-            if data[start + 15 : start + 16] != b"\1":  # the planes may be RGB
-                return None
-        elif not (0xE0 <= marker <= 0xEF or marker == _COMMENT):
-            return None
-    sampling, names = _SAMPLINGS.get(frame[7::3]), _table_names(frame, data[scan + 2 : scan + 14])
-    starts = tuple(tables.get(name, 0) for name in names)
-    if sampling is None or not names or not all(starts):
+    frame, scan, restarts = facts[FRAME], facts[SCAN], facts[RESTARTS]
+    if facts[IS_ODD] or not (plan := _plan(data[frame + 4 : frame + 19], data[scan + 2 : scan + 14])):
         return None
-    height, width = frame[1] << 8 | frame[2], frame[3] << 8 | frame[4]
-    rows, columns, layout, places, size = _layout(height, width, *sampling)
-    if width < _NARROWEST or not 0 < rows * columns * len(places) <= 4 * len(data):  # a block takes two bits or more
+    height, width, tables_in, rows, columns, layout, places, size = plan
+    starts, interval = tables_in(facts), restarts and data[restarts + 4] << 8 | data[restarts + 5]
+    if 0 in starts or rows * columns * len(places) > 4 * len(data):  # a block takes two bits or more
         return None
     planes, source = np.empty(size, np.uint8), np.frombuffer(data, np.uint8)
     if not read_scan(source, scan + 14, starts, places, rows, columns, interval or rows * columns, planes):
@@ -91,32 +76,31 @@ def _reduced(flat: Array, layout: Planes, rows: int, columns: int, reduction: in
     return out, tuple(Planes(1, 1, width, width, size, 2 * size))
 
 
-def _note_tables(data: bytes, marker: int, at: int, end: int, tables: dict[int, int]) -> bool:
-    """Note where each of a segment's tables begins, by its marker and its number."""
-    while at < end:
-        count = sum(data[at + 1 : at + 17]) if marker == _HUFFMAN else 48
-        if count > 256 or data[at] & ~(0x13 if marker == _HUFFMAN else 3):
-            return False
-        tables[marker << 8 | data[at]] = at + 1
-        at += 17 + count
-    return at == end
+def _table_places(frame: bytes, scan: bytes) -> list[int]:
+    """Where `facts` has the `starts` of `read_scan`.
 
-
-def _table_names(frame: bytes, scan: bytes) -> list[int]:
-    """The `starts` of `read_scan`; none, unless one scan has all of 8-bit Y, Cb and Cr, with one code for chroma."""
-    components = frame[6::3]
-    if len(frame) != 15 or frame[0:6:5] != b"\x08\3" or components not in (b"\1\2\3", b"\0\1\2"):
+    There are none, unless one scan has all of 8-bit Y, Cb and Cr, with one code for chroma.
+    """
+    components, steps = frame[6::3], frame[8::3]
+    if len(frame) != 15 or frame[0:6:5] != b"\x08\3" or components not in (b"\1\2\3", b"\0\1\2") or max(steps) > 3:
         return []
     if scan[:3] != b"\0\x0c\3" or scan[3:9:2] != components or scan[8:] != scan[6:7] + b"\0\x3f\0":
         return []
-    codes = [number for both in scan[4:7:2] if not both & ~0x33 for number in (both >> 4, 0x10 | both & 15)]
-    names = [_HUFFMAN << 8 | number for number in codes] + [_QUANTISATION << 8 | number for number in frame[8::3]]
-    return names if len(codes) == 4 else []
+    codes = [CODES + number for both in scan[4:7:2] if not both & ~0x33 for number in (both >> 4, 4 + (both & 3))]
+    return codes + [STEPS + number for number in steps] if len(codes) == 4 else []
 
 
 @lru_cache(maxsize=1024)
-def _layout(height: int, width: int, across: int, down: int) -> tuple[int, int, tuple[int, ...], Array, int]:
-    """The rows and columns of units, the fields of `Planes`, the `places` of `read_scan`, and the planes' bytes."""
+def _plan(
+    frame: bytes, scan: bytes
+) -> tuple[int, int, Callable[[list[int]], Any], int, int, tuple[int, ...], Array, int] | None:
+    """From the bodies of those two segments: the height and width, what picks `starts` from `facts`, the rows and
+    columns of units, the fields of `Planes`, the `places` of `read_scan`, and the planes' bytes.
+    """
+    tables, height, width = _table_places(frame, scan), int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5])
+    if not tables or frame[7::3] not in _SAMPLINGS or width < _NARROWEST or not height:
+        return None
+    across, down = _SAMPLINGS[frame[7::3]]
     rows, columns = -(-height // (8 * down)), -(-width // (8 * across))
     luma_stride, chroma_stride = 8 * across * columns, 8 * columns + 8
     blue = 8 * down * rows * luma_stride + 8
@@ -128,4 +112,4 @@ def _layout(height: int, width: int, across: int, down: int) -> tuple[int, int, 
     ]
     places += [(at, 8 * chroma_stride, 8, chroma_stride) for at in (blue, red)]
     layout = tuple(Planes(across, down, luma_stride, chroma_stride, blue, red))
-    return rows, columns, layout, np.array(places, np.int64), 2 * red - blue + STEP
+    return height, width, itemgetter(*tables), rows, columns, layout, np.array(places, np.int64), 2 * red - blue + STEP

@@ -68,7 +68,7 @@ class JpegFile:
         header = self._header
         height, width = -(-header.height // reduction), -(-header.width // reduction)
         if not header.has_stray_bytes and header.channels != 4:
-            if (pixels := decode_baseline(self.data, header.segments, header.scan, reduction)) is not None:
+            if (pixels := decode_baseline(self.data, header.facts, reduction)) is not None:
                 return pixels
             with suppress(ValueError):  # the full decoder forgives quirks, and names damage
                 scaled: Array = simplejpeg.decode_jpeg(self.data, min_height=height, min_width=width, strict=True)

@@ -17,7 +17,7 @@ from streamseg._formats.jpeg_baseline import decode_baseline
 
 def ours(data):
     header = read_header(data, "a.jpg")
-    return None if header.has_stray_bytes else decode_baseline(data, header.segments, header.scan)
+    return None if header.has_stray_bytes else decode_baseline(data, header.facts)
 
 
 def encoded(pixels, **options):
