@@ -27,6 +27,7 @@ def point_clouds(
     num_classes: int | None = None,
     label_map: Mapping[int, int] | None = None,
     ignore_index: int | None = None,
+    class_names: Sequence[str] | None = None,
     origin: Sequence[float] | None = None,
 ) -> Pipe[Sample]:
     """One sample for a point file, or for each below a folder: .bin, .pcd.bin, .npy, text, PCD, PLY, LAS or LAZ.
@@ -41,7 +42,7 @@ def point_clouds(
         labels: A folder with a file of the same name for each cloud: .npy, SemanticKITTI's .label, or a .bin
             with one uint8 or int64 for each point.
         label_column: Instead, the column that holds each point's class, such as "classification".
-        num_classes, label_map, ignore_index: As in `segmentation`.
+        num_classes, label_map, ignore_index, class_names: As in `segmentation`.
         origin: (x, y, z) to subtract, in float64. By default, a cloud whose coordinates float32 cannot hold to
             a thousandth gets its own centre. Either way it is kept in `meta.origin`.
     """
@@ -51,7 +52,7 @@ def point_clouds(
         raise ValueError(f"origin must be (x, y, z), got {origin!r}")
     shift = None if origin is None else (float(origin[0]), float(origin[1]), float(origin[2]))
     reading = PointOptions(column_names(columns), label_column and label_column.lower(), shift)
-    classes = checked_classes(num_classes, None, None, ignore_index)
+    classes = checked_classes(num_classes, class_names, None, ignore_index)
     coding = LabelCoding(classes.number, classes.ignore_index, label_map=checked_label_map(label_map, classes))
     path = absolute(path)
     if labels is not None:

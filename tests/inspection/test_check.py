@@ -188,6 +188,22 @@ def test_two_outlines_in_one_box_are_no_duplicates(tmp_path):
     assert kinds(ss.check(coco_files(tmp_path / "b", one, one, masks=True))) == ["duplicate_box"]
 
 
+@pytest.mark.parametrize("name", ["masks", "keypoints"])
+def test_objects_from_arrays_that_differ_within_one_box_are_no_duplicates(name):
+    differing = {"masks": noise(2, 9, 9, high=2) > 0, "keypoints": np.float32([[[2, 2, 2]], [[3, 3, 2]]])}[name]
+    for rows, found in (([0, 1], []), ([1, 1], ["duplicate_box"])):
+        instances = ss.Instances(boxes=[[0, 0, 9, 9]] * 2, labels=[0, 0], **{name: differing[rows]})
+        assert kinds(ss.check(ss.sources.samples([ss.Sample(image=noise(9, 9, 3), instances=instances)]))) == found
+
+
+def test_two_poses_in_one_yolo_box_are_no_duplicates(tmp_path):
+    save(tmp_path / "images/a.png", noise(20, 20, 3))
+    (tmp_path / "images/a.txt").write_text("0 .5 .5 .8 .8 .3 .3 2\n0 .5 .5 .8 .8 .6 .6 2\n")
+    (tmp_path / "data.yaml").write_text("train: images\nnames: [cat]\nkpt_shape: [1, 3]")
+    report = ss.check(ss.sources.yolo(tmp_path / "data.yaml"))
+    assert (kinds(report), report.statistics["sizes"]["objects"]) == ([], [2, 2])
+
+
 def test_every_bad_coco_record_is_named_and_the_rest_is_still_checked(tmp_path, check):
     coco_files(tmp_path, *[rectangle(n, 1, 8, 8) for n in range(9)])
     document = json.loads((tmp_path / "a.json").read_text())

@@ -1,7 +1,9 @@
 """The lines that `check` prints load a set with its labels, and a finding names each file that they leave out."""
 
+import ast
 import json
 import os
+import re
 import shutil
 from contextlib import suppress
 from types import SimpleNamespace
@@ -177,6 +179,85 @@ def test_plain_splits_stay_apart_and_a_test_split_needs_no_labels(tmp_path, chec
     checked = check(tmp_path / "b")
     assert checked.sizes == [("segmentation", "train", 2), ("images", "test", 1)]
     assert list(checked.unread) == ["val/images/1.jpg"]
+
+
+@pytest.mark.parametrize("names", [("train2017", "val2017"), ("seg_train", "seg_test"), ("Train Set", "Eval Set")])
+def test_folders_that_differ_only_in_a_splits_word_stay_apart(tmp_path, check, names):
+    for name in names:
+        pairs(tmp_path / "inner", f"images/{name}/{{}}.jpg", f"masks/{name}/{{}}.png")
+        pairs(tmp_path / "outer" / name)
+        photos(tmp_path, *(f"classes/{name}/{name}/{kind}/1.jpg" for kind in ("cat", "dog")))
+        photos(tmp_path, f"plain/{name}/1.jpg", f"plain/{name}/2.jpg", f"xml/{name}/1.jpg", f"xml/{name}/2.jpg")
+        write(tmp_path, f"xml/{name}/1.xml", f"xml/{name}/2.xml", text=xml_of("roof"))
+        clouds(tmp_path, f"clouds/points/{name}/1.npy", f"clouds/points/{name}/2.npy")
+        (tmp_path / f"clouds/labels/{name}").mkdir(parents=True)
+        for key in "12":
+            np.save(tmp_path / f"clouds/labels/{name}/{key}.npy", np.zeros(50, np.uint8))
+    write(tmp_path, "outer/classes.txt", text="\n".join(NAMES))
+    sources = {"inner": "segmentation", "outer": "segmentation", "classes": "classification", "plain": "images"}
+    for folder, source in (sources | {"xml": "voc_detection", "clouds": "point_clouds"}).items():
+        checked = check(tmp_path / folder)
+        assert (checked.kinds, checked.sizes) == ([], [(source, name.lower(), 2) for name in names])
+    assert check(tmp_path / "inner", "--split", "train").sizes == [("segmentation", names[0].lower(), 2)]
+
+
+def test_classes_with_a_splits_word_and_folders_of_labels_are_no_splits(tmp_path, check):
+    photos(tmp_path / "a", "bullet_train/1.jpg", "test_tube/1.jpg", "train/1.jpg")
+    assert check(tmp_path / "a").sizes == [("classification", "", 3)]
+    photos(tmp_path / "b", "train_images/1.jpg", "val_images/1.jpg")
+    write(tmp_path / "b", "train_labels/1.txt", "val_labels/1.txt", text="10 20 30 40 50")
+    checked = check(tmp_path / "b")
+    assert ([size[0] for size in checked.sizes], len(checked.unread)) == (["images"] * 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "line"),
+    [
+        ("{}.txt", "", "{0}"),
+        ("ImageSets/Segmentation/{}.txt", "", "{0}.jpg"),
+        ("{}.csv", "image,mask\n", "images/{0}.jpg,masks/{0}.png"),
+    ],
+)
+def test_lists_and_tables_part_one_pair_of_folders_into_splits(tmp_path, check, name, head, line):
+    write(pairs(tmp_path, keys="abc"), "classes.txt", text="\n".join(NAMES))
+    for split, keys in (("train", "ac"), ("val", "b")):
+        write(tmp_path, name.format(split), text=head + "\n".join(map(line.format, keys)))
+    checked = check(tmp_path)
+    assert (checked.status, [size[1:] for size in checked.sizes]) == (0, [("train", 2), ("val", 1)])
+    assert (checked.pipe(1)[0].path, checked.pipe(1).class_names) == (str(tmp_path / "images/b.jpg"), NAMES)
+
+
+def test_a_list_of_other_things_is_no_split(tmp_path, check):
+    write(pairs(tmp_path), "train.txt", text="epoch 1: 0.5")
+    checked = check(tmp_path)
+    assert (checked.sizes, list(checked.unread)) == ([("segmentation", "", 2)], ["train.txt"])
+
+
+def test_a_line_that_mixes_splits_is_named(tmp_path, check):
+    pairs(tmp_path, "images/city/train/{}.jpg", "masks/city/train/{}.png")
+    assert check(tmp_path).kinds == []
+    pairs(tmp_path, "images/city/val/{}.jpg", "masks/city/val/{}.png")
+    assert check(tmp_path).kinds == ["mixed_splits"]
+
+
+def test_a_split_without_labels_is_read_also_when_options_describe_the_labels(tmp_path, check):
+    pairs(tmp_path / "train")
+    write(tmp_path, "test/images/a.jpg")
+    assert check(tmp_path, "--num-classes", 3).kinds == ["unreadable"]
+
+
+def test_a_table_that_is_read_only_for_its_classes_does_not_pass(tmp_path, check):
+    photos(tmp_path, "a.jpg")
+    write(tmp_path, "val.csv", text="image,label\na.jpg,cat")
+    write(tmp_path, "train.csv", text="image,label\ngone.jpg,cat")
+    assert check(tmp_path).kinds == ["missing"]
+
+
+@pytest.mark.parametrize("columns", ["xmin,ymin,xmax,ymax", "X1,Y1,X2,Y2", "bbox_x,bbox_y,bbox_width,bbox_height"])
+def test_a_table_of_boxes_gives_no_classes_of_whole_images(tmp_path, check, columns):
+    photos(tmp_path, "a.jpg")
+    write(tmp_path, "rows.csv", text=f"filename,class,{columns}\na.jpg,cat,1,1,5,5")
+    assert (check(tmp_path).sizes, list(check(tmp_path).unread)) == ([("images", "", 1)], ["rows.csv"])
 
 
 def test_classes_that_share_file_names_or_sound_like_labels_stay_classes(tmp_path, check):
@@ -372,6 +453,24 @@ def test_a_list_orders_class_folders(tmp_path, check):
     assert [sample.label for sample in check(tmp_path).pipe()] == [2, 0]
 
 
+@pytest.mark.parametrize("cell", ["roof", "1"])
+def test_a_list_orders_a_tables_names_and_names_its_numbers(tmp_path, check, cell):
+    photos(tmp_path, "a.jpg")
+    write(tmp_path, "rows.csv", text=f"image,label\na.jpg,{cell}")
+    write(tmp_path, "classes.txt", text="\n".join(NAMES))
+    checked = check(tmp_path)
+    assert (checked.status, checked.pipe().class_names, checked.pipe()[0].label) == (0, NAMES, 1)
+
+
+def test_a_list_names_the_classes_of_points(tmp_path, check):
+    clouds(tmp_path, "points/a.npy")
+    write(tmp_path, "labels/classes.txt", text="\n".join(NAMES))
+    np.save(tmp_path / "labels/a.npy", np.arange(50) % 3)
+    assert (check(tmp_path).status, check(tmp_path).pipe().class_names) == (0, NAMES)
+    np.save(tmp_path / "labels/a.npy", np.arange(50) % 4)
+    assert check(tmp_path).kinds == ["label_range"]
+
+
 def test_an_export_in_vocs_layout_keeps_its_lists_and_its_own_classes(tmp_path, check):
     voc_set(tmp_path)
     write(tmp_path, "labelmap.txt", text="".join(f"{name}:{r},{g},{b}::\n" for _, name, r, g, b in ROWS))
@@ -429,6 +528,23 @@ def test_what_a_map_loads_is_examined(tmp_path, decodes):
     assert [finding.kind for finding in report.findings] == ["binary_label"]
     assert (report.statistics["ignored"], report.statistics["sizes"]["height"]) == ({"pixels": 512}, [24, 24])
     assert (report.statistics["channels"][0]["mean"] == [7]) != decodes
+
+
+def test_a_maps_label_map_is_examined_beside_its_objects(tmp_path):
+    photos(tmp_path, "a.png")
+    labels = {"semantic": (IDS > 0) * np.uint8(255), "instances": ss.Instances(boxes=[[1, 1, 1.5, 9]], labels=[0])}
+    report = ss.check(ss.sources.images(tmp_path).decode().map(lambda sample: sample.replace(**labels)))
+    assert [finding.kind for finding in report.findings] == ["binary_label", "degenerate_box"]
+
+
+def test_the_ids_that_the_last_map_leaves_are_held_against_the_classes(tmp_path):
+    source = ss.sources.segmentation(pairs(tmp_path, keys="a") / "images", tmp_path / "masks", num_classes=3)
+    loaded = source.map(lambda sample: ss.Sample(sample.key, semantic=IDS * 4))
+    replaced = source.decode().flip().map(lambda sample: sample.replace(semantic=IDS * 4))
+    for pipe in (loaded, replaced):
+        (finding,) = ss.check(pipe).findings
+        assert (finding.kind, "4, 8 in its label map" in finding.problem) == ("label_range", True)
+        assert ss.check(pipe.map(lambda sample: sample.replace(semantic=sample.semantic // 4))).findings == ()
 
 
 def test_a_map_may_make_the_samples_or_something_else_of_them(tmp_path):
@@ -491,3 +607,19 @@ def test_real_sets_load_through_their_lines_or_are_named_as_unread(data, check, 
 def test_real_sets_that_no_source_reads_are_refused_by_name(data, capsys, name):
     assert main(["check", str(data / name)]) == 1
     assert REFUSED_SETS[name] in capsys.readouterr().err
+
+
+def test_no_real_set_is_missing_from_these_tests(data):
+    folders = {path.name for path in data.iterdir() if path.is_dir()} - {"exports"}
+    folders |= {f"exports/{path.name}" for path in (data / "exports").iterdir()}
+    assert folders == REAL_SETS.keys() | REFUSED_SETS.keys()
+
+
+def test_the_real_aerial_tiles_load_in_one_line_with_an_id_for_each_colour(data, check):
+    checked = check(data / "dubai_aerial")
+    (one,), pipe = checked.sets, checked.pipe()
+    colors = np.uint8(ast.literal_eval(re.search(r"palette=(\[.*?\])", one["code"])[1]))
+    assert len({sample.key for sample in pipe}) == 6
+    for sample in pipe.decode():
+        with Image.open(sample.path.replace("/images/", "/masks/").replace(".jpg", ".png")) as mask:
+            assert np.array_equal(colors[sample.semantic], mask.convert("RGB"))

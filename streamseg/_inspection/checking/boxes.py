@@ -38,11 +38,15 @@ def box_problems(sample: Sample, witness: Witness) -> Iterator[tuple[str, str, s
     if count := sample.dropped.get("bad_rings"):
         problem = f"{counted(count, 'polygon')} left out for having under three points, or half a point"
         yield "degenerate_polygon", problem, "correct or remove the polygon"
-    outlines = fields.get("outlines", np.zeros(len(boxes)))  # two objects may differ within one box
-    labels, corners, outlines = (column[~is_empty].tolist() for column in (fields["labels"], boxes, outlines))
-    rows = Counter(zip(labels, map(tuple, corners), outlines, strict=True))
-    if twice := [f"class {label} at {_written(box)}" for (label, box, _), count in rows.items() if count > 1]:
-        yield "duplicate_box", f"an object is listed more than once: {some_of(twice)}", "keep one of them"
+    places = list(zip(fields["labels"].tolist(), map(tuple, boxes.tolist()), strict=True))
+    counts = Counter(places)
+    if shared := [row for row, place in enumerate(places) if counts[place] > 1 and not is_empty[row]]:
+        masks = None if witness.objects else getattr(sample.instances, "masks", None)
+        # Two objects may differ within one box.
+        details = [part for part in (fields.get("outlines"), fields.get("keypoints"), masks) if part is not None]
+        objects = Counter((places[row], *(hash(part[row].tobytes()) for part in details)) for row in shared)
+        if twice := [f"class {key[0][0]} at {_written(key[0][1])}" for key, count in objects.items() if count > 1]:
+            yield "duplicate_box", f"an object is listed more than once: {some_of(twice)}", "keep one of them"
 
 
 def _named(fields: dict[str, Array], is_bad: Array) -> str:

@@ -1,6 +1,7 @@
 """Adding up the samples' observations, in memory that does not grow with the set."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,15 @@ class Census:
             self._counts[unit].update(counts)
             self._holders[unit].update(counts.keys())
         self._dropped.update(seen.dropped)
+        self.findings.add(*self._past_the_classes(seen))
+
+    def _past_the_classes(self, seen: Observation) -> Iterator[Finding]:
+        """A warning, since the map may be meant to give other classes than the source's."""
+        number, ignored = self._classes.number or 0, self._classes.ignore_index
+        for what, ids in seen.mapped_ids.items() if number else ():
+            if odd := [label for label in ids if not 0 <= label < number and label != ignored]:
+                problem = f"a map leaves {some_of(odd)} in its {what}, but the pipe's classes are 0 to {number - 1}"
+                yield Finding("warning", "label_range", seen.path, problem, "correct the map, or the source's classes")
 
     def largest_class(self) -> int:
         """−1 if there is none."""

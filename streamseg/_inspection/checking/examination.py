@@ -55,6 +55,7 @@ class Observation:
     """Attributes:
     channels: For "image" and "cloud", their kind, and their moments.
     classes: For each unit, such as "pixels", the count of each class.
+    mapped_ids: The class ids in each kind of label after the user's last map, which no reader has seen.
     """
 
     path: str = ""
@@ -64,6 +65,7 @@ class Observation:
     sizes: dict[str, int] = field(default_factory=dict)
     channels: dict[str, tuple[str, Moments]] = field(default_factory=dict)
     classes: dict[str, dict[int, int]] = field(default_factory=dict)
+    mapped_ids: dict[str, list[int]] = field(default_factory=dict)
     dropped: Counter[str] = field(default_factory=Counter)
 
     def warn(self, kind: str, problem: str, fix: str, path: str | None = None) -> None:
@@ -108,11 +110,13 @@ class Examiner:
         seen.dropped.update(sample.dropped)
         _measure(sample, measured, witness, seen)
         value = sample if isinstance(value, Sample) else value
+        seen.mapped_ids = _class_ids(sample) if self._before.has_user_code else {}
         for chain in self._after:
             value = chain.run(value, occasion)
             if chain.has_user_code and isinstance(value, Sample) and not value.views:
                 _measure(value, value.fields.keys() - measured, witness, seen)
                 measured |= value.fields.keys()
+                seen.mapped_ids = _class_ids(value)
         for view in (value.views or (value,)) if isinstance(value, Sample) else ():
             _voxelize(view, seen)
 
@@ -127,6 +131,15 @@ def _checked(value: Any) -> Sample:
     return value
 
 
+def _class_ids(sample: Sample) -> dict[str, list[int]]:
+    """Those that are not ignored."""
+    dense = {"label map": sample.semantic, "point labels": sample.point_labels}
+    ids = {what: count_values(own).keys() - {sample.ignore_index} for what, own in dense.items() if own is not None}
+    objects = {"objects": sample.instances, "3D objects": sample.instances3d}
+    ids |= {what: set(own.labels.tolist()) for what, own in objects.items() if own is not None}
+    return {what: sorted(own) for what, own in ids.items()}
+
+
 def _measure(sample: Sample, fields: Set[str], witness: Witness, seen: Observation) -> None:
     if sample.geometry is not None and "height" not in seen.sizes:
         seen.sizes["height"], seen.sizes["width"] = sample.geometry.shape
@@ -137,7 +150,7 @@ def _measure(sample: Sample, fields: Set[str], witness: Witness, seen: Observati
         _image(image, _voids(sample, witness), seen)
     if "semantic" in fields and (semantic := sample.semantic) is not None:
         seen.classes["pixels"] = counts = count_values(semantic)
-        if not witness.labels and sample.instances is None and sample.identity.tile is None:  # it was built from arrays
+        if not (witness.labels or witness.objects or sample.identity.tile):  # it was built from arrays
             witness.labels.append((seen.path, Picture(semantic[..., None]), None))
         if counts.keys() == {sample.ignore_index} and sample.identity.tile is None:
             path = witness.labels[0][0] if witness.labels else None

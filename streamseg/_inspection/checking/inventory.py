@@ -14,6 +14,7 @@ from streamseg._inspection.checking.run import orphans, warnings_to_witness
 from streamseg._inspection.layouts import Layout, Survey
 from streamseg._inspection.layouts.layout import DOCUMENT_NAME
 from streamseg._inspection.layouts.plain import TEXT_SUFFIXES
+from streamseg._inspection.layouts.splits import splits_among
 from streamseg._inspection.layouts.twins import looks_like_labels, some
 from streamseg._pipe.pipe import Pipe
 from streamseg._storage import Reads, normpath
@@ -96,6 +97,10 @@ class Inventory:
                 problem = f"the line takes files for samples that look like labels, such as {examples}"
                 fix = "if they are, put them in a folder of their own; else give --allow-unread"
                 yield at, Finding("warning", "unread", place, problem, fix)
+            if splits := _mixed_splits(source):
+                problem = f"the line takes {some_of(splits)} as one set, though they seem to be splits"
+                fix = "check and load each split by itself"
+                yield at, Finding("warning", "mixed_splits", source.layout.home, problem, fix)
 
     def _is_excused(self, path: str) -> bool:
         is_allowed = any(fnmatch(f"/{path}", f"*/{glob}") for glob in self._allowed)
@@ -125,6 +130,14 @@ def _labels_among_samples(source: Opened) -> list[str]:
     else:
         odd = list(filter(looks_like_labels, paths := some(paths, _PICTURES_LOOKED_AT)))
     return odd if len(paths) / 5 <= len(odd) < len(paths) else []
+
+
+def _mixed_splits(source: Opened) -> list[str]:
+    """A line that is itself a split, such as a table's, may draw on any folders."""
+    layout, pipe = source.layout, source.pipe
+    if pipe is None or layout.split or layout.source == "shards":
+        return []
+    return splits_among(sample.path for sample in pipe if sample.path)
 
 
 def _grouped(paths: Iterable[str]) -> Iterator[tuple[str, list[str]]]:

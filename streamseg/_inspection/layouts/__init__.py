@@ -1,6 +1,7 @@
 """Recognising how a data set is laid out, from the names of its files and a look into a few."""
 
 import os
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -8,13 +9,26 @@ from streamseg import _storage as storage
 from streamseg import sources
 from streamseg._errors import DataError, some_of
 from streamseg._formats.points import POINT_SUFFIXES
-from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout, file_head
+from streamseg._inspection.layouts.layout import Folder, Layout, file_head
 from streamseg._inspection.layouts.like import joined
 from streamseg._inspection.layouts.named import find_ade20k, find_cityscapes, find_kitti, find_semantic_kitti, find_voc
 from streamseg._inspection.layouts.objects import YAML_SUFFIXES, coco_file, find_coco, find_yolo, yolo_splits
-from streamseg._inspection.layouts.packed import TABLE_SUFFIXES, find_tables, names_shards, shard_layout, table_layout
+from streamseg._inspection.layouts.packed import (
+    TABLE_SUFFIXES,
+    find_split_tables,
+    find_tables,
+    names_shards,
+    read_table,
+    shard_layout,
+)
 from streamseg._inspection.layouts.pairs import pair, paired_folders
-from streamseg._inspection.layouts.plain import labelled_clouds, plain_layouts, raw_columns, without_label_folders
+from streamseg._inspection.layouts.plain import (
+    labelled_clouds,
+    plain_layouts,
+    raw_columns,
+    sample_splits,
+    without_label_folders,
+)
 from streamseg._inspection.layouts.sidecars import find_sidecars
 from streamseg._storage.patterns import is_shard_name
 
@@ -54,7 +68,7 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
     Args:
         path: A folder, a COCO JSON file, a YOLO YAML file, a CSV table, a point file or shards; a path or a URL.
         labels: The folder of label maps, if `path` is the folder of their images.
-        split: Only those whose split's name begins with this.
+        split: Only those whose split's name is this, or else begins with it, or else has it as a word.
         options: For `sources.segmentation` or `sources.point_clouds`.
     """
     path = storage.absolute(path)
@@ -74,18 +88,21 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
         if not layouts:
             found = some_of(list(root.below()), 6) or "nothing"
             problem = f"expected images, point clouds or their labels, found {found}"
-            raise DataError(root.path, problem, kind="invalid", fix="check the path")
+            raise DataError(root.path, problem, kind="invalid", fix="check the path, or write a source for these files")
     layouts = layouts if "run_lengths" in options else [x.given(run_class=None) for x in layouts]
-    others = [x for x in layouts if x.source == "images" and options]
-    if options and not (layouts := [_with_options(x, options) for x in layouts if _takes(x.source, options)]):
+    others = []
+    if not (taking := [_with_options(x, options) for x in layouts if _takes(x.source, options)]):
         raise ValueError(f"{', '.join(options)} cannot be given for the layout of {path}")
+    # A test split without labels needs none of the options.
+    layouts = taking + [x for x in layouts if x.source == "images" and not _takes(x.source, options)]
     if split is not None:
-        chosen = [x for x in layouts if x.split == split] or [x for x in layouts if x.split.startswith(split)]
+        tests = (split.__eq__, lambda name: name.startswith(split), lambda name: split in re.split(r"[\W_]", name))
+        chosen = next(filter(None, ([x for x in layouts if fits(x.split)] for fits in tests)), [])
         if not chosen:
             names = list(dict.fromkeys(layout.split for layout in layouts if layout.split))
             problem = f"there is no split {split!r}; found {some_of(names, 6) or 'no splits'}"
             raise DataError(path, problem, kind="invalid", fix="name one of them")
-        layouts, others = chosen, others + [x for x in layouts if x.split not in {one.split for one in chosen}]
+        layouts, others = chosen, [x for x in layouts if x.split not in {one.split for one in chosen}]
     return Survey(sorted(layouts, key=lambda x: (x.home, "train" not in x.split, "test" in x.split)), others, folders)
 
 
@@ -115,8 +132,8 @@ def _takes(source: str, options: dict[str, Any]) -> bool:
 def _of_file(path: str) -> list[Layout]:
     parent, name = storage.existing_folder(os.path.dirname(path) or "."), os.path.basename(path)
     path = os.path.join(parent, name)
-    if name.lower().endswith(TABLE_SUFFIXES) and (table := table_layout(Folder.read(parent), name)[0]):
-        return [table]
+    if name.lower().endswith(TABLE_SUFFIXES) and (table := read_table(Folder.read(parent), name)):
+        return [table.layout]
     if name.lower().endswith((*TABLE_SUFFIXES, *POINT_SUFFIXES)):
         return [Layout("point_clouds", path, "", path, **raw_columns([path]))]
     if name.lower().endswith(YAML_SUFFIXES):
@@ -132,12 +149,13 @@ def _labelled(folder: Folder, depth: int, is_recoded: bool) -> list[Layout]:
         if is_recoded
         else (find_cityscapes, find_ade20k, find_voc, find_kitti, find_semantic_kitti, find_coco, find_yolo)
     )
-    for finder in (*named, paired_folders, labelled_clouds, find_tables, *(() if is_recoded else (find_sidecars,))):
+    general = (find_split_tables, paired_folders, labelled_clouds, find_tables)
+    for finder in (*named, *general, *(() if is_recoded else (find_sidecars,))):
         if layouts := list(finder(folder)):
             return _with_test_split(folder, layouts)
     found = {name: _labelled(inner, depth - 1, is_recoded) for name, inner in folder.folders.items() if depth}
     for name, layouts in found.items():
-        for layout in layouts if name.lower() in SPLITS else ():
+        for layout in layouts if name.lower() in folder.splits else ():
             if layout.home == folder.join(name):
                 layout.home, layout.split = folder.path, name.lower()
     return _with_test_split(folder, joined(folder.path, found))
@@ -146,6 +164,8 @@ def _labelled(folder: Folder, depth: int, is_recoded: bool) -> list[Layout]:
 def _with_test_split(folder: Folder, layouts: list[Layout]) -> list[Layout]:
     """Its labels are often withheld, so it needs none."""
     splits = {layout.split for layout in layouts if layout.home == folder.path}
-    test = folder.get("test") or folder.get("images", "test")
-    lacks_test = any(splits) and not any(split.startswith("test") for split in splits)
-    return [*layouts, *plain_layouts(test, folder, "test")] if test and lacks_test else layouts
+    if not any(splits) or any("test" in split for split in splits):
+        return layouts
+    places = filter(None, (folder, folder.get("images")))
+    tests = [(name, test) for place in places for name, test in sample_splits(place).items() if "test" in name]
+    return [*layouts, *(layout for name, test in tests[:1] for layout in plain_layouts(test, folder, name))]

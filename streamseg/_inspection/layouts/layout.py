@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -12,14 +13,15 @@ from typing import Any, Self
 
 from streamseg import _storage as storage
 from streamseg import sources
-from streamseg._errors import DataError
+from streamseg._errors import DataError, DataWarning
 from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.witness import witnessed
 from streamseg._inspection.layouts.class_lists import LIST_NAME, Entry, label_map_options, read_entries
+from streamseg._inspection.layouts.splits import split_names
 from streamseg._inspection.layouts.twins import looks_like_labels, mostly
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
 
-SPLITS = ("train", "training", "trainval", "val", "valid", "validation", "test", "testing")
 # Whole names, since license_plate_7.txt is a label. VOC's trainval.txt and ADE20K's table repeat what is read anyway.
 DOCUMENT_NAME = re.compile(
     r"(?i)readme(\.\w+)?\.txt|(readme|licen[cs]e|copying|notice|citation|changelog|authors|requirements)(\.txt)?"
@@ -55,6 +57,12 @@ class Layout:
     def code(self) -> str:
         """The line of Python that makes `pipe`."""
         return self.written(repr)
+
+    def tried(self) -> Pipe[Sample] | None:
+        """The source without its bad records, or None if it refuses its files. The check names both later."""
+        with suppress(DataError), witnessed(), warnings.catch_warnings(action="ignore", category=DataWarning):
+            return self.given().pipe
+        return None
 
     def called(self, change: Callable[[Any], Any]) -> Pipe[Sample]:
         options = {name: change(value) for name, value in self.options.items()}
@@ -139,6 +147,15 @@ class Folder:
         names = [name for name in self.files if LIST_NAME.fullmatch(name)]
         own = [(path, read_entries(path)) for path in map(self.join, names if len(names) <= _MOST_LISTS else [])]
         return [found for found in own if found[1]] + (self._parent.class_lists if self._parent else [])
+
+    @cached_property
+    def splits(self) -> dict[str, "Folder"]:
+        """Its subfolders that are splits, by their names in lower case."""
+        return {name.lower(): self.folders[name] for name in split_names(self.folders)}
+
+    def splits_with(self, labels: "Folder") -> dict[str, tuple["Folder", "Folder"]]:
+        """Each of its splits that `labels` has too, with both folders."""
+        return {name: (own, labels.splits[name]) for name, own in self.splits.items() if name in labels.splits}
 
     @cached_property
     def _lowered(self) -> dict[str, "Folder"]:

@@ -6,7 +6,8 @@ from collections import defaultdict
 from functools import cached_property, partial
 from typing import Any
 
-from streamseg._inspection.layouts.layout import SPLITS, Layout
+from streamseg._inspection.layouts.layout import Layout
+from streamseg._inspection.layouts.splits import SPLITS
 from streamseg._pipe.combining import concat
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample

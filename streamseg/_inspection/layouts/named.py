@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from streamseg._errors import DataError
 from streamseg._formats.voc import read_voc_xml
-from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout
+from streamseg._inspection.layouts.layout import Folder, Layout
 from streamseg._inspection.layouts.pairs import pair
+from streamseg._inspection.layouts.splits import SPLITS
 from streamseg._inspection.layouts.twins import some
 from streamseg._listings.pairing import fold
 from streamseg.sources._kitti import SEQUENCES

@@ -10,7 +10,8 @@ from streamseg._errors import DataError
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.text import read_lines
 from streamseg._formats.yolo import read_settings
-from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout, file_head
+from streamseg._inspection.layouts.layout import Folder, Layout, file_head
+from streamseg._inspection.layouts.splits import SPLITS
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _MOST_JSON_FILES = 64

@@ -5,10 +5,11 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamseg._formats.images import IMAGE_SUFFIXES
-from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout, file_head
+from streamseg._inspection.layouts.layout import Folder, Layout, file_head
+from streamseg._inspection.layouts.splits import SPLITS
 from streamseg._storage import can_list, isdir, isfile, listdir
 from streamseg._storage.patterns import is_shard_name
 
@@ -17,7 +18,19 @@ _TABLE_HEAD_BYTES = 1 << 16
 _MOST_TABLES = 16
 _LABEL_COLUMN = re.compile(r"(?i)label|mask|class|categor|target|seg|annot|(?<![a-z])gt(?![a-z])")
 _RUNS_COLUMN = re.compile(r"(?i)encoded.?pixels|run.?length|(?<![a-z])rle(?![a-z])")
+_BOX_COLUMN = re.compile(r"(?i)[xy]_?(min|max|center|[12])|b?box(es)?|bbox_\w+|predictionstring")
 _RUNS = re.compile(r"\d+ \d+( \d+ \d+){2,}")
+
+
+class Table(NamedTuple):
+    """Attributes:
+    is_placed: Whether its first image is there.
+    labels: What its rows say of their images: "maps", "boxes", "other", or "" for nothing.
+    """
+
+    layout: Layout
+    is_placed: bool
+    labels: str
 
 
 def names_shards(path: str) -> bool:
@@ -42,18 +55,28 @@ def shard_layout(path: str, options: dict[str, Any]) -> Layout:
 
 
 def find_tables(root: Folder) -> Iterator[Layout]:
-    """Those with labels, whose first image is there."""
+    """`table` would take a row with a box for the class of its whole image, so those stay unread."""
+    return (table.layout for table in _tables(root) if table.labels in ("maps", "other"))
+
+
+def find_split_tables(root: Folder) -> Iterator[Layout]:
+    """Tables that part one pair of folders into splits."""
+    layouts = [table.layout for table in _tables(root) if table.labels == "maps" and table.layout.split]
+    return iter(layouts if layouts[1:] else [])
+
+
+def _tables(root: Folder) -> list[Table]:
+    """Those whose first image is there. Beside one of them, a split's table counts anyway, so that its faults show."""
     names = [name for name in root.files if name.lower().endswith(TABLE_SUFFIXES)]
-    for name in names if len(names) <= _MOST_TABLES else []:
-        layout, is_placed = table_layout(root, name)
-        if layout is not None and is_placed and layout.options.get("label", "label") is not None:
-            yield layout
+    tables = list(filter(None, (read_table(root, name) for name in (names if len(names) <= _MOST_TABLES else []))))
+    has_splits = any(table.is_placed and table.layout.split for table in tables)
+    return [table for table in tables if table.is_placed or (has_splits and table.layout.split)]
 
 
-def table_layout(root: Folder, name: str) -> tuple[Layout | None, bool]:
-    """None if no row names an image. The second value is whether the first such image was found."""
+def read_table(root: Folder, name: str) -> Table | None:
+    """None if no row names an image."""
     if not (row := _first_row(root.join(name))):
-        return None, False
+        return None
     files = [column for column, cell in row.items() if cell.lower().endswith(IMAGE_SUFFIXES)]
     image = min(files, key=lambda column: bool(_LABEL_COLUMN.search(column)))
     label = next((column for column in (*files, *row) if column != image and _LABEL_COLUMN.search(column)), None)
@@ -66,7 +89,15 @@ def table_layout(root: Folder, name: str) -> tuple[Layout | None, bool]:
     home = next((at for at in homes if isfile(os.path.join(at, row[image].replace("\\", "/")))), None)
     options |= {} if home in (None, root.path) else {"root": home}
     split = next((word for word in re.split(r"[\W_]", name.lower()) if word in SPLITS), "")
-    return Layout("table", root.path, split, root.join(name), **options), home is not None
+    layout = Layout("table", root.path, split, root.join(name), **options)
+    if label in files:
+        first = os.path.join(home or root.path, row[label].replace("\\", "/"))
+        return Table(layout.with_classes_from(root, [first]), home is not None, "maps")
+    if label and not runs and root.class_lists and (pipe := layout.tried()) is not None:
+        used = pipe.class_names  # a list orders a column's names, or names its numbers
+        layout = layout.with_names_from(root, used) if used else layout.with_classes_from(root, [])
+    has_boxes = not runs and any(map(_BOX_COLUMN.fullmatch, row))
+    return Table(layout, home is not None, "boxes" if has_boxes else "other" if label else "")
 
 
 def _first_row(path: str) -> dict[str, str]:

@@ -7,7 +7,8 @@ from difflib import SequenceMatcher
 from itertools import islice
 
 from streamseg._formats.images import IMAGE_SUFFIXES
-from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout
+from streamseg._inspection.layouts.layout import Folder, Layout
+from streamseg._inspection.layouts.splits import SPLITS
 from streamseg._inspection.layouts.twins import Twins, are_labelled, is_binary, mostly, some, twins
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "img_dir", "jpegimages")
@@ -22,9 +23,24 @@ def paired_folders(root: Folder) -> Iterator[Layout]:
     used: set[Folder] = set()
     for images, labels, split in _folder_pairs(root, used):
         used |= {images, labels}
-        splits = [name for name in images.folders if name.lower() in SPLITS and name in labels.folders]
-        yield from (pair(images.folders[name], labels.folders[name], root, name.lower()) for name in splits)
-        yield from () if splits else [pair(images, labels, root, split)]
+        if splits := images.splits_with(labels):
+            yield from (pair(*two, root, name) for name, two in splits.items())
+            continue
+        whole = pair(images, labels, root, split)
+        yield from (() if split else _listed_splits(root, whole)) or [whole]
+
+
+def _listed_splits(root: Folder, whole: Layout) -> list[Layout]:
+    """By text files such as train.txt, in `root` or up to two folders down, that name some of its pairs."""
+    names = [name for name in root.below((".txt",)) if name.count("/") <= 2]
+    found: dict[str, Layout] = {}
+    for name in sorted(names, key=lambda name: ("seg" not in name.lower(), name)):  # VOC has lists for each task
+        split = os.path.basename(name)[:-4].lower()
+        if split in SPLITS and split not in found:
+            layout = whole.given(split=root.join(name))
+            layout.split = split
+            found |= {split: layout} if (pipe := layout.tried()) is not None and len(pipe) else {}
+    return [layout for split, layout in found.items() if split != "trainval" or not {"train", "val"} <= found.keys()]
 
 
 def _folder_pairs(root: Folder, used: set[Folder]) -> Iterator[tuple[Folder, Folder, str]]:

@@ -10,7 +10,7 @@ from streamseg import _storage as storage
 from streamseg._errors import DataError
 from streamseg._formats.points import POINT_SUFFIXES
 from streamseg._formats.raw_points import evident_width
-from streamseg._inspection.layouts.layout import DOCUMENT_NAME, SPLITS, Folder, Layout
+from streamseg._inspection.layouts.layout import DOCUMENT_NAME, Folder, Layout
 from streamseg._inspection.layouts.like import joined
 from streamseg._inspection.layouts.pairs import IMAGE_FOLDERS, LABEL_FOLDERS, labels_among_images
 from streamseg._inspection.layouts.twins import is_named_as_labels, looks_like_labels, mostly
@@ -23,7 +23,9 @@ def labelled_clouds(root: Folder) -> Iterator[Layout]:
     points = root.first(("points", "velodyne", "clouds", "lidar", "scans"), POINT_SUFFIXES)
     if points and (labels := root.first(LABEL_FOLDERS, (".npy", ".label"))):
         columns = raw_columns([points.join(name) for name in points.sample(POINT_SUFFIXES)])
-        yield Layout("point_clouds", root.path, "", points.path, labels=labels.path, **columns)
+        for split, (clouds, ids) in (points.splits_with(labels) or {"": (points, labels)}).items():
+            layout = Layout("point_clouds", root.path, split, clouds.path, labels=ids.path, **columns)
+            yield layout.with_classes_from(ids, [])
 
 
 def raw_columns(paths: list[str]) -> dict[str, Any]:
@@ -39,9 +41,9 @@ def raw_columns(paths: list[str]) -> dict[str, Any]:
 def without_label_folders(root: Folder) -> list[Layout]:
     """For a folder in which no other layout was found."""
     top = root
-    while len(top.folders) == 1 and not _split_folders(top) and not top.has_own_pictures:
+    while len(top.folders) == 1 and not top.splits and not top.has_own_pictures:
         (top,) = top.folders.values()
-    splits = _split_folders(top)
+    splits = sample_splits(top)
     layouts = [x for split, folder in splits.items() for x in plain_layouts(folder, top, split)]
     if all(x.source == "images" for x in layouts) and (classes := list(_classes(top, splits))):
         return classes
@@ -51,8 +53,13 @@ def without_label_folders(root: Folder) -> list[Layout]:
     return (list(_classes(root, {"": root})) or layouts) if all(x.source == "images" for x in layouts) else layouts
 
 
-def _split_folders(root: Folder) -> dict[str, Folder]:
-    return {name.lower(): folder for name, folder in root.folders.items() if name.lower() in SPLITS}
+def sample_splits(root: Folder) -> dict[str, Folder]:
+    """Its splits, without such as train_labels. An unpacked archive may repeat its folder, as in train/train."""
+    return {
+        name: folder.folders.get(folder.name, folder) if len(folder.folders) == 1 and not folder.files else folder
+        for name, folder in root.splits.items()
+        if not is_named_as_labels(name) or (folder.pictures and not _holds_label_maps(folder))
+    }
 
 
 def plain_layouts(folder: Folder, root: Folder, split: str) -> Iterator[Layout]:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from streamseg._errors import DataError
 from streamseg._formats.labelme import BACKGROUND, IGNORED, parse_drawing
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES, read_annotation
-from streamseg._inspection.layouts.layout import SPLITS, Folder, Layout, file_head
+from streamseg._inspection.layouts.layout import Folder, Layout, file_head
 from streamseg._inspection.layouts.named import with_voc_classes
 from streamseg._inspection.layouts.objects import yolo_masks
 from streamseg._inspection.layouts.pairs import IMAGE_FOLDERS, MOST_FOLDERS_COMPARED
+from streamseg._inspection.layouts.splits import SPLITS
 from streamseg._inspection.layouts.twins import mostly, some
 
 _SIGNS = {
@@ -32,7 +33,7 @@ class _Place(NamedTuple):
 
 def find_sidecars(root: Folder) -> Iterator[Layout]:
     names = {name: re.sub(r"^obj_(.+)_data$", r"\1", name.lower()) for name in root.folders}  # as CVAT exports them
-    parts = {split: root.folders[name] for name, split in names.items() if split in SPLITS} or {"": root}
+    parts = {split: root.folders[name] for name, split in names.items() if split in SPLITS} or root.splits or {"": root}
     places = [place for split, part in parts.items() for place in _places(split, part)]
     for split, suffix, images, labels in places:
         alike = [place.labels for place in places if place.suffix == suffix]  # all splits get the same class ids
@@ -50,9 +51,8 @@ def _places(split: str, part: Folder) -> list[_Place]:
     others = part.folders.values() if len(part.folders) <= MOST_FOLDERS_COMPARED else []
     for images in (found for found in (part.first(IMAGE_FOLDERS, ("",)), part) if found and found.pictures):
         for labels in dict.fromkeys((images, *others)):
-            inner = [name for name in images.folders if name.lower() in SPLITS and name in labels.folders]
-            twos = {name.lower(): (images.folders[name], labels.folders[name]) for name in inner}
-            found = (_Place(name, _suffix(*two), *two) for name, two in (twos or {split: (images, labels)}).items())
+            twos = images.splits_with(labels) or {split: (images, labels)}
+            found = (_Place(name, _suffix(*two), *two) for name, two in twos.items())
             if places := [place for place in found if place.suffix]:
                 return places
     return []
