@@ -36,9 +36,13 @@ PERMUTE = 12
 """For each channel, the one that it is taken from."""
 FLOOR = 13
 """(step, 1 / step, most): round down to a multiple of `step`, at most `most` times it."""
-CONTRAST = 14
+VALUE = 14
+"""(factor, white): scale HSV value, up to white."""
+LIFT = 15
+"""(threshold, amount, white): add to what is below the threshold."""
+CONTRAST = 16
 """(factor, 0, 255): about the whole 8-bit image's mean luma. This and the next are run by `stages`."""
-BLUR = 15
+BLUR = 17
 """(sigma,)."""
 
 LUMA = (0.2989, 0.587, 0.114)
@@ -128,6 +132,16 @@ def _floor(rgb: Channels, step: Lanes, reciprocal: Lanes, most: Lanes) -> Channe
     return [(channel * reciprocal).call("floor").clipped(0, most) * step for channel in rgb]
 
 
+def _value(rgb: Channels, factor: Lanes, white: Lanes, *_: Lanes) -> Channels:
+    value = rgb[0].at_least(rgb[1]).at_least(rgb[2])
+    gain = (value.filled(white) / value.at_least(_TINY)).at_most(factor)
+    return [(channel * gain).clipped(0, white) for channel in rgb]
+
+
+def _lift(rgb: Channels, threshold: Lanes, amount: Lanes, white: Lanes) -> Channels:
+    return [(channel + amount).at_most(white).where(channel < threshold, channel) for channel in rgb]
+
+
 _OPERATIONS: dict[int, Callable[..., Channels]] = {
     LEVELS: _levels,
     ROUND: _round,
@@ -143,6 +157,8 @@ _OPERATIONS: dict[int, Callable[..., Channels]] = {
     SHIFTS: _shifts,
     PERMUTE: _permute,
     FLOOR: _floor,
+    VALUE: _value,
+    LIFT: _lift,
 }
 
 

@@ -38,6 +38,7 @@ from streamseg._steps import (
     policies,
     tone_curves,
     turns,
+    zoom,
 )
 from streamseg._steps import color_jitter as colors
 from streamseg._steps import point_moves as moves
@@ -133,10 +134,13 @@ class Pipe(DataPipe[T_co]):
     random_pad = StepMethod(padding.RandomPad)
     pad_sides = StepMethod(padding.PadSides)
     random_zoom_out = StepMethod(padding.RandomZoomOut)
+    random_zoom = StepMethod(zoom.RandomZoom)
+    accept_padding = StepMethod(padding.AcceptPadding)
     letterbox = StepMethod(padding.Letterbox)
     crop_objects = StepMethod(object_crops.CropObjects)
     random_iou_crop = StepMethod(object_crops.RandomIouCrop)
     drop_slivers = StepMethod(object_crops.DropSlivers)
+    tighten_boxes = StepMethod(object_crops.TightenBoxes)
     adjust_colors = StepMethod(AdjustColors)
     photometric_distortion = StepMethod(PhotometricDistortion)
     enhance_colors = StepMethod(colors.EnhanceColors)
@@ -153,6 +157,8 @@ class Pipe(DataPipe[T_co]):
     random_gamma = StepMethod(tone_curves.RandomGamma)
     hsv_shift = StepMethod(tone_curves.HsvShift)
     random_hsv_shift = StepMethod(tone_curves.RandomHsvShift)
+    hsv_scale = StepMethod(tone_curves.HsvScale)
+    random_hsv_scale = StepMethod(tone_curves.RandomHsvScale)
     channel_shift = StepMethod(tone_curves.ChannelShift)
     random_channel_shift = StepMethod(tone_curves.RandomChannelShift)
     channel_shuffle = StepMethod(tone_curves.ChannelShuffle)
@@ -189,10 +195,12 @@ class Pipe(DataPipe[T_co]):
     augment = StepMethod(policies.Augment)
     rand_augment = StepMethod(policies.RandAugment)
     trivial_augment = StepMethod(policies.TrivialAugment)
+    timm_augment = StepMethod(policies.TimmAugment)
     mosaic = StepMethod(mixing.Mosaic)
     mixup = StepMethod(mixing.Mixup)
     cutmix = StepMethod(mixing.Cutmix)
     copy_paste = StepMethod(mixing.CopyPaste)
+    paste_mirrored = StepMethod(mixing.PasteMirrored)
     normalize = StepMethod(Normalize)
     random_patch_mask = StepMethod(RandomPatchMask)
     random_block_mask = StepMethod(RandomBlockMask)

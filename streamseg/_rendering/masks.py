@@ -9,7 +9,8 @@ import numpy as np
 
 from streamseg._formats.rle import parse_rle, polygon_runs, value_runs
 from streamseg._kernels.masks import is_visible, paint, paint_mapped
-from streamseg._rendering.box import Box
+from streamseg._kernels.runs import mark_runs, measure_runs, moved_runs, runs_where
+from streamseg._rendering.box import Box, box_around
 from streamseg._rendering.coordinates import bounds_of
 from streamseg._rendering.moves import Move, Window, matrix_of, moves_from_plain, moves_to_plain, trace
 from streamseg._rendering.moves.move import points_after
@@ -41,6 +42,12 @@ def _by_column(runs: Array, height: int) -> tuple[Array, Array, Array]:
         np.maximum(np.repeat(starts, spans) - xs * height, 0),
         np.minimum(np.repeat(stops, spans) - xs * height, height),
     )
+
+
+def box_runs(box: Box, height: int) -> Array:
+    """The runs that fill `box` on a canvas of this height."""
+    runs: Array = np.arange(box.left, box.right)[:, None] * height + np.array([box.top, box.bottom])
+    return runs
 
 
 class Masks(NamedTuple):
@@ -85,18 +92,36 @@ class Masks(NamedTuple):
     def picked(self, rows: Iterable[int]) -> "Masks":
         return Masks(tuple(self.outlines[row] for row in rows), self.source, self.moves)
 
-    def within(self, box: Box) -> tuple[Outline, ...]:
-        """Each mask's part in `box`, as runs on the present canvas."""
-        shape, outlines = (box.bottom - box.top, box.right - box.left), []
-        self.moved(Window(self.shape, shape, box.top, box.left)).render_into(
-            bitmaps := np.empty((len(self.outlines), *shape), np.bool_)
-        )
-        for outline in Masks.of_bitmaps(bitmaps).outlines:
-            xs, firsts, stops = _by_column(outline.runs(shape), shape[0])
-            outlines.append(
-                Outline(np.column_stack([firsts, stops]) + ((xs + box.left) * self.shape[0] + box.top)[:, None])
-            )
-        return tuple(outlines)
+    def within(self, box: Box | None = None) -> tuple[Outline, ...]:
+        """Each mask, or its part in `box`, as runs on the present canvas."""
+        if not self.outlines or not (self.moves or box):
+            return self.outlines
+        moves = self.moves
+        if box is not None:
+            cut = Window(self.shape, (box.bottom - box.top, box.right - box.left), box.top, box.left)
+            moves = (*moves, cut, cut.inverse())
+        rows, columns = trace(moves, self.shape)
+
+        def moved(runs: Array) -> Array:
+            if rows.ndim == 1:
+                return moved_runs(runs, *self.source, rows, columns)
+            paint_mapped(runs, self.source[0], rows, columns, bitmap := np.empty(self.shape, np.bool_))
+            return runs_where(box_runs(box_around(bitmap), self.shape[0]), bitmap, True)
+
+        return tuple(Outline(moved(outline.runs(self.source))) for outline in self.outlines)
+
+    def measures(self) -> tuple[Array, Array]:
+        """(N, 4) int64 xyxy around each mask's pixels on the present canvas, and (N,) their numbers."""
+        found = [measure_runs(outline.runs(self.shape), self.shape[0]) for outline in self.within()]
+        table = np.array(found, np.int64).reshape(-1, 5)
+        return table[:, :4], table[:, 4]
+
+    def union(self) -> Array:
+        """(H, W) bool, true on all the masks."""
+        out = np.zeros(self.shape, np.bool_)
+        for outline in self.within():
+            mark_runs(outline.runs(self.shape), out)
+        return out
 
     def render_into(self, out: Array) -> None:
         """Write all of `out`, (N, H, W) bool, with False past the canvas."""

@@ -56,6 +56,14 @@ def saturation_value(saturation: float, value: float, white: float) -> Tones:
     return ((operations.SATURATION_VALUE, saturation, value, white),) if saturation or value else ()
 
 
+def value(factor: float, white: float) -> Tones:
+    return () if factor == 1 else ((operations.VALUE, factor, white, 0),)
+
+
+def lift(threshold: float, amount: float, white: float) -> Tones:
+    return ((operations.LIFT, threshold, amount, white),)
+
+
 def channel_levels(gains: tuple[float, ...], biases: tuple[float, ...], white: float) -> Tones:
     """For three channels."""
     (r, g, b), (x, y, z) = gains, biases

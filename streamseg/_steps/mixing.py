@@ -6,14 +6,19 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from streamseg._arguments import integer, interval, numbers, positive
-from streamseg._rendering.moves import Window
+from streamseg._arguments import integer, interval, numbers, positive, probability
+from streamseg._fields.objects import Objects
+from streamseg._rendering.coordinates import box_areas
+from streamseg._rendering.masks import Masks
+from streamseg._rendering.moves import Mirror, Window
 from streamseg._steps.draws import Draws
 from streamseg._steps.partners import Combining
-from streamseg._steps.step import Need
+from streamseg._steps.step import FixedStep, Need
 from streamseg._structures import mixing
 from streamseg._structures.sample import Sample
-from streamseg._typing import Shape
+from streamseg._typing import Array, Shape
+
+_STILL_THE_BOX = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,9 +119,12 @@ class CopyPaste(Combining):
 
     Args:
         max_objects: Their number is uniform from 0 to this, or to as many as the partner has.
+        min_pixels: An object whose box shrinks by over 10 pixels on any side is dropped, unless it keeps more pixels
+            than this. Such objects are counted as `slivers`.
     """
 
     max_objects: int = 100
+    min_pixels: int = 0
     p: float = 1.0
 
     needs = Need.FREE_CANVAS
@@ -124,15 +132,76 @@ class CopyPaste(Combining):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(max_objects=integer("max_objects", self.max_objects, 1))
+        integer("min_pixels", self.min_pixels, 0)
 
     def combine(self, sample: Sample, partners: list[Sample], draws: Draws) -> Sample:
         sample, partner = _of_one_size(sample, *partners)
-        if (objects := partner.fields.get("instances")) is None or objects.masks is None:
-            raise ValueError(f"copy_paste needs the masks of {partner.key!r}; give its source masks=True")
-        rows = np.flatnonzero(objects.columns.get("is_crowd", np.zeros(objects.object_count)) == 0)
-        count = draws.integer(0, min(len(rows), self.max_objects))
-        partner = partner.chosen_objects(np.sort(draws.generator().permutation(rows)[:count]))
-        return mixing.joined(sample, partner, partner.instances.masks.any(0)) if count else sample
+        rows = _pastable(_masked_objects(self.kind, partner)[0])
+        if not (count := draws.integer(0, min(len(rows), self.max_objects))):
+            return sample
+        pasted = _pasted(self.kind, sample, partner, np.sort(draws.generator().permutation(rows)[:count]))
+        return self._without_remnants(pasted, sample.fields["instances"]) if self.min_pixels else pasted
+
+    def _without_remnants(self, sample: Sample, before: Objects) -> Sample:
+        objects, masks = _masked_objects(self.kind, sample)
+        assert objects.rows is not None
+        own = objects.rows[objects.rows < before.object_count]
+        shrinkage = np.abs(objects.columns["boxes"][: len(own)] - before.columns["boxes"][own]).max(1)
+        doubtful = np.flatnonzero(shrinkage > _STILL_THE_BOX)
+        lost = doubtful[masks.picked(doubtful.tolist()).measures()[1] <= self.min_pixels]
+        return sample.chosen_objects(np.delete(np.arange(objects.object_count), lost)).with_dropped(slivers=len(lost))
+
+
+@dataclass(frozen=True)
+class PasteMirrored(FixedStep):
+    """Paste copies of the sample's own objects, by their masks, where a left-right mirror puts them.
+
+    This is Ultralytics' default copy-paste. Objects that are covered shrink as in `copy_paste`, and no crowd is copied.
+
+    Args:
+        share: Of the copies that fit, this share is pasted, beginning with those that cover the least.
+        max_overlap: A copy fits if its box covers less than this share of every object's box.
+    """
+
+    share: float = 0.5
+    _: KW_ONLY
+    max_overlap: float = 0.3
+
+    needs = Need.FREE_CANVAS
+
+    def __post_init__(self) -> None:
+        self._set(share=probability("share", self.share), max_overlap=probability("max_overlap", self.max_overlap))
+
+    def apply(self, sample: Sample) -> Sample:
+        shape, objects = sample.canvas().shape, _masked_objects(self.kind, sample)[0]
+        mirrored, boxes, rows = (
+            sample.moved(Mirror(shape, shape, False, True)),
+            objects.columns["boxes"],
+            _pastable(objects),
+        )
+        copies = mirrored.fields["instances"].columns["boxes"][rows, None]
+        sides = np.minimum(copies[..., 2:], boxes[:, 2:]) - np.maximum(copies[..., :2], boxes[:, :2])
+        covered = (np.maximum(sides, 0).prod(2) / np.maximum(box_areas(boxes), 1e-7)).max(1, initial=0)
+        count = round(self.share * np.count_nonzero(covered < self.max_overlap))
+        chosen = np.sort(rows[np.argsort(covered, kind="stable")[:count]])
+        return _pasted(self.kind, sample, mirrored, chosen) if count else sample
+
+
+def _masked_objects(step: str, sample: Sample) -> tuple[Objects, Masks]:
+    if (objects := sample.fields.get("instances")) is None or objects.masks is None:
+        raise ValueError(f"{step} needs the masks of {sample.key!r}; give its source masks=True")
+    return objects, objects.masks
+
+
+def _pastable(objects: Objects) -> Array:
+    return np.flatnonzero(objects.columns.get("is_crowd", np.zeros(objects.object_count)) == 0)
+
+
+def _pasted(step: str, sample: Sample, partner: Sample, rows: Array) -> Sample:
+    """What the partner has dropped does not count, since only these objects are taken from it."""
+    partner = partner.chosen_objects(rows)
+    partner = partner.with_dropped(**{cause: -count for cause, count in partner.dropped.items()})
+    return mixing.joined(sample, partner, _masked_objects(step, partner)[1].union())
 
 
 def _of_one_size(sample: Sample, partner: Sample) -> tuple[Sample, Sample]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamseg._arguments import integer, interval, number, numbers, positive, probability
+from streamseg._fields.objects import Objects
 from streamseg._rendering.coordinates import box_areas
 from streamseg._steps.crop import Crop
 from streamseg._steps.draws import Draws
@@ -106,17 +107,20 @@ class DropSlivers(FixedStep):
         min_area: For the box, in square pixels.
         min_visible: For the share of the box that all crops, warps and joins so far have left.
         max_aspect: For the box's longer side over its shorter one.
+        min_visible_outlined: In place of `min_visible` for objects with masks or rotated boxes.
     """
 
     min_size: float = 1.0
     min_area: float = 0.0
     min_visible: float = 0.0
     max_aspect: float | None = None
+    min_visible_outlined: float | None = None
 
     def __post_init__(self) -> None:
         number("min_size", self.min_size, 0)
         number("min_area", self.min_area, 0)
         probability("min_visible", self.min_visible)
+        probability("min_visible_outlined", self.min_visible_outlined or 0)
         number("max_aspect", 1 if self.max_aspect is None else self.max_aspect, 1)
 
     def apply(self, sample: Sample) -> Sample:
@@ -124,5 +128,23 @@ class DropSlivers(FixedStep):
         boxes = objects.columns["boxes"]
         short, long = np.sort(boxes[:, 2:] - boxes[:, :2], 1).T
         is_kept = (short >= self.min_size) & (short * long >= self.min_area)
-        is_kept &= objects.shares_shown >= self.min_visible - 1e-9
+        least = self.min_visible_outlined if {"masks", "rotated_boxes"} & {*objects.names} else None
+        is_kept &= objects.shares_shown >= (self.min_visible if least is None else least) - 1e-9
         return _keeping(sample, is_kept & (long <= short * self.max_aspect) if self.max_aspect else is_kept, "slivers")
+
+
+@dataclass(frozen=True)
+class TightenBoxes(FixedStep):
+    """Shrink the box of each object that was cut to what is left of its mask. Boxes without masks stay as they are."""
+
+    def apply(self, sample: Sample) -> Sample:
+        objects = _objects(self, sample)
+        if objects.masks is None or not (cut := np.flatnonzero(objects.shares_shown < 1)).size:
+            return sample
+        bounds, pixels = objects.masks.picked(cut.tolist()).measures()
+        rows, boxes, shown = cut[pixels > 0], objects.columns["boxes"].copy(), objects.shares_shown.copy()
+        loose = boxes[rows]
+        tight = np.clip(bounds[pixels > 0], np.tile(loose[:, :2], 2), np.tile(loose[:, 2:], 2))
+        boxes[rows], shown[rows] = tight, shown[rows] * box_areas(tight) / np.maximum(box_areas(loose), 1e-12)
+        tightened = Objects(objects.columns | {"boxes": boxes}, objects.masks, objects.mirror_order, shown=shown)
+        return sample.with_field("instances", tightened)

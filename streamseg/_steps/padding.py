@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from streamseg._arguments import flag, integer, interval, numbers, option, probability
+from streamseg._rendering.box import Box
 from streamseg._rendering.moves import LabelRule, Window, warp_of
 from streamseg._rendering.moves.general import Border
 from streamseg._steps.draws import Draws
@@ -182,3 +183,16 @@ class Letterbox(FixedStep):
         if scale < 1 or self.enlarge:
             sample = self._resize((round(height * scale) or 1, round(width * scale) or 1)).apply(sample)
         return self._pad.apply(sample)
+
+
+@dataclass(frozen=True)
+class AcceptPadding(FixedStep):
+    """Count the padding so far as a part of the image, for models that are to see it so. Label maps still ignore it.
+
+    Put it after the last warp, which would find that padding again.
+    """
+
+    def apply(self, sample: Sample) -> Sample:
+        canvas = sample.canvas()
+        whole = canvas._replace(real=Box(0, 0, *canvas.shape))
+        return sample.with_geometry(whole) if canvas.is_padded else sample

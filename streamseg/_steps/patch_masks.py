@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamseg._arguments import integer, number, positive, probability
+from streamseg._arguments import integer, integer_interval, number, positive, probability
 from streamseg._fields.patch_mask import PatchMask
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.step import Need, Step
@@ -56,29 +56,34 @@ class RandomBlockMask(Step):
 
     Args:
         rows, columns: The grid of patches. A block is smaller than it along both axes.
+        count: A number, or (lowest, highest) to draw it from, with both ends included.
         min_block, max_block: A block's area, in patches. The last blocks are as small as the count needs.
         min_aspect: A block's height over its width is log-uniform from this to its inverse.
+        p: The probability that any patch is hidden.
     """
 
     rows: int = 14
     columns: int = 14
-    count: int = 75
+    count: int | tuple[int, int] = 75
     min_block: int = 16
     max_block: int | None = None
     min_aspect: float = 0.3
+    p: float = 1.0
 
     bars = Need.FREE_CANVAS
     is_random = True
 
     def __post_init__(self) -> None:
         self._set(rows=integer("rows", self.rows, 2), columns=integer("columns", self.columns, 2))
-        self._set(count=integer("count", self.count, 1), min_block=integer("min_block", self.min_block, 1))
+        self._set(min_block=integer("min_block", self.min_block, 1), p=probability("p", self.p))
+        fewest, most = integer_interval("count", self.count, 1)
+        self._set(count=most if fewest == most else (fewest, most))
         if self.max_block is not None:
             self._set(max_block=integer("max_block", self.max_block, self.min_block))
         number("min_aspect", positive("min_aspect", self.min_aspect), 0, 1)
-        if self.count > self.rows * self.columns:
+        if most > self.rows * self.columns:
             raise ValueError(f"count={self.count} is more than the grid's {self.rows * self.columns} patches")
-        budget = self._budget(0)
+        budget = self._budget(most, 0)
         areas = np.linspace(self.min_block, budget, 16).tolist()
         shapes = (self._block(area, step / _ASPECTS_CHECKED) for area in areas for step in range(_ASPECTS_CHECKED + 1))
         if not any(shape and shape[0] * shape[1] <= budget for shape in shapes):
@@ -87,8 +92,8 @@ class RandomBlockMask(Step):
                 f"at min_aspect={self.min_aspect}; lower min_block or min_aspect"
             )
 
-    def _budget(self, hidden: int) -> int:
-        return min(self.count - hidden, self.max_block or self.count)
+    def _budget(self, count: int, hidden: int) -> int:
+        return min(count - hidden, self.max_block or count)
 
     def _block(self, area: float, aspect_share: float) -> tuple[int, int] | None:
         aspect = self.min_aspect ** (1 - 2 * aspect_share)
@@ -98,7 +103,9 @@ class RandomBlockMask(Step):
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         draws, cells = Draws(occasion.sample), self.rows * self.columns
         hidden = failures = 0  # one bit for each patch
-        while budget := self._budget(hidden.bit_count()):
+        count = self.count if isinstance(self.count, int) else draws.integer(*self.count)
+        count = count if self.p == 1 or draws.chance(self.p) else 0
+        while budget := self._budget(count, hidden.bit_count()):
             if failures < _MOST_FAILED_BLOCKS:
                 block = self._placed(draws, budget)
             else:  # the reference would loop on, perhaps for ever

@@ -3,19 +3,34 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from statistics import NormalDist
 from typing import Any, get_args
 
-from streamseg._arguments import integer, number, numbers, option
+from streamseg._arguments import integer, number, numbers, option, probability
+from streamseg._fields.image import Image
+from streamseg._rendering import tones
 from streamseg._rendering.moves import Window, warp_of
 from streamseg._rendering.moves.general import WarpFilter
 from streamseg._steps.blur import Sharpness
 from streamseg._steps.color_jitter import EnhanceColors, Solarize
-from streamseg._steps.coloring import RandomColorStep, Scaled, one_among
+from streamseg._steps.coloring import ColorStep, RandomColorStep, Scaled, one_among
 from streamseg._steps.draws import Draws
 from streamseg._steps.equalizing import Autocontrast, Equalize
 from streamseg._steps.step import FixedStep, Need
 from streamseg._steps.tone_curves import Invert, Posterize
 from streamseg._structures.sample import Sample
+
+
+@dataclass(frozen=True)
+class SolarizeAdd(ColorStep):
+    amount: float
+
+    def check(self) -> None:
+        number("solarize_add", self.amount, 0, 255)
+
+    def changed(self, image: Image, white: float, sample: Sample) -> Image:
+        return image.toned(tones.lift(128 * white / 255, self.amount * white / 255, white))
+
 
 _COLORS: dict[str, tuple[type[FixedStep], str | None]] = {
     "brightness": (EnhanceColors, "brightness"),
@@ -27,6 +42,7 @@ _COLORS: dict[str, tuple[type[FixedStep], str | None]] = {
     "autocontrast": (Autocontrast, None),
     "equalize": (Equalize, None),
     "invert": (Invert, None),
+    "solarize_add": (SolarizeAdd, "amount"),
 }
 """Each one's step, and the argument that takes the amount."""
 
@@ -43,7 +59,9 @@ _MATRICES: dict[str, Callable[[float, int, int], list[list[float]]]] = {
     "shift_y": lambda pixels, *_: [[1, 0, 0], [0, 1, pixels]],
     "rotate": _turn,
 }
-_DRAWN = ("identity", *_MATRICES, *(name for name in _COLORS if name != "invert"))
+_DRAWN = ("identity", *_MATRICES, *(name for name in _COLORS if name not in ("invert", "solarize_add")))
+_TIMM_DRAWN = (*_MATRICES, *_COLORS)
+_NORMAL = NormalDist()
 
 
 class _MovingAndColoring(Scaled):
@@ -65,7 +83,7 @@ class Augment(_MovingAndColoring, FixedStep):
     - "shear_x" and "shear_y" take a slope, about the top left corner; "shift_x" and "shift_y" take pixels; and
       "rotate" takes degrees, counter-clockwise about the centre.
     - "brightness", "saturation" and "contrast" take the factors of `enhance_colors`. "sharpness", "posterize" and
-      "solarize" take the argument of the step of that name.
+      "solarize" take the argument of the step of that name. "solarize_add" takes levels to add to values below 128.
     - "identity", "autocontrast", "equalize" and "invert" take None.
     """
 
@@ -82,7 +100,7 @@ class Augment(_MovingAndColoring, FixedStep):
             raise TypeError(f"operations must be a list of (name, amount), got {self.operations!r:.60}")
         self._set(operations=tuple(map(tuple, self.operations)))
         for name, amount in self.operations:
-            kind, argument = _COLORS.get(option("an operation", name, (*_DRAWN, "invert")), (None, None))
+            kind, argument = _COLORS.get(option("an operation", name, ("identity", *_TIMM_DRAWN)), (None, None))
             if name in _MATRICES:
                 number(name, amount)
             elif kind and argument:
@@ -107,13 +125,7 @@ class Augment(_MovingAndColoring, FixedStep):
         return sample
 
 
-class _Policy(_MovingAndColoring, RandomColorStep):
-    bins: int
-
-    def check(self) -> None:
-        super().check()
-        integer("bins", self.bins, 2)
-
+class _DrawingOperations(_MovingAndColoring, RandomColorStep):
     def needs_rgb(self) -> str:
         return "some_of with the steps that suit its bands"
 
@@ -121,6 +133,14 @@ class _Policy(_MovingAndColoring, RandomColorStep):
         return self.made(
             Augment, operations=operations, fill=self.fill, interpolation=self.interpolation, is_drawn=True
         )
+
+
+class _Policy(_DrawingOperations):
+    bins: int
+
+    def check(self) -> None:
+        super().check()
+        integer("bins", self.bins, 2)
 
     def operation(self, level: int, most: dict[str, float], draws: Draws) -> tuple[str, float | None]:
         """`most` has the greatest amount of each move and of the factors, and the most bits lost."""
@@ -179,3 +199,44 @@ class TrivialAugment(_Policy):
     def twin(self, sample: Sample, draws: Draws) -> FixedStep:
         operation = self.operation(draws.integer(0, self.bins - 1), _WIDE, draws)
         return self.augment((operation,))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimmAugment(_DrawingOperations):
+    """With probability `p`, `augment` with `n` of timm's 15 operations. The defaults are its `rand-m9-mstd0.5-inc1`.
+
+    Args:
+        magnitude, deviation: Each operation's strength is a normal draw with these, kept from 0 to 10.
+        each: The probability that an operation runs once it is drawn.
+        fill, interpolation: As in `affine`.
+    """
+
+    n: int = 2
+    magnitude: float = 9
+    deviation: float = 0.5
+    each: float = 0.5
+    fill: float | Sequence[float] = 0
+    interpolation: WarpFilter = "bicubic"
+    p: float = 1.0
+
+    def check(self) -> None:
+        super().check()
+        integer("n", self.n, 0)
+        number("magnitude", self.magnitude, 0, 10)
+        number("deviation", self.deviation, 0)
+        probability("each", self.each)
+
+    def twin(self, sample: Sample, draws: Draws) -> FixedStep:
+        height, width = sample.canvas().shape
+        most = {"shear_x": 0.3, "shear_y": 0.3, "shift_x": 0.45 * width, "shift_y": 0.45 * height, "rotate": 30}
+        return self.augment(tuple(self._operation(most, draws) for _ in range(self.n) if draws.chance(self.each)))
+
+    def _operation(self, most: dict[str, float], draws: Draws) -> tuple[str, float | None]:
+        name, spread = one_among(_TIMM_DRAWN, draws), _NORMAL.inv_cdf(draws.uniform(1e-12, 1 - 1e-12))
+        strength = min(max(self.magnitude + self.deviation * spread, 0), 10) / 10
+        signed = strength if draws.chance(0.5) else -strength
+        if name in _MATRICES:
+            return name, most[name] * signed
+        whole = {"posterize": 4 - int(4 * strength), "solarize": 256 - int(256 * strength)}
+        whole["solarize_add"] = int(110 * strength)
+        return name, whole.get(name, 1 + 0.9 * signed if _COLORS[name][1] else None)

@@ -13,7 +13,7 @@ from streamseg._steps.step import RandomStep, Step
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
 
-SizeRule = Literal["round", "detr"]
+SizeRule = Literal["round", "detr", "up"]
 Interpolation = Literal["bilinear", "bicubic"]
 _SIZES = ("short", "long", "height", "width")
 
@@ -32,7 +32,8 @@ class Resize(Resampling):
         label_rule: Which pixel is nearest. "center" goes by pixel centres, and so stays aligned with the
             image. "opencv" (mmsegmentation) and "torch" (DETR) shift labels right and down.
         size_rule: How bounds become a size. "round" rounds each side, as mmcv and PaddleDetection do. "detr"
-            rounds the short side and cuts the long one, which can then pass `long` by a pixel.
+            rounds the short side and cuts the long one, which can then pass `long` by a pixel. "up" rounds up, as
+            Ultralytics does.
     """
 
     short: int | None = None
@@ -61,7 +62,7 @@ class Resize(Resampling):
             raise ValueError(f"short={self.short} must not exceed long={self.long}")
         if self.min_size and not self.short:
             raise ValueError("min_size needs short=")
-        if option("size_rule", self.size_rule, ("round", "detr")) == "detr" and (self.min_size or not self.short):
+        if option("size_rule", self.size_rule, get_args(SizeRule)) == "detr" and (self.min_size or not self.short):
             raise ValueError("size_rule='detr' needs short=, and no min_size")
         option("interpolation", self.interpolation, get_args(Interpolation))
         flag("antialias", self.antialias)
@@ -79,6 +80,9 @@ class Resize(Resampling):
             short = max(short, self.min_size)
             long = short * longest / shortest
         scale = self.scale or min(long / longest, short / shortest)
+        if self.size_rule == "up":
+            height, width = (math.ceil(side * scale - 1e-9) or 1 for side in shape)
+            return height, width
         return max(int(shape[0] * scale + 0.5), 1), max(int(shape[1] * scale + 0.5), 1)
 
     def apply(self, sample: Sample) -> Sample:

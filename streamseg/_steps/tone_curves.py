@@ -139,6 +139,54 @@ class RandomHsvShift(RandomColorStep):
         return self.made(HsvShift, **{name: draws.uniform(*ends) for name, ends in self._ranges.items()})
 
 
+@dataclass(frozen=True, kw_only=True)
+class HsvScale(ColorStep):
+    """Turn the hue, and multiply the saturation and the value of HSV, which are then clipped."""
+
+    hue_degrees: float = 0.0
+    saturation: float = 1.0
+    value: float = 1.0
+
+    def check(self) -> None:
+        number("hue_degrees", self.hue_degrees, -360, 360)
+        number("saturation", self.saturation, 0, 255)
+        number("value", self.value, 0, 255)
+
+    def needs_rgb(self) -> str:
+        return "brightness_contrast or channel_shift"
+
+    def changed(self, image: Image, white: float, sample: Sample) -> Image:
+        if image.raster.channels == 1:
+            return image.toned(tones.levels(self.value, 0, white))
+        return image.toned(tones.saturation_hue(self.saturation, self.hue_degrees) + tones.value(self.value, white))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomHsvScale(RandomColorStep):
+    """With probability `p`, draw the arguments of `hsv_scale` uniformly. The defaults are YOLO's.
+
+    Args:
+        hue_degrees: A number x, for a turn from −x to x; or (lowest, highest).
+        saturation, value: A number x, for a factor from 1 − x to 1 + x; or (lowest, highest) factors.
+    """
+
+    hue_degrees: float | tuple[float, float] = 5.4
+    saturation: float | tuple[float, float] = 0.7
+    value: float | tuple[float, float] = 0.4
+    p: float = 1.0
+    _ranges: dict[str, tuple[float, float]] = field(init=False, repr=False, compare=False)
+
+    def check(self) -> None:
+        factors = {name: about(name, getattr(self, name), 1, 0, 255) for name in ("saturation", "value")}
+        self._set(_ranges={"hue_degrees": about("hue_degrees", self.hue_degrees, 0, -360, 360)} | factors)
+
+    def needs_rgb(self) -> str:
+        return "random_brightness_contrast or random_channel_shift"
+
+    def twin(self, sample: Sample, draws: Draws) -> FixedStep:
+        return self.made(HsvScale, **{name: draws.uniform(*ends) for name, ends in self._ranges.items()})
+
+
 def _for_channels(name: str, values: Sequence[float], image: Image, sample: Sample) -> tuple[float, ...]:
     if len(values) not in (1, image.raster.channels):
         raise sample.error(f"{name} has {len(values)} values for {image.traits}", "give one, or one for each channel")

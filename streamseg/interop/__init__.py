@@ -10,6 +10,7 @@ from streamseg.interop._mmseg_datasets import from_mmseg
 from streamseg.interop._mmselfsup import to_mmselfsup
 from streamseg.interop._paddle import to_paddle
 from streamseg.interop._torchvision import from_torchvision
+from streamseg.interop._ultralytics import to_ultralytics
 
 __all__ = [
     "from_albumentations",
@@ -24,4 +25,5 @@ __all__ = [
     "to_mmseg",
     "to_mmselfsup",
     "to_paddle",
+    "to_ultralytics",
 ]

@@ -3,7 +3,8 @@
 Each takes a source pipe, decoded or not, and returns an unbatched pipe. None shuffles or shards.
 """
 
-from streamseg.recipes._detection import detr_test, detr_train
+from streamseg.recipes._classification import imagenet_test, imagenet_train
+from streamseg.recipes._detection import copy_paste_train, detr_test, detr_train, rtdetr_test, rtdetr_train
 from streamseg.recipes._lidar import (
     centerpoint_test,
     centerpoint_train,
@@ -20,7 +21,19 @@ from streamseg.recipes._segmentation import (
     voc_test,
     voc_train,
 )
-from streamseg.recipes._self_supervised import beit, byol, dino, moco_v2, relative_location, rotation, simclr, simmim
+from streamseg.recipes._self_supervised import (
+    beit,
+    byol,
+    dino,
+    dinov2,
+    mae,
+    moco_v2,
+    relative_location,
+    rotation,
+    simclr,
+    simmim,
+)
+from streamseg.recipes._yolo import yolo_test, yolo_train
 
 __all__ = [
     "ade20k_test",
@@ -31,18 +44,27 @@ __all__ = [
     "centerpoint_train",
     "cityscapes_test",
     "cityscapes_train",
+    "copy_paste_train",
     "detr_test",
     "detr_train",
     "dino",
+    "dinov2",
+    "imagenet_test",
+    "imagenet_train",
+    "mae",
     "moco_v2",
     "pointpillars_test",
     "pointpillars_train",
     "relative_location",
     "rotation",
+    "rtdetr_test",
+    "rtdetr_train",
     "second_test",
     "second_train",
     "simclr",
     "simmim",
     "voc_test",
     "voc_train",
+    "yolo_test",
+    "yolo_train",
 ]

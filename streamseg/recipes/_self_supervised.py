@@ -1,4 +1,4 @@
-"""MMSelfSup's pipelines, and DINO's. With `normalize=False` their images stay 8-bit."""
+"""MMSelfSup's pipelines, and those of DINO, DINOv2 and MAE. With `normalize=False` their images stay 8-bit."""
 
 from functools import partial
 
@@ -54,6 +54,38 @@ def dino(
     return _finished(pipe.decode().views(*views), normalize)
 
 
+def dinov2(
+    pipe: Pipe[Sample],
+    *,
+    size: int = 224,
+    local_views: int = 8,
+    local_size: int = 96,
+    patch_size: int = 16,
+    normalize: bool = True,
+) -> Pipe[Sample]:
+    """Two global views and `local_views` small ones. Half of the global ones hide 10–50% in their `patch_mask`.
+
+    Blurs are as likely as the reference's code makes them: never in the first view, 0.9 in the second and 0.5 in the
+    small ones. For ViT-L/14, give `patch_size=14, local_size=98`.
+    """
+    cells = _exact_ratio("size", size, "patch_size", patch_size)
+    hidden = max(cells**2 // 10, 1), cells**2 // 2
+
+    def wide(view: Pipe[Sample], blur: float, solarize: float) -> Pipe[Sample]:
+        view = _byol_view(view, size, (0.32, 1), blur, solarize, blur_sizes=(9,))
+        return view.random_block_mask(rows=cells, columns=cells, count=hidden, min_block=4, p=0.5)
+
+    views = [partial(wide, blur=0, solarize=0), partial(wide, blur=0.9, solarize=0.2)]
+    local = partial(_byol_view, size=local_size, area=(0.05, 0.32), blur=0.5, blur_sizes=(9,))
+    return _finished(pipe.decode().views(*views, *[local] * integer("local_views", local_views, 0)), normalize)
+
+
+def mae(pipe: Pipe[Sample], *, size: int = 224, normalize: bool = True) -> Pipe[Sample]:
+    """Crop 20–100% of the area, bicubically, and flip. MAE's model draws its own mask."""
+    cropped = pipe.decode().random_resized_crop(height=size, width=size, area=(0.2, 1), interpolation="bicubic")
+    return _finished(cropped.random_flip(), normalize)
+
+
 def simmim(
     pipe: Pipe[Sample],
     *,
@@ -100,10 +132,16 @@ def relative_location(pipe: Pipe[Sample], *, normalize: bool = True) -> Pipe[Sam
 
 
 def _byol_view(
-    pipe: Pipe[Sample], size: int, area: tuple[float, float], blur: float, solarize: float = 0
+    pipe: Pipe[Sample],
+    size: int,
+    area: tuple[float, float],
+    blur: float,
+    solarize: float = 0,
+    blur_sizes: tuple[int, ...] | None = None,
 ) -> Pipe[Sample]:
     cropped = pipe.random_resized_crop(height=size, width=size, area=area, interpolation="bicubic").random_flip()
-    blurred = cropped.color_jitter(0.4, 0.4, 0.2, 0.1, p=0.8).random_grayscale(0.2).random_gaussian_blur(blur)
+    blurred = cropped.color_jitter(0.4, 0.4, 0.2, 0.1, p=0.8).random_grayscale(0.2)
+    blurred = blurred.random_gaussian_blur(blur, sizes=blur_sizes)
     return blurred.random_solarize(solarize) if solarize else blurred
 
 
