@@ -6,6 +6,8 @@ from typing import Any
 
 from mmengine.structures import BaseDataElement, InstanceData, LabelData, PixelData
 
+from streamseg._typing import Array
+
 
 def _typed_field(name: str, kind: Any) -> property:
     """mmengine takes a property over a private attribute as a data field."""
@@ -28,6 +30,13 @@ class SegDataSample(BaseDataElement):  # type: ignore[misc]
     seg_logits = _typed_field("seg_logits", PixelData)
 
 
+class DetDataSample(BaseDataElement):  # type: ignore[misc]
+    gt_instances = _typed_field("gt_instances", InstanceData)
+    ignored_instances = _typed_field("ignored_instances", InstanceData)
+    pred_instances = _typed_field("pred_instances", InstanceData)
+    gt_sem_seg = _typed_field("gt_sem_seg", PixelData)
+
+
 class SelfSupDataSample(BaseDataElement):  # type: ignore[misc]
     gt_label = _typed_field("gt_label", LabelData)
     pred_label = _typed_field("pred_label", LabelData)
@@ -46,6 +55,17 @@ def _theirs_or(ours: type, toolbox: str) -> Any:
 
 def seg_sample_class() -> Any:
     return _theirs_or(SegDataSample, "mmseg")
+
+
+def det_sample_class() -> Any:
+    return _theirs_or(DetDataSample, "mmdet")
+
+
+def bitmap_masks(masks: Array) -> Any:
+    """(N, H, W) uint8 in mmdetection's container, or as they are without it."""
+    if det_sample_class() is DetDataSample:
+        return masks
+    return import_module("mmdet.structures.mask").BitmapMasks(masks, *masks.shape[1:])
 
 
 def selfsup_sample_class() -> Any:

@@ -12,6 +12,7 @@ from streamseg._rendering.moves import Window
 from streamseg._structures.batch import Batch
 from streamseg._typing import Shape
 from streamseg.interop._openmmlab import data_elements, pixels_of, plain_meta
+from streamseg.interop._unpadding import require_batch
 
 _GEOMETRY_KEYS = ("ori_shape", "img_shape", "pad_shape", "scale_factor", "flip", "flip_direction")
 META_KEYS = {
@@ -30,8 +31,7 @@ def to_mmseg(batch: Batch, *, version: Literal["0.x", "1.x"] = "0.x", test: bool
             have their original size, and only a batch with views gives lists of views. By default it is true for
             a batch that has views or has no `semantic`, as `from_mmseg` makes for a test pipeline.
     """
-    if not isinstance(batch, Batch):
-        raise TypeError(f"to_mmseg takes an ss.Batch, got a {type(batch).__name__}; put it after .batch(size)")
+    require_batch(batch, "to_mmseg")
     option("version", version, META_KEYS)
     views = getattr(batch, "views", None)
     is_test = not hasattr(batch, "semantic") if test is None else flag("test", test)

@@ -9,6 +9,7 @@ from torch import Tensor
 from streamseg._arguments import option
 from streamseg._structures.batch import Batch
 from streamseg.interop._openmmlab import data_elements, pixels_of, plain_meta
+from streamseg.interop._unpadding import require_batch
 
 # Their key: our field, and mmengine's container.
 _ALGORITHM_KEYS = {
@@ -40,8 +41,7 @@ def to_mmselfsup(
         meta_keys: Any of "img_path", "ori_shape", "img_shape", "scale_factor", "flip" and "flip_direction", which
             tell of the steps before `views`; and the names of extras. "is_filler" is always there.
     """
-    if not isinstance(batch, Batch):
-        raise TypeError(f"to_mmselfsup takes an ss.Batch, got a {type(batch).__name__}; put it after .batch(size)")
+    require_batch(batch, "to_mmselfsup")
     given = {"algorithm_keys": algorithm_keys, "pseudo_label_keys": pseudo_label_keys, "meta_keys": meta_keys}
     for name, keys in given.items():
         if isinstance(keys, str):

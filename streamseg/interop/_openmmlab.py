@@ -1,4 +1,4 @@
-"""What mmsegmentation's and MMSelfSup's batches share."""
+"""What the batches for OpenMMLab's toolboxes share."""
 
 from importlib import import_module
 from types import ModuleType
