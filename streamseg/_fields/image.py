@@ -118,7 +118,9 @@ class Image(Field):
         if not raw:
             return images
         factors = np.stack([factors_of(raster.normalization) for raster in rasters if raster.normalization])
-        return Unnormalized(images, torch.from_numpy(factors), batch.dtype or torch.float32)
+        return Unnormalized(
+            images, torch.from_numpy(factors.view(np.int32)), torch.empty(0, dtype=batch.dtype or torch.float32)
+        )
 
     @classmethod
     def uncollate(cls, collated: NestedTensor, row: int) -> "Image":
@@ -159,17 +161,25 @@ class Image(Field):
 
 @dataclass
 class Unnormalized:
-    """The 8-bit images of `batch(normalize_on_device=True)`. `factors` is (B, 2, C), as `factors_of` gives them."""
+    """The 8-bit images of `batch(normalize_on_device=True)`.
+
+    A trainer that casts every float tensor thereby chooses the result's type, and leaves the arithmetic exact.
+
+    Attributes:
+        factor_bits: (B, 2, C) int32: the bits of what `factors_of` gives.
+        like: An empty tensor of the result's type.
+    """
 
     images: NestedTensor
-    factors: Tensor
-    dtype: torch.dtype
+    factor_bits: Tensor
+    like: Tensor
 
     def finished(self) -> NestedTensor:
         """With the same arithmetic as the renderer."""
         pixels, mask = self.images.decompose()
-        values = pixels.float().sub_(self.factors[:, 0, :, None, None]).mul_(self.factors[:, 1, :, None, None])
-        return NestedTensor(values.masked_fill_(mask[:, None], 0).to(self.dtype), mask)
+        factors = self.factor_bits.view(torch.float32)
+        values = pixels.float().sub_(factors[:, 0, :, None, None]).mul_(factors[:, 1, :, None, None])
+        return NestedTensor(values.masked_fill_(mask[:, None], 0).to(self.like.dtype), mask)
 
 
 def stored_normalization(arrays: Mapping[str, Any]) -> Normalization | None:

@@ -1,6 +1,7 @@
 """DETR's padded images with their mask. It is unrelated to `torch.nested`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from streamseg._arguments import integer
 
 
+@dataclass(init=False, repr=False, eq=False)  # Lightning casts the tensors that it finds in a dataclass
 class NestedTensor:
     """Images of different sizes, padded to one.
 
@@ -17,13 +19,16 @@ class NestedTensor:
         mask: (B, H, W) bool, true on padding. "auto" makes one that is all false.
     """
 
+    tensors: Tensor
+    mask: Tensor | Any  # Any stands for None, which a batch never holds
+
     def __init__(self, tensors: Tensor, mask: Tensor | Literal["auto"] | None = None) -> None:
         self.tensors = tensors
         if isinstance(mask, str):
             if mask != "auto" or tensors.ndim not in (3, 4):
                 raise ValueError(f"mask='auto' needs 3 or 4 dimensions, got {mask!r} and shape {tuple(tensors.shape)}")
             mask = tensors.new_zeros((*tensors.shape[:-3], *tensors.shape[-2:]), dtype=torch.bool)
-        self.mask: Tensor | Any = mask  # Any stands for None, which a batch never holds
+        self.mask = mask
 
     @classmethod
     def from_tensor_list(cls, tensors: Sequence[Tensor], stride: int = 1) -> "NestedTensor":

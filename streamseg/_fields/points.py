@@ -8,7 +8,7 @@ from torch import Tensor
 from streamseg._arguments import integer
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # not frozen, since Lightning could then not cast it
 class Points:
     """All samples' points, one cloud after another.
 

@@ -10,7 +10,7 @@ from streamseg._fields.points import Points
 from streamseg._rendering.grid import Grid
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # not frozen, since Lightning could then not cast it
 class Voxels:
     """All samples' voxels, each sample's in the order of their first points.
 
@@ -52,7 +52,7 @@ class Voxels:
 
     def centers(self) -> Tensor:
         """(M, 3) float32 x, y, z."""
-        size, low = (self._features.new_tensor(values) for values in (self.grid.size, self.grid.low))
+        size, low = (self.coords.new_tensor(values, dtype=torch.float32) for values in (self.grid.size, self.grid.low))
         return (self.coords[:, 1:].flip(1) + 0.5) * size + low
 
     def mean(self) -> Tensor:

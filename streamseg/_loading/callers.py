@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from traceback import walk_stack
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.utils.data._utils import worker
 
@@ -47,6 +47,24 @@ def is_fast_forwarding() -> bool:
     theirs = (frame for frame in _frames() if frame.f_code.co_qualname.startswith("_Stateful"))
     states = (frame.f_locals.get("next_iter_state") for frame in theirs)
     return any(state and not state.get("_iterator_finished") for state in states)
+
+
+class TrainerEpoch(NamedTuple):
+    number: int
+    is_resumed_midway: bool
+    workers: int
+
+
+def trainer_epoch() -> TrainerEpoch | None:
+    """The epoch that Hugging Face's Trainer is asking for training batches in, if that is the caller."""
+    for frame in () if is_nested() else _frames():
+        if frame.f_code.co_qualname == "Trainer.evaluation_loop":
+            break
+        if frame.f_code.co_qualname == "Trainer._run_epoch" and "epoch_iterator" in frame.f_code.co_varnames:
+            names = frame.f_locals
+            if names.get("batch_samples") is None:  # later, it is a callback or the model that reads a pipe
+                return TrainerEpoch(names["epoch"], names["step"] >= 0, names["self"].args.dataloader_num_workers)
+    return None
 
 
 def _frames() -> Iterator[FrameType]:

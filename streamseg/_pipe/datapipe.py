@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from torch.utils.data import get_worker_info
 
-from streamseg._loading.callers import is_fast_forwarding, is_nested, nested
+from streamseg._loading.callers import is_fast_forwarding, is_nested, nested, trainer_epoch
 from streamseg._loading.engine import Engine, Options
 from streamseg._loading.feeds import Fed
 from streamseg._loading.loader import Loader
@@ -85,6 +85,8 @@ class _OwnIterator:
         if worker is None and iteration.place is None:
             if iteration.loader is None:
                 iteration.loader = Loader(program, Options())
+            if (asked := trainer_epoch()) is not None and not program.is_stream:
+                iteration.loader.set_epoch(asked.number)
             return iter(iteration.loader)
         place, seed = iteration.place, iteration.shared_seed
         if worker is None:
@@ -114,6 +116,18 @@ class _OwnIterator:
         return _dataloader_pass(program, epoch, place, worker.id, worker.num_workers)
 
 
+def _seed_under_trainer(program: Program, seed: int) -> int:
+    """Hugging Face's Trainer resumes in mid-epoch by skipping batches, with the shared seed of its first epoch."""
+    if (asked := trainer_epoch()) is None:
+        return seed
+    fix = "give your Trainer the base class ss.interop.TrainerMixin"
+    if program.place().world_size > 1:
+        raise ValueError(f"the Trainer would shard this pipe a second time, and lose samples; {fix}")
+    if asked.workers and asked.is_resumed_midway and program.epoch is None and program.varies:
+        raise ValueError(f"the Trainer's workers would resume with another order and other draws; {fix}")
+    return seed if asked.workers else asked.number  # workers outlive the frame that names the epoch
+
+
 def _dataloader_pass(program: Program, epoch: int, place: Place | None, first: int, every: int) -> Iterator[Any]:
     """Worker `first` of `every` makes its steps, unless a source might give each worker other items."""
     if not all(stage.feed.is_repeatable for stage in program.last.stages(beside=True) if isinstance(stage, Fed)):
@@ -139,7 +153,7 @@ class DataPipe(_OwnIterator, IterDataPipe[T_co]):
                 "StatefulDataLoader would resume with another order and other draws; "
                 "use pipe.loader() and its state_dict, or choose the epoch with at_epoch"
             )
-        self._iteration.shared_seed = seed
+        self._iteration.shared_seed = _seed_under_trainer(self._program, seed)
 
     def set_shuffle(self, shuffle: bool) -> None:
         """A hook for torch's DataLoader, which cannot change a pipe. Use `shuffle`."""

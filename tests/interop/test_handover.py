@@ -40,6 +40,8 @@ FILLERS = {
         (interop.to_mmseg, lambda result: [meta["is_filler"] for meta in result["img_metas"]]),
         (partial(interop.to_mmseg, version="1.x"), in_data_samples),
     ],
+    "to_mmdet": [(interop.to_mmdet, in_data_samples)],
+    "to_torchvision": [(interop.to_torchvision, lambda result: [target["is_filler"] for target in result[1]])],
     "to_mmselfsup": [(interop.to_mmselfsup, in_data_samples)],
 }
 
@@ -51,7 +53,7 @@ def test_every_adapter_is_tried_with_fillers():
 
 @pytest.mark.parametrize("name", FILLERS)
 def test_fillers_are_marked(name):
-    if name in ("to_mmseg", "to_mmselfsup"):
+    if name in ("to_mmdet", "to_mmseg", "to_mmselfsup"):
         pytest.importorskip("mmengine")
     batch = ss.sources.samples([full_sample()] * 3).shard(1, 2).batch(2)[0]
     for convert, read in FILLERS[name]:
