@@ -21,6 +21,8 @@ def decode_text(data: bytes, path: str) -> str:
         raise DataError(path, f"line {line} is not UTF-8 text", kind="annotation", fix="save it as UTF-8") from error
     if "\0" in text:
         raise DataError(path, "expected text, found zero bytes", kind="invalid", fix="save the file as UTF-8")
+    if "\x1a" in text[-8:]:  # it would become part of a class name
+        raise DataError(path, "it ends in Ctrl-Z, as DOS ended files", kind="invalid", fix="remove that character")
     return text
 
 

@@ -122,3 +122,10 @@ def test_a_set_made_of_links(tmp_path, name, pattern):
         (link := linked / path.relative_to(real)).parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(path)
     assert contents(tiny.source(linked)) == contents(tiny.source(real))
+
+
+@pytest.mark.parametrize("ending", ["\x1a", "\r\n\x1a", "\x1a\r\n"])
+def test_a_closing_ctrl_z_becomes_no_class(tmp_path, ending):
+    (tmp_path / "rows.csv").write_text(f"image,label\na.png,cat{ending}")
+    with pytest.raises(ss.DataError, match="Ctrl-Z"):
+        ss.sources.table(tmp_path / "rows.csv")
