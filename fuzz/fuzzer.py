@@ -1,4 +1,4 @@
-"""Fuzz the readers and the kernels, with bounds checks on. It needs Linux. See docs/checking.md."""
+"""Fuzz the readers and the kernels, with bounds checks on. It needs Linux. See docs/developing.md."""
 
 import os
 

@@ -35,6 +35,17 @@ from streamseg._storage.patterns import is_shard_name
 __all__ = ["Layout", "Survey", "find_layouts", "recognise", "survey"]
 
 _DEEPEST = 3
+# In each folder, the first finder that yields a layout is the one that counts.
+_FORMAT_FINDERS = (
+    find_cityscapes,
+    find_ade20k,
+    find_voc,
+    find_kitti,
+    find_semantic_kitti,
+    find_coco,
+    find_yolo,
+)
+_GENERAL_FINDERS = (find_split_tables, paired_folders, labelled_clouds, find_tables)
 
 
 class Survey(NamedTuple):
@@ -143,14 +154,8 @@ def _of_file(path: str) -> list[Layout]:
 
 
 def _labelled(folder: Folder, depth: int, is_recoded: bool) -> list[Layout]:
-    """With `is_recoded`, the user describes the labels, so no named set's own coding applies."""
-    named = (
-        ()
-        if is_recoded
-        else (find_cityscapes, find_ade20k, find_voc, find_kitti, find_semantic_kitti, find_coco, find_yolo)
-    )
-    general = (find_split_tables, paired_folders, labelled_clouds, find_tables)
-    for finder in (*named, *general, *(() if is_recoded else (find_sidecars,))):
+    """With `is_recoded`, the user describes the labels, so only a source that takes such options will do."""
+    for finder in _GENERAL_FINDERS if is_recoded else (*_FORMAT_FINDERS, *_GENERAL_FINDERS, find_sidecars):
         if layouts := list(finder(folder)):
             return _with_test_split(folder, layouts)
     found = {name: _labelled(inner, depth - 1, is_recoded) for name, inner in folder.folders.items() if depth}
