@@ -1,18 +1,13 @@
 """Starting and stopping what a pass runs on."""
 
-import multiprocessing
-import sys
-import threading
+import os
 import weakref
 from collections.abc import Generator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any
 
-import torch
-
-from streamseg._arguments import integer, option
 from streamseg._batching.memory import MemoryPool
 from streamseg._errors import warn
 from streamseg._listings.sequence import lazy_ends
@@ -20,51 +15,47 @@ from streamseg._listings.strings import Strings
 from streamseg._loading.callers import is_nested
 from streamseg._loading.device import Mover
 from streamseg._loading.error_log import ErrorLog
-from streamseg._loading.executors import Threads
+from streamseg._loading.executors import Workers
+from streamseg._loading.forks import ProcessLock
 from streamseg._loading.jobs import Entry, Job, Mode, Task
+from streamseg._loading.options import Options
 from streamseg._loading.passes import Delivery, deliveries
 from streamseg._loading.processes.pool import Processes
 from streamseg._loading.program import Program
 from streamseg._loading.runner import Runner, Sweep
 from streamseg._loading.state import Cursor, why_not_resumable
 from streamseg._loading.thread_budget import openmp_libraries
+from streamseg._loading.threads import Threads
+from streamseg._loading.timeouts import Watchdog
 from streamseg._loading.waits import Waits
 from streamseg._plan.ranks import Place, find_place
 from streamseg._steps.custom import Map
 from streamseg._steps.step import Chain
 
-StartMethod = Literal["fork", "spawn", "forkserver"]
-
-
-@dataclass(frozen=True)
-class Options:
-    """The arguments of `Pipe.loader`. They change speed and device, never content."""
-
-    workers: int = 0
-    executor: Literal["threads", "processes"] = "threads"
-    device: torch.device | None = None
-    prefetch: int = 2
-    start_method: StartMethod | None = None
-
-    def __post_init__(self) -> None:
-        integer("workers", self.workers, 0)
-        integer("prefetch", self.prefetch, 1)
-        option("executor", self.executor, ("threads", "processes"))
-        option("start_method", self.start_method, (None, *multiprocessing.get_all_start_methods()))
-        if self.start_method is not None and self.executor != "processes":
-            raise ValueError("start_method needs executor='processes'")
-        if self.executor == "processes" and sys.platform == "win32":
-            raise ValueError("executor='processes' needs Linux or macOS; use threads")
-
 
 @dataclass(eq=False)
 class Run:
-    """A pass under way, which has come as far as `cursor`. Once it is stopped, it has no `deliveries`."""
+    """A pass under way, which has come as far as `cursor`. Once it is stopped, it has no `deliveries`.
+
+    Attributes:
+        helpers: The threads that go through the pass in the caller's place, the outermost first.
+    """
 
     cursor: Cursor
     deliveries: Generator[Delivery, None, None] | None
-    executor: Threads | Processes
-    copier: Threads
+    executor: Workers
+    helpers: tuple[Threads, ...]
+    process: int = field(default_factory=os.getpid)
+
+    @property
+    def is_running(self) -> bool:
+        """False also in a forked child, where its workers are the parent's."""
+        return self.deliveries is not None and self.process == os.getpid()
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether a helper may be waiting for the executor."""
+        return any(helper.is_busy for helper in self.helpers)
 
     def advance(self) -> Delivery | None:
         assert self.deliveries is not None
@@ -74,8 +65,10 @@ class Run:
 
     def pause(self) -> None:
         """End the workers, but keep what they have made."""
-        self.copier.pause()
-        self.executor.pause()
+        for helper in self.helpers:
+            helper.pause()
+        if not self.is_in_use:
+            self.executor.pause()
 
 
 class Engine:
@@ -89,9 +82,9 @@ class Engine:
     def __init__(self, program: Program, options: Options) -> None:
         self.program, self._options = program, options
         self.errors, self.mover = ErrorLog(program.error_limit), Mover(options.device)
-        self.lock, self.waits = threading.Lock(), Waits()
+        self.lock, self.waits = ProcessLock(), Waits()
         self._memory = MemoryPool()
-        self._idle: Processes | None = None
+        self._idle: Workers | None = None
         self._runs: weakref.WeakSet[Run] = weakref.WeakSet()
         self._endless: Run | None = None
         self._lazy_keys: str | None = None
@@ -105,41 +98,46 @@ class Engine:
         program, workers = self.program, self._options.workers
         _check_shares(program, found)
         idle, self._idle = self._idle, None
-        executor = idle if idle and idle.is_alive else self._executor(program.tasks(), workers)
-        runner, epoch = Runner(self.errors, executor), program.epoch_at(cursor.epoch)
+        executor = idle if idle and idle.is_reusable else self._executor(program.tasks(), workers)
+        copier, maker, seconds = Threads(self._memory, min(workers, 1)), Threads(self._memory, 1), self._options.timeout
+        watchdog = None if seconds is None else Watchdog(program, executor, maker, seconds)
+        runner, epoch = Runner(self.errors, watchdog or executor), program.epoch_at(cursor.epoch)
         sweep = Sweep(runner, epoch, program.place(found), cursor.position, cursor.mark)
-        copier = Threads(self._memory, min(workers, 1))
         made = deliveries(program, sweep, first, every, renders=workers > 0)
-        self._runs.add(run := Run(cursor, self.mover.moved(made, copier), executor, copier))
+        moved = self.mover.moved(watchdog.timed(made) if watchdog else made, copier)
+        self._runs.add(run := Run(cursor, moved, executor, (copier, maker)))
         return run
 
     def run_at(self, cursor: Cursor, own: Run | None) -> Run:
         """A run whose next batch follows `cursor`: the one that is under way, if it is there."""
         if (run := self._endless or own) is not None:
-            if run.deliveries is not None and run.cursor == cursor:
+            if run.is_running and run.cursor == cursor:
                 return run
             self.stop(run)
         if cursor.position and (reason := why_not_resumable(self.program, cursor)):
-            raise RuntimeError(f"the pass was ended by an error or by close(), and {reason}; make a new loader")
+            raise RuntimeError(f"the pass was ended by an error, close() or a fork, and {reason}; make a new loader")
         run = self.start(cursor)
         self._endless = run if self.program.source.is_endless else None
         return run
 
     def release(self, run: Run) -> None:
         """End its workers. An endless stream that is hard to open again is kept, to go on with."""
+        if not run.is_running:
+            return None
         if run is self._endless and (self.program.source.fed or why_not_resumable(self.program, run.cursor)):
             with suppress(RuntimeError):  # a worker process has died
                 return run.pause()
         return self.stop(run)
 
     def stop(self, run: Run, is_complete: bool = False) -> None:
-        executor, made, run.deliveries = run.executor, run.deliveries, None
-        if made is None:
+        if not run.is_running:
             return
-        if isinstance(executor, Processes) and not is_complete and self._options.device is not None:
-            executor.interrupt()  # the copier may be waiting for one of them
-        run.copier.close()
-        if isinstance(executor, Processes) and is_complete and self._idle is None and not executor.is_busy:
+        executor, _unfinished, run.deliveries = run.executor, run.deliveries, None
+        if not is_complete and run.is_in_use:
+            executor.interrupt()
+        for helper in run.helpers:
+            helper.close()
+        if is_complete and self._idle is None and executor.is_reusable:
             self._idle = executor
         else:
             executor.close()
@@ -159,17 +157,33 @@ class Engine:
             # Read where the loader reads, since a file that the sequence opened here would be shared by later forks.
             with closing(self._executor([task], min(self._options.workers, 1))) as executor:
                 try:
-                    self._lazy_keys = Strings(item.value for item in executor.submit(job)()).digest()
+                    self._lazy_keys = Strings(item.value for item in self._result(executor, job)).digest()
+                except TimeoutError:
+                    raise
                 except Exception:  # a bad sample is reported in its turn, if the pipe holds it at all
                     self._lazy_keys = ""
         return self._lazy_keys or ""
 
-    def _executor(self, tasks: list[Task], workers: int) -> Threads | Processes:
+    def _result(self, executor: Workers, job: Job) -> Any:
+        if self._options.timeout is None:
+            return executor.submit(job)()
+        with closing(Threads(self._memory, 1)) as maker:
+            watchdog = Watchdog(self.program, executor, maker, self._options.timeout)
+            try:
+                return watchdog.result_of(lambda: watchdog.submit(job)())
+            finally:
+                executor.interrupt()
+
+    def _executor(self, tasks: list[Task], workers: int) -> Workers:
         options = self._options
         openmp_libraries()  # the search takes the dynamic loader's lock, which must not be held across a fork
         if options.executor == "threads" or workers == 0:
             return Threads(self._memory, workers, options.prefetch)
-        return Processes(tasks, workers, options.prefetch, options.start_method)
+        if options.executor == "ray":
+            from streamseg._loading.cluster import Cluster
+
+            return Cluster(self.program, tasks, self._memory, workers, options.prefetch)
+        return Processes(tasks, workers, options.prefetch, options.start_method, options.timeout is not None)
 
 
 def _check_shares(program: Program, found: Place | None) -> None:

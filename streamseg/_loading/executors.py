@@ -1,19 +1,19 @@
 """Executors run jobs. They decide where and when, never what."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
-from streamseg._batching.memory import Allocate
+from streamseg._loading.whereabouts import Whereabouts
 
 Tag = TypeVar("Tag")
 Pending: TypeAlias = Callable[[], Any]
 """Waits for a job, and returns its result or raises its error."""
 
 THREAD_NAME = "streamseg"
+SECONDS_TO_STOP = 2.0
+"""How long the end of a pass waits for jobs under way."""
 
 
 class Executor(Protocol):
@@ -23,37 +23,23 @@ class Executor(Protocol):
     def submit(self, job: Any) -> Pending: ...
 
 
-class Threads:
-    """With no workers, a job runs in the caller's thread when its result is asked for.
+class Workers(Executor, Protocol):
+    """An executor, as the one who starts and ends it sees it."""
 
-    torchdata's ParallelMapper is not used: it aborts the interpreter if a worker is in a torch call at exit.
-    """
+    @property
+    def is_reusable(self) -> bool:
+        """Whether it is worth keeping for another pass, and fit for one."""
 
-    def __init__(self, allocate: Allocate, workers: int = 0, prefetch: int = 1) -> None:
-        self.depth = workers * prefetch
-        self._allocate, self._workers = allocate, workers
-        self._pool: ThreadPoolExecutor | None = None
-
-    def submit(self, job: Any) -> Pending:
-        """`job` is a function of an `Allocate`."""
-        if not self._workers:
-            return partial(job, self._allocate)
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(self._workers, THREAD_NAME)
-        return self._pool.submit(job, self._allocate).result
-
-    def close(self) -> None:
-        self._end_threads(cancel=True)
+    def whereabouts(self) -> Whereabouts | None:
+        """Of the worker that has the oldest job, if it can tell. Any thread may ask."""
 
     def pause(self) -> None:
-        """End the threads once they have done their jobs. The next job starts new ones."""
-        self._end_threads(cancel=False)
+        """End the workers, but lose no job. The next job starts new ones."""
 
-    def _end_threads(self, cancel: bool) -> None:
-        pool, self._pool = self._pool, None
-        if pool is not None:
-            # The garbage collector can end a pass from within one of its own workers, which cannot be joined.
-            pool.shutdown(wait=not threading.current_thread().name.startswith(THREAD_NAME), cancel_futures=cancel)
+    def interrupt(self) -> None:
+        """Give up all jobs, so that another thread that waits for one wakes up."""
+
+    def close(self) -> object: ...
 
 
 def map_in_order(executor: Executor, jobs: Iterable[tuple[Tag, Any]]) -> Generator[tuple[Tag, Any], None, None]:

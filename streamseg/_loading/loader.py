@@ -1,7 +1,6 @@
 """The loader, and its iterators."""
 
 import sys
-import threading
 from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -12,7 +11,9 @@ from streamseg._arguments import integer
 from streamseg._errors import DataError
 from streamseg._loading import state
 from streamseg._loading.callers import reads_ahead
-from streamseg._loading.engine import Engine, Options, Run
+from streamseg._loading.engine import Engine, Run
+from streamseg._loading.forks import ProcessLock
+from streamseg._loading.options import Options
 from streamseg._loading.passes import Delivery
 from streamseg._loading.position import Position, Visit
 from streamseg._loading.program import Program
@@ -131,7 +132,7 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
         self._handed_out = 0.0
         super().__init__()
         self._engine, self._position = engine, position
-        self._lock = engine.lock if engine.program.source.is_endless else threading.Lock()
+        self._lock = engine.lock if engine.program.source.is_endless else ProcessLock()
         self.reset()
 
     def __iter__(self) -> Self:
@@ -139,7 +140,7 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
 
     def __next__(self) -> T_co:
         asked = perf_counter()
-        with self._lock:
+        with self._lock.own:
             if self._is_over or (delivery := self._advance()) is None:
                 self._position.catch_up()
                 raise StopIteration
@@ -197,8 +198,8 @@ class Pass(BaseNode, Generic[T_co]):  # type: ignore[misc]
     def _let_go(self) -> None:
         run, self._run = self._run, None
         # The garbage collector may call this in a worker, which the lock's holder is waiting for.
-        if run is not None and self._lock.acquire(blocking=False):
+        if run is not None and self._lock.own.acquire(blocking=False):
             try:
                 self._engine.release(run)
             finally:
-                self._lock.release()
+                self._lock.own.release()

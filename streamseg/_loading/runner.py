@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 from streamseg._batching.memory import MemoryPool
 from streamseg._loading.error_log import ErrorLog
-from streamseg._loading.executors import Executor, Pending, Tag, Threads, map_in_order
+from streamseg._loading.executors import Executor, Pending, Tag, map_in_order
 from streamseg._loading.jobs import Epoch, Job, Mark
+from streamseg._loading.threads import Threads
 from streamseg._plan.ranks import Place
 from streamseg._steps.step import Chain
 

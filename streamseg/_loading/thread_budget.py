@@ -1,6 +1,5 @@
 """One thread for each worker, without touching the user's own settings."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -8,15 +7,6 @@ from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
-
-_MOST_DEFAULT_WORKERS = 8
-
-
-def default_workers() -> int:
-    """This rank's share of the cores."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
-    return min(max(cores // max(int(ranks) if ranks.isdecimal() else 1, 1), 1), _MOST_DEFAULT_WORKERS)
 
 
 @cache

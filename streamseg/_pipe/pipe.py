@@ -3,7 +3,7 @@
 import dataclasses
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar, cast
 
 import numpy as np
 import torch
@@ -12,13 +12,13 @@ from streamseg._arguments import flag, function, integer, integer_interval, numb
 from streamseg._batching.collate import Batching
 from streamseg._fields.collation import HALF_TYPES
 from streamseg._listings.listing import Listing
+from streamseg._loading.cores import MOST_DEFAULT_WORKERS, default_workers
 from streamseg._loading.device import checked_device
-from streamseg._loading.engine import Options, StartMethod
 from streamseg._loading.loader import Loader
+from streamseg._loading.options import ExecutorName, Options, StartMethod
 from streamseg._loading.passes import one_pass
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
-from streamseg._loading.thread_budget import default_workers
 from streamseg._pipe import custom, ordering, pasting, sampling, storing, tiling
 from streamseg._pipe.building import derived, then
 from streamseg._pipe.datapipe import DataPipe
@@ -425,23 +425,28 @@ class Pipe(DataPipe[T_co]):
         self,
         workers: int | None = None,
         *,
-        executor: Literal["threads", "processes"] = "threads",
+        executor: ExecutorName = "threads",
         device: torch.device | str | int | None = None,
         prefetch: int = 2,
         start_method: StartMethod | None = None,
+        timeout: float | None = None,
     ) -> Loader[T_co]:
         """A `Loader` at epoch 0. These options change speed and device, never content.
 
         Args:
-            workers: 0 runs in the caller's thread. The default is this rank's share of the cores, at most 8.
-            executor: "processes" is for maps that spend their time in Python.
+            workers: 0 runs in the caller's thread. The default is this rank's share of the cores, at most 8,
+                and 8 for Ray.
+            executor: "processes" is for maps that spend their time in Python. "ray" uses the Ray cluster that the
+                program is connected to.
             device: Where every tensor goes. For CUDA, copies are pinned and overlap the training step.
             prefetch: Steps that each worker may be ahead.
             start_method: For processes. The default is `multiprocessing`'s.
+            timeout: Seconds to wait for a batch. Past them, a TimeoutError names the sample that is stuck.
         """
-        workers = default_workers() if workers is None else workers
+        if workers is None:
+            workers = MOST_DEFAULT_WORKERS if executor == "ray" else default_workers()
         target = None if device is None else checked_device(device)
-        return Loader(self._program, Options(workers, executor, target, prefetch, start_method))
+        return Loader(self._program, Options(workers, executor, target, prefetch, start_method, timeout))
 
     def to_node(self, workers: int | None = None, **options: Any) -> Any:
         """This pipe as a `torchdata.nodes.BaseNode`, with `loader`'s arguments. `sources.stream` is the way back."""

@@ -9,11 +9,11 @@ from typing import Any, Literal
 from numba.core import event
 
 from streamseg._arguments import integer, positive
-from streamseg._loading.engine import Options
+from streamseg._loading.cores import default_workers
 from streamseg._loading.loader import Loader
+from streamseg._loading.options import Options
 from streamseg._loading.passes import one_pass
 from streamseg._loading.program import Program
-from streamseg._loading.thread_budget import default_workers
 from streamseg._plan.ranks import Place, Sharding
 from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample

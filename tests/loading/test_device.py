@@ -87,7 +87,7 @@ def test_cuda_copies_are_pinned_run_ahead_on_a_side_stream_and_leave_the_state_e
     loader = numbered(6).batch(2).loader(2, executor=executor, device="cuda")
     running = iter(loader)
     assert next(running).keys == ["0", "1"]
-    running._run.copier.pause()
+    running._run.helpers[0].pause()
     copy = ("copy", "side", torch.device("cuda", 1), True, True)
     assert [call for call in fake_cuda if call[1] == "side"] == [
         copy,

@@ -18,12 +18,14 @@ from streamseg._inspection.checking.report import Finding, Report, from_error
 from streamseg._listings.joined import JoinedListing
 from streamseg._listings.listing import Listing
 from streamseg._listings.tiled import TiledListing
+from streamseg._loading.cores import default_workers
 from streamseg._loading.error_log import ErrorLog
-from streamseg._loading.executors import Threads, map_in_order
+from streamseg._loading.executors import map_in_order
 from streamseg._loading.program import Program
 from streamseg._loading.runner import Runner, Sweep
 from streamseg._loading.streams import Planned
-from streamseg._loading.thread_budget import default_workers, single_threaded
+from streamseg._loading.thread_budget import single_threaded
+from streamseg._loading.threads import Threads
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.progress import progress_bar
 from streamseg._plan.keys import derive

@@ -3,7 +3,7 @@
 import io
 import pickle
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cloudpickle
@@ -13,9 +13,10 @@ import torch
 from streamseg._errors import restated
 from streamseg._fields.field import Field
 from streamseg._formats.paged import Paged
-from streamseg._loading.jobs import Failures
+from streamseg._loading.jobs import Failures, Job, Task
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
+from streamseg._storage.urls import credentials
 from streamseg._typing import Array
 
 
@@ -86,6 +87,21 @@ def dumps_job(job: Any) -> bytes:
     return _dumps(job, _reduce_unfinished, None)
 
 
+def tasks_message(tasks: list[Task]) -> bytes:
+    """What a worker that is not forked needs before its first job."""
+    try:
+        return bytes(cloudpickle.dumps((tasks, credentials())))
+    except Exception as error:
+        raise TypeError(f"a step cannot be sent to worker processes ({error}); use executor='threads'") from error
+
+
+def job_message(tasks: list[Task], job: Job) -> bytes:
+    try:
+        return dumps_job((tasks.index(job.task), job[1:]))
+    except Exception as error:
+        raise TypeError(f"an item cannot be sent to worker processes ({error}); use executor='threads'") from error
+
+
 def _dumps(value: Any, reduce: Callable[[Any], Any], buffers: list[pickle.PickleBuffer] | None) -> bytes:
     """Classes go by name if they can, so that the other side gets its own class back."""
     options = {"protocol": 5, "buffer_callback": None if buffers is None else buffers.append}
@@ -102,8 +118,10 @@ class Raised:
 
     def __init__(self, error: BaseException) -> None:
         self._traceback = "\n" + "".join(traceback.format_exception(error))
-        whole = (form for form in (error, _Parts(error)) if _survives(form, str(error)))
-        self._error = next(whole, RuntimeError(f"{type(error).__name__}: {error}"))
+        whole = (form for form in _forms(error) if _survives(form, str(error)))
+        stand_in = RuntimeError(f"{type(error).__name__}: {error}")
+        stand_in.__notes__ = list(getattr(error, "__notes__", ()))
+        self._error = next(whole, stand_in)
 
     def error(self) -> BaseException:
         error = self._error
@@ -112,9 +130,18 @@ class Raised:
         return error
 
 
+def _forms(error: BaseException) -> Iterator[object]:
+    """From the whole error down to one without the attributes and arguments that do not pickle, such as a lock."""
+    yield error
+    yield _Parts(type(error), error.args, vars(error))
+    attributes = {name: value for name, value in vars(error).items() if _survives(value)}
+    yield _Parts(type(error), error.args, attributes)
+    yield _Parts(type(error), (str(error),), attributes)
+
+
 class _Parts:
-    def __init__(self, error: BaseException) -> None:
-        self._parts = type(error), error.args, vars(error)
+    def __init__(self, *parts: Any) -> None:
+        self._parts = parts
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild_error, self._parts
@@ -127,10 +154,11 @@ def _rebuild_error(kind: type[BaseException], arguments: tuple[Any, ...], attrib
     return error
 
 
-def _survives(candidate: object, message: str) -> bool:
+def _survives(candidate: object, message: str | None = None) -> bool:
     try:
         data, buffers = dumps(candidate)
-        return str(pickle.loads(data, buffers=buffers)) == message
+        copy = pickle.loads(data, buffers=buffers)
+        return message is None or str(copy) == message
     except Exception:
         return False
 

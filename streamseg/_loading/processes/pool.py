@@ -11,40 +11,41 @@ import signal
 import socket
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple
+from time import monotonic
+from typing import Any, NamedTuple, cast
 
-import cloudpickle
-
-from streamseg._loading.executors import Pending
+from streamseg._loading.executors import SECONDS_TO_STOP, Pending
 from streamseg._loading.jobs import Job, Task
-from streamseg._loading.processes.pickling import Raised, dumps_job
+from streamseg._loading.processes.pickling import Raised, job_message, tasks_message
 from streamseg._loading.processes.slabs import SlabReader
 from streamseg._loading.processes.worker import STOP, as_socket, serve
-from streamseg._storage.urls import credentials
+from streamseg._loading.whereabouts import Whereabouts
 
-_SECONDS_TO_STOP = 1.0
+_SECONDS_TO_END = _SECONDS_TO_ANSWER = 1.0
+_children: "weakref.WeakSet[BaseProcess]" = weakref.WeakSet()
 
 
 class _Worker(NamedTuple):
     process: BaseProcess
     connection: Connection
     slabs: SlabReader
+    questions: Connection | None
 
 
 class Processes:
-    """Jobs go to the workers in turn. Each gets all `tasks` once, as it starts."""
+    """Jobs go to the workers in turn. Each gets all `tasks` once, as it starts. If it `answers`, it can be asked."""
 
-    def __init__(self, tasks: list[Task], workers: int, prefetch: int, start_method: str | None) -> None:
+    def __init__(self, tasks: list[Task], workers: int, prefetch: int, start_method: str | None, answers: bool) -> None:
         self.depth = workers * prefetch
-        self._tasks, self._count, self._start_method = tasks, workers, start_method
-        self._open_files = workers * (prefetch * len(tasks) + 9)
+        self._tasks, self._count, self._start_method, self._answers = tasks, workers, start_method, answers
+        self._open_files, self._owner = workers * (prefetch * len(tasks) + 9 + answers), os.getpid()
         self._workers: list[_Worker] = []
         self._tickets = 0
-        self._awaited: dict[int, _Worker] = {}
+        self._awaited: dict[int, bytes] = {}  # the jobs, for the workers that follow a pause
         self._early: dict[int, Any] = {}
         self._finalizer = weakref.finalize(self, _stop, self._workers, os.getpid())
         try:
@@ -56,52 +57,57 @@ class Processes:
     def _start(self) -> None:
         context: Any = multiprocessing.get_context(self._start_method)
         is_fork = context.get_start_method() == "fork"
-        try:
-            payload = None if is_fork else cloudpickle.dumps((self._tasks, credentials()))
-        except Exception as error:
-            raise TypeError(f"a step cannot be sent to worker processes ({error}); use executor='threads'") from error
+        payload = None if is_fork else tasks_message(self._tasks)
         with self._explaining_limits():
             for number in range(self._count):
                 ours, theirs = context.Pipe()
-                arguments = (theirs, self._tasks, os.getpid()) if is_fork else (theirs, None, None)
+                questions, asked = context.Pipe() if self._answers else (None, None)
+                arguments = (theirs, asked, self._tasks, os.getpid()) if is_fork else (theirs, asked, None, None)
                 process = context.Process(target=serve, args=arguments, name=f"streamseg worker {number}", daemon=True)
-                with theirs:
+                with theirs, asked or nullcontext():
                     process.start()
-                self._workers.append(_Worker(process, ours, SlabReader()))
+                _children.add(process)
+                self._workers.append(_Worker(process, ours, SlabReader(), questions))
         if payload is not None:
             for worker in self._workers:
                 _send(worker, payload)
+        for ticket in self._awaited:
+            self._hand_out(ticket)
 
     @property
-    def is_alive(self) -> bool:
-        return self._finalizer.alive and all(worker.process.is_alive() for worker in self._workers)
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether it has jobs that nobody waited for, as after a stream's `take`."""
-        return bool(self._awaited or self._early)
+    def is_reusable(self) -> bool:
+        """Not with jobs that nobody waited for, as after a stream's `take`."""
+        if self._owner != os.getpid() or self._awaited or self._early or not self._finalizer.alive:
+            return False
+        return all(worker.process.is_alive() for worker in self._workers)
 
     def submit(self, job: Job) -> Pending:
-        if not self._workers and self._finalizer.alive:
-            self._start()
+        self._resume()
         ticket, self._tickets = self._tickets, self._tickets + 1
-        worker = self._workers[ticket % self._count]
-        try:
-            sent = dumps_job((self._tasks.index(job.task), job[1:]))
-        except Exception as error:
-            raise TypeError(f"an item cannot be sent to worker processes ({error}); use executor='threads'") from error
-        _send(worker, pickle.dumps((ticket, sent, worker.slabs.take_returned())))
-        self._awaited[ticket] = worker
+        self._awaited[ticket] = job_message(self._tasks, job)
+        self._hand_out(ticket)
         return partial(self._result, ticket)
 
+    def whereabouts(self) -> Whereabouts | None:
+        """A worker cannot answer while it starts, or while a call in it holds the GIL."""
+        with suppress(ValueError, IndexError, EOFError, OSError):
+            if questions := self._worker_of(min(self._awaited.copy())).questions:
+                while questions.poll():  # an answer that came too late
+                    questions.recv()
+                questions.send(None)
+                return cast(Whereabouts | None, questions.recv()) if questions.poll(_SECONDS_TO_ANSWER) else None
+        return None
+
     def pause(self) -> None:
-        """End the workers once they have done their jobs. The next job starts new ones."""
-        while self._awaited and self._finalizer.alive:
-            self._receive(next(iter(self._awaited.values())))
-        _stop(self._workers, os.getpid())
+        deadline = monotonic() + SECONDS_TO_STOP
+        while self._awaited and self._workers:
+            worker = self._worker_of(min(self._awaited))
+            if not worker.connection.poll(max(deadline - monotonic(), 0)):
+                break
+            self._receive(worker)
+        _stop(self._workers, self._owner)
 
     def interrupt(self) -> None:
-        """Kill the workers, so that another thread that waits for one wakes up."""
         for worker in self._workers:
             worker.process.kill()
 
@@ -109,9 +115,23 @@ class Processes:
         self._finalizer()
         self._early.clear()
 
+    def _resume(self) -> None:
+        if not self._finalizer.alive:
+            raise RuntimeError("the loader's workers were ended")
+        if not self._workers:
+            self._start()
+
+    def _worker_of(self, ticket: int) -> _Worker:
+        return self._workers[ticket % self._count]
+
+    def _hand_out(self, ticket: int) -> None:
+        worker = self._worker_of(ticket)
+        _send(worker, pickle.dumps((ticket, self._awaited[ticket], worker.slabs.take_returned())))
+
     def _result(self, ticket: int) -> Any:
         while ticket not in self._early:
-            self._receive(self._awaited[ticket])
+            self._resume()
+            self._receive(self._worker_of(ticket))
         result = self._early.pop(ticket)
         if isinstance(result, Raised):
             with self._explaining_limits():
@@ -155,7 +175,7 @@ def _send(worker: _Worker, message: bytes) -> None:
 
 
 def _died(process: BaseProcess) -> RuntimeError:
-    process.join(_SECONDS_TO_STOP)
+    process.join(_SECONDS_TO_END)
     code = process.exitcode or 0
     if code < 0:
         cause = f"was killed by {signal.Signals(-code).name}"
@@ -172,11 +192,23 @@ def _stop(workers: list[_Worker], owner: int) -> None:
         with suppress(OSError):
             os.set_blocking(worker.connection.fileno(), False)
             worker.connection.send_bytes(STOP)
+    deadline = monotonic() + _SECONDS_TO_END
     for worker in workers:
-        worker.process.join(_SECONDS_TO_STOP)
+        worker.process.join(max(deadline - monotonic(), 0))
         worker.process.kill()
         worker.process.join()
         worker.process.close()
         worker.connection.close()
         worker.slabs.close()
+        if worker.questions:
+            worker.questions.close()
     workers.clear()
+
+
+def _disown() -> None:
+    """After a plain `os.fork`, multiprocessing would kill the parent's workers when the child exits."""
+    vars(multiprocessing.process)["_children"].difference_update(_children)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)

@@ -16,6 +16,23 @@ from streamseg._batching.memory import ALIGNMENT, SMALL_BYTES, capacity_for, lea
 from streamseg._typing import Array
 
 _MOST_LENT = 4
+_forks = 0
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_count_fork)
+
+
+class Returned(NamedTuple):
+    """A slab that the parent has let go. If it forked meanwhile, the child may still hold the batch in it."""
+
+    slab: int
+    may_be_held: bool
 
 
 class Parcel(NamedTuple):
@@ -51,8 +68,11 @@ class SlabWriter:
         self._memory: Array = np.empty(0, np.uint8)
         self._used = 0
 
-    def begin(self, returned: list[int]) -> None:
-        self._lent.difference_update(returned)
+    def begin(self, returned: list[Returned]) -> None:
+        for number, may_be_held in returned:
+            self._lent.discard(number)
+            if may_be_held:
+                self._slabs[number] = None
         busy = self._lent | self._in_use
         self._number = next(number for number in range(len(self._slabs) + 1) if number not in busy)
         if self._number == len(self._slabs):
@@ -90,12 +110,16 @@ class SlabWriter:
         return Parcel(self._number, spans, 0 if descriptor is None else len(memory)), descriptor
 
 
+def _give_back(returned: deque[Returned], slab: int, forks: int) -> None:
+    returned.append(Returned(slab, forks != _forks))
+
+
 class SlabReader:
     """The parent's side, for one worker."""
 
     def __init__(self) -> None:
         self._slabs: dict[int, mmap.mmap] = {}
-        self._returned: deque[int] = deque()  # filled by finalizers, in any thread
+        self._returned: deque[Returned] = deque()  # filled by finalizers, in any thread
         self._lent = 0
 
     def attach(self, parcel: Parcel, descriptor: int) -> None:
@@ -108,10 +132,10 @@ class SlabReader:
         """The buffers in place, or copies if they are small or the user keeps many batches: slabs cost descriptors."""
         must_copy = self._lent - len(self._returned) >= _MOST_LENT
         self._lent += 1
-        memory = lease(self._slabs.get(parcel.slab, b""), self._returned.append, parcel.slab)
+        memory = lease(self._slabs.get(parcel.slab, b""), _give_back, self._returned, parcel.slab, _forks)
         return [memory[a:b].copy() if must_copy or b - a < SMALL_BYTES else memory[a:b] for a, b in parcel.spans]
 
-    def take_returned(self) -> list[int]:
+    def take_returned(self) -> list[Returned]:
         returned = [self._returned.popleft() for _ in range(len(self._returned))]
         self._lent -= len(returned)
         return returned

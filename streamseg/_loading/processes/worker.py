@@ -17,9 +17,11 @@ from typing import NoReturn
 import numpy as np
 import torch
 
+from streamseg._batching.memory import Allocate
 from streamseg._loading.jobs import Job, Task
 from streamseg._loading.processes.pickling import Raised, dumps, portable
-from streamseg._loading.processes.slabs import SlabWriter
+from streamseg._loading.processes.slabs import Returned, SlabWriter
+from streamseg._loading.whereabouts import whereabouts_of
 from streamseg._steps.generators import reseed
 from streamseg._storage.urls import adopt
 
@@ -38,16 +40,16 @@ def as_socket(connection: Connection) -> Iterator[socket.socket]:
         channel.detach()
 
 
-def serve(connection: Connection, tasks: list[Task] | None, parent: int | None) -> None:
+def serve(connection: Connection, questions: Connection | None, tasks: list[Task] | None, parent: int | None) -> None:
     """Run jobs until told to stop. Without `tasks`, they are the first message."""
     gc.freeze()  # else a collection would write to every inherited object, and so copy the parent's heap
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # not a trainer's handler, inherited through fork
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(connection, inbox, parent or os.getppid()), daemon=True).start()
-    known = _received(inbox.get()) if tasks is None else tasks
-    _set_up_libraries()
-    reseed([] if isinstance(known, Exception) else [task for task in known if task.has_user_code or task.after.steps])
+    if questions:
+        threading.Thread(target=_answer, args=(questions, threading.current_thread()), daemon=True).start()
+    known = prepared(inbox.get() if tasks is None else tasks)
     slabs = SlabWriter()
     with suppress(BrokenPipeError, ConnectionResetError):
         while True:
@@ -55,25 +57,39 @@ def serve(connection: Connection, tasks: list[Task] | None, parent: int | None) 
     _exit()
 
 
-def _received(message: bytes) -> list[Task] | Exception:
-    try:
-        tasks, logins = pickle.loads(message)
-    except Exception as error:
-        return error
-    adopt(logins)
+def prepared(given: list[Task] | bytes | memoryview) -> list[Task] | Exception:
+    """Set this process up for the tasks, which may come as a `tasks_message`. An error is kept for the first job."""
+    if not isinstance(tasks := given, list):
+        try:
+            tasks, logins = pickle.loads(tasks)
+        except Exception as error:
+            return error
+        adopt(logins)
+    _set_up_libraries()
+    reseed([task for task in tasks if task.has_user_code or task.after.steps])
     return list(tasks)
 
 
+def pickled_result(tasks: list[Task] | Exception, sent: bytes, allocate: Allocate) -> tuple[bytes, list[memoryview]]:
+    """Run a `job_message`."""
+    if isinstance(tasks, Exception):
+        raise tasks
+    number, rest = pickle.loads(sent)
+    job = Job(tasks[number], *rest)
+    return dumps(portable(job(allocate)), job.mode.finishes)
+
+
 def _run_job(
-    connection: Connection, tasks: list[Task] | Exception, slabs: SlabWriter, ticket: int, sent: bytes, free: list[int]
+    connection: Connection,
+    tasks: list[Task] | Exception,
+    slabs: SlabWriter,
+    ticket: int,
+    sent: bytes,
+    free: list[Returned],
 ) -> None:
     slabs.begin(free)
     try:
-        if isinstance(tasks, Exception):
-            raise tasks
-        number, rest = pickle.loads(sent)
-        job = Job(tasks[number], *rest)
-        data, buffers = dumps(portable(job(slabs)), job.mode.finishes)
+        data, buffers = pickled_result(tasks, sent, slabs)
         parcel, descriptor = slabs.pack(buffers)
     except BaseException as error:
         data, buffers = dumps(Raised(error))
@@ -94,6 +110,13 @@ def _listen(connection: Connection, inbox: "queue.SimpleQueue[bytes]", parent: i
                     break
                 inbox.put(message)
     _exit()
+
+
+def _answer(questions: Connection, working: threading.Thread) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            questions.recv()
+            questions.send(whereabouts_of(working))
 
 
 def _exit() -> NoReturn:
