@@ -11,11 +11,11 @@ from torch import Tensor
 from streamseg._drawing.canvas import Canvas
 from streamseg._fields.arrays import as_image, can_hold, to_numpy
 from streamseg._fields.collation import HALF_TYPES, Collation
-from streamseg._fields.field import Field, Recolor, Refusal, pasted
+from streamseg._fields.field import Field, Recolor, Refusal
 from streamseg._fields.nested_tensor import NestedTensor
 from streamseg._formats.paged import Paged
 from streamseg._rendering.box import Box
-from streamseg._rendering.collage import Collage
+from streamseg._rendering.collage import Collage, Overlay
 from streamseg._rendering.moves import Move
 from streamseg._rendering.photo import Photo
 from streamseg._rendering.smooth import SmoothRaster
@@ -84,7 +84,9 @@ class Image(Field):
 
     def joined(self, other: Self, where: Array | None) -> "Image":
         self._require_alike(other)
-        return Image(SmoothRaster(pasted(self.array, other.array, where)), self.normalization)
+        if where is None:
+            raise Refusal("needs where=, to tell whose pixels to take")
+        return Image(SmoothRaster(Overlay(self.raster, other.raster, where.copy())), self.normalization)
 
     def blended(self, other: Self, share: float) -> "Image":
         import cv2  # slow to import

@@ -13,7 +13,8 @@ from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field, Refusal
 from streamseg._kernels.boxes import move_boxes
 from streamseg._rendering import coordinates, rotated
-from streamseg._rendering.box import Box, box_around
+from streamseg._rendering.box import Box
+from streamseg._rendering.hiding import hide
 from streamseg._rendering.masks import Masks
 from streamseg._rendering.moves import Move
 from streamseg._typing import Array, Shape
@@ -164,7 +165,7 @@ class Objects(Field):
                 raise Refusal(f"has {self.names}, but the partner's has {other.names}, or another mirror_order")
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in self.columns}
         if masks is None and self.masks is not None:
-            masks = Masks.of_bitmaps(np.concatenate([part.bitmaps for part in parts]))
+            masks = Masks(sum((part.masks.within() for part in parts if part.masks is not None), ()), self.masks.shape)
         return Objects(columns, masks, self.mirror_order, shown=np.concatenate([part.shares_shown for part in parts]))
 
     def blended(self, other: Self, share: float) -> "Objects":
@@ -181,29 +182,12 @@ class Objects(Field):
         """Boxes shrink to what is still seen of each object, and those that are hidden altogether go."""
         if where is None:
             raise Refusal("needs where=, to tell whose objects are hidden")
-        both, regions = self.followed_by(other), [~where] * self.object_count + [where] * other.object_count
+        both = self.followed_by(other)
         columns = {name: values.copy() for name, values in both.columns.items()}
-        masks, shares = None if both.masks is None else both.bitmaps.copy(), np.ones(both.object_count)
-        for row, (box, is_shown) in enumerate(zip(columns["boxes"], regions, strict=True)):
-            (left, top), (right, bottom) = np.floor(box[:2]).astype(int).clip(0), np.ceil(box[2:]).astype(int).clip(0)
-            pixels = np.zeros_like(is_shown) if masks is None else both.bitmaps[row].copy()
-            turned = columns["rotated_boxes"][row] if "rotated_boxes" in columns else None
-            if not pixels.any():
-                _fill(pixels[top:bottom, left:right], left, top, turned)
-            if (hidden := np.count_nonzero(pixels & ~is_shown)) > 0:
-                shares[row], seen = 1 - hidden / np.count_nonzero(pixels), box_around(pixels & is_shown)
-                box[:] = np.clip((seen.left, seen.top, seen.right, seen.bottom), box[[0, 1, 0, 1]], box[[2, 3, 2, 3]])
-                if turned is not None and shares[row] > 0:
-                    turned[:] = rotated.shrunk_to(turned, pixels & is_shown)
-            if masks is not None:
-                masks[row] &= is_shown
-            if "keypoints" in columns:
-                xs, ys = columns["keypoints"][row, :, :2].astype(int).clip(0, np.array(where.shape[::-1]) - 1).T
-                columns["keypoints"][row, ~is_shown[ys, xs]] = 0
+        masks, shares = hide(columns, both.masks, where, self.object_count)
         if "areas" in columns:
             columns["areas"] = (columns["areas"] * shares).astype(np.float32)
-        compact = None if masks is None else Masks.of_bitmaps(masks)
-        cut = Objects(columns, compact, self.mirror_order, shown=both.shares_shown * shares)
+        cut = Objects(columns, masks, self.mirror_order, shown=both.shares_shown * shares)
         return cut.chosen_objects(np.flatnonzero(shares > 0))
 
     @classmethod
@@ -252,15 +236,6 @@ class Objects(Field):
         for points, label in zip(self.columns.get("keypoints", ()), labels, strict=False):
             canvas.dots(points[points[:, 2] > 0, :2], label)
         canvas.facts.append(f"objects: {len(labels)}")
-
-
-def _fill(window: Array, left: int, top: int, turned: Array | None) -> None:
-    """Mark the pixels of an upright box that lie in its rotated one; or all, if there is none or it holds no pixel."""
-    if turned is not None:
-        ys, xs = np.indices(window.shape)
-        window[:] = (np.abs(rotated.in_own_axes(turned, xs + left, ys + top)) <= turned[2:4, None, None] / 2).all(0)
-    if turned is None or not window.any():
-        window[:] = True
 
 
 def _upright_around(turned: Any) -> Any:

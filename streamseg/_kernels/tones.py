@@ -36,8 +36,8 @@ PERMUTE = 12
 """For each channel, the one that it is taken from."""
 FLOOR = 13
 """(step, 1 / step, most): round down to a multiple of `step`, at most `most` times it."""
-VALUE = 14
-"""(factor, white): scale HSV value, up to white."""
+HSV = 14
+"""(factor, shift, gain): as SATURATION_HUE with −3 <= shift <= 3, and scale the value too, up to 255."""
 LIFT = 15
 """(threshold, amount, white): add to what is below the threshold."""
 CONTRAST = 16
@@ -132,10 +132,18 @@ def _floor(rgb: Channels, step: Lanes, reciprocal: Lanes, most: Lanes) -> Channe
     return [(channel * reciprocal).call("floor").clipped(0, most) * step for channel in rgb]
 
 
-def _value(rgb: Channels, factor: Lanes, white: Lanes, *_: Lanes) -> Channels:
-    value = rgb[0].at_least(rgb[1]).at_least(rgb[2])
-    gain = (value.filled(white) / value.at_least(_TINY)).at_most(factor)
-    return [(channel * gain).clipped(0, white) for channel in rgb]
+def _hsv(rgb: Channels, factor: Lanes, shift: Lanes, gain: Lanes) -> Channels:
+    """`_saturation_hue` with a gain. Hues count in units of the chroma, so that one division serves for all."""
+    (r, g, b), (value, chroma) = rgb, _value_and_chroma(*rgb)
+    twice, lifted = chroma + chroma, (value * gain).at_most(255)
+    slope = (chroma * factor).at_most(value) * lifted / (chroma * value).at_least(_TINY * _TINY)
+    circle = chroma * 6
+    hue = (g - b).where(value.equals(r), (b - r + twice).where(value.equals(g), r - g - twice)) + chroma * shift
+    red = hue.call("fabs")
+    green, blue = ((hue - twice).call("fabs"), (hue + twice).call("fabs"))
+    # A channel is brightest within a sixth of a circle from its own hue, and darkest beyond two.
+    nearest = (away.at_most((circle - away).call("fabs")) for away in (red, green, blue))
+    return [lifted - (away - chroma).clipped(0, chroma) * slope for away in nearest]
 
 
 def _lift(rgb: Channels, threshold: Lanes, amount: Lanes, white: Lanes) -> Channels:
@@ -157,7 +165,7 @@ _OPERATIONS: dict[int, Callable[..., Channels]] = {
     SHIFTS: _shifts,
     PERMUTE: _permute,
     FLOOR: _floor,
-    VALUE: _value,
+    HSV: _hsv,
     LIFT: _lift,
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from streamseg._formats.paged import Paged
 from streamseg._formats.recent import Recent
 from streamseg._storage import Reads
 from streamseg._storage.reads import Versions, are_current
@@ -12,7 +13,10 @@ from streamseg._structures.sample import Sample
 def _size_of(kept: tuple[Sample, Versions]) -> int:
     arrays: list[Any] = [*kept[0].sources(), kept[0].original_semantic]
     sizes = {id(array): getattr(array, "nbytes", 0) for array in arrays}
-    return sum(sizes.values())
+    pending = (image.raster for image in kept[0].images() if not image.raster.is_rendered)  # they keep their results
+    return sum(sizes.values()) + sum(
+        r.shape[0] * r.shape[1] * r.channels * r.dtype.itemsize for r in pending if not isinstance(r.source, Paged)
+    )
 
 
 class KeptSamples:

@@ -10,7 +10,7 @@ from streamseg._batching.collate import Batching
 from streamseg._batching.memory import Allocate
 from streamseg._errors import DataError
 from streamseg._formats.paged import Paged
-from streamseg._listings.kept import KeptSamples
+from streamseg._loading.memo import Memo, Turn
 from streamseg._loading.thread_budget import single_threaded
 from streamseg._plan.partners import reach
 from streamseg._steps.custom import call
@@ -18,8 +18,6 @@ from streamseg._steps.draws import Occasion, Supply
 from streamseg._steps.step import Chain
 from streamseg._storage import Reads
 from streamseg._structures.sample import Sample
-
-_partners = KeptSamples(768 << 20)
 
 
 class Epoch(NamedTuple):
@@ -38,6 +36,10 @@ class Epoch(NamedTuple):
         """One of `times` rounds of a stream, which counts as an epoch of its own."""
         scheduled = self.scheduled if times else self.scheduled_after(number)
         return Epoch(self.number * (times or 1) + number, f"{self.name}/{number}", scheduled)
+
+    def name_of(self, occurrence: int, key: str) -> str:
+        """What a listed sample's draws come from."""
+        return f"{self.name}\0{occurrence}\0{key}"
 
     def scheduled_after(self, rounds: int) -> int:
         return self.scheduled + rounds if self.is_endless else self.scheduled
@@ -130,14 +132,10 @@ class Task:
         return self.chain.partners_needed()
 
     @cached_property
-    def shared_steps(self) -> int:
-        """How many of the first steps are run once for a listed sample, however often it is a partner."""
-        return self.chain.fixed_head() if self.partners and self.reader else 0
-
-    @cached_property
-    def token(self) -> object:
-        """Stands for it among kept samples, without keeping it alive."""
-        return object()
+    def memo(self) -> Memo | None:
+        """For the first steps, if they can be run once for a listed sample, however often it is a partner."""
+        steps = self.chain.reusable() if self.partners and self.reader else None
+        return steps and Memo(self.chain, steps)
 
     def finish(self, items: Sequence[Item], allocate: Allocate, renders: bool) -> Any:
         """What the user gets for one step's items."""
@@ -197,9 +195,8 @@ class Job(NamedTuple):
         task, _, epoch, inputs, end = self
         files: dict[str, bytes] = {}
         reads, step, values, occasions = Reads(files), f"{epoch.name}\0step{end}", [], []
-        if task.shared_steps:
-            spent = inputs[0].end - reach(task.partners)
-            _partners.forget_oldest(lambda key: key[0] is task.token and (key[1] != epoch.name or key[3] < spent))
+        if task.memo:
+            task.memo.forget_before(epoch.name, inputs[0].end - reach(task.partners))
         for slot, one in enumerate(inputs):
             for own in (one, *one.partners):
                 if own.files:
@@ -213,7 +210,7 @@ class Job(NamedTuple):
             supply = Supply(partial(self._partner, one, reads), len(one.partners)) if one.partners else None
             values.append(value)
             occasions.append(Occasion(name, step, reads, epoch.scheduled_after(one.rounds), supply))
-        values = task.chain.run_all(values, occasions, errors, slice(task.shared_steps, None))
+        values = task.chain.run_all(values, occasions, errors, slice(task.memo and task.memo.steps.stop, None))
         for slot in errors or ():
             number = None if (supply := occasions[slot].supply) is None else supply.blamed
             if number is not None and _identity(inputs[slot].partners[number]) != _identity(inputs[slot]):
@@ -226,29 +223,25 @@ class Job(NamedTuple):
             for one, value, occasion in zip(inputs, values, occasions, strict=True)
         ]
 
-    def _partner(self, one: Entry | Item, reads: Reads, number: int) -> Any:
-        return self._started(one.partners[number], reads, is_partner=True)[0]
+    def _partner(self, one: Entry | Item, reads: Reads, number: int) -> tuple[Any, str]:
+        return self._started(one.partners[number], reads, is_partner=True)
 
     def _started(self, one: Entry | Item, reads: Reads, is_partner: bool = False) -> tuple[Any, str]:
-        """The sample after the task's `shared_steps`, and its name."""
+        """The sample after the steps that the task's memo runs, and its name."""
         if isinstance(one, Item):
             return one.value, one.name
-        if self.task.shared_steps:
-            key = self.task.token, self.epoch.name, one.listed_at, one.end
-            sample = _partners.get(key, partial(self._shared, one, is_partner), reads)
-        else:
-            sample = self._listed(one)
-        sample = sample.as_filler() if one.is_filler else sample  # for a map that turns it into something else
-        return sample, f"{self.epoch.name}\0{one.occurrence}\0{sample.key}"
+        name_of = partial(self.epoch.name_of, one.occurrence)
+        if memo := self.task.memo:
+            turn = Turn(self.epoch.name, one.end, one.listed_at, one.is_filler)
+            return memo.started(
+                turn, partial(self._listed, one), name_of, Occasion("", reads=reads, is_partner=is_partner)
+            )
+        return (sample := self._listed(one)), name_of(sample.key)
 
     def _listed(self, entry: Entry) -> Sample:
         assert self.task.reader is not None
-        return cast(Sample, call(self.task.reader, entry.record).identified(index=entry.listed_at))
-
-    def _shared(self, entry: Entry, is_partner: bool, reads: Reads) -> Sample:
-        steps, occasion = slice(self.task.shared_steps), Occasion("", reads=reads, is_partner=is_partner)
-        sample: Sample = self.task.chain.run_all([self._listed(entry)], [occasion], None, steps)[0]
-        return sample.rendered() if sample.geometry and sample.geometry.moves else sample
+        sample: Sample = call(self.task.reader, entry.record).identified(index=entry.listed_at)
+        return sample.as_filler() if entry.is_filler else sample  # for a map that turns it into something else
 
 
 def _identity(one: Entry | Item) -> object:

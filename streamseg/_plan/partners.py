@@ -15,6 +15,12 @@ def reach(count: int) -> int:
     return _STRIDE * (1 + _LAGS * -(-count // (_LAGS * _GROUP)))
 
 
+def worker_for(end: int, size: int, workers: int) -> int | None:
+    """Which worker has decoded the partners of the step that ends at `end`, if steps of `size` can be dealt so."""
+    steps, rest = divmod(_STRIDE, size)
+    return None if rest or steps < workers else (end - 1) // size % steps % workers
+
+
 def partner_positions(positions: Array, count: int, length: int, key: int) -> Array:
     """(N, count) int64. `length` is the epoch's, or one round's if it has no end. `key` stands for the epoch."""
     slots = np.arange(count)

@@ -1,14 +1,23 @@
 """Several images on one canvas, of which only the windows that are read get put together."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from streamseg._formats.paged import Paged
-from streamseg._rendering.box import Box
+from streamseg._kernels.lines import copy_marked
+from streamseg._rendering.box import NOTHING, Box, box_around
 from streamseg._rendering.filtered import overlap, slices
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._typing import Array
+
+
+def _part(raster: SmoothRaster, box: Box) -> Array:
+    """It may be a view, but none that runs backwards along its rows, which NumPy copies slowly."""
+    shape = box.bottom - box.top, box.right - box.left
+    part = raster if shape == raster.shape else raster.windowed(box.top, box.left, shape, None)
+    return part.view() if part.columns.step > 0 else part.array()
 
 
 class Collage(Paged):
@@ -20,12 +29,40 @@ class Collage(Paged):
         self.nbytes = sum(raster.source.nbytes for raster in rasters)
 
     def window(self, top: int, left: int, bottom: int, right: int) -> Array:
-        out = np.empty((bottom - top, right - left, self.shape[2]), self.dtype)
-        out[:1] = self._fill
-        out[1:] = out[:1]  # by whole rows, which is many times faster than by pixels
+        out, covered = np.empty((bottom - top, right - left, self.shape[2]), self.dtype), []
         for raster, box in self._parts:
             if seen := overlap(box, Box(top, left, bottom, right)):
-                shape = seen.bottom - seen.top, seen.right - seen.left
-                out[slices(seen, top, left)] = raster.windowed(seen.top, seen.left, shape, None).view()
+                out[slices(seen, top, left)] = _part(raster, seen)
+                covered.append(seen)
+        for upper, lower in pairwise(sorted({top, bottom, *(y for box in covered for y in (box.top, box.bottom))})):
+            edges = [left, *sorted(x for box in covered if box.top <= upper < box.bottom for x in box[1::2]), right]
+            for start, stop in zip(edges[::2], edges[1::2], strict=True):
+                if start < stop:
+                    gap = out[upper - top : lower - top, start - left : stop - left]
+                    gap[:1] = self._fill
+                    gap[1:] = gap[0].copy()  # by whole rows, which is many times faster than by pixels
+        out.flags.writeable = False
+        return out
+
+
+class Overlay(Paged):
+    """`under`, with the pixels of `over` on `where`, (H, W) bool. All have one shape, and the rasters one type."""
+
+    def __init__(self, under: SmoothRaster, over: SmoothRaster, where: Array) -> None:
+        self._under, self._over, self._where = under, over, where
+        self.shape, self.dtype = (*under.shape, under.channels), under.dtype
+        self.nbytes = under.source.nbytes + over.source.nbytes + where.nbytes
+
+    def window(self, top: int, left: int, bottom: int, right: int) -> Array:
+        box = Box(top, left, bottom, right)
+        out = _part(self._under, box)
+        if (marked := box_around(self._where[slices(box)])) != NOTHING:
+            # A raster keeps what it has rendered whole, and a partner's may be used again.
+            rows = box if box == (0, 0, *self.shape[:2]) else Box(top + marked.top, left, top + marked.bottom, right)
+            out, source = out.copy(), np.ascontiguousarray(_part(self._over, rows)).reshape(-1).view(np.uint8)
+            source.flags.writeable = False
+            target = out[rows.top - top : rows.bottom - top].reshape(-1).view(np.uint8)
+            copy_marked(source, self._where[slices(rows)].flatten(), target)
+        out = np.ascontiguousarray(out)
         out.flags.writeable = False
         return out

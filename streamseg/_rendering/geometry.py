@@ -8,7 +8,7 @@ from streamseg._kernels.labels import mark_outside
 from streamseg._kernels.routes import mark_padding
 from streamseg._rendering.box import NOTHING, Box, box_around
 from streamseg._rendering.moves import Move, matrix_of
-from streamseg._rendering.moves.tracing import are_separable, route_of
+from streamseg._rendering.moves.tracing import are_separable, route_of, trace
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._typing import Array, Shape
 
@@ -20,7 +20,7 @@ class Geometry(NamedTuple):
     real: The part of the canvas that is not padding; None after a warp, when it is no box.
     moves: What led here.
     is_restorable: False once a user replaced the fields with ones of another size.
-    first_padding: (H, W) bool, if there was padding before the first of `moves`.
+    first_padding: (H, W) bool, if there was padding before the first of `moves`; or the boxes that were none.
     """
 
     original: Shape
@@ -28,7 +28,7 @@ class Geometry(NamedTuple):
     real: Box | None
     moves: tuple[Move, ...] = ()
     is_restorable: bool = True
-    first_padding: Array | None = None
+    first_padding: Array | tuple[Box, ...] | None = None
 
     @staticmethod
     def of(shape: Shape) -> "Geometry":
@@ -75,6 +75,23 @@ class Geometry(NamedTuple):
             mark_outside(out, *self.real)
         elif self.first_padding is None and not are_separable(self.moves):
             mark_padding(*route_of(self.moves), out)
+        elif isinstance(self.first_padding, tuple) and are_separable(self.moves):
+            _mark_outside_all(out, self.first_padding, *trace(self.moves, self.shape))
         else:
             first = np.zeros(self.original, np.bool_) if self.first_padding is None else self.first_padding
+            if isinstance(first, tuple):
+                shape = self.moves[0].before
+                first = Geometry(shape, shape, None, first_padding=first).padding()
             NearestRaster(first.view(np.uint8), 1, self.moves).render_into(out.view(np.uint8))
+
+
+def _mark_outside_all(out: Array, boxes: tuple[Box, ...], rows: Array, columns: Array) -> None:
+    """`rows` and `columns` tell where each of `out` lies on the canvas of `boxes`."""
+    edges, spans = np.array(boxes)[..., None], []
+    for axis, sources in enumerate((rows, columns)):
+        is_inside = (sources >= edges[:, axis]) & (sources < edges[:, axis + 2])
+        firsts = is_inside.argmax(1)
+        spans.append(map(slice, firsts.tolist(), (firsts + is_inside.sum(1)).tolist()))
+    out.fill(True)
+    for window in zip(*spans, strict=True):
+        out[window] = False

@@ -102,9 +102,9 @@ def in_own_axes(box: Array, xs: Array, ys: Array) -> Array:
     return np.stack([places.real, places.imag])
 
 
-def shrunk_to(box: Array, pixels: Array) -> Array:
-    """(5,): the part of one rotated box that holds `pixels`, (H, W) bool with some true, in the same direction."""
-    places, turn = in_own_axes(box, *np.nonzero(pixels)[::-1]), np.exp(1j * float(box[4]))
+def shrunk_to(box: Array, xs: Array, ys: Array) -> Array:
+    """(5,): the part of one rotated box that holds some pixels, in the same direction."""
+    places, turn = in_own_axes(box, xs, ys), np.exp(1j * float(box[4]))
     reach, half = (abs(turn.real) + abs(turn.imag)) / 2, box[2:4] / 2
     low, high = np.clip([places.min(1) - reach, places.max(1) + reach], -half, half)
     centre = complex(*(low + high) / 2) * turn + complex(*box[:2])

@@ -56,8 +56,9 @@ def saturation_value(saturation: float, value: float, white: float) -> Tones:
     return ((operations.SATURATION_VALUE, saturation, value, white),) if saturation or value else ()
 
 
-def value(factor: float, white: float) -> Tones:
-    return () if factor == 1 else ((operations.VALUE, factor, white, 0),)
+def hsv(degrees: float, saturation: float, value: float, white: float) -> Tones:
+    change: Tones = ((operations.HSV, saturation, (degrees / 60 + 3) % 6 - 3, value),)
+    return change if white == 255 else levels(255 / white) + change + levels(white / 255, 0, white)
 
 
 def lift(threshold: float, amount: float, white: float) -> Tones:

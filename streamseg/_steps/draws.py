@@ -50,17 +50,18 @@ class Supply:
     """One leading sample's partners, in the order in which its steps ask for them.
 
     Attributes:
-        start: Gives the partner of a number below `count`, as it enters the job's steps.
+        start: Gives the partner of a number below `count`, as it enters the job's steps, and the name of its own turn.
+        is_rehearsal: Whether the steps only take their partners, to tell how many they will use.
         blamed: The partner that was bad, if one was.
     """
 
-    def __init__(self, start: Callable[[int], Any], count: int) -> None:
-        self.start, self.count, self._taken = start, count, 0
+    def __init__(self, start: Callable[[int], tuple[Any, str]], count: int, is_rehearsal: bool = False) -> None:
+        self.start, self.count, self.is_rehearsal, self.taken = start, count, is_rehearsal, 0
         self.blamed: int | None = None
 
     def take(self) -> int:
-        self._taken += 1
-        return self._taken - 1
+        self.taken += 1
+        return self.taken - 1
 
     def blame(self, number: int) -> None:
         """A partner's own partner is the first to be blamed."""

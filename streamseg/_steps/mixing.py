@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from streamseg._arguments import integer, interval, numbers, positive, probability
+from streamseg._arguments import flag, integer, interval, numbers, positive, probability
 from streamseg._fields.objects import Objects
 from streamseg._rendering.coordinates import box_areas
 from streamseg._rendering.masks import Masks
@@ -56,8 +56,19 @@ class Mosaic(Combining):
         return mixing.assembled(parts, corners, shape, sample.checked_fill(numbers("fill", self.fill)))
 
 
+class _Mixing(Combining):
+    alpha: float
+    redraw: bool
+
+    needs = Need.FREE_CANVAS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(alpha=positive("alpha", self.alpha), redraws_partners=flag("redraw", self.redraw))
+
+
 @dataclass(frozen=True)
-class Mixup(Combining):
+class Mixup(_Mixing):
     """Blend a partner's image into the sample's, with a share drawn from Beta(`alpha`, `alpha`).
 
     The smaller image is first padded right and bottom. Both keep all their objects, classes are mixed in
@@ -65,24 +76,21 @@ class Mixup(Combining):
 
     Args:
         alpha: Classifiers use 0.2 to 1. Detectors use 32, so that each image shows by about half.
+        redraw: With False, a partner goes through the steps above with the draws of its own turn, as when timm mixes
+            within a batch. That work is then done once.
     """
 
     alpha: float
     _: KW_ONLY
     p: float = 1.0
-
-    needs = Need.FREE_CANVAS
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(alpha=positive("alpha", self.alpha))
+    redraw: bool = True
 
     def combine(self, sample: Sample, partners: list[Sample], draws: Draws) -> Sample:
         return mixing.blended(*_of_one_size(sample, *partners), draws.generator().beta(self.alpha, self.alpha))
 
 
 @dataclass(frozen=True)
-class Cutmix(Combining):
+class Cutmix(_Mixing):
     """Take a rectangle from a partner. Its centre is uniform, and it is cut off at the edges.
 
     The smaller image is first padded right and bottom. Label maps and objects follow the pixels, and classes are mixed
@@ -90,17 +98,13 @@ class Cutmix(Combining):
 
     Args:
         alpha: Before it is cut off, the rectangle's share of the area is drawn from Beta(`alpha`, `alpha`).
+        redraw: As in `mixup`.
     """
 
     alpha: float = 1.0
     _: KW_ONLY
     p: float = 1.0
-
-    needs = Need.FREE_CANVAS
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(alpha=positive("alpha", self.alpha))
+    redraw: bool = True
 
     def combine(self, sample: Sample, partners: list[Sample], draws: Draws) -> Sample:
         sample, partner = _of_one_size(sample, *partners)

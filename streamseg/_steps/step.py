@@ -57,6 +57,8 @@ class Step(ABC):
     """A step that draws nothing must say so, since `tiles` plans with it before any file is read."""
     follows_epochs: ClassVar[bool] = False
     """What it does depends on the epoch's number."""
+    redraws_partners: ClassVar[bool] = False
+    """It takes partners that go through the steps above with other draws than in their own turn."""
     chains: tuple["Chain", ...] = ()
     """The sub-pipes of a `NestingStep`."""
 
@@ -210,10 +212,24 @@ class Chain:
             needed += step.partners_needed(before + needed)
         return needed
 
-    def fixed_head(self) -> int:
-        """How many of the first steps give the same for a sample each time, if reading its files is among them."""
-        head = Chain(tuple(takewhile(lambda step: Chain((step,)).is_fixed, self.steps)))
-        return len(head.steps) if any(step.reads_files for step in head.all_steps()) else 0
+    def reusable(self) -> slice | None:
+        """The steps after its leading maps that give the same for a sample as a leader and as a partner.
+
+        None if reading its files is not among them.
+        """
+        keeps_draws = not any(step.redraws_partners for step in self.all_steps())
+
+        def is_reusable(chain: Chain) -> bool:
+            needs_leader = any(step.draws_per_batch or step.follows_epochs for step in chain.all_steps())
+            return chain.is_fixed or (
+                keeps_draws and not (chain.has_user_code or chain.partners_needed() or needs_leader)
+            )
+
+        each = [Chain((step,)) for step in self.steps]
+        start = len(tuple(takewhile(lambda chain: chain.is_maps, each)))
+        head = tuple(takewhile(is_reusable, each[start:]))
+        reads_files = any(step.reads_files for chain in head for step in chain.all_steps())
+        return slice(start, start + len(head)) if reads_files else None
 
     @property
     def is_fixed(self) -> bool:
@@ -256,7 +272,10 @@ class Chain:
         With `failures`, a bad sample's error goes there, by its index, and the others go on.
         """
         results = list(values)
+        is_rehearsal = occasions and (supply := occasions[0].supply) and supply.is_rehearsal
         for place, step, label, combines in self._labelled[steps]:
+            if is_rehearsal and not combines:
+                continue
             for index, value in enumerate(results):
                 if failures and index in failures:
                     continue

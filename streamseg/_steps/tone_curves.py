@@ -158,7 +158,7 @@ class HsvScale(ColorStep):
     def changed(self, image: Image, white: float, sample: Sample) -> Image:
         if image.raster.channels == 1:
             return image.toned(tones.levels(self.value, 0, white))
-        return image.toned(tones.saturation_hue(self.saturation, self.hue_degrees) + tones.value(self.value, white))
+        return image.toned(tones.hsv(self.hue_degrees, self.saturation, self.value, white))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,8 +23,12 @@ def joined(sample: "Sample", partner: "Sample", where: Any) -> "Sample":
     if geometry is not None:
         if mask is None or mask.dtype != np.bool_ or not mask.shape == geometry.shape == partner.canvas().shape:
             raise ValueError(f"join needs where= as booleans of the shape {geometry.shape}, and a partner of that size")
-        own, its = ~(mask | geometry.padding()), mask & ~partner.canvas().padding()
-        geometry, shares = geometry.restarted(geometry.shape, ~(own | its)), (int(own.sum()), int(its.sum()))
+        own, its, padding = ~mask, mask, None
+        if geometry.is_padded or partner.canvas().is_padded:
+            own, its = own & ~geometry.padding(), its & ~partner.canvas().padding()
+            padding = ~(own | its)
+        geometry = geometry.restarted(geometry.shape, padding)
+        shares = int(np.count_nonzero(own)), int(np.count_nonzero(its))
     mixed = _merged([sample, partner], lambda fields: fields[0].joined(fields[1], mask), geometry, shares)
     return mixed.after_losses(sample)
 
@@ -52,17 +56,17 @@ def assembled(
 ) -> "Sample":
     """Each with its (top, left) corner on a new canvas. They may stick out of it, but not lie on one another."""
     _require_alike(samples)
-    placed, boxes, shares, padding = [], [], [], np.ones(shape, np.bool_)
+    placed, boxes = [], []
     for sample, (top, left) in zip(samples, corners, strict=True):
-        own = sample.canvas()
-        window = Window(own.shape, shape, -top, -left, fill)
-        box = window.moved_box(Box(0, 0, *own.shape))
-        seen = Window(own.shape, (box.bottom - box.top, box.right - box.left), box.top - top, box.left - left)
-        hidden: Array | bool = own.moved(seen).padding() if own.is_padded else False
-        padding[box.top : box.bottom, box.left : box.right] = hidden
-        placed.append(sample.moved(window))
-        boxes.append(box)
-        shares.append(seen.after[0] * seen.after[1] - int(np.count_nonzero(hidden)))
+        own = sample.canvas().shape
+        placed.append(sample.moved(window := Window(own, shape, -top, -left, fill)))
+        boxes.append(window.moved_box(Box(0, 0, *own)))
+    padding: Array | tuple[Box, ...]
+    if len(padding := tuple(filter(None, (one.canvas().real for one in placed)))) == len(placed):
+        shares = [(box.bottom - box.top) * (box.right - box.left) for box in padding]
+    else:
+        each = [one.canvas().padding() for one in placed]
+        padding, shares = np.logical_and.reduce(each), [own.size - int(np.count_nonzero(own)) for own in each]
     geometry = Geometry(samples[0].canvas().original, shape, None, (), False, padding)
     return _merged(placed, lambda fields: type(fields[0]).assembled(fields, boxes, shape, fill), geometry, shares)
 

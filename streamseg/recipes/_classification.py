@@ -29,8 +29,8 @@ def imagenet_train(
     """
     pipe = pipe.decode().random_resized_crop(height=size, width=size, interpolation="bicubic").random_flip()
     pipe = pipe.timm_augment(magnitude=magnitude, fill=_MEAN_COLOR).accept_padding()
-    branches = [lambda branch: branch.mixup(mixup)] * bool(number("mixup", mixup, 0))
-    branches += [lambda branch: branch.cutmix(cutmix)] * bool(number("cutmix", cutmix, 0))
+    branches = [lambda branch: branch.mixup(mixup, redraw=False)] * bool(number("mixup", mixup, 0))
+    branches += [lambda branch: branch.cutmix(cutmix, redraw=False)] * bool(number("cutmix", cutmix, 0))
     pipe = pipe.one_of(*branches) if branches else pipe
     pipe = pipe.normalize() if flag("normalize", normalize) else pipe
     return pipe.random_erase(area=(0.02, 1 / 3), aspect=(0.3, 1 / 0.3), fill="noise", p=probability("erase", erase))

@@ -1,5 +1,6 @@
 """Where partners come from: the same on any ranks and workers, after a resume, and past bad files."""
 
+import gc
 import shutil
 from collections import Counter
 from itertools import islice
@@ -12,7 +13,8 @@ from support import digest, noise, numbered, save
 
 import streamseg as ss
 from streamseg._decoders import image as image_decoders
-from streamseg._loading import jobs
+from streamseg._loading import memo
+from streamseg._plan.partners import partner_positions, worker_for
 
 
 def named(sample, partners, rng):
@@ -104,15 +106,42 @@ def photos(tmp_path):
     return tmp_path / "photos"
 
 
-@pytest.mark.parametrize("ranks", [1, 8])
-def test_a_rank_decodes_each_image_about_once(photos, monkeypatch, ranks):
+@pytest.mark.parametrize(("ranks", "has_map"), [(1, False), (8, False), (8, True)])
+def test_a_rank_decodes_each_image_about_once(photos, monkeypatch, ranks, has_map):
     decode, calls = image_decoders.ImageDecoder.decode, []
     monkeypatch.setattr(image_decoders.ImageDecoder, "decode", lambda *given: calls.append(1) or decode(*given))
-    monkeypatch.setattr(jobs, "_partners", kept := jobs.KeptSamples(1 << 30))
+    monkeypatch.setattr(memo, "_kept", kept := memo.KeptSamples(1 << 30))
     source = ss.sources.samples([ss.Sample(path=photos / f"{number % 8}.png") for number in range(1536)])
+    source = source.map(lambda sample: sample.with_extras(site="a")) if has_map else source
     pipe = source.shuffle().shard(0, ranks).decode().combine(named, partners=3).batch(16)
     assert sum(map(len, pipe)) == 1536 // ranks <= len(calls) < 1.1 * 1536 / ranks
     assert len(kept._recent._kept) <= 512 // ranks + 16
+
+
+def test_the_memo_keeps_to_its_bytes_and_lets_go_of_a_pipe_that_is_gone(photos, monkeypatch):
+    monkeypatch.setattr(memo, "_kept", kept := memo.KeptSamples(25_000))
+    assert len(list(ss.sources.images(photos).decode().mixup(1))) == 8
+    assert len(kept._recent._kept) == 6
+    gc.collect()
+    ss.sources.images(photos).take(2).decode().mixup(1)[0]
+    assert len(kept._recent._kept) == 2
+
+
+def test_a_map_before_decode_that_gives_something_else_each_time_is_never_stale(photos):
+    def labels(sample, partners, rng):
+        return [one.label for one in (sample, *partners)]
+
+    counter = iter(range(999))
+    pipe = ss.sources.images(photos).map(lambda sample: sample.replace(label=next(counter))).decode()
+    assert sorted(label for row in pipe.combine(labels, partners=3) for label in row) == list(range(32))
+
+
+@pytest.mark.parametrize(("size", "workers"), [(16, 3), (8, 6), (32, 4)])
+def test_a_step_goes_to_the_worker_that_had_its_partners(size, workers):
+    dealt = np.array([worker_for((at // size + 1) * size, size, workers) for at in range(1024)])
+    assert (dealt[partner_positions(np.arange(1024), 7, 1024, 0)] == dealt[:, None]).all()
+    assert set(dealt) == set(range(workers))
+    assert worker_for(48, 48, 2) is worker_for(64, 64, 3) is None
 
 
 def test_a_rewritten_partner_is_read_again(photos):

@@ -1,11 +1,14 @@
 """Mosaic, mixup, CutMix and copy-paste, against plain NumPy."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kinds import contents_of, every_kind
+from mask_targets import mask_runs
 from support import noise
 
 import streamseg as ss
@@ -169,3 +172,53 @@ def test_copy_paste_leaves_crowds_and_needs_masks():
     assert set(np.concatenate(pasted) % 10) == {2}
     with pytest.raises(ValueError, match="masks=True"):
         scenes().map(lambda sample: sample.replace(instances=sample.instances.replace(masks=None))).copy_paste()[0]
+
+
+@given(seed=st.integers(0, 9999))
+@settings(max_examples=40)
+def test_masks_as_runs_equal_their_bitmaps(seed):
+    assert mask_runs(random.Random(seed))
+
+
+def boxed(*boxes, **more):
+    masks = np.zeros((len(boxes), 40, 100), bool)
+    for mask, (left, top, right, bottom) in zip(masks, boxes, strict=True):
+        mask[top:bottom, left:right] = True
+    return ss.Sample(image=noise(40, 100, 3), instances=ss.Instances(boxes, range(len(boxes)), masks=masks, **more))
+
+
+def test_paste_mirrored_takes_the_copies_that_cover_least():
+    # The first copy covers a fifth of the last box, the second nothing, and the third all of itself.
+    sample = boxed((0, 0, 10, 10), (0, 20, 10, 30), (45, 30, 55, 40), (70, 0, 95, 10), is_crowd=[0, 0, 0, 1])
+    half, whole = (ss.sources.samples([sample]).paste_mirrored(share)[0] for share in (0.5, 1))
+    assert half.instances.labels.tolist() == [0, 1, 2, 3, 1]
+    assert whole.instances.boxes[3:].tolist() == [[70, 0, 90, 10], [90, 0, 100, 10], [90, 20, 100, 30]]
+    assert np.array_equal(
+        whole.image, np.where(whole.instances.masks[4:].any(0)[..., None], sample.image[:, ::-1], sample.image)
+    )
+
+
+def test_copy_paste_can_drop_remnants_by_mmdetections_rule():
+    own, its = boxed((0, 0, 22, 40), (0, 0, 30, 40), (15, 0, 22, 40)), boxed((0, 0, 20, 40))
+    pipe = ss.sources.samples([own, its]).copy_paste(min_pixels=300)
+    pasted = next(sample for sample in (pipe.at_epoch(epoch)[0] for epoch in range(20)) if sample.meta.dropped)
+    assert pasted.instances.boxes[:, ::2].tolist() == [[20, 30], [20, 22], [0, 20]]
+    assert pasted.meta.dropped == {"slivers": 1}
+
+
+@given(seed=st.integers(0, 999))
+@settings(max_examples=10)
+def test_a_join_that_is_read_by_the_window_equals_the_plain_one(seed):
+    own, its, where = scene(1, 30, 40), scene(2, 30, 40), noise(30, 40, seed=seed) < seed % 300
+    where[: seed % 20] = False
+    plain = ss.Sample(image=np.where(where[..., None], its.image[:, ::-1], own.image))
+    lazy = own.join(its.warp([[-1, 0, 40], [0, 1, 0]]), where)
+    cuts = (ss.sources.samples([one]).seed(seed).random_size_crop(min_size=2, max_size=50)[0] for one in (plain, lazy))
+    assert np.array_equal(*(cut.image for cut in cuts))
+
+
+def test_without_redraw_a_partner_is_as_it_was_in_its_own_turn():
+    crops = scenes().random_resized_crop(height=16, width=16)
+    for sample in crops.maybe(lambda pipe: pipe.mixup(2, redraw=False), 1):
+        exact = sum(crops[label].image * weight for label, weight in sample.label_weights.items())
+        assert np.abs(sample.image - exact).max() < 0.51
