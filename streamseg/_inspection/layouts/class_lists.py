@@ -57,7 +57,7 @@ def _rows(path: str) -> list[list[Any]]:
     """Each class's name, and then whatever gives its id and its colour."""
     text = read_text(path, _MOST_BYTES)
     if path.lower().endswith(".csv"):
-        lines = [line for line in text.splitlines() if line.strip(" ,;")]
+        lines = [line for line in text.splitlines(keepends=True) if line.strip(" ,;\r\n")]
         delimiter = max(",;\t", key="".join(lines[:1]).count)
         return list(map(_known_cells, csv.DictReader(lines, delimiter=delimiter)))
     if not path.lower().endswith(".json"):
@@ -84,7 +84,10 @@ def _known_cells(row: dict[Any, Any]) -> list[Any]:
 def _entry(name: Any, *cells: Any) -> Entry:
     text = " ".join(str(cell) for cell in cells if cell is not None)
     text = re.sub(r"#([0-9a-fA-F]{6})", lambda code: str(tuple(bytes.fromhex(code[1]))), text)
-    numbers = [int(word) for word in re.findall(r"[^\s,()\[\]]+", text)]
+    written = [float(word) for word in re.findall(r"[^\s,()\[\]]+", text)]  # pandas may write 200 as 200.0
+    if not all(number.is_integer() for number in written):
+        raise ValueError("expected whole numbers")
+    numbers = list(map(int, written))
     own_id = numbers.pop(0) if len(numbers) in (1, 4) else None
     is_sound = len(numbers) in (0, 3) and all(0 <= n < 256 for n in numbers) and 0 <= (own_id or 0) <= _LARGEST_ID
     if not (is_sound and isinstance(name, str)) or _IMAGE_NAME.search(name):
