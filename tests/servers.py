@@ -136,6 +136,7 @@ class WebServer(ThreadingHTTPServer):
         requests: (method, path with its query, the Authorization header, bytes sent) for each.
         faults: For the next GETs, in turn: a status, "cut" to stop halfway through the body, or "moved" for a redirect.
         on_get: Called before each GET is answered.
+        rewrite: Gets the request and its (status, headers, body), and may return others to be sent in their place.
     """
 
     request_queue_size = 256
@@ -145,6 +146,7 @@ class WebServer(ThreadingHTTPServer):
         self.socket = self.socket if tls is None else tls.wrap_socket(self.socket, server_side=True)
         self.folder, self.url = Path(folder), f"{'http' if tls is None else 'https'}://127.0.0.1:{self.server_port}"
         self.requests, self.faults, self.takes_ranges, self.on_get = [], [], True, lambda: None
+        self.rewrite = lambda request, *answer: None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *exception):
@@ -178,15 +180,18 @@ class _Handler(BaseHTTPRequestHandler):
         if file.is_file() and not isinstance(fault, int):
             status, body, headers = 200, file.read_bytes(), {"ETag": f'"{file.stat().st_mtime_ns}"'}
             if self.server.takes_ranges and (span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")):
-                status, headers["Content-Range"] = 206, f"bytes {span[1]}-{span[2]}/{len(body)}"
+                last = min(int(span[2]), len(body) - 1)
+                status, headers["Content-Range"] = 206, f"bytes {span[1]}-{last}/{len(body)}"
                 body = body[int(span[1]) : int(span[2]) + 1]
         if fault == "moved":
             status, body, headers = 307, b"elsewhere", {"Location": self.path}
+        status, headers, body = self.server.rewrite(self, status, headers, body) or (status, headers, body)
         sent = b"" if self.command == "HEAD" else body[: len(body) // 2] if fault == "cut" else body
         self.server.requests.append((self.command, self.path, self.headers["Authorization"], len(sent)))
         self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
-            self.send_header(name, value)
+        for name, value in ({"Content-Length": len(body)} | headers).items():
+            if value is not None:
+                self.send_header(name, value)
         self.end_headers()
         self.wfile.write(sent)
-        self.close_connection = fault == "cut"
+        self.close_connection = fault == "cut" or "Content-Length" in headers

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats.npy import parse_npy
+from streamseg._storage.faults import raise_if_outside
 from streamseg._typing import Array
 
 VERSION = 1
@@ -57,6 +58,7 @@ class ObjectStore(NamedTuple):
         except DataError:
             raise
         except Exception as error:  # zipfile raises many types
+            raise_if_outside(error)
             problem = f"expected a file from ss.build_object_store ({error})"
             raise DataError(path, problem, kind="invalid", fix="build it again") from error
         return store

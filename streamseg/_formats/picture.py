@@ -7,6 +7,7 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats.geotiff import Place
+from streamseg._storage.faults import raise_if_outside
 from streamseg._typing import Array
 
 ORIENTATION_TAG = 0x0112
@@ -100,6 +101,7 @@ def full_palette(colors: bytes) -> Array:
 
 
 def damaged(path: str, name: str, cause: object) -> DataError:
+    raise_if_outside(cause)
     problem = f"the {name} data is damaged or cut short ({cause})"
     return DataError(path, problem, kind="unreadable", fix="replace the file")
 

@@ -9,6 +9,7 @@ from streamseg._errors import DataError
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size, damaged, exif_orientation, full_palette
 from streamseg._formats.unread import codecs, unsupported
 from streamseg._storage import DIRECT, Reads
+from streamseg._storage.faults import raise_if_outside
 from streamseg._typing import Shape
 
 # Named one by one, since some of Pillow's other plugins run programs on the file.
@@ -94,7 +95,8 @@ def header_shape(path: str, reads: Reads = DIRECT) -> Shape | None:
         with reads.open(path) as file, Image.open(file, formats=("JPEG", "PNG", "BMP")) as image:
             is_turned = exif_orientation(image.info.get("exif", b"")) >= 5
             return (image.width, image.height) if is_turned else (image.height, image.width)
-    except Exception:  # a full decode will say what is wrong
+    except Exception as error:  # a full decode will say what is wrong
+        raise_if_outside(error)
         return None
 
 

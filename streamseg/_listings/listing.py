@@ -12,14 +12,13 @@ import numpy as np
 from streamseg._errors import DataError
 from streamseg._listings.strings import Strings
 from streamseg._storage import read_bytes, stamp
+from streamseg._storage.versions import LARGEST_FETCHED
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
 _CHUNK = 256
 _HEADER_READERS = 8
 _REMOTE_CHUNK, _REMOTE_HEADER_READERS = 4, 64
-LARGEST_FETCHED = 32 << 20
-"""A larger file may be read a window at a time."""
 
 
 class Listing(ABC):

@@ -1,18 +1,16 @@
 """Getting remote bytes well ahead of the workers, many requests at once, so that no worker waits for the network."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
 from typing import TypeAlias, TypeVar
 
 from streamseg._errors import DataError
 from streamseg._listings.listing import Listing
-from streamseg._loading.executors import THREAD_NAME
 from streamseg._loading.jobs import Entry
 from streamseg._steps.step import Chain
-from streamseg._storage.retries import abandoned
+from streamseg._storage.ranges import fetchers
 
 Tag = TypeVar("Tag")
 Fetch: TypeAlias = Callable[[Entry], Entry]
@@ -47,11 +45,9 @@ def fetched_ahead(
     if fetch is None:
         yield from groups
         return
-    stop = threading.Event()
-    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE, f"{THREAD_NAME} fetch", abandoned.set, (stop,))
     pending: deque[tuple[Tag, list[Future[Entry]]]] = deque()
     source, wanted, ahead, typical_bytes = iter(groups), 1, 0, 0.0
-    try:
+    with fetchers(_REQUESTS_AT_ONCE) as pool:
         while True:
             is_due = ahead <= _REFILLED_AT * wanted
             while is_due and ahead < wanted and (group := next(source, None)):
@@ -67,6 +63,3 @@ def fetched_ahead(
             fitting = min(_SAMPLES_AHEAD, int(_BYTES_AHEAD / typical_bytes), 8 * max(wanted, len(entries)))
             wanted = max(fitting, 2 * len(entries))
             yield tag, entries
-    finally:
-        stop.set()
-        pool.shutdown(wait=False, cancel_futures=True)

@@ -14,10 +14,10 @@ from streamseg._storage.folders import (
     isdir,
     isfile,
     listdir,
-    overlapped,
     realpath,
     walk,
 )
+from streamseg._storage.ranges import overlapped
 from streamseg._storage.reads import DIRECT, Reads
 from streamseg._storage.urls import is_url, normpath
 

@@ -6,16 +6,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from streamseg._errors import DataError
-from streamseg._storage import remote
-from streamseg._storage.ranges import plain_stamp
-from streamseg._storage.retries import Missing
+from streamseg._storage.ranges import plain_kind, plain_stamp
 from streamseg._storage.tars import TarMember, tar_index
 from streamseg._storage.urls import is_url
+from streamseg._storage.versions import Stamp
 from streamseg._storage.zips import ZipMember, zip_members
 
 _ARCHIVE = re.compile(r"\.(?:zip|tar)(?=[/\\]|$)", re.IGNORECASE)
-_remote_folders: set[str] = set()
-"""Those that are named like archives."""
 
 
 class Archive:
@@ -51,26 +48,13 @@ def find_archive(path: str, or_itself: bool = False) -> tuple[Archive, str] | No
     """The archive that `path` leads into, and the rest of the path."""
     for match in _ARCHIVE.finditer(path):
         outer, inner = path[: match.end()], path[match.end() + 1 :].replace(os.sep, "/").strip("/")
-        if (inner or or_itself) and is_plain_file(outer):
-            return _opened(outer, plain_stamp(outer)), inner
+        if inner or or_itself:
+            kind = plain_kind(outer)
+            if kind == "file" or (kind is None and is_url(outer)):  # for which the stamp says that it is missing
+                return _opened(outer, plain_stamp(outer)), inner
     return None
 
 
-def is_plain_file(path: str) -> bool:
-    if not is_url(path):
-        return os.path.isfile(path)
-    if path in _remote_folders:
-        return False
-    try:
-        remote.stamp(path)
-    except Missing:
-        if remote.kind(path) is None:
-            raise
-        _remote_folders.add(path)
-        return False
-    return True
-
-
 @lru_cache(32)
-def _opened(path: str, _stamp: remote.Stamp) -> Archive:
+def _opened(path: str, _stamp: Stamp) -> Archive:
     return Archive(path)

@@ -4,10 +4,10 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from streamseg._errors import DataError
-from streamseg._storage.archives import find_archive, is_plain_file
-from streamseg._storage.ranges import open_range, plain_stamp, read_range
-from streamseg._storage.remote import Stamp
+from streamseg._storage.archives import find_archive
+from streamseg._storage.ranges import open_range, plain_kind, plain_stamp, read_range
 from streamseg._storage.tars import TAR_NAME
+from streamseg._storage.versions import Stamp
 from streamseg._storage.zips import ZipMember
 
 
@@ -42,7 +42,7 @@ def stamp(path: str) -> Stamp:
 def version(path: str) -> Stamp | None:
     """Changes when the file does, and is None without one. Unlike `stamp`, it needs no tar file's index."""
     with suppress(DataError):
-        if (found := TAR_NAME.match(path)) and is_plain_file(found[0]):
+        if (found := TAR_NAME.match(path)) and plain_kind(found[0]) == "file":
             return plain_stamp(found[0])
         return stamp(path)
     return None

@@ -1,23 +1,18 @@
 """Finding files."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterator
 
 from streamseg._errors import DataError
 from streamseg._storage import remote
 from streamseg._storage.archives import find_archive
-from streamseg._storage.retries import Missing
+from streamseg._storage.faults import Missing, raise_if_outside
+from streamseg._storage.ranges import plain_kind
 from streamseg._storage.tars import TAR_NAME
 from streamseg._storage.urls import HTTP, is_url, normpath, plain
 from streamseg._typing import PathLike
 
-T = TypeVar("T")
-U = TypeVar("U")
 _JUNK = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
-_REQUESTS_AT_ONCE = 32
 
 
 def absolute(path: PathLike) -> str:
@@ -53,9 +48,7 @@ def _kind(path: str, opens_archive: bool) -> str | None:
     if inside:
         archive, name = inside[0], normpath("/" + inside[1]).strip("/\\").replace(os.sep, "/")
         return "file" if name in archive.members else "directory" if name in archive.folders else None
-    if is_url(path):
-        return remote.kind(normpath(path))
-    return "directory" if os.path.isdir(path) else "file" if os.path.isfile(path) else None
+    return plain_kind(normpath(path) if is_url(path) else path)
 
 
 def can_list(folder: str) -> bool:
@@ -85,6 +78,7 @@ def listdir(folder: str) -> list[str]:
 
 
 def _unlistable(folder: str, error: OSError) -> DataError:
+    raise_if_outside(error)
     kind = "missing" if isinstance(error, FileNotFoundError) else "invalid"
     return DataError(folder, f"cannot be listed: {error.strerror}", kind=kind, fix="check the path and its permissions")
 
@@ -126,20 +120,3 @@ def _walk_local(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterato
         raise _unlistable(folder, error) from error
     for name in subfolders:
         yield from _walk_local(os.path.join(folder, name), f"{prefix}{name}/", (*ancestors, real))
-
-
-def overlapped(function: Callable[[T], U], items: Iterable[T], place: str) -> Iterator[U]:
-    """`map`, with many calls at once if what they read, at `place`, is remote."""
-    if not is_url(place):
-        yield from map(function, items)
-        return
-    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE, "streamseg fetch")
-    pending: deque[Future[U]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * _REQUESTS_AT_ONCE:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)

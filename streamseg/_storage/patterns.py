@@ -11,14 +11,15 @@ from itertools import islice
 from braceexpand import braceexpand
 
 from streamseg._errors import DataError, some_of
-from streamseg._storage import remote
+from streamseg._storage import versions
+from streamseg._storage.faults import Missing
 from streamseg._storage.folders import absolute, can_list, exists, is_junk, listdir, walk
-from streamseg._storage.retries import Missing
 from streamseg._storage.tars import INDEX_SUFFIX, TAR_SUFFIXES
 from streamseg._storage.urls import is_url, origin
 from streamseg._typing import PathLike
 
 _MOST_SHARDS = 1_000_000
+_RANGE = re.compile(r"\{(-?\d+)\.\.(-?\d+)(?:\.\.-?(\d+))?\}")
 _WILDCARD = re.compile(r"[*?\[]")
 _NUMBERED = re.compile(r"(.*[-_])(\d{1,6})(-of-(\d{1,6})\.[^/]*)")
 
@@ -28,12 +29,18 @@ def find_shards(written: PathLike) -> tuple[str, list[str]]:
     if os.fspath(written).startswith("pipe:"):
         raise ValueError("a pipe: URL would run a command; give the file's own URL, such as s3://… or https://…")
     pattern = absolute(written)
+    too_many = ValueError(f"{pattern} names more than {_MOST_SHARDS:,} shards")
+    if any(
+        abs(int(last) - int(first)) // (int(step or 1) or 1) >= _MOST_SHARDS
+        for first, last, step in _RANGE.findall(pattern)
+    ):
+        raise too_many  # braceexpand would make a whole range before its first name
     try:
         parts = [pattern] if os.path.exists(pattern) else list(islice(braceexpand(pattern, False), _MOST_SHARDS + 1))
     except ValueError:
         raise ValueError(f"{pattern} has a brace without its partner; write a range as {{000..127}}") from None
     if len(parts) > _MOST_SHARDS:
-        raise ValueError(f"{pattern} names more than {_MOST_SHARDS:,} shards")
+        raise too_many
     return pattern, [shard for part in parts for shard in _expanded(part)]
 
 
@@ -43,7 +50,8 @@ def is_shard_name(name: str) -> bool:
 
 def _expanded(path: str) -> list[str]:
     if is_url(path):
-        remote.forget_stamps([path, path + INDEX_SUFFIX])
+        versions.renew(path)
+        versions.renew(path + INDEX_SUFFIX)
     if wildcard := _first_wildcard(path):
         folder = os.path.dirname(path[: wildcard.start()])
         globs = path[len(folder) :].replace(os.sep, "/").strip("/").split("/")

@@ -3,18 +3,22 @@
 import io
 import os
 import stat
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from streamseg._errors import DataError
 from streamseg._storage import remote
-from streamseg._storage.remote import Stamp
+from streamseg._storage.faults import abandoned, raise_if_outside
 from streamseg._storage.urls import is_url
+from streamseg._storage.versions import Stamp
 
+T = TypeVar("T")
+U = TypeVar("U")
 # Without O_NONBLOCK, opening a named pipe would wait forever.
 _FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _SMALLEST_READ = 1 << 16
@@ -52,6 +56,17 @@ def read_range(
         raise _unreadable(path, error) from error
 
 
+def plain_kind(path: str) -> str | None:
+    """Whether it is a "file" or a "directory". Unlike `os.path`, it takes no failing mount for a missing file."""
+    if is_url(path):
+        return remote.kind(path)
+    try:
+        return {stat.S_IFREG: "file", stat.S_IFDIR: "directory"}.get(stat.S_IFMT(os.stat(path).st_mode))
+    except (OSError, ValueError) as error:
+        raise_if_outside(error)
+        return None
+
+
 def plain_stamp(path: str) -> Stamp:
     if is_url(path):
         return remote.stamp(path)
@@ -72,34 +87,54 @@ def open_range(path: str, start: int = 0, size: int | None = None) -> BinaryIO:
             raise _unreadable(path, error) from error
     if (size := plain_stamp(path)[0] if size is None else size) < 0:
         return io.BytesIO(read_range(path))
-    return io.BufferedReader(_Window(path, start, size), _SMALLEST_READ)
+    return io.BufferedReader(_Window(lambda at, stop: read_range(path, start + at, start + stop), size), _SMALLEST_READ)
 
 
 @contextmanager
 def open_stream(path: str, is_cached: bool = True) -> Iterator[BinaryIO]:
-    """A file to be read once from its start. A remote one is fetched ahead, in large blocks."""
-    if not is_url(path):
+    """A file to be read once from its start, which seeks only forwards. A remote one is fetched ahead, in blocks."""
+    if not is_url(path) or (size := plain_stamp(path)[0]) < 0:
         with open_range(path) as file:
             yield file
-    else:
-        with closing(_blocks(path, is_cached)) as blocks:
-            yield io.BufferedReader(_Joined(blocks), _SMALLEST_READ)
-
-
-def _blocks(url: str, is_cached: bool) -> Generator[bytes, None, None]:
-    read = partial(read_range, url, is_sound=lambda _: is_cached)
-    if (size := plain_stamp(url)[0]) <= _STREAMED_BLOCK:
-        yield read()
         return
-    pool = ThreadPoolExecutor(_BLOCKS_AHEAD, "streamseg fetch")
-    pending: deque[Future[bytes]] = deque()
-    try:
-        for start in range(0, size, _STREAMED_BLOCK):
-            pending.append(pool.submit(read, start, start + _STREAMED_BLOCK))
-            if len(pending) > _BLOCKS_AHEAD:
+    read, block, end = partial(read_range, path, is_sound=lambda _: is_cached), b"", 0
+
+    def take(at: int, stop: int) -> bytes:
+        nonlocal block, end
+        if at < end - len(block):
+            raise ValueError("a stream cannot go back")
+        while end <= at:
+            end += len(block := next(blocks))
+        return block[at - end + len(block) : stop - end + len(block)]
+
+    starts = range(0, size, _STREAMED_BLOCK)
+    with closing(overlapped(lambda at: read(at, at + _STREAMED_BLOCK), starts, path, _BLOCKS_AHEAD)) as blocks:
+        yield io.BufferedReader(_Window(take, size), _SMALLEST_READ)
+
+
+def overlapped(function: Callable[[T], U], items: Iterable[T], place: str, ahead: int = 64) -> Generator[U, None, None]:
+    """`map`, with many calls at once if what they read, at `place`, is remote."""
+    if not is_url(place):
+        yield from map(function, items)
+        return
+    pending: deque[Future[U]] = deque()
+    with fetchers(ahead) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+
+
+@contextmanager
+def fetchers(count: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads whose requests are given up at the end of the block."""
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(count, "streamseg fetch", abandoned.set, (stop,))
+    try:
+        yield pool
     finally:
+        stop.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 
@@ -113,14 +148,18 @@ def _open(path: str) -> tuple[int, int]:
 
 
 def _unreadable(path: str, error: OSError) -> DataError:
+    error.filename = path
+    raise_if_outside(error)
     cause = "it is a link to a missing file" if os.path.islink(path) and not os.path.exists(path) else error.strerror
     kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
     return DataError(path, f"cannot be read: {cause}", kind=kind, fix="check the path and its permissions")
 
 
 class _Window(io.RawIOBase):
-    def __init__(self, path: str, start: int, size: int) -> None:
-        self._path, self._start, self._size, self._at = path, start, size, 0
+    """A file of `size` bytes, of which `take(start, stop)` gives at least one."""
+
+    def __init__(self, take: Callable[[int, int], bytes], size: int) -> None:
+        self._take, self._size, self._at = take, size, 0
 
     def readable(self) -> bool:
         return True
@@ -135,28 +174,14 @@ class _Window(io.RawIOBase):
         return at
 
     def readall(self) -> bytes:
-        return self._take(self._size)
+        return b"".join(iter(partial(self._next, self._size), b""))
 
     def readinto(self, buffer: Any) -> int:
-        data = self._take(len(buffer))
+        data = self._next(len(buffer))
         buffer[: len(data)] = data
         return len(data)
 
-    def _take(self, count: int) -> bytes:
-        data = read_range(self._path, self._start + self._at, self._start + min(self._at + count, self._size))
+    def _next(self, count: int) -> bytes:
+        data = self._take(self._at, min(self._at + count, self._size)) if self._at < self._size else b""
         self._at += len(data)
         return data
-
-
-class _Joined(io.RawIOBase):
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._rest = blocks, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._blocks, b""))
-        count = min(len(buffer), len(rest))
-        buffer[:count], self._rest = rest[:count], rest[count:]
-        return count

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import BinaryIO, TypeAlias
 
 from streamseg._storage.files import open_file, read_bytes, version
-from streamseg._storage.remote import Stamp
+from streamseg._storage.versions import Stamp
 
 Versions: TypeAlias = dict[str, Stamp | None]
 

@@ -4,7 +4,6 @@ import bz2
 import gzip
 import lzma
 import os
-import posixpath
 import re
 import tarfile
 import zlib
@@ -18,9 +17,11 @@ from isal import igzip, isal_zlib
 from streamseg._errors import DataError
 from streamseg._storage import settings
 from streamseg._storage.disk_cache import DiskCache
+from streamseg._storage.faults import Refused, raise_if_outside
+from streamseg._storage.links import followed
 from streamseg._storage.ranges import open_range, open_stream, plain_stamp, read_range
 from streamseg._storage.urls import is_url
-from streamseg._storage.zips import MOST_MEMBER_BYTES, member_name
+from streamseg._storage.zips import member_name, require_bounded
 
 INDEX_VERSION = 1
 TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz", ".tar.zst")
@@ -29,6 +30,7 @@ TAR_NAME = re.compile(rf".*?({'|'.join(map(re.escape, TAR_SUFFIXES))})(?=/|$)", 
 INDEX_SUFFIX = ".index.gz"
 _INDEX_CACHE_BYTES = 4 << 30
 _LARGEST_GAP = 1 << 14
+_LONGEST_HEADER = 16 << 20
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ\0": lzma.open}
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
@@ -72,7 +74,7 @@ def is_listed_text(name: str, size: int) -> bool:
 def tar_index(archive: str) -> TarIndex:
     """The index beside the file if it fits, or else one that is built once and kept in the node's cache."""
     size, version = plain_stamp(archive)
-    with suppress(DataError):
+    with suppress(DataError, Refused):  # a signature may be for the shard alone
         if index := _decoded(read_range(archive + INDEX_SUFFIX), size):
             read_members(archive, index.members[:1])  # `pack` starts with a digest of the rest
             return index
@@ -107,8 +109,7 @@ def scanned_index(archive: str) -> TarIndex:
         for entry in tar:
             name = _name(entry, archive)
             if entry.issym() or entry.islnk():
-                folder = posixpath.dirname(name) if entry.issym() else ""
-                links[name] = member_name(posixpath.normpath(posixpath.join(folder, entry.linkname)))
+                links[name] = entry.linkname if entry.issym() else f"/{entry.linkname}"
             elif entry.isfile():
                 if name in members:
                     problem = f"it holds {name} twice, so either could be meant"
@@ -120,9 +121,9 @@ def scanned_index(archive: str) -> TarIndex:
                 members[name] = TarMember(
                     entry.offset, entry.offset_data, entry.size, len(checked), isal_zlib.crc32(checked)
                 )
-    for name, target in links.items():
-        if target not in members:
-            problem = f"{name} is a link to {target}, which is no file in it"
+    for name, target in list(followed(archive, members, links)):
+        if target is None:
+            problem = f"{name} is a link to {links.get(name, 'a name')}, which is no file in it"
             raise DataError(archive, problem, kind="invalid", fix="write it with tar -h")
         members[name] = members[target]
         texts |= {name: texts[target]} if target in texts else {}
@@ -205,10 +206,9 @@ def _name(entry: tarfile.TarInfo, archive: str) -> str:
 
 
 def _content(tar: Any, entry: tarfile.TarInfo, archive: str) -> bytes:
-    if entry.size > MOST_MEMBER_BYTES:
-        problem = f"{entry.name} has {entry.size:,} bytes, past the limit of 4 GiB"
-        raise DataError(archive, problem, kind="limit", fix="unpack the archive")
-    return bytes(tar.extractfile(entry).read())
+    file = tar.extractfile(entry)
+    require_bounded(f"{archive}/{entry.name}", entry.size, lambda: file.peek(16))
+    return bytes(file.read())
 
 
 @contextmanager
@@ -218,12 +218,13 @@ def _opened(archive: str, file: Any, mode: Any) -> Iterator[Any]:
             None, mode, file, tarinfo=_StrictInfo, ignore_zeros=True, encoding="utf-8", errors="backslashreplace"
         ) as tar:
             yield tar
-    except (ConnectionError, DataError):
+    except DataError:
         raise
     except (OverflowError, ValueError) as error:  # from a read or a seek by the size in a header
         problem = f"expected a whole tar file, but a header is damaged ({error})"
         raise DataError(archive, problem, kind="unreadable", fix="restore the file") from error
     except (tarfile.TarError, EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError) as error:  # type: ignore[misc]
+        raise_if_outside(error)
         problem = f"expected a whole tar file, but it is damaged or cut short ({error})"
         raise DataError(archive, problem, kind="unreadable", fix="restore the file") from error
 
@@ -242,9 +243,14 @@ class _StrictInfo(tarfile.TarInfo):
                 raise
             raise tarfile.ReadError(f"{error} at byte {tar.offset}") from None
 
+    def _proc_member(self, tar: Any) -> Any:
+        if self.type in b"LKxgX" and self.size > _LONGEST_HEADER:  # tarfile would read all of it
+            raise tarfile.ReadError(f"a header has {self.size:,} bytes, past the limit of 16 MiB")
+        return super()._proc_member(tar)  # type: ignore[misc]
+
 
 class _Headers:
-    """A file that only seeks forwards, and keeps what was read since the last seek: a member's headers."""
+    """A file that keeps what was read since the last seek: a member's headers."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._at, self._recent = file, 0, bytearray()
@@ -259,15 +265,9 @@ class _Headers:
         return data
 
     def seek(self, position: int) -> None:
-        if position == self._at:
-            return
-        if self._file.seekable():
-            self._file.seek(position)
-        else:
-            while self._at < position and (skipped := self._file.read(min(position - self._at, 1 << 20))):
-                self._at += len(skipped)
-        self._at = position
-        self._recent.clear()
+        if position != self._at:
+            self._at = self._file.seek(position)
+            self._recent.clear()
 
     def since(self, start: int) -> bytes:
         headers = bytes(self._recent[start - self._at :])

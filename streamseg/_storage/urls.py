@@ -2,9 +2,16 @@
 
 import hashlib
 import os
+import pickle
 import posixpath
 import re
-from urllib.parse import unquote
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, unquote
+
+import cloudpickle
+
+from streamseg._storage import versions
 
 HTTP = ("http://", "https://")
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
@@ -12,6 +19,8 @@ _CACHING_LINKS = re.compile(r"(?:simple|file|block)cache(?:://)?::")
 _ARCHIVE_LINK = re.compile(r"(zip|tar)(?:://(.*?))?::(.*)", re.DOTALL)
 _QUERY_MARK = re.compile(r"query-[0-9a-f]{16}")
 _NO_LOGINS = ("abfs", "abfss", "wasb", "wasbs", "az", "hf", "memory")  # there, "@" means something else
+_SLASH = "\N{FULLWIDTH PERCENT SIGN}2F"
+"""Stands for %2F, which a server may tell from both "/" and a name that holds these three characters."""
 
 logins: dict[str, str] = {}
 """`user:password` by origin."""
@@ -59,7 +68,18 @@ def plain(written: str) -> str:
     if query:
         rest = f"query-{hashlib.sha256(query.encode()).hexdigest()[:16]}@{rest}"
         queries[origin(f"{protocol}://{rest}")] = query
-    return normpath(f"{protocol}://{unquote(rest) if f'{protocol}://' in HTTP else rest}")
+    if f"{protocol}://" in HTTP:
+        rest = unquote(re.sub("%2[fF]", _SLASH, rest))
+    return normpath(f"{protocol}://{rest}")
+
+
+def address(url: str) -> str:
+    """What its store calls the file."""
+    if not url.startswith(HTTP):
+        return url
+    head = origin(url)
+    path = quote(url[len(head) :], safe="/~!$&'()*+,;=:@", errors="surrogateescape").replace(quote(_SLASH), "%2F")
+    return unmarked(head) + path + (f"?{queries[head]}" if head in queries else "")
 
 
 def unmarked(url: str) -> str:
@@ -83,17 +103,25 @@ def scrubbed(message: str) -> str:
     return message
 
 
-def credentials(used_in: bytes | None = None) -> tuple[dict[str, str], dict[str, str]]:
-    """For another process to `adopt`: all, or those of the hosts that a pickle names."""
+def credentials(used_in: bytes | None = None) -> Any:
+    """For another process to `adopt`, with fsspec's options and the files' versions: all, or what a pickle names."""
+    from fsspec.config import conf
 
-    def needed(table: dict[str, str]) -> dict[str, str]:
-        return {
-            at: value for at, value in table.items() if used_in is None or at.partition("://")[2].encode() in used_in
-        }
+    def needed(table: dict[str, Any]) -> dict[str, Any]:
+        hosts = {at for at in set(map(origin, table)) if used_in is None or at.split("://")[-1].encode() in used_in}
+        return {at: value for at, value in table.items() if origin(at) in hosts}
 
-    return needed(logins), needed(queries)
+    options = {}
+    for protocol in [name for name in conf if used_in is None or f"{name}://".encode() in used_in]:
+        with suppress(TypeError, pickle.PicklingError):  # an open session stays here, where most reads are made
+            options[protocol] = cloudpickle.dumps(conf[protocol])
+    return needed(logins), needed(queries), options, needed(versions.handed_over(is_all=used_in is not None))
 
 
-def adopt(given: tuple[dict[str, str], dict[str, str]]) -> None:
+def adopt(given: Any) -> None:
+    from fsspec.config import conf
+
     logins.update(given[0])
     queries.update(given[1])
+    conf.update({protocol: pickle.loads(options) for protocol, options in given[2].items()})
+    versions.take_over(given[3])

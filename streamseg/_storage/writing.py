@@ -96,7 +96,7 @@ class Staging:
         with tempfile.TemporaryDirectory(prefix="streamseg-") as scratch:
             with open(local := os.path.join(scratch, "part"), "wb") as file:
                 yield file
-            remote.ask(path, lambda store, _: store.files.put_file(local, path), "written")
+            remote.write(path, "put_file", local, path)
 
     def commit(self, names: list[str]) -> None:
         """Name the files, in the order in which they were created."""
@@ -121,7 +121,7 @@ def replace_file(path: str, data: bytes) -> None:
     if path.startswith(HTTP):
         raise ValueError(f"{path} cannot be written over HTTP; give the files' own folder or an object store's URL")
     if is_url(path):
-        remote.ask(path, lambda store, _: store.files.pipe_file(path, data), "written")
+        remote.write(path, "pipe_file", path, data)
         return
     draft = os.path.join(os.path.dirname(path), f".incomplete-{os.urandom(4).hex()}")
     try:
@@ -136,6 +136,6 @@ def replace_file(path: str, data: bytes) -> None:
 def _move(old: str, new: str) -> None:
     if is_url(old):
         # The passing file stays until the end, so that a failed attempt can be made again.
-        remote.ask(new, lambda store, _: store.files.cp_file(old, new), "written")
+        remote.write(new, "cp_file", old, new)
     else:
         os.rename(old, new)

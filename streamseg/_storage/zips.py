@@ -1,8 +1,13 @@
 """A zip file's members, each read by one request and without a shared file position."""
 
+import bz2
 import io
+import lzma
+import re
+import stat
 import struct
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 from typing import BinaryIO, NamedTuple
@@ -10,9 +15,15 @@ from typing import BinaryIO, NamedTuple
 from isal import isal_zlib
 
 from streamseg._errors import DataError
-from streamseg._storage.ranges import open_range, read_range
+from streamseg._storage.faults import raise_if_outside
+from streamseg._storage.links import followed
+from streamseg._storage.ranges import open_range, overlapped, read_range
 
 MOST_MEMBER_BYTES = 4 << 30
+_LARGEST_UNSEEN = 16 << 20
+_IMAGE_NAME = re.compile(r".*\.(?:png|jpe?g|webp|gif|bmp|tiff?|p[bgp]m|jp2|avif|npy)", re.IGNORECASE | re.DOTALL)
+_IMAGE_START = re.compile(rb"\x89PNG|\xff[\xd8\x4f]|RIFF|GIF8|BM|II|MM|P[1-7fF]|\x93NUMPY|....(?:jP|ftyp)", re.DOTALL)
+_UNREAD, _BROKEN_LINK = -1, -2
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 
@@ -28,12 +39,14 @@ class ZipMember(NamedTuple):
     checksum: int
 
     def read(self, archive: str, path: str) -> bytes:
-        if self.size > MOST_MEMBER_BYTES:
-            problem = f"it unpacks to {self.size:,} bytes, past the limit of 4 GiB"
-            raise DataError(path, problem, kind="limit", fix="unpack the archive")
+        if self.method == _BROKEN_LINK:
+            raise DataError(path, "it is a link to no file in the archive", kind="missing", fix="zip it without -y")
         if self.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
             problem = "it is encrypted, or compressed by a rare method such as Deflate64"
             raise DataError(path, problem, kind="invalid", fix="unpack it")
+        require_bounded(
+            path, self.size, lambda: self._inflated(read_range(archive, self.start, self.start + 2**21), 16)
+        )
         unpacked: list[bytes | None] = []
 
         def is_sound(stored: bytes) -> bool:
@@ -57,18 +70,32 @@ class ZipMember(NamedTuple):
         return open_range(archive, self.start + _data_offset(header), self.size)
 
     def _unpacked(self, stored: bytes) -> bytes | None:
-        try:
-            at = _data_offset(stored)
-            data = stored[at : at + self.stored_size]
-            if self.method == zipfile.ZIP_DEFLATED:
-                data = isal_zlib.decompressobj(-15).decompress(data, self.size + 1)
-            elif self.method != zipfile.ZIP_STORED:
-                entry = zipfile.ZipInfo()
-                entry.compress_type, entry.compress_size, entry.file_size = self.method, len(data), self.size
-                data = zipfile.ZipExtFile(io.BytesIO(data), "r", entry).read(self.size)
-        except Exception:  # each decompressor has its own type
-            return None
+        data = self._inflated(stored, self.size)
         return data if len(data) == self.size and isal_zlib.crc32(data) == self.checksum else None
+
+    def _inflated(self, stored: bytes, most: int) -> bytes:
+        """At most so many bytes, whatever the data holds. Damaged data gives none."""
+        try:
+            data = stored[(at := _data_offset(stored)) : at + self.stored_size]
+            if self.method == zipfile.ZIP_STORED or not most:
+                return data[:most]
+            if self.method == zipfile.ZIP_LZMA:  # it is a .lzma file but for the header
+                return lzma.LZMADecompressor(lzma.FORMAT_ALONE).decompress(data[4:9] + b"\xff" * 8 + data[9:], most)
+            unpacker = bz2.BZ2Decompressor() if self.method == zipfile.ZIP_BZIP2 else isal_zlib.decompressobj(-15)
+            return unpacker.decompress(data, most)
+        except Exception as error:  # each decompressor has its own type
+            raise_if_outside(error)
+            return b""
+
+
+def require_bounded(path: str, size: int, head: Callable[[], bytes]) -> None:
+    """Before a member is unpacked. `head` gives its first bytes."""
+    if size > MOST_MEMBER_BYTES:
+        problem = f"it unpacks to {size:,} bytes, past the limit of 4 GiB"
+        raise DataError(path, problem, kind="limit", fix="unpack the archive")
+    if size > _LARGEST_UNSEEN and _IMAGE_NAME.fullmatch(path) and not _IMAGE_START.match(start := head()[:16]):
+        problem = f"expected an image, found {size:,} bytes that start with {start!r}"
+        raise DataError(path, problem, kind="unreadable", fix="replace it")
 
 
 def _data_offset(header: bytes) -> int:
@@ -82,23 +109,29 @@ def zip_members(archive: str) -> dict[str, ZipMember]:
             with zipfile.ZipFile(file) as opened:
                 entries, end = opened.infolist(), opened.start_dir
         except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
-            if isinstance(error.__context__, ConnectionError):  # zipfile blames the file for any OSError
-                raise error.__context__ from None
+            raise_if_outside(error.__context__)  # zipfile blames the file for any OSError
             problem = f"expected a whole zip file ({error})"
             raise DataError(archive, problem, kind="invalid", fix="is its download complete? Fetch it again") from error
     following = dict(pairwise([*sorted({entry.header_offset for entry in entries}), end]))
-    return {
+    members = {
         _name(entry): ZipMember(
             entry.header_offset,
             following[entry.header_offset],
             entry.compress_size,
             entry.file_size,
-            -1 if entry.flag_bits & _ENCRYPTED else entry.compress_type,
+            _UNREAD if entry.flag_bits & _ENCRYPTED else entry.compress_type,
             entry.CRC,
         )
         for entry in entries
         if not entry.filename.endswith(("/", "\\"))
     }
+    marked = (_name(entry) for entry in entries if stat.S_ISLNK(entry.external_attr >> 16) and entry.file_size < 4096)
+    links = {name: members.pop(name) for name in marked if name in members}
+    targets = overlapped(lambda name: links[name].read(archive, f"{archive}/{name}"), links, archive)
+    found = followed(
+        archive, members, {name: to.decode(errors="replace") for name, to in zip(links, targets, strict=True)}
+    )
+    return members | {name: members[to] if to else ZipMember(0, 0, 0, 0, _BROKEN_LINK, 0) for name, to in found}
 
 
 def _name(entry: zipfile.ZipInfo) -> str:

@@ -22,7 +22,6 @@ from streamseg._listings.locating import LoosePaths
 from streamseg._listings.table import FileColumns, TableListing, located
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import absolute, existing_folder, is_url, isfile
-from streamseg._storage.urls import plain
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
@@ -226,7 +225,7 @@ def _paths(sheet: Table, name: str, folder: str) -> list[str]:
     for row, cell in enumerate(_stripped(sheet, name)):
         if not isinstance(cell, str | os.PathLike) or (not (path := os.fspath(cell)).isprintable() and "\n" in path):
             raise sheet.error(row, f"has {cell!r:.80} in the column {name!r}; expected a file's path", "correct it")
-        path = plain(path) if is_url(path) or path.startswith("~/") else posixpath.normpath(path.replace("\\", "/"))
+        path = absolute(path) if is_url(path) or path.startswith("~/") else posixpath.normpath(path.replace("\\", "/"))
         if not (path.isascii() or is_url(whole := located(folder, path)) or isfile(whole)):
             path = loose.find(folder, path.removeprefix(inside).split("/")) or path  # macOS spells accents its own way
         paths.append(path.removeprefix(inside))

@@ -20,17 +20,10 @@ from support import augmented, contents, noise
 
 import streamseg as ss
 from streamseg._cli.main import main
-from streamseg._storage import direct, remote
+from streamseg._storage import remote
 
 S = ss.sources
 pytestmark = pytest.mark.xdist_group("servers")
-
-
-@pytest.fixture(autouse=True)
-def node_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("STREAMSEG_CACHE_DIR", str(tmp_path / "node"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    return tmp_path / "node"
 
 
 @pytest.fixture(scope="module")
@@ -46,14 +39,6 @@ def s3(tmp_path_factory):
             patch.setenv(name, value)
         with server:
             yield server
-
-
-@pytest.fixture
-def web(tmp_path):
-    pytest.importorskip("aiohttp")
-    (tmp_path / "web").mkdir()
-    with servers.WebServer(tmp_path / "web") as server:
-        yield server
 
 
 def zipped(folder, path, top="", method=zipfile.ZIP_DEFLATED):
@@ -120,7 +105,7 @@ def test_s3_names_what_is_wrong(s3, shapes_folder, monkeypatch):
     with pytest.raises(ss.DataError, match=r"s3://data/vanishing/0003\.jpg: .*no such file"):
         list(source.decode().loader(2))
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-    with pytest.raises(ss.DataError, match="credentials"):
+    with pytest.raises(ConnectionError, match="credentials"):
         S.images("s3://data/vanishing")
 
 
@@ -216,13 +201,12 @@ def test_a_certificate_is_verified_and_named_as_the_cause(tmp_path, monkeypatch)
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=loopback -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
-    content = write_tar(tmp_path / "a.tar", numbered_members(range(40))).read_bytes()
+    write_tar(tmp_path / "a.tar", numbered_members(range(4)))
     with servers.WebServer(tmp_path, tls) as server:
-        with pytest.raises(ss.DataError, match="certificate is not trusted"):
+        with pytest.raises(ConnectionError, match="certificate is not trusted"):
             S.shards(url := f"{server.url}/a.tar")
-        assert direct.get(url, {}, None, 30) is None
-        monkeypatch.setattr(direct, "_certificates", lambda: ssl.create_default_context(cafile=certificate))
-        assert [direct.get(url, {}, span, 30) for span in (None, (5, 70_000))] == [content, content[5:70_000]]
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert everything(S.shards(url)) == everything(S.shards(tmp_path / "a.tar"))
 
 
 def test_an_outage_ends_at_the_time_limit_and_no_sample_is_blamed(web, shards_url, monkeypatch):

@@ -17,10 +17,10 @@ from streamseg._fields.registry import UnknownKind
 from streamseg._formats.npy import parse_npy
 from streamseg._formats.rle import require_fillable
 from streamseg._formats.text import decode_text
-from streamseg._listings.listing import LARGEST_FETCHED
 from streamseg._listings.shards.schema import Reading, Row, parted
 from streamseg._storage import DIRECT, Reads
 from streamseg._storage.tars import TarMember, read_members
+from streamseg._storage.versions import LARGEST_FETCHED
 from streamseg._structures.decoder import DECODERS, Decoder, Decoding
 from streamseg._structures.identity import Identity
 from streamseg._structures.sample import Sample
