@@ -67,8 +67,18 @@ def retrying(url: str, request: Callable[[float], T]) -> T:
     longest = now + limit
     if host not in _answered:  # more likely a wrong address than an outage
         limit = min(limit, _SECONDS_FOR_A_FIRST_ANSWER)
+
+    def attempt(end: float, _longest: float) -> T:
+        if first:
+            raise first.pop()
+        return request(max(end - time.monotonic(), 1))
+
     try:
-        result = _attempts(lambda end, _: request(max(end - time.monotonic(), 1)), now + limit, longest)
+        try:
+            result = request(max(limit, 1))  # tenacity would add a fifth to the CPU time of every request
+        except Passing as error:
+            first = [error]
+            result = _attempts(attempt, now + limit, longest)
     except Passing as error:
         detail = f"{error}; it asks for a pause of {error.seconds:g} s" if error.seconds else error
     else:

@@ -139,7 +139,7 @@ def read(url: str, start: int = 0, stop: int | None = None, is_sound: Callable[[
     data += ask(url, part)
     while size >= 0 and start + len(data) < (stop or 0):  # a server may send less than was asked for
         data += ask(url, part)
-    if is_sound is None or is_sound(data):
+    if cache.capacity and (is_sound is None or is_sound(data)):
         cache.put(key, [data])
     return data
 

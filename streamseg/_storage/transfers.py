@@ -4,7 +4,7 @@ import os
 import re
 import ssl
 from collections import defaultdict
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 from streamseg._errors import missing_extra
@@ -15,6 +15,7 @@ MOST_HELD_BYTES = 1 << 30
 SECONDS_OF_SILENCE = 30
 _SLOWEST_BYTES_PER_SECOND = 1000
 _PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|!--|html|head|body|meta|script|title)", re.IGNORECASE)
+_FIELD = re.compile(r"\n(content-[a-z]+|etag|last-modified):(.*)", re.IGNORECASE)
 _RANGE = re.compile(r"bytes (\d+)-\d+/(\d*)")
 _idle: defaultdict[int, list[Any]] = defaultdict(list)
 """Handles by process, since a forked child must neither use nor close its parent's connections."""
@@ -46,8 +47,7 @@ def transfer(url: str, address: str, headers: list[str], seconds: float, most: i
         curl = idle.pop()
     except IndexError:
         curl = _new_handle(pycurl)
-    trusted = (is_s3 and os.environ.get("AWS_CA_BUNDLE")) or _certificates(os.environ.get("SSL_CERT_FILE"))
-    curl.setopt(pycurl.CAINFO, trusted)
+    curl.setopt(pycurl.CAINFO, (is_s3 and os.getenv("AWS_CA_BUNDLE")) or os.getenv("SSL_CERT_FILE") or _certificates())
     curl.setopt(pycurl.URL, address)
     curl.setopt(pycurl.HTTPHEADER, ["Accept: */*", *headers])  # an empty list would keep the last request's headers
     curl.setopt(pycurl.NOBODY if most == 0 else pycurl.HTTPGET, True)
@@ -82,8 +82,8 @@ def transfer(url: str, address: str, headers: list[str], seconds: float, most: i
 
 
 def _answer(status: int, head: bytes, data: bytes, is_whole: bool) -> Answer:
-    last = head.decode("latin-1").rpartition("\nHTTP/")[2]  # after any redirects
-    fields = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in last.split("\n"))}
+    last = head[max(head.rfind(b"\nHTTP/"), 0) :].decode("latin-1")  # after any redirects
+    fields = {name.lower(): value.strip() for name, value in _FIELD.findall(last)}
     length, is_encoded = fields.get("content-length", ""), fields.get("content-encoding", "identity") != "identity"
     start, size = 0, int(length) if length.isdecimal() and not is_encoded else -1
     if status == 206:
@@ -116,8 +116,9 @@ def _new_handle(pycurl: Any) -> Any:
     return curl
 
 
-@lru_cache(1)
-def _certificates(named: str | None) -> str:
+@cache
+def _certificates() -> str:
     import certifi
 
-    return named or ssl.get_default_verify_paths().cafile or certifi.where()
+    system = ssl.get_default_verify_paths().openssl_cafile
+    return system if os.path.exists(system) else certifi.where()
