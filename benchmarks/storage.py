@@ -22,6 +22,7 @@ import streamseg as ss
 from streamseg._formats.images import decode_picture
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.limits import MAX_PIXELS
+from streamseg._storage.ranges import overlapped, read_range
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import servers
@@ -85,6 +86,14 @@ def epoch(url, scratch, workers, rank=0, world_size=1):
         return (time.perf_counter() - start) * 1e3 / samples
 
 
+def request_cost(url, scratch, count=512, size=43_000):
+    """Milliseconds of CPU for a range of one sample's size, with its write to the disk cache."""
+    with tempfile.TemporaryDirectory(dir=scratch) as os.environ["STREAMSEG_CACHE_DIR"]:
+        start = time.process_time()
+        sum(map(len, overlapped(lambda at: read_range(url, at, at + size), range(count), url)))
+        return (time.process_time() - start) * 1e3 / count
+
+
 def remote(shards, scratch, rounds):
     cores, size = sorted(os.sched_getaffinity(0)), sum(path.stat().st_size for path in shards.glob("*.tar"))
     settings = {
@@ -102,6 +111,8 @@ def remote(shards, scratch, rounds):
             near, far = zip(*times, strict=True)
             print(f"  {title}: {median(far):.2f} ms a sample against {median(near):.2f}, speed {ratio(near, far)}")
         pin([os.getpid()], cores)
+        first = f"{url}/{min(shards.glob('*.tar')).name}"
+        print(f"A request takes {median(request_cost(first, scratch) for _ in range(rounds)):.2f} ms of CPU")
         fetched = []
         for rank in range(NODES):
             before = sent.value

@@ -85,7 +85,7 @@ class Web(Store):
         headers = [f"{name}: {value}" for name, value in self._options()["headers"].items()]
         answer = transfer(url, urls.address(url), headers + _ranged(span), seconds, most, False)
         if answer.is_page and answer.data and not url.lower().endswith((".html", ".htm")):
-            raise Passing(_A_PAGE)
+            raise Passing(_A_PAGE) if most else failure(url, 403, _A_PAGE)  # some send one for any unknown name
         return answer
 
     def info(self, url: str, seconds: float) -> dict[str, Any]:

@@ -254,9 +254,10 @@ def test_a_url_is_sent_as_it_was_written(path):
     assert urls.address(absolute(f"http://127.0.0.1:1{path}")) == f"http://127.0.0.1:1{path}"
 
 
-def test_a_shard_opens_with_a_signature_that_does_not_cover_its_index(web):
+@pytest.mark.parametrize("words", ["refused", "a web page"])
+def test_a_shard_opens_where_its_index_is_not_served(web, words):
     write_tar(web.folder / "a.tar", numbered_members(range(3)))
-    web.rewrite = lambda request, *_: "index" in request.path and (403, {}, b"")
+    web.rewrite = lambda request, *_: "index" in request.path and ANSWERS[words]()
     assert [sample.label for sample in S.shards(f"{web.url}/a.tar?signature=made-up")] == [0, 1, 2]
 
 
