@@ -37,7 +37,7 @@ USES = {
     "pcd": (["pypcd4"], cloud("a.pcd")),
     "tiff": ([], lzw_tiff),
     "s3": (["s3fs"], lambda _: ss.sources.images("s3://without-the-extra/images")),
-    "http": (["fsspec.implementations.http"], lambda _: ss.sources.images("http://127.0.0.1:1/a.zip")),
+    "http": (["pycurl"], lambda _: ss.sources.images("http://127.0.0.1:1/a.zip")),
     "openmmlab": (["mmengine", "mmengine.structures"], data_samples),
 }
 
