@@ -83,6 +83,9 @@ def _instances(rng, random, shape):
     corners = np.sort(random.uniform(-0.2, 1.2, (count, 2, 2)), axis=1) * size
     bitmaps = random.random((count, *shape)) < rng.choice([0, 0.02, 0.5, 1])
     instances = ss.Instances(corners.reshape(-1, 4), np.zeros(count, int), masks=bitmaps)
+    if rng.random() < 0.4:
+        turned = random.uniform((-0.2, -0.2, 0, 0, -4), (1.2, 1.2, 2, 2, 4), (count, 5)) * (*size, *size, 1)
+        instances = instances.replace(rotated_boxes=turned.round() if rng.random() < 0.3 else turned)
     if rng.random() < 0.7:
         rles = [coco_mask.encode(np.asfortranarray(bitmap, np.uint8))["counts"] for bitmap in bitmaps]
         forms = [rng.choice([rle, [(random.uniform(-1, 2, (5, 2)) * size).ravel()], []]) for rle in rles]
@@ -114,6 +117,7 @@ def _pixels(rng, dtype, bands, label_type, batching):
     assert set(batch.semantic.unique().tolist()) <= {*np.unique(labels).tolist(), 255}
     if not reflects:
         assert batch.instances[0].boxes.isfinite().all()
+        assert getattr(batch.instances[0], "rotated_boxes", torch.zeros(0)).isfinite().all()
         assert not (batch.instances[0].masks & batch.images.mask).any()
     return True
 

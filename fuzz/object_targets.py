@@ -18,6 +18,7 @@ def _pcd_files():
 
 
 OBJECT_TARGETS = {f"{name}_notes": _packed_notes(name) for name in ("labelme", "labelme_embedded", "run_lengths")}
+OBJECT_TARGETS["dota_notes"] = _packed_notes("dota")
 OBJECT_TARGETS["point_label_bytes"] = FileTarget(
     "labels/a.bin",
     [bytes([0, 1, 2]), struct.pack("<3q", 2, 1, 0)],

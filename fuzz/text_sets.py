@@ -146,6 +146,18 @@ def _voc():
     )
 
 
+def _dota():
+    rows = [
+        "imagesource:survey",
+        "gsd:0.25",
+        "12 2 22.5 12 17 17.5 6.5 7 small-vehicle 0",
+        "25 1 34 1 34 6 25 6 ship 1",
+    ]
+    return _each_as_target(
+        ss.sources.dota, {"images/a.png": IMAGE, "labelTxt/a.txt": _lines(rows)}, dota="labelTxt/a.txt"
+    )
+
+
 _CALIBRATION = """P2: 700.5 0 600 45 0 700.5 180 0.2 0 0 1 0.003
 R0_rect: 1 0.01 0 -0.01 1 0 0 0 1
 Tr_velo_to_cam: 0 -1 0 0 0 0 -1 -0.08 1 0 0 -0.27
@@ -225,6 +237,7 @@ def _run_lengths():
 
 
 TEXT_SETS = _labelme() | _run_lengths() | _tables() | _split() | _yolo() | _coco() | _voc() | _kitti() | _clouds()
+TEXT_SETS |= _dota()
 
 
 def contents(source):
@@ -236,6 +249,7 @@ def contents(source):
         for kind in ("instances", "instances3d"):
             for name in ("boxes", "labels", "masks", "keypoints", "is_crowd", "is_difficult", "ids", "difficulty"):
                 arrays[f"{kind}.{name}"] = getattr(getattr(sample, kind), name, None)
+        arrays["rotated_boxes"] = getattr(sample.instances, "rotated_boxes", None)
         return fields | {name: array.tolist() for name, array in arrays.items() if array is not None}
 
     return source.class_names, [plain(sample) for sample in source.decode()]

@@ -19,6 +19,7 @@ from streamseg._formats.limits import require_objects_within
 from streamseg._formats.picture import Picture
 from streamseg._formats.rle import value_runs
 from streamseg._formats.witness import current_witness
+from streamseg._rendering import rotated
 from streamseg._rendering.coordinates import box_areas, clip_boxes
 from streamseg._rendering.masks import Masks, Outline
 from streamseg._rendering.nearest import NearestRaster
@@ -113,6 +114,8 @@ class ObjectsDecoder(Decoder):
             size = np.array([shape[1], shape[0]], np.float64)
             fields["boxes"] = fields["boxes"] * np.tile(size, 2)
             forms = forms and [[(ring.reshape(-1, 2) * size).ravel() for ring in rings] for rings in forms]
+            if "corners" in fields:
+                fields["corners"] = fields["corners"] * size
             if "keypoints" in fields:
                 fields["keypoints"] = (fields["keypoints"] * (*size, 1)).astype(np.float32)
         return with_objects(sample.with_dropped(bad_rings=bad_rings), fields, forms, shape, rules)
@@ -136,10 +139,15 @@ def with_objects(
 ) -> Sample:
     """Boxes are clipped to `shape`, and the objects that are left out are counted. `forms` are as in `Outline`."""
     if (witness := current_witness()) is not None:
-        outlines = {"outlines": np.array([*map(_checksum, forms)], np.int64)} if forms else {}
+        drawn = forms or list(fields.get("corners", ()))
+        outlines = {"outlines": np.array([*map(_checksum, drawn)], np.int64)} if drawn else {}
         witness.objects, witness.shape = fields | outlines, shape
-    fields["boxes"] = clip_boxes(fields["boxes"], shape).astype(np.float32)
-    areas = box_areas(fields["boxes"])
+    if "corners" in fields:
+        turned, fields["boxes"] = rotated.on_canvas(fields.pop("corners"), fields["boxes"], shape)
+        fields["rotated_boxes"], areas = turned, turned[:, 2] * turned[:, 3]
+    else:
+        fields["boxes"] = clip_boxes(fields["boxes"], shape).astype(np.float32)
+        areas = box_areas(fields["boxes"])
     fields.setdefault("areas", areas)
 
     dropped, is_kept = {}, np.ones(len(areas), np.bool_)
@@ -167,13 +175,16 @@ def _require_sound(objects: annotations.Objects, rules: ObjectRules, has_segment
     }
     layouts |= {"ids": ("i", ())} if has_segments else {"boxes": ("f", (4,))}
     layouts |= {"areas": ("f", ())} if "areas" in fields else {}
+    layouts |= {"corners": ("f", (4, 2))} if "corners" in fields else {}
     layouts |= {"keypoints": ("f", (fields["keypoints"].shape[1], 3))} if "keypoints" in fields else {}
     for name, (kind, shape) in layouts.items():
         if (fields[name].dtype.kind, fields[name].shape) != (kind, (count, *shape)):
             raise ValueError(f"its {name} are {fields[name].shape} {fields[name].dtype}")
     if count and fields["labels"].min() < 0:
         raise ValueError("an object's class is out of range")
-    if not has_segments and np.isnan(fields["boxes"]).any():
+    if "rotated_boxes" in fields:
+        raise ValueError("its rotated boxes are not given by their corners")
+    if not has_segments and any(np.isnan(fields[name]).any() for name in fields.keys() & {"boxes", "corners"}):
         raise ValueError("a box is not a number")
     if (
         "keypoints" in fields

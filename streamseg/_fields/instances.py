@@ -8,7 +8,11 @@ import torch
 
 from streamseg._fields.objects import Objects
 
-_MADE_BY = {"masks": "give the source masks=True", "keypoints": "give the source keypoints=True"}
+_MADE_BY = {
+    "masks": "give the source masks=True",
+    "keypoints": "give the source keypoints=True",
+    "rotated_boxes": "give the source rotated=True",
+}
 
 
 class Instances:

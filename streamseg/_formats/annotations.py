@@ -1,6 +1,6 @@
 """Objects in flat arrays: the form that every annotation format is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -121,6 +121,13 @@ def turned_corners(box: Sequence[float], degrees: float) -> Array:
     return np.stack([turned.real, turned.imag], axis=1).round(9)
 
 
+def all_corners(boxes: Array, turned: Mapping[int, Array]) -> Array:
+    """(N, 4, 2) float64: those of (N, 4) xyxy boxes, apart from the rows that are in `turned`."""
+    corners = boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]].astype(np.float64)
+    corners[list(turned)] = np.reshape(list(turned.values()), (-1, 4, 2))
+    return corners
+
+
 class Objects(NamedTuple):
     """One image's part of `Annotations`."""
 
@@ -135,7 +142,8 @@ class Annotations:
     Args:
         image_count: How many images there are.
         owners: (N,): the image that each object is in.
-        fields: `boxes` (N, 4) xyxy, `labels` (N,), and any other arrays with a row for each object.
+        fields: `boxes` (N, 4) xyxy, `labels` (N,), and any other arrays with a row for each object. `corners`,
+            (N, 4, 2), become rotated boxes once the image's size is known.
     """
 
     def __init__(self, image_count: int, owners: Array, fields: dict[str, Array], outlines: Outlines | None) -> None:

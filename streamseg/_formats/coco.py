@@ -8,7 +8,7 @@ import numpy as np
 
 from streamseg._errors import DataError, warn
 from streamseg._formats import coco_records as records
-from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder, turned_corners
+from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder, all_corners, turned_corners
 from streamseg._formats.coco_records import Id, plain_id
 from streamseg._formats.limits import LONGEST_RING_PIXELS, MAX_SET_ANNOTATION_BYTES
 from streamseg._formats.rle import compress_counts, parse_rle, rle_box
@@ -60,13 +60,16 @@ class CocoFile:
             raise DataError(self.path, problem, kind="invalid", fix=fix)
         return list(skeletons.pop())
 
-    def objects(self, masks: bool, keypoints: bool, checks_boxes: bool) -> Annotations:
+    def objects(self, masks: bool, keypoints: bool, checks_boxes: bool, rotated: bool | None) -> Annotations:
         """`labels` are indices into `categories`."""
         raws, points = self._annotations, len(self.keypoint_names()) if keypoints else 0
-        chunks, outlines = [], OutlinesBuilder()
+        chunks, outlines, turned, count = [], OutlinesBuilder(), dict[int, Array](), 0
         with records.without_collection():
             for first in range(0, max(len(raws), 1), _CHUNK):
                 for fields, shapes in self._good_chunks(first, min(first + _CHUNK, len(raws)), points):
+                    rows = np.flatnonzero(fields.pop("is_turned")).tolist()
+                    turned |= {count + row: shapes.rings.item(shapes.first_ring.item(row)) for row in rows}
+                    count += len(fields["labels"])
                     chunks.append(fields)
                     if masks:
                         outlines.add(shapes)
@@ -83,6 +86,8 @@ class CocoFile:
                 kind="wrong_box",
                 fix="export the boxes again, or pass boxes='stored' to keep them",
             )
+        if rotated or (rotated is None and turned):
+            fields["corners"] = all_corners(fields["boxes"], turned)
         return Annotations(len(self.images), fields.pop("owners"), fields, outlines.build())
 
     def segments(self) -> tuple[list[str], Annotations]:
@@ -150,6 +155,7 @@ class CocoFile:
         areas = np.array([np.nan if a.area is None else a.area for a in parsed], np.float64)
         fields = {
             "owners": owners,
+            "is_turned": np.isin(np.arange(len(parsed)), turned) & (np.diff(outlines.first_ring) > 0),
             "is_wrong": _sticks_out(extents.clip(0, limits), boxes),
             "extents": extents.astype(np.float32),
             "boxes": boxes.astype(np.float32),

@@ -8,15 +8,19 @@ from streamseg._errors import DataError
 from streamseg._formats.annotations import turned_corners
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES, read_annotation
 from streamseg._formats.text import decode_text
-from streamseg._typing import Shape
+from streamseg._typing import Array, Shape
 
 
 class VocObject(NamedTuple):
-    """`box` is xyxy with pixel i spanning i to i + 1. The file counts pixels from 1 and includes both ends."""
+    """`box` is xyxy with pixel i spanning i to i + 1. The file counts pixels from 1 and includes both ends.
+
+    `corners`, (4, 2), are those of a turned box, which `box` then encloses.
+    """
 
     name: str
     box: tuple[float, float, float, float]
     is_difficult: bool
+    corners: Array | None
 
 
 class VocFile(NamedTuple):
@@ -40,12 +44,12 @@ def read_voc_xml(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> VocF
     objects = []
     for number, element in enumerate(root.findall("object"), 1):
         try:
-            box = _box(element)
+            box, corners = _box(element)
             if not (name := " ".join((element.findtext("name") or "").split())):
                 raise ValueError("it has no <name>")
         except ValueError as error:
             raise DataError(path, f"object {number}: {error}", kind="annotation", fix="correct or remove it") from error
-        objects.append(VocObject(name, box, _is_set(element, "difficult")))
+        objects.append(VocObject(name, box, _is_set(element, "difficult"), corners))
     return VocFile((height, width) if min(height, width) > 0 else (0, 0), objects, _is_set(root, "segmented"))
 
 
@@ -53,8 +57,8 @@ def _is_set(element: ElementTree.Element, tag: str) -> bool:
     return (element.findtext(tag) or "").strip().lower() in ("1", "1.0", "true")
 
 
-def _box(element: ElementTree.Element) -> tuple[float, float, float, float]:
-    """Upright, around a box that CVAT (in degrees) or roLabelImg (in radians) has turned."""
+def _box(element: ElementTree.Element) -> tuple[tuple[float, float, float, float], Array | None]:
+    """The upright box, and the corners of one that CVAT (in degrees) or roLabelImg (in radians) has turned."""
     if element.find("robndbox") is not None:
         x, y, width, height, angle = (_number(element, f"robndbox/{tag}") for tag in ("cx", "cy", "w", "h", "angle"))
         box, degrees = (x - width / 2, y - height / 2, x + width / 2, y + height / 2), math.degrees(angle)
@@ -70,10 +74,10 @@ def _box(element: ElementTree.Element) -> tuple[float, float, float, float]:
             if _number(element, tag, default=0):
                 raise ValueError(f"it is rotated by <{tag}>, whose unit and centre are not known")
     if not degrees:
-        return box
+        return box, None
     corners = turned_corners(box, degrees)
     (left, top), (right, bottom) = corners.min(0).tolist(), corners.max(0).tolist()
-    return left, top, right, bottom
+    return (left, top, right, bottom), corners
 
 
 def _parse(data: bytes, path: str) -> ElementTree.Element:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
 
 from streamseg._errors import DataError, some_of, warn
-from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder
+from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder, all_corners
 from streamseg._formats.limits import LONGEST_RING_SIDES, MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.text import read_lines, read_text
 from streamseg._formats.witness import refuse
@@ -18,6 +19,8 @@ _LOWEST, _HIGHEST = -0.5, 1.5
 _NULLS = ("", "~", "null", "Null", "NULL")
 _POSE_FIX = "add kpt_shape: [{}, 3] to the data set's YAML"
 _CHUNK = 4096
+_ORIENTED = 9
+"""How many numbers a row with four corners has."""
 _MOST_KEYPOINTS = 100_000
 _Line = tuple[float, ...]
 
@@ -87,17 +90,18 @@ def read_labels(
     masks: bool,
     max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES,
     reads: Reads = DIRECT,
+    rotated: bool | None = False,
 ) -> Annotations:
     """One image for each of `paths`; None is an image without objects. Coordinates stay fractions of its size."""
     owners: list[int] = []
     chunks, outlines, repeating = [], OutlinesBuilder(), []
     widths: set[int] = set()
-    are_poses = are_rectangles = True
-    is_turned = False
+    corners, are_poses = [], True
+    may_be_rotated = rotated is None and not masks and settings.keypoint_shape is None
     for first in range(0, len(paths), _CHUNK):
         lines = []
         for owner, path in enumerate(paths[first : first + _CHUNK], first):
-            found = [] if path is None else _read_file(path, settings, max_bytes, reads)
+            found = [] if path is None else _read_file(path, settings, max_bytes, reads, bool(rotated))
             if len(unique := dict.fromkeys(found)) < len(found):
                 found = list(unique)
                 repeating.append(path)
@@ -105,26 +109,24 @@ def read_labels(
             lines += found
         widths.update(map(len, lines))
         are_poses = are_poses and all(map(_may_be_pose, lines))
-        are_rectangles = are_rectangles and all(map(_may_be_rectangle, lines))
-        is_turned = are_rectangles and (is_turned or any(len({*line[1::2]}) > 2 for line in lines))
+        may_be_rotated = may_be_rotated and widths <= {_ORIENTED}
         fields, shapes = _to_arrays(lines, settings.keypoint_shape)
         chunks.append(fields)
+        if rotated or may_be_rotated:
+            are_oriented = (settings.keypoint_shape is None and len(line) == _ORIENTED for line in lines)
+            turned = {row: np.array(line[1:]) for row, line in compress(enumerate(lines), are_oriented)}
+            corners.append(all_corners(fields["boxes"], turned))
         if masks:
             outlines.add(shapes)
     if repeating:
         warn(f"rows that a label file repeats are used once: {some_of(repeating)}", kind="duplicate_box")
-    if settings.keypoint_shape is None and len(widths) == 1 and not masks:
-        example = str(paths[owners[0]])
-        if are_poses:
-            problem = "every row could be a box with keypoints of x, y and visibility, or a polygon"
-            fix = f"{_POSE_FIX.format((min(widths) - 5) // 3)}, or pass masks=True for polygons"
-            raise DataError(example, problem, kind="annotation", fix=fix)
-        if is_turned:
-            problem = (
-                f"{example} and the other label files hold oriented boxes, which become the upright ones around them"
-            )
-            warn(problem, kind="notice", fix="pass masks=True to keep their outlines as masks")
+    if settings.keypoint_shape is None and len(widths) == 1 and not masks and are_poses:
+        problem = "every row could be a box with keypoints of x, y and visibility, or a polygon"
+        fix = f"{_POSE_FIX.format((min(widths) - 5) // 3)}, or pass masks=True for polygons"
+        raise DataError(str(paths[owners[0]]), problem, kind="annotation", fix=fix)
     fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    if rotated or (may_be_rotated and widths):
+        fields["corners"] = np.concatenate(corners)
     return Annotations(len(paths), np.array(owners, np.int64), fields, outlines.build())
 
 
@@ -132,12 +134,7 @@ def _may_be_pose(line: _Line) -> bool:
     return len(line) > 5 and len(line) % 3 == 2 and {*line[7::3]} <= {0, 1, 2}
 
 
-def _may_be_rectangle(line: _Line) -> bool:
-    """In fractions of the image's sides, a turned rectangle is a parallelogram."""
-    return len(line) == 9 and all(abs(line[at] + line[at + 4] - line[at + 2] - line[at + 6]) < 0.01 for at in (1, 2))
-
-
-def _read_file(path: str, settings: Settings, max_bytes: int, reads: Reads) -> list[_Line]:
+def _read_file(path: str, settings: Settings, max_bytes: int, reads: Reads, is_rotated: bool) -> list[_Line]:
     try:
         numbered = read_lines(path, max_bytes, reads)
     except DataError as error:
@@ -147,7 +144,11 @@ def _read_file(path: str, settings: Settings, max_bytes: int, reads: Reads) -> l
     for number, line in numbered:
         if not line.startswith("#"):
             try:
-                lines.append(_parse_line(line, settings.names, settings.keypoint_shape))
+                values = _parse_line(line, settings.names, settings.keypoint_shape)
+                if is_rotated and settings.keypoint_shape is None and len(values) not in (5, _ORIENTED):
+                    problem = f"rotated=True expects a box or four corners, found {len(values) // 2} corners"
+                    raise _BadLine(problem, "annotation", "correct it, or leave rotated= out")
+                lines.append(values)
             except ValueError as error:
                 problem, kind = f"line {number} ({line[:60]!r}): {error}", getattr(error, "kind", "annotation")
                 refuse(DataError(path, problem, kind=kind, fix=getattr(error, "fix", "correct or remove it")))

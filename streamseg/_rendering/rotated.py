@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from streamseg._kernels.rotated import enclose_outlines, outline_boxes
-from streamseg._typing import Array
+from streamseg._rendering.coordinates import clip_boxes
+from streamseg._typing import Array, Shape
 
 NO_BOUNDS = np.empty((0, 4))
 _UNBOUNDED = (-np.inf, -np.inf, np.inf, np.inf)
@@ -71,6 +72,14 @@ def mapped(
         dense = ring + (np.roll(ring, -1, 1) - ring) * _ALONG
         outlines = np.concatenate([outlines[:, :4], dense.reshape(len(ring), 8 * len(_ALONG), 2)], 1)
     return enclose_outlines(np.ascontiguousarray(points(outlines)), bounds, float(canvas[0]), float(canvas[1]))
+
+
+def on_canvas(corners: Array, boxes: Array, shape: Shape) -> tuple[Array, Array]:
+    """The float32 rotated and upright boxes of annotated objects, cut to the canvas. Zeros for one that is off it."""
+    turned, cut, shares = mapped(around_corners(corners.clip(-1e12, 1e12)), boxes, np.asarray, canvas=shape)
+    upright = np.where(shares[:, None] == 1, clip_boxes(boxes, shape), cut).astype(np.float32)
+    is_shown = (shares > 0) & (upright[:, 2:] > upright[:, :2]).all(1) & (turned[:, 2:4] > 1e-6).all(1)
+    return turned * is_shown[:, None], upright * is_shown[:, None]
 
 
 def before_affine(rotated: Array, matrix: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from streamseg.sources._classification import classification
 from streamseg.sources._coco import coco, coco_panoptic
+from streamseg.sources._dota import dota
 from streamseg.sources._folders import files, images
 from streamseg.sources._kitti import kitti, semantic_kitti
 from streamseg.sources._labelme import labelme
@@ -20,6 +21,7 @@ __all__ = [
     "classification",
     "coco",
     "coco_panoptic",
+    "dota",
     "files",
     "images",
     "kitti",

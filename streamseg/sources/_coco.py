@@ -37,12 +37,12 @@ def coco(
     crowd: Crowd = "drop",
     contiguous_ids: bool = False,
     boxes: Literal["checked", "stored"] = "checked",
+    rotated: bool | None = None,
     max_annotation_bytes: int = MAX_SET_ANNOTATION_BYTES,
 ) -> Pipe[Sample]:
     """Images with objects, sorted by image id. A sample's key is its file's path below `images`.
 
     Instances have `boxes`, `labels`, `is_crowd`, `areas` and `ids`. Images without objects are kept.
-    A box that CVAT has rotated becomes the upright one around it, and its mask is the turned rectangle.
 
     Args:
         images: The folder. Each `file_name` finds the one file there whose path ends most like it.
@@ -57,11 +57,14 @@ def coco(
             gives back. Otherwise labels are the file's own ids.
         boxes: "checked" replaces a box that does not enclose its polygon by the polygon's, with a warning;
             if over a fifth fail so, it replaces all.
+        rotated: Whether to give `rotated_boxes`. By default it does if CVAT has turned any box. The mask of such a
+            box is the turned rectangle.
         max_annotation_bytes: A larger JSON file is refused unread.
     """
+    flag("rotated", rotated is None or rotated)
     option("boxes", boxes, ("checked", "stored"))
     folder, file = _open(images, annotations, crowd, contiguous_ids, max_annotation_bytes)
-    objects = file.objects(flag("masks", masks), flag("keypoints", keypoints), boxes == "checked")
+    objects = file.objects(flag("masks", masks), flag("keypoints", keypoints), boxes == "checked", rotated)
     check_outlines(objects, file.path)
     order = _checked_order(file, mirror_order) if keypoints else None
     return _pipe("coco", folder, file, objects, crowd, contiguous_ids, order, None)

@@ -50,6 +50,7 @@ def yolo(
     *,
     masks: bool = False,
     class_names: Sequence[str] | None = None,
+    rotated: bool | None = None,
     max_annotation_bytes: int = MAX_IMAGE_ANNOTATION_BYTES,
 ) -> Pipe[Sample]:
     """Images with a text file of boxes or polygons each. An image without one has no objects.
@@ -65,9 +66,12 @@ def yolo(
         split: "train", "val" or "test".
         masks: Fill the polygons. Otherwise they only give boxes.
         class_names: By class id, in place of the data set's own.
+        rotated: Whether to give `rotated_boxes`, the least rectangles around rows of four corners. By default it
+            does if every row has four and `masks` is off. With True, the rows of upright boxes may be among them.
         max_annotation_bytes: A larger label or YAML file is refused unread.
     """
     flag("masks", masks)
+    flag("rotated", rotated is None or rotated)
     integer("max_annotation_bytes", max_annotation_bytes, 1)
     if not isinstance(split, str):
         raise TypeError(f"split must be a name such as 'train', got {split!r}")
@@ -88,7 +92,7 @@ def yolo(
     labels, unused = _label_files(paths, places, "test" in splits)
     far = [label for label in labels if label and is_url(label)]
     fetched = Reads(dict(zip(far, overlapped(read_bytes, far, root), strict=True)))
-    objects = read_labels(labels, settings, masks, max_annotation_bytes, fetched)
+    objects = read_labels(labels, settings, masks, max_annotation_bytes, fetched, rotated)
     check_outlines(objects, path)
     classes = numbered_classes(settings.names or {})
     rules = ObjectRules(is_relative=True, mirror_order=settings.mirror_order)

@@ -12,7 +12,7 @@ import streamseg as ss
 pytestmark = pytest.mark.filterwarnings("ignore:.*no usable outline")  # the YOLO text mixes boxes and a polygon
 
 NAME_LISTS = ("split", "yolo_list")
-NUMBER_ROWS = ("yolo_text", "yolo_pose", "kitti_calibration", "kitti_objects", "cloud_xyz")
+NUMBER_ROWS = ("yolo_text", "yolo_pose", "kitti_calibration", "kitti_objects", "cloud_xyz", "dota")
 JSON = ("coco", "panoptic", "labelme", "labelme_embedded")
 
 
@@ -41,10 +41,13 @@ VARIANTS = {
     "no last line end": (EVERY, str.rstrip),
     "tabs and runs of spaces": (NUMBER_ROWS, replaced(" ", " \t ")),
     "leading spaces": ((*NAME_LISTS, *NUMBER_ROWS, "classes"), replaced("^", "  ")),
-    "comments": (("split", "classes", "yolo_text", "yolo_yaml", "cloud_xyz"), lambda text: "# made today\n" + text),
+    "comments": (
+        ("split", "classes", "yolo_text", "yolo_yaml", "cloud_xyz", "dota"),
+        lambda text: "# made today\n" + text,
+    ),
     "quotes": ((*NAME_LISTS, "classes"), replaced("^(.+)$", r'"\1"')),
     "capitals": (
-        (*NAME_LISTS, "kitti_calibration", "kitti_objects", "voc_xml", "cloud_csv"),
+        (*NAME_LISTS, "kitti_calibration", "kitti_objects", "voc_xml", "cloud_csv", "dota"),
         replaced(r"^(?!<\?).+", lambda m: m[0].upper()),
     ),
     "capital folders": (("yolo_yaml",), replaced("images/train", "Images/Train")),

@@ -32,6 +32,9 @@ def workspace(tmp_path_factory):
             shutil.copytree(folder / "data/shapes" / ours, folder / "data/ADEChallengeData2016" / theirs / split)
     write_coco(folder / "data/shapes", folder / "data/coco")
     write_scenes(folder / "data/scenes")
+    save(folder / "data/dota/images/a.png", noise(200, 300, 3))
+    (folder / "data/dota/labelTxt").mkdir()
+    (folder / "data/dota/labelTxt/a.txt").write_text("120 50 135 65 125 75 110 60 ship 0\n")
     write_changes(folder / "data/changes")
     for number in range(4):
         lanes = save(folder / f"data/roads/{number}.jpg", noise(90, 160, 3)).with_suffix(".json")

@@ -269,8 +269,7 @@ def test_rows_that_are_no_plain_polygons_are_named(tmp_path):
         with pytest.raises(ss.DataError, match=rf"kpt_shape: \[{(len(row.split()) - 5) // 3}, 3\]"):
             yolo(tmp_path, row)
     assert len(yolo(tmp_path, "0 .5 .5 .4 .4 .4 .4 1 .6 .6 0", masks=True)[0].instances) == 1
-    with pytest.warns(ss.DataWarning, match="oriented boxes"):
-        assert yolo(tmp_path, "0 .5 0 1 .5 .5 1 0 .5")[0].instances.boxes.tolist() == [[0, 0, 40, 20]]
+    assert yolo(tmp_path, "0 .5 0 1 .5 .5 1 0 .5")[0].instances.boxes.tolist() == [[0, 0, 40, 20]]
     with pytest.warns(ss.DataWarning, match=r"repeats.*a\.txt"):
         assert len(yolo(tmp_path, "0 .5 .5 .4 .4\n" * 3)[0].instances) == 1
 
