@@ -10,6 +10,7 @@ from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._formats.text import read_lines
 from streamseg._typing import Array
 
+LABEL_FOLDERS = ("labelTxt", "labeltxt", "annfiles", "labelTxt-v1.0/labelTxt")
 _FIRST_NAMES = (
     *("plane", "baseball-diamond", "bridge", "ground-track-field", "small-vehicle", "large-vehicle", "ship"),
     *("tennis-court", "basketball-court", "storage-tank", "soccer-ball-field", "roundabout", "harbor"),
@@ -28,6 +29,11 @@ class DotaFile(NamedTuple):
     corners: Array
     names: list[str]
     is_difficult: list[bool]
+
+
+def hyphenated(name: str) -> str:
+    """DOTA's own pages write "small vehicle" for the files' "small-vehicle"."""
+    return re.sub("[ _]", "-", name)
 
 
 def read_dota(path: str, max_bytes: int = MAX_IMAGE_ANNOTATION_BYTES) -> DotaFile:

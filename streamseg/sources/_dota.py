@@ -1,7 +1,6 @@
 """Rotated boxes in DOTA's layout."""
 
 import os
-import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,7 +10,7 @@ from streamseg._arguments import integer, option, ordered_names
 from streamseg._decoders.objects import ObjectRules
 from streamseg._errors import DataError
 from streamseg._formats.annotations import Annotations
-from streamseg._formats.dota import VERSIONS, read_dota
+from streamseg._formats.dota import LABEL_FOLDERS, VERSIONS, hyphenated, read_dota
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
 from streamseg._listings.annotated import AnnotatedListing
@@ -22,8 +21,6 @@ from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._object_files import labels_by_name, paired, read_each, refuse_unknown, subfolder
-
-LABEL_FOLDERS = ("labelTxt", "labeltxt", "annfiles", "labelTxt-v1.0/labelTxt")
 
 
 def dota(
@@ -63,7 +60,7 @@ def dota(
     corners, rows, unknown = [np.empty((0, 4, 2))], [np.empty((3, 0), np.int64)], {}
     each = () if is_unlabelled else read_each(files, lambda path: read_dota(path, max_annotation_bytes), texts)
     for owner, path, file in each:
-        found = {name: known.get(fold(name), known.get(re.sub("[ _]", "-", fold(name)))) for name in set(file.names)}
+        found = {name: known.get(fold(name), known.get(hyphenated(fold(name)))) for name in set(file.names)}
         if strange := {name for name, label in found.items() if label is None}:
             unknown[path] = strange
         else:

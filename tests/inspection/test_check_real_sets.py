@@ -19,7 +19,7 @@ REAL_SETS = {
     "cityscapes_small": ("cityscapes", [], ["frankfurt"]),
     "coco": ("coco coco coco", [], []),
     "coco_panoptic": ("coco_panoptic", [], []),
-    "dota": ("images", [], ["labelTxt"]),
+    "dota": ("dota", [], []),
     "dubai_aerial": ("segmentation", ["color_label"], ["classes.json"]),  # whose colours are not the masks'
     "exports/cvat_cars": ("coco", ["wrong_box"], []),
     "exports/label_studio_drawings": ("coco", [], []),

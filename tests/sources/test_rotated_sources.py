@@ -9,6 +9,7 @@ import pytest
 from support import coco_files, noise, python, save
 
 import streamseg as ss
+from streamseg._inspection.layouts import find_layouts, recognise
 
 ROWS = "imagesource:survey\ngsd:0.5\n20 5 35 20 25 30 10 15 ship 0\n2 2 12 2 12 6 2 6 plane 1\n"
 SHIP, PLANE = (22.5, 17.5, 15 * 2**0.5, 10 * 2**0.5, np.pi / 4), (7, 4, 10, 4, 0)
@@ -169,3 +170,17 @@ print([found.bboxes.tolist(), xyxyxyxy2xywhr(found.segments).tolist()])"""
     assert np.allclose(ours.rotated_boxes[:, :2], turned[:, :2], atol=0.01)
     assert np.allclose(-np.sort(-ours.rotated_boxes[:, 2:4]), turned[:, 2:4], atol=0.01)
     assert np.allclose(np.sin(2 * (ours.rotated_boxes[:, 4] - turned[:, 4])), 0, atol=0.01)
+
+
+def test_check_recognises_them(tmp_path):
+    dota(tmp_path / "a")
+    assert recognise(str(tmp_path / "a")).code == f"ss.sources.dota({str(tmp_path / 'a')!r})"
+    for split, name in (("train", "pylon"), ("val", "mast")):
+        dota(tmp_path / "b" / split, f"2 2 12 2 12 6 2 6 {name}", class_names=[name])
+    layouts = find_layouts(str(tmp_path / "b"))
+    assert [layout.pipe[0].instances.labels.tolist() for layout in layouts] == [[1], [0]]
+    crossed = "10 12 12 10 30 28 28 30 ship\n28 10 30 12 12 30 10 28 ship\n"  # they share their upright box
+    assert ss.check(dota(tmp_path / "a", crossed)).findings == ()
+    assert [finding.kind for finding in ss.check(dota(tmp_path / "a", crossed * 2)).findings] == ["duplicate_box"]
+    yolo(tmp_path / "c", fractions(20, 5, 35, 20, 25, 30, 10, 15))
+    assert np.allclose(recognise(str(tmp_path / "c")).pipe[0].instances.rotated_boxes, [SHIP])

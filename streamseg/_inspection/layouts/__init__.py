@@ -12,7 +12,7 @@ from streamseg._formats.points import POINT_SUFFIXES
 from streamseg._inspection.layouts.layout import Folder, Layout, file_head
 from streamseg._inspection.layouts.like import joined
 from streamseg._inspection.layouts.named import find_ade20k, find_cityscapes, find_kitti, find_semantic_kitti, find_voc
-from streamseg._inspection.layouts.objects import YAML_SUFFIXES, coco_file, find_coco, find_yolo, yolo_splits
+from streamseg._inspection.layouts.objects import YAML_SUFFIXES, coco_file, find_coco, find_dota, find_yolo, yolo_splits
 from streamseg._inspection.layouts.packed import (
     TABLE_SUFFIXES,
     find_split_tables,
@@ -43,6 +43,7 @@ _FORMAT_FINDERS = (
     find_kitti,
     find_semantic_kitti,
     find_coco,
+    find_dota,
     find_yolo,
 )
 _GENERAL_FINDERS = (find_split_tables, paired_folders, labelled_clouds, find_tables)

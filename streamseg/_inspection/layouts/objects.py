@@ -1,20 +1,26 @@
-"""Sets in COCO's and YOLO's formats."""
+"""Sets in COCO's, YOLO's and DOTA's formats."""
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from streamseg._errors import DataError
+from streamseg._formats.dota import LABEL_FOLDERS, VERSIONS, hyphenated, read_dota
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.text import read_lines
 from streamseg._formats.yolo import read_settings
 from streamseg._inspection.layouts.layout import Folder, Layout, file_head
 from streamseg._inspection.layouts.splits import SPLITS
+from streamseg._listings.pairing import fold
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _MOST_JSON_FILES = 64
+_DOTA_ROW = re.compile(rb"(?m)^[^\w\n]{0,9}(?:[-+.e\d]{1,30},?[ \t]{1,9}){8}\S")
 
 
 def find_coco(root: Folder) -> Iterator[Layout]:
@@ -70,8 +76,42 @@ def yolo_splits(root: Folder, config: str) -> Iterator[Layout]:
 
 
 def yolo_masks(folder: Folder) -> dict[str, Any]:
-    is_polygon = []
+    rows = []
     for name in folder.sample((".txt",)):
         with suppress(DataError):
-            is_polygon += [len(line.split()) > 6 for _, line in read_lines(folder.join(name)) if line[0].isdecimal()]
-    return {"masks": True} if 2 * sum(is_polygon) > len(is_polygon) else {}
+            rows += [line.split() for _, line in read_lines(folder.join(name)) if line[0].isdecimal()]
+    return {"masks": True} if 2 * sum(len(row) > 6 for row in rows) > len(rows) and not _are_oriented(rows) else {}
+
+
+def _are_oriented(rows: list[list[str]]) -> bool:
+    """In fractions of the image's sides, a turned rectangle is a parallelogram."""
+    if {*map(len, rows)} != {9}:
+        return False
+    try:
+        corners = np.array(rows, np.float64)[:, 1:].reshape(-1, 4, 2).clip(-2, 2)
+    except ValueError:  # the source will name it
+        return False
+    are_even = (np.abs(corners[:, 0] + corners[:, 2] - corners[:, 1] - corners[:, 3]) < 0.01).all(1)
+    return bool(are_even.mean() > 0.5 and any(len({*xs}) > 2 for xs in corners[..., 0].tolist()))
+
+
+def find_dota(root: Folder) -> Iterator[Layout]:
+    parts = {"": root} if _dota_labels(root) else {folder.name: folder for folder in root.splits.values()}
+    labels = {name: found for name, part in parts.items() if (found := _dota_labels(part))}
+    names = Counter[str]()
+    for path in (folder.join(name) for folder in labels.values() for name in folder.below((".txt",))):
+        with suppress(DataError):  # the source will name it
+            names.update(map(fold, read_dota(path).names))
+    # Of a set with DOTA's classes, the few others are typing errors.
+    is_own = sum(count for name, count in names.items() if hyphenated(name) in VERSIONS[-1]) < 0.9 * names.total()
+    for name, folder in labels.items():
+        layout = Layout("dota", root.path, name.lower(), root.path, *filter(None, [name]))
+        yield layout.given(class_names=sorted(names)).with_names_from(folder, names, fold) if is_own else layout
+
+
+def _dota_labels(part: Folder) -> Folder | None:
+    labels = next(filter(None, (part.get(*name.split("/")) for name in LABEL_FOLDERS)), None)
+    if labels is None or not (part.get("images") or part).sample(IMAGE_SUFFIXES, 1):
+        return None
+    heads = (file_head(labels.join(name), 4096) for name in labels.sample((".txt",), 20))
+    return labels if any(map(_DOTA_ROW.search, heads)) else None
