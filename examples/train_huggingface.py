@@ -3,6 +3,7 @@
 python examples/train_huggingface.py IMAGES LABELS CLASSES OUTPUT
 """
 
+import os
 import sys
 from functools import partial
 
@@ -32,13 +33,17 @@ def accuracy(result):
     return {"accuracy": (result.predictions == result.label_ids)[counts].mean(), "images": len(result.label_ids)}
 
 
-def make_trainer(images, labels, classes, output, **options):
-    stages = {"num_encoder_blocks": 1, "depths": [1], "hidden_sizes": [16], "num_attention_heads": [1]}
+def make_trainer(images, labels, classes, output, checkpoint=None, **options):
+    stages = {"num_encoder_blocks": 1, "depths": [1], "hidden_sizes": [16], "strides": [2], "num_attention_heads": [1]}
     config = transformers.SegformerConfig(num_labels=classes, decoder_hidden_size=16, **stages)
-    options = {"num_train_epochs": 3, "learning_rate": 0.02, "save_steps": 4, "report_to": "none"} | options
+    transformers.set_seed(0)
+    model = transformers.SegformerForSemanticSegmentation(config)
+    if checkpoint:  # transformers 5.27 saves SegFormer's encoder under names that its Trainer does not load
+        model = model.from_pretrained(checkpoint)
+    options = {"num_train_epochs": 3, "learning_rate": 0.05, "save_steps": 4, "report_to": "none"} | options
     train, validation = pipes(images, labels, classes)
     return Trainer(
-        model_init=lambda: transformers.SegformerForSemanticSegmentation(config),
+        model=model,
         args=transformers.TrainingArguments(output, **options),
         train_dataset=train,
         eval_dataset=validation,
@@ -49,6 +54,7 @@ def make_trainer(images, labels, classes, output, **options):
 
 if __name__ == "__main__":
     images, labels, classes, output = sys.argv[1:]
-    trainer = make_trainer(images, labels, int(classes), output)
-    trainer.train(resume_from_checkpoint=get_last_checkpoint(output))
+    checkpoint = get_last_checkpoint(output) if os.path.isdir(output) else None
+    trainer = make_trainer(images, labels, int(classes), output, checkpoint)
+    trainer.train(resume_from_checkpoint=checkpoint)
     print(trainer.evaluate())

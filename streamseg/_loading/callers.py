@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from itertools import islice
 from traceback import walk_stack
 from types import FrameType
 from typing import Any, NamedTuple
@@ -47,6 +48,14 @@ def is_fast_forwarding() -> bool:
     theirs = (frame for frame in _frames() if frame.f_code.co_qualname.startswith("_Stateful"))
     states = (frame.f_locals.get("next_iter_state") for frame in theirs)
     return any(state and not state.get("_iterator_finished") for state in states)
+
+
+def counts_rounds() -> bool:
+    """Whether mmengine wants a length for training by iterations, where its own endless sampler gives one round's."""
+    callers = (frame for frame in _frames() if not frame.f_globals.get("__name__", "").startswith("streamseg."))
+    is_theirs = any(frame.f_globals.get("__name__", "").startswith("mmengine.") for frame in islice(callers, 1))
+    names = ("IterBasedTrainLoop.run", "Runner._build_param_scheduler")
+    return is_theirs and any(frame.f_code.co_qualname in names for frame in _frames())
 
 
 class TrainerEpoch(NamedTuple):

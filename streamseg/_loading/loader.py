@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from time import perf_counter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -10,7 +11,7 @@ from torchdata.nodes import BaseNode
 from streamseg._arguments import integer
 from streamseg._errors import DataError
 from streamseg._loading import state
-from streamseg._loading.callers import reads_ahead
+from streamseg._loading.callers import counts_rounds, reads_ahead
 from streamseg._loading.engine import Engine, Run
 from streamseg._loading.forks import ProcessLock
 from streamseg._loading.options import Options
@@ -19,6 +20,7 @@ from streamseg._loading.position import Position, Visit
 from streamseg._loading.program import Program
 from streamseg._loading.state import Cursor
 from streamseg._loading.waits import Waits, count_wait
+from streamseg._plan.order import one_round
 from streamseg._plan.ranks import find_place
 from streamseg._structures.shown import with_classes
 
@@ -64,7 +66,11 @@ class Loader(Generic[T_co]):
 
     def __len__(self) -> int:
         """Steps in a whole epoch, the same on every rank. An endless pipe or a stream raises TypeError."""
-        return self._engine.program.length()
+        program = self._engine.program
+        if program.source.is_endless and (plan := program.source.plan) and not program.is_stream and counts_rounds():
+            one = replace(program.schedule(program.place()), length=one_round(plan.order).length)
+            return one.count() or program.length()
+        return program.length()
 
     def __bool__(self) -> bool:
         return True

@@ -170,12 +170,14 @@ def test_on_two_ranks_each_sample_is_scored_once(transformers, tmp_path):
 
 def test_the_segformer_example_learns_and_resumes_to_the_same_weights(transformers, folders, tmp_path):
     make = runpy.run_path(str(PROJECT / "examples/train_huggingface.py"))["make_trainer"]
-    whole, resumed = (make(*folders, str(tmp_path), **QUIET) for _ in range(2))
+    whole, checkpoint = make(*folders, str(tmp_path), **QUIET), str(tmp_path / "checkpoint-16")
     whole.train()
-    resumed.train(str(tmp_path / "checkpoint-16"))
+    resumed = make(*folders, str(tmp_path), checkpoint, **QUIET)
+    resumed.train(checkpoint)
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
     scores = resumed.evaluate()
-    assert (scores["eval_images"], scores["eval_accuracy"] > 0.7) == (23, True)
+    assert scores["eval_images"] == 23
+    assert scores["eval_accuracy"] > 0.7
 
 
 @pytest.mark.parametrize("by_epoch", [True, False])
@@ -193,12 +195,14 @@ def test_the_runner_trains_validates_and_resumes(folders, tmp_path, monkeypatch,
         saving = {"type": "CheckpointHook", "by_epoch": by_epoch, "interval": 2 if by_epoch else 10}
         options |= {"default_hooks": {"checkpoint": saving}, "log_processor": {"by_epoch": by_epoch}}
         options |= {} if by_epoch else {"train_cfg": {"by_epoch": False, "max_iters": 18}}
+        options["param_scheduler"] = {"type": "StepLR", "step_size": 2, "end": 3, "convert_to_iter_based": True}
         runner = example["make_runner"](train, validation, 4, tmp_path, log_level="ERROR", **options)
-        return runner.train().state_dict(), runner.val()
+        return runner.train().state_dict(), runner.optim_wrapper.get_lr()["lr"][0], runner.val()
 
-    whole, scores = run()
+    whole, rate, scores = run()
+    assert rate == pytest.approx(0.005)  # two rounds of six steps have passed
     assert (scores["pixels/images"], scores["pixels/accuracy"] > 0.7) == (23, True)
-    resumed, _ = run(load_from=str(tmp_path / ("epoch_2.pth" if by_epoch else "iter_10.pth")))
+    resumed, *_ = run(load_from=str(tmp_path / ("epoch_2.pth" if by_epoch else "iter_10.pth")))
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
 
 
