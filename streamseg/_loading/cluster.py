@@ -9,12 +9,12 @@ import uuid
 import weakref
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import ray
 
-from streamseg._batching.memory import Allocate, MemoryPool
+from streamseg._batching.memory import SMALL_BYTES, Allocate, MemoryPool
 from streamseg._errors import DataError, printable
 from streamseg._formats.recent import Recent
 from streamseg._loading.executors import SECONDS_TO_STOP, Pending
@@ -36,13 +36,34 @@ _memory = MemoryPool()
 _is_forked = False
 
 
-def _work(name: str, tasks: Array, sent: bytes) -> tuple[bytes, list[Array]]:
+class Parcel(NamedTuple):
+    """A buffer is its `values`, as `width` bytes each."""
+
+    values: Array
+    width: int
+
+
+def _packed(buffer: Array) -> Parcel:
+    """Label maps are int64, and a third of a batch. Where nothing is lost, they travel as one byte for each pixel."""
+    if len(buffer) >= SMALL_BYTES and len(buffer) % 8 == 0:
+        words = buffer.view(np.uint64)
+        if words[:: len(words) // 64].max() < 256 and words.max() < 256:
+            return Parcel(words.astype(np.uint8), 8)
+    return Parcel(buffer, 1)
+
+
+def _unpacked(parcel: Parcel, allocate: Allocate) -> Array:
+    np.copyto(own := allocate(parcel.values.shape, f"u{parcel.width}"), parcel.values)
+    return own.view(np.uint8)
+
+
+def _work(name: str, tasks: Array, sent: bytes) -> tuple[bytes, list[Parcel]]:
     """Runs on the cluster. Ray carries arrays through its shared memory, outside its own pickle."""
     try:
         data, buffers = pickled_result(_tasks.get(name, lambda: prepared(tasks.data)), sent, _memory)
     except BaseException as error:
         data, buffers = dumps(Raised(error))
-    return data, [np.frombuffer(buffer, np.uint8) for buffer in buffers]
+    return data, [_packed(np.frombuffer(buffer, np.uint8)) for buffer in buffers]
 
 
 _remote_work: Any = ray.remote(num_cpus=1, max_retries=_RETRIES, scheduling_strategy="DEFAULT")(_work)
@@ -104,25 +125,20 @@ class Cluster:
 
     def _result(self, job: Job, reference: Any, coming: Future[Any], allocate: Allocate) -> Any:
         try:
-            data, buffers = coming.result()
+            data, parcels = coming.result()
         except ray.exceptions.RayError as error:
             samples = named_inputs(self._program, job)
             raise RuntimeError(f"Ray could not finish the job with {samples}: {error}") from error
         finally:
             self._unfinished.discard(reference)
         # Ray's memory is read-only, and batches that a loop keeps would fill it.
-        result = pickle.loads(data, buffers=[_copied(buffer, allocate) for buffer in buffers])
+        result = pickle.loads(data, buffers=[_unpacked(parcel, allocate) for parcel in parcels])
         if isinstance(result, Raised):
             _require_shared_files(raised := result.error())
             raise raised
         for failure in result.values() if isinstance(result, Failures) else ():
             _require_shared_files(failure)
         return result
-
-
-def _copied(buffer: Array, allocate: Allocate) -> Array:
-    np.copyto(own := allocate(buffer.shape, np.uint8), buffer)
-    return own
 
 
 def _require_shared_files(error: BaseException) -> None:
