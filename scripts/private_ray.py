@@ -46,7 +46,9 @@ def main() -> int:
         inherited = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         own = {
             "HOME": home,
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).resolve().parent), os.getenv("PYTHONPATH")])),
+            "PYTHONPATH": os.pathsep.join(
+                filter(None, [str(Path(__file__).resolve().parent), os.getenv("PYTHONPATH")])
+            ),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_AUTO_CONNECT": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, it makes loopback the node's address

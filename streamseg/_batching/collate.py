@@ -1,5 +1,6 @@
 """Rendering samples straight into a batch's memory."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Number
@@ -11,11 +12,13 @@ import torch
 from streamseg._batching.memory import Allocate
 from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field
+from streamseg._formats.limits import MAX_PIXELS
+from streamseg._rendering.limits import TooLarge, require_few_values, require_renderable
 from streamseg._rendering.moves import Window
 from streamseg._structures.batch import Batch
 from streamseg._structures.meta import History
 from streamseg._structures.sample import Sample
-from streamseg._typing import Shape
+from streamseg._typing import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,9 @@ class Batching:
         histories, has_views = [sample.history() for sample in samples], any(sample.views for sample in samples)
         geometries = [None if has_views else sample.geometry for sample in samples]
         canvas = self._canvas(samples) if _all_have(samples, geometries, "pixels") else (0, 0)
-        batch = Collation(
+        batch: Collation = Collation(
             canvas,
-            allocate,
+            lambda shape, dtype: _allocated(samples, batch, allocate, shape, dtype),
             [sample.key for sample in samples],
             [sample.path for sample in samples],
             geometries,
@@ -81,6 +84,21 @@ class Batching:
                 canvas = f"batch(height={self.height}, width={self.width})"
                 raise sample.error(f"its (height, width) {shape} does not fit {canvas}", "resize or crop it first")
         return self.height, self.width
+
+
+def _allocated(
+    samples: Sequence[Sample], batch: Collation, allocate: Allocate, shape: tuple[int, ...], dtype: Any
+) -> Array:
+    """Samples that are each within the limits may not be so together, or on the batch's canvas."""
+    try:
+        require_few_values(f"the batch's {batch.name}", shape)
+        if batch.shape[0] * batch.shape[1] > MAX_PIXELS:
+            require_renderable(batch.shape, max((one.canvas().original for one in samples), key=math.prod))
+    except TooLarge as error:
+        longest = max(samples, key=lambda one: max(one.geometry.shape) if one.geometry else 0)
+        fix = "use a smaller batch, stride or fixed canvas, or crop or shrink the samples"
+        raise longest.error(f"{error}, and no sample in it is longer than this", fix, "limit") from None
+    return allocate(shape, dtype)
 
 
 def _collated(

@@ -15,6 +15,7 @@ from streamseg._kernels.boxes import move_boxes
 from streamseg._rendering import coordinates, rotated
 from streamseg._rendering.box import Box
 from streamseg._rendering.hiding import hide
+from streamseg._rendering.limits import require_few_values
 from streamseg._rendering.masks import Masks
 from streamseg._rendering.moves import Move
 from streamseg._typing import Array, Shape
@@ -64,7 +65,8 @@ class Objects(Field):
         """(N, H, W) bool, or None."""
         if self.masks is None:
             return self.columns.get("masks")
-        self.masks.render_into(bitmaps := np.empty((self.object_count, *self.masks.shape), np.bool_))
+        require_few_values("its masks", shape := (self.object_count, *self.masks.shape))
+        self.masks.render_into(bitmaps := np.empty(shape, np.bool_))
         return read_only(bitmaps)
 
     def __repr__(self) -> str:

@@ -19,6 +19,7 @@ class JoinedListing(Listing):
 
     def __init__(self, parts: Sequence[Listing], prefixes: Sequence[str]) -> None:
         self.parts, self._prefixes = parts, prefixes
+        self.joins: int = 1 + max(getattr(part, "joins", 0) for part in parts)  # inside one another
         self.offsets = list(accumulate(map(len, parts), initial=0))
         self.is_remote, self.decodes = any(part.is_remote for part in parts), any(part.decodes for part in parts)
         self.reader = _Reader([part.reader for part in parts], prefixes)

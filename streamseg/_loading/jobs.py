@@ -13,6 +13,7 @@ from streamseg._formats.paged import Paged
 from streamseg._loading.memo import Memo, Turn
 from streamseg._loading.thread_budget import single_threaded
 from streamseg._plan.partners import reach
+from streamseg._rendering.limits import TooLarge, require_renderable
 from streamseg._steps.custom import call
 from streamseg._steps.draws import Occasion, Supply
 from streamseg._steps.step import Chain
@@ -184,6 +185,8 @@ class Job(NamedTuple):
         if runs_chain:
             with single_threaded() if task.has_user_code else nullcontext():
                 items = self._through_chain(errors, blamed)
+        if finishes:
+            _check_sizes(items, errors)
         if errors is not None and finishes:
             _read_windows(items, errors)
         if errors:
@@ -246,6 +249,21 @@ class Job(NamedTuple):
 
 def _identity(one: Entry | Item) -> object:
     return one.listed_at if isinstance(one, Entry) else one.name
+
+
+def _check_sizes(items: list[Item], failures: dict[int, DataError] | None) -> None:
+    """Before anything is rendered, while a sample can still be replaced."""
+    for slot, (value, *_) in enumerate(items):
+        if isinstance(value, Sample) and slot not in (failures or ()):
+            try:
+                for own in value.views or (value,):
+                    if own.geometry:
+                        require_renderable(own.geometry.shape, own.geometry.original)
+            except TooLarge as error:
+                named = value.error(str(error), error.fix, "limit")
+                if failures is None:
+                    raise named from None
+                failures[slot] = named
 
 
 def _read_windows(items: list[Item], failures: dict[int, DataError]) -> None:

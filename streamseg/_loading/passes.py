@@ -20,6 +20,7 @@ from streamseg._plan.schedule import Share
 from streamseg._structures.shown import with_classes
 
 _MOST_STAND_INS = 200
+_LARGEST_STEP = 1 << 22
 _SAMPLES_PLANNED_AT_ONCE = 128
 
 
@@ -35,6 +36,9 @@ def deliveries(
     program: Program, sweep: Sweep, first: int = 0, every: int = 1, renders: bool = False
 ) -> Generator[Delivery, None, None]:
     """This rank's steps `first`, `first + every`, … See `Mode` for `renders`."""
+    length = program.source.plan and program.source.plan.order.length
+    if program.size > _LARGEST_STEP and (program.source.is_endless or (length or 0) > _LARGEST_STEP):
+        raise ValueError(f"batch({program.size}) is past the limit of {_LARGEST_STEP:,} samples in one step")
     if isinstance(program.source, Planned):
         shares = program.schedule(sweep.place).shares(sweep.start, first, every)
         return _planned(program.source, program.last.task, sweep, shares, renders)

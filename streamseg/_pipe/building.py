@@ -3,14 +3,18 @@
 import dataclasses
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from streamseg._loading.feeds import Partnered
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Mapped, Stream
 from streamseg._steps.placement import check_placement
-from streamseg._steps.step import Chain, Step
+from streamseg._steps.step import Chain, Need, Step
 
 _MOST_PARTNERS = 256
+_MOST_STAGES = 50
+_barred: WeakKeyDictionary[Chain, dict[Need, str]] = WeakKeyDictionary()
+"""So that a further step need not go through all the earlier ones."""
 
 
 def derived(program: Program, call: str, **changes: Any) -> Program:
@@ -26,8 +30,9 @@ def then(program: Program, step: Step) -> Program:
         raise ValueError(f"{step.kind} needs decoded samples; put .decode() before it")
     if program.is_stream and any(inner.draws_per_batch for inner in Chain((step,)).all_steps()):
         raise ValueError(f"{step.kind} draws once for each step of the plan, and a stream has none")
-    check_placement((*program.chain.earlier, *program.chain.steps, step))
+    barred = check_placement((step,), _barred_after(program.chain))
     chain, source = program.chain.then(step), program.source
+    _barred[chain] = barred
     if (needed := chain.partners_needed()) > _MOST_PARTNERS:
         raise ValueError(
             f"with {step.kind}, a sample would need {needed} partners, but at most {_MOST_PARTNERS} are given"
@@ -41,6 +46,7 @@ def streamed(program: Program, written: str, stage: Callable[[Stream], Stream]) 
     chain = program.chain
     if any(step.draws_per_batch for step in chain.all_steps()):
         raise ValueError(f"{written} would regroup the samples that share a draw; filter before decode()")
+    require_few_stages(program, written)
     source = stage(Mapped(program.source, chain))
     return derived(program, written, source=source, chain=Chain(earlier=chain.earlier + chain.steps))
 
@@ -50,6 +56,18 @@ def require_unbatched(program: Program, method: str) -> None:
         raise ValueError(f"{method} works on samples; put it before batch")
 
 
+def require_few_stages(program: Program, written: str) -> None:
+    """Each stage reads the one before it, and Python's stack has an end."""
+    if sum(isinstance(stage, Mapped) for stage in program.last.stages()) > _MOST_STAGES:
+        raise ValueError(
+            f"{written} is past the limit of {_MOST_STAGES} filters and throughs in a stream; join their functions"
+        )
+
+
+def _barred_after(chain: Chain) -> dict[Need, str]:
+    return _barred[chain] if chain in _barred else check_placement((*chain.earlier, *chain.steps))
+
+
 def _is_sub_pipe(program: Program) -> bool:
     return len(program.calls) == len(program.chain.steps)
 
@@ -57,7 +75,11 @@ def _is_sub_pipe(program: Program) -> bool:
 def _require_known_classes(program: Program, step: Step) -> None:
     """A sub-pipe cannot tell whether a map before it has changed the ids, so it is checked when it joins its pipe."""
     count = program.classes.number
-    if not count or _is_sub_pipe(program) or Chain((*program.chain.earlier, *program.chain.steps, step)).has_user_code:
+    if not count or _is_sub_pipe(program):
         return
-    for inner in Chain((step,)).all_steps():
-        inner.require_classes(count)
+    try:
+        for inner in Chain((step,)).all_steps():
+            inner.require_classes(count)
+    except ValueError:
+        if not Chain((*program.chain.earlier, *program.chain.steps, step)).has_user_code:
+            raise

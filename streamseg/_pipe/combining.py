@@ -20,6 +20,8 @@ from streamseg._steps.parts import Parts
 from streamseg._steps.step import Chain
 
 T = TypeVar("T")
+_DEEPEST = 100
+"""Each join inside another makes every key longer, so a loop of them costs the square of their number."""
 Pipes: TypeAlias = Sequence[Pipe[T]] | Mapping[str, Pipe[T]]
 
 
@@ -97,6 +99,11 @@ def _parts(method: str, pipes: Any) -> dict[str, _Part]:
             raise TypeError(f"{method} takes streamseg pipes, but {printable(name)} is a {type(pipe).__name__}")
         program = program_of(pipe)
         parts[name] = _Part(program, plan_of(program, method, must_be_stable=False))
+        if getattr(parts[name].plan.listing, "joins", 0) >= _DEEPEST:
+            raise ValueError(
+                f"{method} is past the limit of {_DEEPEST} joins inside one another; "
+                f"collect the pipes in a list, and give it to one {method}"
+            )
         if program.chain.partners_needed():
             raise ValueError(f"pipe {printable(name)} combines samples; put that step after {method}")
         if program.sharding is not None:

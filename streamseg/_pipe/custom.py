@@ -12,7 +12,7 @@ import numpy as np
 from streamseg._arguments import function, integer
 from streamseg._loading.program import Program
 from streamseg._loading.through import Beside, Inner, Intake, Through
-from streamseg._pipe.building import streamed
+from streamseg._pipe.building import require_few_stages, streamed
 from streamseg._pipe.datapipe import DataPipe, ItemsDataPipe, program_of, torch_functions
 from streamseg._pipe.ordering import filter as filtered
 from streamseg._steps.custom import Map, call_for_value, function_name
@@ -59,6 +59,7 @@ def _through(
         # Like a map, it may undo what bars a later step.
         made = dataclasses.replace(made, chain=Chain(earlier=(*made.chain.earlier, Map(make))))
     else:
+        require_few_stages(program, written)
         source, calls = Through(Inner(program), written, make, others), (*program.calls, written)
         kept = {name: getattr(program, name) for name in ("classes", "seed", "epoch", "sharding", "error_limit")}
         made = Program(source, calls, **kept)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from torch.utils.data import get_worker_info
 
 from streamseg._loading.callers import is_fast_forwarding, is_nested, nested, trainer_epoch
-from streamseg._loading.engine import Engine, Options
+from streamseg._loading.engine import Engine
 from streamseg._loading.feeds import Fed
 from streamseg._loading.loader import Loader
+from streamseg._loading.options import Options
 from streamseg._loading.program import Program
 from streamseg._loading.state import Cursor
 from streamseg._plan.keys import derive

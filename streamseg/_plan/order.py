@@ -12,6 +12,8 @@ from streamseg._plan.keys import derive
 from streamseg._typing import Array
 
 T = TypeVar("T")
+_DEEPEST = 400
+"""Each order asks the one inside it, and Python's stack has an end."""
 
 
 def digest(values: Array, dtype: str) -> str:
@@ -48,6 +50,7 @@ class Order(ABC):
     is_stable: bool
     description: str
     inner: "Order"
+    depth = 0
 
     @abstractmethod
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
@@ -63,7 +66,9 @@ class Order(ABC):
         return self.inner.members()
 
     def _extend(self, inner: "Order", step: str) -> None:
-        self.inner = inner
+        self.inner, self.depth = inner, inner.depth + 1
+        if self.depth > _DEEPEST:
+            raise ValueError(f"{step} is past the limit of {_DEEPEST} steps that reorder one pipe; call it only once")
         self.length, self.shuffles, self.rounds = inner.length, inner.shuffles, inner.rounds
         self.is_stable, self.description = inner.is_stable, f"{inner.description}.{step}"
 
@@ -125,6 +130,8 @@ class Filtered(Order):
 
     def __init__(self, inner: Order, keep: Array) -> None:
         self._extend(inner, f"filter({digest(np.packbits(keep), 'u1')})")
+        if isinstance(inner, Filtered):  # so that any number of filters cost as much as one
+            self.inner, self.depth, keep = inner.inner, inner.depth, keep & inner._keep
         self._keep, self._recent = keep, LastTwo[Array]()
         self.length = len(self._recent.get(self._kept_positions, 0))
 

@@ -50,7 +50,7 @@ class Concatenated(Order):
     """Finite orders, one after another, over listings that begin at `offsets` in a joined one."""
 
     def __init__(self, parts: Sequence[Order], offsets: Sequence[int]) -> None:
-        self._parts, self._offsets = parts, offsets
+        self._parts, self._offsets, self.depth = parts, offsets, max(part.depth for part in parts) + 1
         self._starts = np.cumsum([0, *(part.finite_length for part in parts)])
         self.length, self.is_stable = int(self._starts[-1]), all(part.is_stable for part in parts)
         self.shuffles, self.rounds = max(part.shuffles for part in parts), max(part.rounds for part in parts)

@@ -7,10 +7,14 @@ import numpy as np
 from streamseg._kernels.labels import mark_outside
 from streamseg._kernels.routes import mark_padding
 from streamseg._rendering.box import NOTHING, Box, box_around
+from streamseg._rendering.limits import require_renderable, require_sides
 from streamseg._rendering.moves import Move, matrix_of
 from streamseg._rendering.moves.tracing import are_separable, route_of, trace
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._typing import Array, Shape
+
+_ALWAYS_FITS = 20_000
+"""Of a canvas's height plus width. It spares each step two calls."""
 
 
 class Geometry(NamedTuple):
@@ -49,6 +53,10 @@ class Geometry(NamedTuple):
         )
 
     def moved(self, move: Move) -> "Geometry":
+        if move.after[0] + move.after[1] > _ALWAYS_FITS:
+            require_sides(move.after, move.before)
+            if not move.is_separable:  # masks are traced through it pixel by pixel
+                require_renderable(move.after, self.original)
         real = self.real
         if real is not None and (real != NOTHING or not move.is_separable):
             real = move.moved_box(real)
@@ -65,6 +73,7 @@ class Geometry(NamedTuple):
 
     def padding(self) -> Array:
         """(H, W) bool, true on all but the real pixels."""
+        require_renderable(self.shape, self.original)
         out = np.empty(self.shape, np.bool_)
         self.write_padding(out)
         return out

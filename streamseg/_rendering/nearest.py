@@ -7,6 +7,7 @@ import numpy as np
 from streamseg._formats.paged import Paged
 from streamseg._kernels.labels import gather, largest_class
 from streamseg._kernels.routes import gather_along
+from streamseg._rendering.limits import require_renderable
 from streamseg._rendering.moves import Move, Window, trace
 from streamseg._rendering.moves.tracing import are_separable, route_of
 from streamseg._typing import Array, Shape
@@ -53,6 +54,7 @@ class NearestRaster:
     def array(self) -> Array:
         """The moved array, read-only."""
         if self._rendered is None:
+            require_renderable(self.shape, self.source.shape)
             out = np.empty(self.shape + self.source.shape[2:], self.source.dtype)
             self.render_into(out)
             out.flags.writeable = False

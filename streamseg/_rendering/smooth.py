@@ -14,6 +14,7 @@ from streamseg._kernels.stages import SLACK, run_stage
 from streamseg._kernels.warp import render_warped
 from streamseg._rendering.axis import Axis
 from streamseg._rendering.box import Box
+from streamseg._rendering.limits import require_renderable
 from streamseg._rendering.moves import Move, Scale
 from streamseg._rendering.moves.general import GeneralMove, WarpFilter
 from streamseg._rendering.tones import ROUND, Normalization, Tones, blur, clip_to, factors_of, stages_in
@@ -224,6 +225,7 @@ class SmoothRaster:
     def array(self) -> Array:
         """(H, W, C), read-only. The pending work stays pending, so looking never changes a later result."""
         if self._rendered is None:
+            require_renderable(self.shape, self.source.shape)
             out = np.empty((*self.shape, self.channels), self.dtype)
             self.render_into(out, planar=False)
             out.flags.writeable = False

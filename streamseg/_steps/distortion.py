@@ -11,6 +11,7 @@ import numpy as np
 
 from streamseg._arguments import flag, integer, number, numbers, positive, probability
 from streamseg._kernels.displacements import smoothed
+from streamseg._rendering.limits import require_renderable
 from streamseg._rendering.moves import Displacement
 from streamseg._rendering.moves.general import Border, WarpFilter
 from streamseg._steps.draws import Draws
@@ -98,6 +99,7 @@ class RandomElastic(Warping, RandomStep):
         if not draws.chance(self.p):
             return None
         shape = sample.canvas().shape
+        require_renderable(shape, sample.canvas().original)
         counts = [min(math.ceil(side * _NODES_PER_SIGMA / self.sigma), side) for side in shape]
         down, across = (
             _weights(self.sigma * count / side, side / count) for count, side in zip(counts, shape, strict=True)

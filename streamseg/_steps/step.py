@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 
 from streamseg._errors import DataError, printable, some_of
 from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.limits import TooLarge
 from streamseg._steps.draws import Above, Draws, Occasion
 from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
@@ -179,16 +180,25 @@ class Chain:
     def __init__(self, steps: tuple[Step, ...] = (), earlier: tuple[Step, ...] = ()) -> None:
         """`earlier` are steps that the samples have already been through."""
         self.steps, self.earlier = steps, earlier
-        seen = Counter(step.kind for step in earlier)
+        self._seen = Counter(step.kind for step in earlier)
         self._labelled: list[tuple[int, Step, str, int]] = []
+        self._partners = 0
         for step in steps:
-            self._labelled.append(
-                (len(self._labelled), step, f"\0{step.kind}{seen[step.kind]}", step.partners_needed(0))
-            )
-            seen[step.kind] += 1
+            self._label(step)
+
+    def _label(self, step: Step) -> None:
+        label, partners = f"\0{step.kind}{self._seen[step.kind]}", step.partners_needed(0)
+        self._labelled.append((len(self._labelled), step, label, partners))
+        self._seen[step.kind] += 1
+        self._partners += partners and step.partners_needed(self._partners)
 
     def then(self, step: Step) -> "Chain":
-        return Chain((*self.steps, step), self.earlier)
+        """The steps so far keep their labels, so that a long pipe is quick to build."""
+        chain = Chain()
+        chain.steps, chain.earlier, chain._partners = (*self.steps, step), self.earlier, self._partners
+        chain._seen, chain._labelled = self._seen.copy(), self._labelled.copy()
+        chain._label(step)
+        return chain
 
     def all_steps(self) -> Iterator[Step]:
         """Those of sub-pipes too."""
@@ -207,6 +217,8 @@ class Chain:
         return all(step.is_map for step in self.all_steps())
 
     def partners_needed(self, before: int = 0) -> int:
+        if not (before and self._partners):
+            return self._partners
         needed = 0
         for step in self.steps:
             needed += step.partners_needed(before + needed)
@@ -284,15 +296,24 @@ class Chain:
                     occasion = occasion._replace(above=Above(self, slice(steps.start, place), occasions[index]))
                 try:
                     results[index] = self._run_step(step, value, occasion)
-                except Exception as error:
+                except Exception as raised:
+                    error = blamed_on(value, raised)
                     error.add_note(printable(f"in step {step}{subject(values[index])}"))
                     if failures is None or not isinstance(error, DataError):
-                        raise
+                        if error is raised:
+                            raise
+                        raise error from None
                     failures[index] = error
         return results
 
     def __str__(self) -> str:
         return ".".join(map(str, self.steps)) or "unchanged"
+
+
+def blamed_on(value: Any, error: Exception) -> Exception:
+    """`error`, or the sample's own if it is about a size."""
+    is_size = isinstance(error, TooLarge) and isinstance(value, Sample)
+    return value.error(str(error), TooLarge.fix, "limit") if is_size else error
 
 
 def subject(value: Any, preposition: str = "on") -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from streamseg._fields.field import Field, Refusal
 from streamseg._rendering.box import Box
 from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.limits import require_renderable
 from streamseg._rendering.moves import Window
 from streamseg._structures.unmarked import refuse_pixels, refuse_rows
 from streamseg._typing import Array, Shape
@@ -56,6 +57,7 @@ def assembled(
 ) -> "Sample":
     """Each with its (top, left) corner on a new canvas. They may stick out of it, but not lie on one another."""
     _require_alike(samples)
+    require_renderable(shape, samples[0].canvas().original)
     placed, boxes = [], []
     for sample, (top, left) in zip(samples, corners, strict=True):
         own = sample.canvas().shape
