@@ -8,7 +8,8 @@ from typing import TypeAlias, TypeVar
 
 from streamseg._errors import DataError
 from streamseg._listings.listing import Listing
-from streamseg._loading.jobs import Entry
+from streamseg._loading.jobs import Entry, Epoch
+from streamseg._steps.partners import partners_taken
 from streamseg._steps.step import Chain
 from streamseg._storage.ranges import fetchers
 
@@ -20,16 +21,24 @@ _REFILLED_AT = 0.75
 """Of the lead. Requests that go in bursts find their code in the CPU's cache."""
 
 
-def fetch_for(listing: Listing, chain: Chain) -> Fetch | None:
+def fetch_for(listing: Listing, chain: Chain, epoch: Epoch) -> Fetch | None:
     """None if nothing is far away, or if `chain` will not read it."""
     if not listing.is_remote or not (listing.decodes or any(step.reads_files for step in chain.all_steps())):
         return None
-    return partial(_fetch, listing, chain if any(step.keeps_results for step in chain.all_steps()) else None)
+    fetch = partial(_fetch, listing, chain if any(step.keeps_results for step in chain.all_steps()) else None)
+
+    def with_partners(entry: Entry) -> Entry:
+        try:
+            name = epoch.name_of(entry.occurrence, listing.key(entry.listed_at))
+        except DataError:  # as in _fetch
+            return entry
+        used = partners_taken(chain, name, epoch.scheduled_after(entry.rounds))
+        return fetch(entry)._replace(partners=(*map(fetch, entry.partners[:used]), *entry.partners[used:]))
+
+    return with_partners if chain.partners_needed() else fetch
 
 
 def _fetch(listing: Listing, caching: Chain | None, entry: Entry) -> Entry:
-    if entry.partners:
-        entry = entry._replace(partners=tuple(_fetch(listing, caching, partner) for partner in entry.partners))
     try:
         if caching and caching.is_stored(listing.reader(entry.record).identified(index=entry.listed_at)):
             return entry

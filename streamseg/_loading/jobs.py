@@ -12,7 +12,7 @@ from streamseg._errors import DataError
 from streamseg._formats.paged import Paged
 from streamseg._loading.memo import Memo, Turn
 from streamseg._loading.thread_budget import single_threaded
-from streamseg._plan.partners import reach
+from streamseg._plan.partners import reach, worker_for
 from streamseg._rendering.limits import TooLarge, require_renderable
 from streamseg._steps.custom import call
 from streamseg._steps.draws import Occasion, Supply
@@ -177,9 +177,15 @@ class Job(NamedTuple):
     epoch: Epoch
     inputs: Sequence[Entry | Item]
     end: int = 0
+    ranks: int = 0
+    """How many share that step, or 0 if it is none of a plan's."""
+
+    def best_worker(self, workers: int) -> int | None:
+        """The one whose memo holds its partners, among so many that have a memo each."""
+        return worker_for(self.end, len(self.inputs) * self.ranks, workers) if self.ranks and self.task.memo else None
 
     def __call__(self, allocate: Allocate) -> Any:
-        task, (runs_chain, finishes, renders, collects_errors), _, inputs, _ = self
+        task, (runs_chain, finishes, renders, collects_errors), _, inputs, *_ = self
         errors: dict[int, DataError] | None = {} if collects_errors else None
         items, blamed = cast("list[Item]", inputs), dict[int, int]()
         if runs_chain:
@@ -195,7 +201,7 @@ class Job(NamedTuple):
 
     def _through_chain(self, errors: dict[int, DataError] | None, blamed: dict[int, int]) -> list[Item]:
         """It adds to `errors`, and to `blamed` the partners that caused some of them."""
-        task, _, epoch, inputs, end = self
+        task, _, epoch, inputs, end, _ = self
         files: dict[str, bytes] = {}
         reads, step, values, occasions = Reads(files), f"{epoch.name}\0step{end}", [], []
         if task.memo:

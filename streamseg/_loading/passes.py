@@ -58,12 +58,12 @@ def one_pass(
 def _planned(
     source: Planned, task: Task, sweep: Sweep, shares: Iterator[Share], renders: bool
 ) -> Generator[Delivery, None, None]:
-    runner, epoch = sweep.runner, sweep.epoch
+    runner, epoch, ranks = sweep.runner, sweep.epoch, sweep.place.world_size
     mode = Mode(renders=renders, collects_errors=runner.collects_errors)
     with closing(
-        fetched_ahead(_steps(source, epoch, shares, task.partners), fetch_for(source.listing, task.chain))
+        fetched_ahead(_steps(source, epoch, shares, task.partners), fetch_for(source.listing, task.chain, epoch))
     ) as steps:
-        jobs = (((share, entries), Job(task, mode, epoch, entries, share.end)) for share, entries in steps)
+        jobs = (((share, entries), Job(task, mode, epoch, entries, share.end, ranks)) for share, entries in steps)
         for (share, entries), result in runner.map(jobs):
             attempts = [0] * len(entries)
             while isinstance(result, Failures):

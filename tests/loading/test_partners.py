@@ -13,7 +13,7 @@ from support import digest, noise, numbered, save
 
 import streamseg as ss
 from streamseg._decoders import image as image_decoders
-from streamseg._loading import memo
+from streamseg._loading import fetching, memo
 from streamseg._plan.partners import partner_positions, worker_for
 
 
@@ -144,6 +144,20 @@ def test_a_step_goes_to_the_worker_that_had_its_partners(size, workers):
     assert worker_for(48, 48, 2) is worker_for(64, 64, 3) is None
 
 
+def test_three_worker_processes_decode_each_image_once(photos, tmp_path, monkeypatch):
+    def counted(*given):
+        with open(tmp_path / "decodes", "a") as file:
+            file.write(".")
+        return decode(*given)
+
+    decode = image_decoders.ImageDecoder.decode
+    monkeypatch.setattr(image_decoders.ImageDecoder, "decode", counted)
+    source = ss.sources.samples([ss.Sample(path=photos / f"{number % 8}.png") for number in range(768)])
+    pipe = source.shuffle().shard(0, 4).decode().combine(named, partners=3).batch(4)
+    with pipe.loader(3, executor="processes", start_method="fork") as loader:
+        assert sum(map(len, loader)) == 192 <= (tmp_path / "decodes").stat().st_size < 220
+
+
 def test_a_rewritten_partner_is_read_again(photos):
     pipe = ss.sources.images(photos).take(2).decode().mixup(1000)
     assert pipe[0].image.max() <= 1
@@ -180,6 +194,21 @@ def test_remote_partners_are_fetched_ahead(photos, tmp_path, monkeypatch):
         found = [remote[at].image for at in range(8)]
     monkeypatch.undo()
     assert np.array_equal(found, [one.image for one in ss.sources.images(photos).decode().mosaic(height=8, width=8)])
+
+
+def test_only_the_remote_partners_that_are_used_are_fetched(photos, tmp_path, monkeypatch):
+    pytest.importorskip("aiohttp")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    shutil.make_archive(tmp_path / "web/photos", "zip", photos)
+    fetch, calls = fetching._fetch, []
+    monkeypatch.setattr(fetching, "_fetch", lambda *given: calls.append(1) or fetch(*given))
+    with servers.WebServer(tmp_path / "web") as server:
+        pipe = ss.sources.images(f"{server.url}/photos.zip").decode().combine(named, partners=2, p=0.5)
+        pipe = pipe.during(lambda early: early.one_of(lambda a: a.combine(named), lambda b: b), last=0)
+        monkeypatch.setattr("streamseg._storage.reads.read_bytes", None)
+        for epoch in (0, 1):
+            calls.clear()
+            assert 8 < sum(len(one.extras.get("made_of", [0])) for one in pipe.at_epoch(epoch)) == len(calls)
 
 
 def test_a_stream_takes_its_recent_items_and_refuses_to_resume():

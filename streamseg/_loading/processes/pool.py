@@ -83,6 +83,8 @@ class Processes:
 
     def submit(self, job: Job) -> Pending:
         self._resume()
+        if (best := job.best_worker(self._count)) is not None:
+            self._tickets += (best - self._tickets) % self._count
         ticket, self._tickets = self._tickets, self._tickets + 1
         self._awaited[ticket] = job_message(self._tasks, job)
         self._hand_out(ticket)
