@@ -10,6 +10,7 @@ from typing import Any
 
 from streamseg._listings.listing import Listing
 from streamseg._listings.tiled import TiledListing
+from streamseg._structures.chunks import Chunks
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
 
@@ -44,9 +45,13 @@ class JoinedListing(Listing):
         number, own = self.locate(index)
         return self._prefixes[number] + self.parts[number].key(own)
 
-    def whole_key(self, index: int) -> str:
+    def group(self, index: int) -> str:
         number, own = self.locate(index)
-        return self._prefixes[number] + self.parts[number].whole_key(own)
+        return self._prefixes[number] + self.parts[number].group(own)
+
+    def chunks(self) -> list[Chunks]:
+        placed = zip(self.parts, self.offsets, strict=False)
+        return [own._replace(starts=own.starts + offset) for part, offset in placed for own in part.chunks()]
 
     def origin(self, index: int) -> Hashable:
         number, own = self.locate(index)
@@ -72,8 +77,8 @@ class _Reader:
 
 
 def split_keys(listing: Listing, indices: Sequence[int]) -> list[str]:
-    """Each sample's whole key; but where joined listings share an image, all its copies get the first one's."""
-    keys = list(map(listing.whole_key, indices))
+    """Each sample's group; but where joined listings share an image, all its copies get the first one's."""
+    keys = list(map(listing.group, indices))
     real_folder = cache(os.path.realpath)
     firsts: dict[Hashable, tuple[tuple[int, ...], str]] = {}
     images, shared = [], set()

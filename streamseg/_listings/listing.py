@@ -13,6 +13,7 @@ from streamseg._errors import DataError
 from streamseg._listings.strings import Strings
 from streamseg._storage import read_bytes, stamp
 from streamseg._storage.versions import LARGEST_FETCHED
+from streamseg._structures.chunks import Chunks
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
@@ -30,7 +31,7 @@ class Listing(ABC):
 
     reader: Callable[[Any], Sample]
     is_remote = False
-    """Whether any of its files is behind a URL. Only then are they fetched ahead."""
+    """Whether any of its files is behind a URL, or as slow to reach. Only then are they fetched ahead."""
     decodes = False
     """Whether `reader` itself reads them, without a `decode` step."""
     orphans: Mapping[str, Strings] = MappingProxyType({})
@@ -91,9 +92,13 @@ class Listing(ABC):
         """A listing whose `reader` is slow overrides this."""
         return self.sample(index).key
 
-    def whole_key(self, index: int) -> str:
-        """The key of the sample that this one was cut from, or its own."""
+    def group(self, index: int) -> str:
+        """What splits and folds go by without `group=`. Samples that must stay together, as a volume's do, share it."""
         return self.key(index)
+
+    def chunks(self) -> list[Chunks]:
+        """What a shuffle must keep near one another. It is empty if any sample can be read alone."""
+        return []
 
     def origin(self, index: int) -> Hashable:
         """The same for all that was cut from one sample, and found without reading."""

@@ -12,6 +12,7 @@ from streamseg._listings.kept import KeptSamples
 from streamseg._listings.listing import Listing
 from streamseg._rendering.moves import Window
 from streamseg._storage import DIRECT, Reads
+from streamseg._structures.chunks import Chunks
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
 from streamseg._structures.tile import Tile, TileGrid
@@ -67,8 +68,11 @@ class TiledListing(Listing):
         record = self.record(index)
         return self.inner.key(record.whole_index) + _ending(self._grid, record)
 
-    def whole_key(self, index: int) -> str:
-        return self.inner.whole_key(self.record(index).whole_index)
+    def group(self, index: int) -> str:
+        return self.inner.group(self.record(index).whole_index)
+
+    def chunks(self) -> list[Chunks]:
+        return [own._replace(starts=self.firsts[own.starts]) for own in self.inner.chunks()]
 
     def origin(self, index: int) -> Hashable:
         return self.inner.origin(self.record(index).whole_index)

@@ -78,6 +78,19 @@ class Splitting(_Method, Generic[P]):
         return self._bound(pipe)
 
 
+class Pairing(_Method, Generic[P]):
+    """From a function that gives pairs of programs."""
+
+    def __init__(self, function: Callable[Concatenate[Program, P], list[tuple[Program, Program]]]) -> None:
+        def run(pipe: Any, /, *args: Any, **kwargs: Any) -> list[tuple[Any, ...]]:
+            return [tuple(map(type(pipe), pair)) for pair in function(program_of(pipe), *args, **kwargs)]
+
+        super().__init__(function, 1, run)
+
+    def __get__(self, pipe: PipeT, owner: type) -> Callable[P, list[tuple[PipeT, PipeT]]]:
+        return self._bound(pipe)
+
+
 class Query(_Method, Generic[P, R]):
     """From a function that looks at the program."""
 

@@ -19,10 +19,10 @@ from streamseg._loading.options import ExecutorName, Options, StartMethod
 from streamseg._loading.passes import one_pass
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
-from streamseg._pipe import custom, ordering, pasting, sampling, storing, tiling
+from streamseg._pipe import custom, ordering, pasting, sampling, splitting, storing, tiling
 from streamseg._pipe.building import derived, then
 from streamseg._pipe.datapipe import DataPipe
-from streamseg._pipe.methods import Method, Query, Splitting, StepMethod
+from streamseg._pipe.methods import Method, Pairing, Query, Splitting, StepMethod
 from streamseg._pipe.spelling import unknown_method
 from streamseg._pipe.sub_pipes import lowered
 from streamseg._plan.order import Listed
@@ -95,7 +95,8 @@ class Pipe(DataPipe[T_co]):
     repeat = Method(ordering.repeat)
     filter = Method(ordering.filter)
     replace_errors = Method(ordering.replace_errors)
-    split = Splitting(sampling.split)
+    split = Splitting(splitting.split)
+    folds = Pairing(splitting.folds)
     weighted = Method(sampling.weighted)
     tiles = Method(tiling.tiles)
     cache = Method(storing.cache)

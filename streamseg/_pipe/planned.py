@@ -41,6 +41,13 @@ def on_listing(program: Program, ask: Callable[[Sample], Any]) -> Callable[[Samp
     return lambda sample: call(ask, maps.run(sample, Occasion("")))
 
 
+def listed_classes(sample: Sample) -> frozenset[int] | None:
+    """Those that it shows without being decoded: its label, or else its objects' classes."""
+    if sample.label is not None:
+        return frozenset([sample.label])
+    return None if (objects := sample.instances) is None else frozenset(objects.labels.tolist())
+
+
 def getter(name: str, given: str | Callable[[Sample], Any]) -> Callable[[Sample], Any]:
     """A function as it is, or one that reads the extra of that name."""
     return partial(_extra, name, given) if isinstance(given, str) else function(name, given)

@@ -1,64 +1,18 @@
 """The methods that choose among a pipe's samples."""
 
-import math
-from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from streamseg._arguments import integer, number, numbers, positive
-from streamseg._errors import warn
-from streamseg._listings.joined import split_keys
+from streamseg._arguments import integer, number
 from streamseg._loading.program import Program
-from streamseg._loading.streams import Planned
 from streamseg._pipe.building import derived
-from streamseg._pipe.planned import getter, on_listing, plan_of
-from streamseg._plan.keys import derive
-from streamseg._plan.order import Filtered, one_round, within_rounds
+from streamseg._pipe.planned import on_listing, plan_of
+from streamseg._plan.order import one_round, within_rounds
 from streamseg._plan.sampling import Weighted
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array
-
-
-def split(
-    program: Program, fractions: Sequence[float], *, seed: int = 0, group: str | Callable[[Sample], Any] | None = None
-) -> tuple[Program, ...]:
-    """One pipe for each fraction. A sample's side depends on its key and `seed` alone, in every release.
-
-    So adding or removing files moves no other sample, and the sizes are only near the fractions. Where joined pipes
-    share an image, its copies go with the first.
-
-    Args:
-        fractions: They add up to 1.
-        seed: The split's own. The pipe's `seed` never changes it.
-        group: The name of an extra, or a function of the listed sample, that gives text or a number to use
-            instead of the key. A patient or a scene then lies on one side. Tiles go by their image.
-    """
-    source, seed = plan_of(program, "split"), integer("seed", seed)
-    shares = [positive("fractions", share) for share in numbers("fractions", fractions)]
-    if len(shares) < 2 or abs(sum(shares) - 1) > 1e-6:
-        raise ValueError(f"fractions must be two or more that add up to 1, such as (0.8, 0.2), got {fractions!r}")
-    indices = source.order.members().tolist()
-    if group is None:
-        names = split_keys(source.listing, indices)
-    else:
-        group_of = on_listing(program, getter("group", group))
-        names = [_group_name(group_of(sample), sample) for sample in map(source.listing.sample, indices)]
-    ends, sides = list(accumulate(shares[:-1])), np.full(len(source.listing), -1)
-    for index, name in zip(indices, names, strict=True):
-        sides[index] = bisect_right(ends, derive("split", seed, name.encode(errors="surrogatepass").hex()) / 2**63)
-    written = f"split({tuple(shares)}{f', seed={seed}' * bool(seed)}{', group=…' * (group is not None)})"
-    return tuple(_side(program, source, sides == side, f"{written}[{side}]") for side in range(len(shares)))
-
-
-def _side(program: Program, source: Planned, keep: Array, written: str) -> Program:
-    if not keep.any():
-        warn(f"{written} is empty, since there are so few samples or groups", fix="try another seed")
-    order = within_rounds(source.order, lambda order: Filtered(order, keep))
-    return derived(program, f"{written}  # {keep.sum()} samples", source=source.reordered(order))
 
 
 def weighted(
@@ -96,23 +50,6 @@ def weighted(
         f"weighted(…, num_samples={count})",
         source=source.reordered(within_rounds(source.order, lambda _: drawn)),
     )
-
-
-def _group_name(value: Any, sample: Sample) -> str:
-    """7, 7.0 and "7" are one group, since tables read a column as any of them."""
-    if isinstance(value, tuple):
-        return "\0".join(_group_name(part, sample) for part in value)
-    if (
-        value is None
-        or (isinstance(value, str) and not value)
-        or (isinstance(value, Real) and not math.isfinite(value))
-    ):
-        raise sample.error(f"its group is {value!r}, so it could be anyone's", "give it one, or filter it out")
-    if isinstance(value, Integral | np.bool_) or (isinstance(value, Real) and float(value).is_integer()):
-        return str(int(value))  # type: ignore[arg-type]
-    if not isinstance(value, str | Real):
-        raise TypeError(f"group must give text, a number or a tuple of them, got {value!r:.60} for {sample.key!r}")
-    return str(value)
 
 
 def _by_key(weights: Any, key: str) -> Any:
