@@ -15,13 +15,14 @@ from streamseg._fields.nested_tensor import NestedTensor
 from streamseg._fields.per_point import PerPoint
 from streamseg._fields.points import Points
 from streamseg._fields.polylines import Polylines
+from streamseg._fields.targets import Targets
 from streamseg._fields.voxels import Voxels
 from streamseg._inspection.checking.report import Report
 from streamseg._inspection.checking.run import check
 from streamseg._inspection.objects import build_object_store
 from streamseg._loading.loader import Loader
 from streamseg._pipe.balancing import balanced_weights
-from streamseg._pipe.combining import concat, mix
+from streamseg._pipe.combining import concat, mix, mix_batches
 from streamseg._pipe.packing import pack
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.registering import functional_pipe
@@ -61,6 +62,7 @@ __all__ = [
     "Sample",
     "Stitched",
     "Stitcher",
+    "Targets",
     "Voxelization",
     "Voxels",
     "balanced_weights",
@@ -70,6 +72,7 @@ __all__ = [
     "functional_pipe",
     "interop",
     "mix",
+    "mix_batches",
     "pack",
     "recipes",
     "sources",

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -31,31 +31,39 @@ class Table(NamedTuple):
     columns: Each column's cells.
     places: For each row, its line in the file or its index.
     decimal_mark: If the cells are all text as it was written, the mark in their numbers.
+    locate: If it is made of several files, a place's file and its row there.
     """
 
     name: str
-    columns: dict[str, list[Any]]
-    places: list[int]
+    columns: dict[str, Any]
+    places: Sequence[int]
     decimal_mark: str | None = None
+    locate: Callable[[int], tuple[str, int]] | None = None
 
     def error(self, row: int, problem: str, fix: str, kind: str = "annotation") -> DataError:
+        if self.locate is not None:
+            file, number = self.locate(self.places[row])
+            return DataError(file, f"row {number} {problem}", kind=kind, fix=fix)
         return DataError(self.name, f"{self.place(row)} {problem}", kind=kind, fix=fix)
 
     def place(self, row: int) -> str:
+        if self.locate is not None:
+            return "row {1} of {0}".format(*self.locate(self.places[row]))
         return f"{'line' if self.decimal_mark else 'row'} {self.places[row]}"
 
     def without(self, rows: Collection[int]) -> "Table":
-        def kept(cells: list[Any]) -> list[Any]:
+        def kept(cells: Sequence[Any]) -> list[Any]:
             return [cell for row, cell in enumerate(cells) if row not in rows]
 
         return self._replace(columns={n: kept(cells) for n, cells in self.columns.items()}, places=kept(self.places))
 
-    def values(self, name: str) -> list[Any]:
+    def values(self, name: str) -> Sequence[Any]:
         """A column of numbers, or of TRUE and FALSE, as such. A gap among numbers is NaN.
 
         If a few cells keep a column from being numbers, it stays text, and a warning names the first.
         """
-        cells, mark = self.columns[name], self.decimal_mark
+        cells: Sequence[Any] = self.columns[name]
+        mark = self.decimal_mark
         if mark is None or not any(cells):
             return cells
         if all(cell.lower() in ("true", "false") for cell in cells):
@@ -89,7 +97,7 @@ def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
     data = read_annotation(path, max_bytes, is_large=True)
     if data.startswith(_WORKBOOKS):
         problem = "expected CSV text, found a workbook or a Parquet file"
-        raise DataError(path, problem, kind="invalid", fix="save it as CSV, or pass a DataFrame")
+        raise DataError(path, problem, kind="invalid", fix="save it as CSV, pass a DataFrame, or use sources.parquet")
     text = decode_text(data, path)
     text = re.sub(r'(?<=") +(?=[\r\n]|\Z)', "", text)  # trailing spaces, which a strict reader refuses after a quote
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
@@ -104,7 +112,8 @@ def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
     if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
         problem = f"line {header_line} has several columns named {some_of(repeated)}"
         raise DataError(path, problem, kind="annotation", fix="rename them")
-    table = Table(path, {name: [] for name in names if name}, [], "," if delimiter == ";" else ".")
+    places: list[int] = []
+    table = Table(path, {name: [] for name in names if name}, places, "," if delimiter == ";" else ".")
     for line, cells in _rows(text, delimiter, path):
         if line <= header_line or cells == names:
             continue
@@ -117,7 +126,7 @@ def read_csv(path: str, known_column: str, max_bytes: int) -> Table:
             problem = f"line {line} has {len(cells)} of the header's {len(names)} cells"
             refuse(DataError(path, problem, kind="annotation", fix="is it cut short? Replace it"))
             continue
-        table.places.append(line)
+        places.append(line)
         for name, cell in zip(names, cells, strict=False):
             if name:
                 table.columns[name].append(cell)

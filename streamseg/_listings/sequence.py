@@ -21,7 +21,7 @@ class SampleSequence(Protocol):
 class SequenceListing(Listing):
     """A list or tuple is checked at once. Any other sequence may load lazily, so it is read only by the jobs."""
 
-    def __init__(self, sequence: SampleSequence) -> None:
+    def __init__(self, sequence: SampleSequence, written: str = "") -> None:
         self._length = len(sequence)
         self._keys: Strings | None = None
         self.is_lazy = not isinstance(sequence, list | tuple)
@@ -32,7 +32,7 @@ class SequenceListing(Listing):
                 key, count = Counter(keys).most_common(1)[0]
                 raise ValueError(f"keys must be unique, but {count} samples are named {key!r}")
             self._keys = Strings(keys)
-        self.reader = _Reader(sequence)
+        self.reader = _Reader(sequence, written or f"samples({type(sequence).__name__})")
 
     def __len__(self) -> int:
         return self._length
@@ -68,14 +68,14 @@ def _checked(item: object, index: int) -> Sample:
 class _Reader:
     has_user_code = True
 
-    def __init__(self, sequence: SampleSequence) -> None:
-        self._sequence = sequence
+    def __init__(self, sequence: SampleSequence, written: str) -> None:
+        self._sequence, self._written = sequence, written
 
     def __call__(self, index: int) -> Sample:
         try:
             sample = _checked(self._sequence[index], index)
         except Exception as error:
-            error.add_note(f"in source samples({type(self._sequence).__name__}) on item {index}")
+            error.add_note(f"in source {self._written} on item {index}")
             raise
         # Rendered, because that is how it would arrive in a worker process.
         return sample.rendered().identified(key=sample.key or str(index), is_filler=False)

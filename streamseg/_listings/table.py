@@ -15,6 +15,7 @@ from streamseg._formats.labels import LabelCoding
 from streamseg._listings.listing import Listing
 from streamseg._listings.strings import Strings
 from streamseg._storage import is_url
+from streamseg._structures.decoder import Decoder
 from streamseg._structures.identity import Identity
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
@@ -29,7 +30,7 @@ class FileColumns(NamedTuple):
     ignore_index: int = 255
 
 
-class _Row(NamedTuple):
+class TableRow(NamedTuple):
     key: str
     paths: tuple[str, ...]
     label: int | None
@@ -45,7 +46,7 @@ class TableListing(Listing):
         paths: Sequence[Sequence[str]],
         columns: FileColumns,
         labels: Sequence[int] | None = None,
-        extras: Mapping[str, Sequence[Any]] | None = None,
+        extras: Mapping[str, Any] | None = None,
         masks: Sequence[str] | None = None,
     ) -> None:
         """`paths` has a column for each file of a row, the image first. They are absolute, or relative to `root`.
@@ -58,16 +59,16 @@ class TableListing(Listing):
         self._labels = None if labels is None else np.array(labels, np.int64)
         self._extras = {name: _compact(values) for name, values in (extras or {}).items()}
         self.is_remote = is_url(root) or any(is_url(column[0]) for column in paths)
-        self.reader = partial(_listed, columns)
+        self.columns, self.reader = columns, partial(_listed, columns)
 
     def __len__(self) -> int:
         return len(self._keys)
 
-    def record(self, index: int) -> _Row:
+    def record(self, index: int) -> TableRow:
         paths = tuple(located(self._root, column[index]) for column in self._paths)
         extras = {name: v.item(index) if isinstance(v, np.ndarray) else v[index] for name, v in self._extras.items()}
         label = None if self._labels is None else self._labels.item(index)
-        return _Row(self._keys[index], paths, label, extras, "" if self._masks is None else self._masks[index])
+        return TableRow(self._keys[index], paths, label, extras, "" if self._masks is None else self._masks[index])
 
     def key(self, index: int) -> str:
         return self._keys[index]
@@ -83,7 +84,9 @@ def located(root: str, path: str) -> str:
     return path if is_url(path) else os.path.join(root, path)
 
 
-def _compact(values: Sequence[Any]) -> Any:
+def _compact(values: Any) -> Any:
+    if not isinstance(values, list):  # it has flat arrays of its own
+        return values
     kinds = set(map(type, values))
     if kinds == {str}:
         return Strings(values)
@@ -91,10 +94,19 @@ def _compact(values: Sequence[Any]) -> Any:
     return np.array(values) if is_plain else list(values)
 
 
-def _listed(columns: FileColumns, row: _Row) -> Sample:
-    coding, has_label = columns.coding, columns.coding is not None
-    decoder = ImageDecoder(row.paths[1] if has_label else None, coding, columns.dense, row.paths[1 + has_label :])
-    identity = Identity(row.key, row.paths[0], coding.ignore_index if coding else columns.ignore_index)
-    order = columns.run_order
-    sample = Sample.listed(identity, RunsDecoder(decoder, order, json.loads(row.masks)) if order else decoder)
+def row_decoder(columns: FileColumns, masks: str, paths: Sequence[str]) -> Decoder:
+    has_label = columns.coding is not None
+    decoder = ImageDecoder(
+        paths[1] if has_label else None, columns.coding, columns.dense, tuple(paths[1 + has_label :])
+    )
+    return RunsDecoder(decoder, columns.run_order, json.loads(masks)) if columns.run_order else decoder
+
+
+def row_sample(columns: FileColumns, row: TableRow, decoder: Decoder) -> Sample:
+    ignore_index = columns.coding.ignore_index if columns.coding else columns.ignore_index
+    sample = Sample.listed(Identity(row.key, row.paths[0] if row.paths else None, ignore_index), decoder)
     return sample.with_targets(row.label, {}).with_only_extras(row.extras)
+
+
+def _listed(columns: FileColumns, row: TableRow) -> Sample:
+    return row_sample(columns, row, row_decoder(columns, row.masks, row.paths))

@@ -11,7 +11,7 @@ import numpy as np
 from streamseg._arguments import number
 from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe
-from streamseg._pipe.planned import getter, plan_of, refuse_draws
+from streamseg._pipe.planned import getter, listed_classes, plan_of, refuse_draws
 from streamseg._plan.ranks import Place, Sharding
 from streamseg._plan.sampling import Picked
 from streamseg._rendering.finding import classes_in
@@ -27,7 +27,7 @@ def balanced_weights(
 
     Args:
         by: The name of an extra, or a function of the sample, that gives its class or a set of them. By default
-            it is the sample's `label`; else its listed objects' classes; else it is decoded, and they are those
+            it is the sample's `label` or classes; else its listed objects' classes; else it is decoded, and they are those
             in its label map, its objects or its points.
         power: Each class adds 1 / (the samples that have it) ** power. 0.5 balances half-way.
     """
@@ -53,14 +53,15 @@ def _unless_replaced(classes_of: Callable[[Sample], frozenset[Hashable]], sample
 
 
 def _is_listed(sample: Sample) -> bool:
-    return sample.label is not None or (sample.decoder is not None and sample.instances is not None)
+    is_of_objects = sample.label is None and "instances" in sample.fields  # once decoded, a label map goes first
+    return not is_of_objects and listed_classes(sample) is not None
 
 
 def _own_classes(sample: Sample) -> frozenset[Hashable]:
     if sample.decoder is not None and not _is_listed(sample):
         sample = sample.decoded()
-    if sample.label is not None:
-        return frozenset([sample.label])
+    if _is_listed(sample):
+        return listed_classes(sample) or frozenset()
     if "semantic" in sample.fields:
         return frozenset(classes_in(sample.fields["semantic"].raster))
     if (objects := sample.instances) is not None or (objects := sample.instances3d) is not None:

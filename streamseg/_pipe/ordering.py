@@ -11,7 +11,8 @@ from streamseg._loading.feeds import Buffered, Fed
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Head, Kept, Planned, Rounds
 from streamseg._pipe.building import derived, require_unbatched, streamed
-from streamseg._plan.order import Filtered, Grouped, Order, Repeated, Shuffled, Taken, within_rounds
+from streamseg._plan.chunked import shuffled
+from streamseg._plan.order import Filtered, Grouped, Order, Repeated, Taken, within_rounds
 from streamseg._plan.ranks import Place, Sharding, Tail
 from streamseg._steps.custom import function_name, passes_filter
 from streamseg._steps.draws import Occasion
@@ -37,10 +38,11 @@ def shuffle(program: Program, *, buffer: int = 1000) -> Program:
     require_unbatched(program, "shuffle")
     buffer, source = integer("buffer", buffer, 1), program.source
     if source.plan is not None:
-        return derived(program, "shuffle()", source=source.reordered(Shuffled(source.plan.order)))
+        order = shuffled(source.plan.order, source.plan.listing.chunks())
+        return derived(program, "shuffle()", source=source.reordered(order))
     is_plain = source.fed is not None and source.fed == Fed(source.fed.feed)
-    shuffled = source.refed(buffer=buffer) if is_plain else Buffered(source, buffer)
-    return derived(program, f"shuffle(buffer={buffer})", source=shuffled)
+    buffered = source.refed(buffer=buffer) if is_plain else Buffered(source, buffer)
+    return derived(program, f"shuffle(buffer={buffer})", source=buffered)
 
 
 def group_by_aspect(program: Program, window: int = 1024) -> Program:

@@ -6,6 +6,7 @@ from typing import Any
 
 from streamseg._arguments import function
 from streamseg._errors import printable, some_of
+from streamseg._fields.targets import Targets
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
 from streamseg._plan.order import one_round
@@ -42,9 +43,11 @@ def on_listing(program: Program, ask: Callable[[Sample], Any]) -> Callable[[Samp
 
 
 def listed_classes(sample: Sample) -> frozenset[int] | None:
-    """Those that it shows without being decoded: its label, or else its objects' classes."""
+    """Those that it shows without being decoded: its label, the classes among its targets, or its objects'."""
     if sample.label is not None:
         return frozenset([sample.label])
+    if isinstance(targets := sample.extras.get("targets"), Targets) and targets.are_classes:
+        return frozenset(targets.array.nonzero()[0].tolist())
     return None if (objects := sample.instances) is None else frozenset(objects.labels.tolist())
 
 

@@ -9,7 +9,8 @@ from streamseg._arguments import integer, number
 from streamseg._loading.program import Program
 from streamseg._pipe.building import derived
 from streamseg._pipe.planned import on_listing, plan_of
-from streamseg._plan.order import one_round, within_rounds
+from streamseg._plan.chunked import ShuffledNearby
+from streamseg._plan.order import Order, one_round, within_rounds
 from streamseg._plan.sampling import Weighted
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array
@@ -44,7 +45,8 @@ def weighted(
     else:
         indices, given = order.locate(np.arange(order.finite_length), 0)[0], weights
     values = _checked_weights(given, len(indices), lambda place: listing.key(int(indices[place])))
-    drawn = Weighted(indices[values > 0], values[values > 0], count)
+    drawn: Order = Weighted(indices[values > 0], values[values > 0], count)
+    drawn = ShuffledNearby(drawn, chunks) if (chunks := listing.chunks()) else drawn
     return derived(
         program,
         f"weighted(…, num_samples={count})",

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamseg._arguments import integer, numbers, positive
 from streamseg._errors import warn
-from streamseg._fields.field import Field
+from streamseg._fields.targets import Targets
 from streamseg._listings.joined import split_keys
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
@@ -100,7 +100,7 @@ def _group_names(
     if group is None:
         return split_keys(source.listing, indices)
     group_of = on_listing(program, getter("group", group))
-    return [_group_name(group_of(sample), sample) for sample in map(source.listing.sample, indices)]
+    return [group_name(group_of(sample), sample) for sample in map(source.listing.sample, indices)]
 
 
 def _hashed(purpose: str, seed: int, name: str) -> int:
@@ -125,7 +125,9 @@ def _strata(
 
 
 def _own_strata(sample: Sample) -> Any:
-    if (classes := listed_classes(sample)) is None:
+    if (classes := listed_classes(sample)) is None and isinstance(sample.extras.get("targets"), Targets):
+        return sample.extras["targets"]
+    if classes is None:
         raise ValueError(
             f"sample {sample.key!r} has no class before decode; give stratify= an extra's name, or a function"
         )
@@ -133,7 +135,10 @@ def _own_strata(sample: Sample) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    value = value.array if isinstance(value, Field) and hasattr(value, "array") else value
+    if isinstance(value, Targets):
+        if not value.are_classes and value.array.size > 1:
+            raise ValueError("the targets are several numbers; give stratify= a function that chooses one")
+        value = np.flatnonzero(value.array) if value.are_classes else value.array.item()
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -152,10 +157,10 @@ def _side(program: Program, source: Planned, keep: Array, written: str) -> Progr
     return derived(program, f"{written}  # {keep.sum()} samples", source=source.reordered(order))
 
 
-def _group_name(value: Any, sample: Sample) -> str:
+def group_name(value: Any, sample: Sample) -> str:
     """7, 7.0 and "7" are one group, since tables read a column as any of them."""
     if isinstance(value, tuple):
-        return "\0".join(_group_name(part, sample) for part in value)
+        return "\0".join(group_name(part, sample) for part in value)
     if (
         value is None
         or (isinstance(value, str) and not value)

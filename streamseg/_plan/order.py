@@ -42,6 +42,7 @@ class Order(ABC):
     rounds: A bound on how often one sample occurs.
     is_stable: Whether every epoch holds the same samples.
     description: Stored in loader state, to refuse the state of another order.
+        period: Positions this far apart are of one kind, so only they can stand in for one another.
     """
 
     length: int | None
@@ -51,6 +52,7 @@ class Order(ABC):
     description: str
     inner: "Order"
     depth = 0
+    period = 1
 
     @abstractmethod
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:

@@ -58,14 +58,33 @@ class Concatenated(Order):
 
     def locate(self, positions: Array, key: int) -> tuple[Array, Array]:
         indices, occurrences = np.empty_like(positions), np.empty_like(positions)
-        for number, group in groups(np.searchsorted(self._starts, positions, "right") - 1):
-            within, part_key = positions[group] - self._starts[number], derive(key, "part", number)
-            indices[group], occurrences[group] = self._parts[number].locate(within, part_key)
+        numbers, within = self._placed(positions)
+        for number, group in groups(numbers):
+            indices[group], occurrences[group] = self._parts[number].locate(within[group], derive(key, "part", number))
             indices[group] += self._offsets[number]
         return indices, occurrences
 
+    def _placed(self, positions: Array) -> tuple[Array, Array]:
+        """Each one's part, and its position there."""
+        numbers = np.searchsorted(self._starts, positions, "right") - 1
+        return numbers, positions - self._starts[numbers]
+
     def members(self) -> Array:
         return np.concatenate([part.members() + at for part, at in zip(self._parts, self._offsets, strict=True)])
+
+
+class Alternating(Concatenated):
+    """The same, but in turns: sizes[0] entries of the first, sizes[1] of the second, and so on, and then again."""
+
+    def __init__(self, parts: Sequence[Order], offsets: Sequence[int], sizes: Sequence[int]) -> None:
+        super().__init__(parts, offsets)
+        self._sizes, self._starts, self.period = np.array(sizes), np.cumsum([0, *sizes]), sum(sizes)
+        self.description = f"turns({list(sizes)}, {', '.join(part.description for part in parts)})"
+
+    def _placed(self, positions: Array) -> tuple[Array, Array]:
+        turns, slots = np.divmod(positions, self.period)
+        numbers, within = super()._placed(slots)
+        return numbers, turns * self._sizes[numbers] + within
 
 
 class Expanded(Order):

@@ -24,7 +24,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 _NUMBERED = re.compile(r"(.*[-_])(\d{1,6})(-of-(\d{1,6})\.[^/]*)")
 
 
-def find_shards(written: PathLike) -> tuple[str, list[str]]:
+def find_shards(written: PathLike, suffixes: tuple[str, ...] = TAR_SUFFIXES) -> tuple[str, list[str]]:
     """The pattern without its credentials, and its files: in the order of a brace range, or else sorted."""
     if os.fspath(written).startswith("pipe:"):
         raise ValueError("a pipe: URL would run a command; give the file's own URL, such as s3://… or https://…")
@@ -41,33 +41,34 @@ def find_shards(written: PathLike) -> tuple[str, list[str]]:
         raise ValueError(f"{pattern} has a brace without its partner; write a range as {{000..127}}") from None
     if len(parts) > _MOST_SHARDS:
         raise too_many
-    return pattern, [shard for part in parts for shard in _expanded(part)]
+    return pattern, [shard for part in parts for shard in _expanded(part, suffixes)]
 
 
-def is_shard_name(name: str) -> bool:
-    return name.lower().endswith(TAR_SUFFIXES) and not is_junk(os.path.basename(name))
+def is_shard_name(name: str, suffixes: tuple[str, ...] = TAR_SUFFIXES) -> bool:
+    return name.lower().endswith(suffixes) and not is_junk(os.path.basename(name))
 
 
-def _expanded(path: str) -> list[str]:
+def _expanded(path: str, suffixes: tuple[str, ...]) -> list[str]:
     if is_url(path):
         versions.renew(path)
         versions.renew(path + INDEX_SUFFIX)
-    if wildcard := _first_wildcard(path):
+    if wildcard := first_wildcard(path):
         folder = os.path.dirname(path[: wildcard.start()])
         globs = path[len(folder) :].replace(os.sep, "/").strip("/").split("/")
-        names = walk(folder) if len(globs) > 1 else listdir(folder)
-        return _chosen(path, folder, sorted(names), lambda name: _matches(name.split("/"), globs))
-    if os.path.isdir(path) or (is_url(path) and not is_shard_name(path) and can_list(path)):
+        names = walk(folder) if len(globs) > 1 or "**" in globs else listdir(folder)
+        return _chosen(path, folder, sorted(names), suffixes, lambda name: _matches(name.split("/"), globs))
+    if os.path.isdir(path) or (is_url(path) and not is_shard_name(path, suffixes) and can_list(path)):
         with suppress(Missing):  # asking first whether it is a folder would cost two more requests
             if (names := listdir(path)) or not is_url(path):
-                return _chosen(path, path, sorted(names), lambda _: True)
-    if not is_shard_name(path) and not exists(path):
-        fix = "check the path" if can_list(path) else "HTTP cannot list a folder, so name them, as in a-{000..127}.tar"
+                return _chosen(path, path, sorted(names), suffixes, lambda _: True)
+    if not is_shard_name(path, suffixes) and not exists(path):
+        example = f"a-{{000..127}}{suffixes[0]}"
+        fix = "check the path" if can_list(path) else f"HTTP cannot list a folder, so name them, as in {example}"
         raise DataError(path, "expected shards, found nothing", kind="missing", fix=fix)
     return [path]
 
 
-def _first_wildcard(path: str) -> re.Match[str] | None:
+def first_wildcard(path: str) -> re.Match[str] | None:
     """Past the host, and past the folders whose own names hold such a character."""
     literal = origin(path) if is_url(path) else path
     while not is_url(path) and not os.path.exists(literal) and literal != os.path.dirname(literal):
@@ -75,9 +76,11 @@ def _first_wildcard(path: str) -> re.Match[str] | None:
     return _WILDCARD.search(path, len(literal))
 
 
-def _chosen(path: str, folder: str, names: list[str], is_wanted: Callable[[str], bool]) -> list[str]:
-    if not (chosen := [name for name in names if is_shard_name(name) and is_wanted(name)]):
-        problem = f"expected tar files, found {(f'only {some_of(names)}' if names else 'nothing')}"
+def _chosen(
+    path: str, folder: str, names: list[str], suffixes: tuple[str, ...], is_wanted: Callable[[str], bool]
+) -> list[str]:
+    if not (chosen := [name for name in names if is_shard_name(name, suffixes) and is_wanted(name)]):
+        problem = f"expected {suffixes[0][1:]} files, found {(f'only {some_of(names)}' if names else 'nothing')}"
         raise DataError(path, problem, kind="invalid", fix="check the path")
     if missing := list(filter(is_wanted, _missing(chosen))):
         fix = "pack or copy it again, or name the shards that you mean with a brace range"

@@ -2,12 +2,15 @@
 
 from streamseg.sources._classification import classification
 from streamseg.sources._coco import coco, coco_panoptic
+from streamseg.sources._dataset import dataset
 from streamseg.sources._dota import dota
 from streamseg.sources._folders import files, images
+from streamseg.sources._huggingface import huggingface
 from streamseg.sources._kitti import kitti, semantic_kitti
 from streamseg.sources._labelme import labelme
 from streamseg.sources._memory import samples, stream
 from streamseg.sources._named import ade20k, cityscapes, voc
+from streamseg.sources._parquet import parquet
 from streamseg.sources._point_clouds import point_clouds
 from streamseg.sources._segmentation import segmentation
 from streamseg.sources._shards import shards
@@ -21,11 +24,14 @@ __all__ = [
     "classification",
     "coco",
     "coco_panoptic",
+    "dataset",
     "dota",
     "files",
+    "huggingface",
     "images",
     "kitti",
     "labelme",
+    "parquet",
     "point_clouds",
     "samples",
     "segmentation",

@@ -22,7 +22,9 @@ _NO_NAMES = {
     ),
     "a spreadsheet's error": re.compile(r"^#(N/A|[A-Z/0]+[!?])$"),
 }
-_NO_NAME_FIX = "give class_names= if it is a name; else in sources.table give run_lengths=, or label=None"
+_NO_NAME_FIX = (
+    "give class_names= if it is a name; else multi_label=True, or in sources.table run_lengths= or label=None"
+)
 
 
 class Origin(NamedTuple):
@@ -58,7 +60,9 @@ def class_ids(
         if 2 * sum(numeric) >= len(cells):  # else one slip would renumber every class
             row = next(row for row, cell in enumerate(cells) if not _WHOLE_NUMBER.fullmatch(cell))
             raise error(
-                row, f"has the class {cells[row]!r:.60} among whole numbers", "correct it, or give class_names="
+                row,
+                f"has the class {cells[row]!r:.60} among whole numbers",
+                "correct it, or give class_names=; a table reads measures with targets=",
             )
         spellings: dict[str, str] = {}
         for name in sorted(set(cells)):

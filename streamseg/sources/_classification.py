@@ -18,6 +18,7 @@ from streamseg._typing import PathLike
 from streamseg.sources._class_labels import Origin, class_ids
 from streamseg.sources._coding import checked_classes
 from streamseg.sources._splits import numbered_names
+from streamseg.sources._targets import checked_separator, class_sets
 
 _ENDINGS = "|".join(map(re.escape, IMAGE_SUFFIXES))
 _LINE = re.compile(rf"""["']?(.+?(?:{_ENDINGS}))["']?(?:[\s,;]+["']?(.*?)["']?[\s,;]*)?""", re.IGNORECASE)
@@ -25,7 +26,11 @@ _LONGEST_LINE = 4096
 
 
 def classification(
-    root: PathLike, labels: PathLike | None = None, *, class_names: Sequence[str] | None = None
+    root: PathLike,
+    labels: PathLike | None = None,
+    *,
+    class_names: Sequence[str] | None = None,
+    multi_label: bool | str = False,
 ) -> Pipe[Sample]:
     """Images with a class each, in `sample.label`. The key is the path from `root`.
 
@@ -35,13 +40,23 @@ def classification(
             them. The class is a number or a name. Only those images are used, in that order.
         class_names: By class id. By default names are numbered in sorted order, as torchvision does. A split such
             as `val` or `test.txt` takes the names of the `train` beside it.
+        multi_label: A line of `labels` holds any number of classes, as in `table`.
     """
-    folder = existing_folder(root)
+    checked_separator(multi_label)
+    folder, ids, extras = existing_folder(root), None, None
     if labels is None:
+        if multi_label:
+            raise ValueError("a folder is one class, so multi_label= needs labels=")
         keys, ids, classes = _by_folder(folder, class_names)
     else:
-        keys, ids, classes = _by_list(folder, absolute(labels), class_names)
-    return listed_pipe(TableListing(folder, keys, [keys], FileColumns(), ids), f"classification({folder!r})", classes)
+        keys, cells, origin = _by_list(folder, absolute(labels), bool(multi_label))
+        if multi_label:
+            sets, classes = class_sets(cells, multi_label, None, class_names, origin)
+            extras = {"targets": sets}
+        else:
+            ids, classes = class_ids(cells, None, class_names, origin)
+    listing = TableListing(folder, keys, [keys], FileColumns(), ids, extras)
+    return listed_pipe(listing, f"classification({folder!r})", classes)
 
 
 def _by_folder(folder: str, names: Sequence[str] | None) -> tuple[list[str], list[int], Classes]:
@@ -84,7 +99,7 @@ def _listed_classes(path: str) -> list[str]:
     return [parts[2] for parts in map(_LINE.fullmatch, lines) if parts and parts[2]]
 
 
-def _by_list(folder: str, path: str, names: Sequence[str] | None) -> tuple[list[str], list[int], Classes]:
+def _by_list(folder: str, path: str, takes_several: bool) -> tuple[list[str], Sequence[str], Origin]:
     finder, entries, repeated = FileFinder(folder), dict[str, tuple[int, str]](), []
     for place, (number, line) in enumerate(read_lines(path)):
         parts = _LINE.fullmatch(line) if len(line) <= _LONGEST_LINE else None
@@ -93,7 +108,7 @@ def _by_list(folder: str, path: str, names: Sequence[str] | None) -> tuple[list[
             parts is None and place == 0 and not re.search(r"\d|\w\.\w", line)
         ):
             continue  # a comment, or a header
-        if parts is None or not parts[2]:
+        if parts is None or not (parts[2] or takes_several):
             problem = f"line {number} is {line!r:.200}; expected an image's path and then its class"
             refuse(DataError(path, problem, kind="annotation", fix="correct it"))
             continue
@@ -101,8 +116,8 @@ def _by_list(folder: str, path: str, names: Sequence[str] | None) -> tuple[list[
             problem = f"line {number} names {parts[1]!r}, which is not in {folder}"
             refuse(DataError(path, problem, kind="annotation", fix="check the folder"))
             continue
-        first, written = entries.setdefault(key, (number, parts[2]))
-        if written != parts[2]:
+        first, written = entries.setdefault(key, (number, parts[2] or ""))
+        if written != (parts[2] or ""):
             problem = f"lines {first} and {number} give {key} different classes"
             refuse(DataError(path, problem, kind="invalid", fix="keep one"))
             continue
@@ -114,12 +129,11 @@ def _by_list(folder: str, path: str, names: Sequence[str] | None) -> tuple[list[
         warn(f"{path}: names listed more than once are used once: {some_of(repeated)}", kind="notice")
     lines, cells = zip(*entries.values(), strict=True)
     for line_number, cell in entries.values():
-        if re.fullmatch(r"\d+([\s,;]+\d+)+", cell):
+        if not takes_several and re.fullmatch(r"\d+([\s,;]+\d+)+", cell):
             problem = f"line {line_number} has several classes, {cell!r:.60}; expected one"
-            raise DataError(path, problem, kind="annotation", fix="keep one")
+            raise DataError(path, problem, kind="annotation", fix="keep one, or give multi_label=True")
 
     def error(row: int, problem: str, fix: str) -> DataError:
         return DataError(path, f"line {lines[row]} {problem}", kind="annotation", fix=fix)
 
-    ids, classes = class_ids(cells, None, names, Origin(path, error, _listed_classes))
-    return list(entries), ids, classes
+    return list(entries), cells, Origin(path, error, _listed_classes)

@@ -34,6 +34,7 @@ def data_samples(folder):
 
 USES = {
     "las": (["laspy"], cloud("a.las")),
+    "parquet": (["pyarrow"], lambda folder: ss.sources.parquet(folder / "a.parquet")),
     "pcd": (["pypcd4"], cloud("a.pcd")),
     "tiff": ([], lzw_tiff),
     "s3": (["s3fs"], lambda _: ss.sources.images("s3://without-the-extra/images")),

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamseg._decoders.arrays import ArraysDecoder
+from streamseg._decoders.cells import CellsDecoder
 from streamseg._decoders.objects import ObjectsDecoder
 from streamseg._errors import DataError
 from streamseg._fields.field import Field, stored
@@ -28,6 +29,7 @@ from streamseg._structures.sample import Sample
 from streamseg._typing import Array
 
 _PREFIXES = {"semantic": "seg", "point_labels": "labels", "calibration": "calib", "segments": "panoptic"}
+_ENDINGS = {b"\xff\xd8": ".jpg", b"\x89PNG": ".png", b"II": ".tif", b"MM": ".tif", b"RIFF": ".webp", b"\x93NUM": ".npy"}
 
 
 class Packed(NamedTuple):
@@ -44,7 +46,8 @@ def packed(sample: Sample) -> Packed:
         raise TypeError(f"pack takes a pipe of ss.Sample objects, but got a {type(sample).__name__}")
     if sample.is_mixed:
         raise ValueError(f"shards cannot keep the label_weights of {sample.key!r}; pack it before it is mixed")
-    sample, reads = sample.decoder.unpacked(sample) if isinstance(sample.decoder, InShard) else (sample, DIRECT)
+    outer = sample.decoder
+    sample, reads = outer.unpacked(sample) if isinstance(outer, InShard | CellsDecoder) else (sample, DIRECT)
     files: Mapping[str, str | Array]
     if (
         (decoder := sample.decoder)
@@ -57,7 +60,7 @@ def packed(sample: Sample) -> Packed:
     else:
         sample = sample.decoded(Decoding(reads=reads))
         kind, settings, (row, files), objects = ArraysDecoder.stored_as, {}, _as_arrays(sample), _plain_objects(sample)
-    suffixes = {role: _suffix(role, file) for role, file in files.items()}
+    suffixes = {role: _suffix(role, _with_ending(file, outer, reads)) for role, file in files.items()}
     contents = {
         suffixes[role]: reads.read(file) if isinstance(file, str) else _npy(file) for role, file in files.items()
     }
@@ -87,6 +90,13 @@ def _own(values: Mapping[str, Any], common: type[Reading | Row], method: str) ->
     if taken := values.keys() & set(common.__struct_fields__):
         raise ValueError(f"a decoder's {method} cannot use the name {min(taken)!r}, which shards need; choose another")
     return dict(values)
+
+
+def _with_ending(file: str | Array, decoder: object, reads: Reads) -> str | Array:
+    """A table's cell has no name, and other readers of shards go by the ending."""
+    if not (isinstance(decoder, CellsDecoder) and isinstance(file, str) and (data := reads.held(file))):
+        return file
+    return "cell" + next((ending for start, ending in _ENDINGS.items() if data.startswith(start)), ".image")
 
 
 def _safe(name: str) -> str:

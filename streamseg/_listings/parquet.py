@@ -1,0 +1,67 @@
+"""The rows of several Parquet files, as one table."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from streamseg._errors import DataError
+from streamseg._formats.agreement import FILES_SAMPLED
+from streamseg._formats.parquet import Footer, KeptGroups, ParquetRow, RowGroup
+from streamseg._listings.cells import Cells
+from streamseg._storage import stamp
+from streamseg._structures.chunks import Chunks
+
+_GROUPS_SAMPLED = 4
+_FEWEST_GROUPS_KEPT = 3
+_KEPT_PER_BYTE = 1.1
+_KEPT_PER_WINDOW = 1.5
+"""A row group that is still in use may lie idle for a while, and must outlive those that are spent."""
+
+
+class ParquetCells(Cells):
+    is_slow = True
+
+    def __init__(self, footers: dict[str, Footer], budget: int) -> None:
+        self._footers, self._budget, self._kept = footers, budget, KeptGroups(next(iter(footers)), budget)
+        self._groups = [
+            RowGroup(path, number, first, rows, stamp(path)[0])
+            for path, footer in footers.items()
+            for number, (rows, first) in enumerate(zip(footer.rows, accumulate(footer.rows, initial=0), strict=False))
+        ]
+        self._starts = list(accumulate((group.rows for group in self._groups), initial=0))
+        home = len(os.path.commonprefix(list(footers)).rpartition("/")[0]) + 1
+        self._stems = {path: os.path.splitext(path[home:])[0] for path in footers}
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def row(self, number: int) -> ParquetRow:
+        group = self._groups[at := bisect_right(self._starts, number) - 1]
+        return ParquetRow(self._kept, group, group.first + number - self._starts[at])
+
+    def key(self, number: int) -> str:
+        row = self.row(number)
+        return f"{self._stems[row.table]}/{row.number}"
+
+    def sampled(self) -> list[int]:
+        firsts = (len(self) * number // _GROUPS_SAMPLED for number in range(_GROUPS_SAMPLED))
+        groups = sorted({bisect_right(self._starts, first) - 1 for first in firsts})
+        each = FILES_SAMPLED // len(groups)
+        return sorted({self._starts[at] + self._groups[at].rows * n // each for at in groups for n in range(each)})
+
+    def chunks(self, columns: Sequence[str]) -> list[Chunks]:
+        by_file = (np.array([footer.sizes[name] for name in columns], np.int64) for footer in self._footers.values())
+        sizes = np.concatenate([own.sum(0) for own in by_file])
+        if (whole := int(sizes.sum() * _KEPT_PER_BYTE)) <= self._budget:
+            return []
+        largest = int(sizes.max())
+        if largest * _FEWEST_GROUPS_KEPT > self._budget:
+            group = self._groups[int(sizes.argmax())]
+            needed = -(-min(largest * _FEWEST_GROUPS_KEPT, whole) // 10**6)
+            problem = f"the row group from row {group.first} has {largest / 1e6:,.1f} MB, and is read whole"
+            fix = f"give memory_mb={needed} or more, or write the file with a smaller row_group_size"
+            raise DataError(group.path, problem, kind="limit", fix=fix)
+        return [Chunks(np.array(self._starts), sizes, int((self._budget - largest) / _KEPT_PER_WINDOW))]
