@@ -32,7 +32,9 @@ class ParquetCells(Cells):
             for number, (rows, first) in enumerate(zip(footer.rows, accumulate(footer.rows, initial=0), strict=False))
         ]
         self._starts = list(accumulate((group.rows for group in self._groups), initial=0))
-        home = len(os.path.commonprefix(list(footers)).rpartition("/")[0]) + 1
+        first = next(iter(footers))
+        ends = (at + 1 for at, letter in enumerate(first) if letter in ("/", os.sep))
+        home = max((end for end in ends if all(path.startswith(first[:end]) for path in footers)), default=0)
         self._stems = {path: os.path.splitext(path[home:])[0] for path in footers}
 
     def __len__(self) -> int:

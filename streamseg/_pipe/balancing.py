@@ -27,8 +27,8 @@ def balanced_weights(
 
     Args:
         by: The name of an extra, or a function of the sample, that gives its class or a set of them. By default
-            it is the sample's `label` or classes; else its listed objects' classes; else it is decoded, and they are those
-            in its label map, its objects or its points.
+            it is the sample's `label`, or the classes in its targets; else its listed objects' classes; else it is
+            decoded, and they are those in its label map, its objects or its points.
         power: Each class adds 1 / (the samples that have it) ** power. 0.5 balances half-way.
     """
     if not isinstance(pipe, Pipe):

@@ -96,7 +96,7 @@ def _numbers(sheet: Table, name: str) -> Any:
 
 
 def _number(cell: Any, mark: str) -> Any:
-    """So that the one bad cell of a column is blamed, and not its first. Beside decimal commas, a point may part thousands."""
+    """Text is read cell by cell, so that the bad one is blamed. Beside decimal commas, a point may part thousands."""
     if not isinstance(cell, str):
         return cell
     is_plain = re.fullmatch(rf"[-+]?(\d+([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?", cell.strip(), re.ASCII)

@@ -1,0 +1,89 @@
+"""Several classes for an image, and numbers as targets."""
+
+import numpy as np
+import pytest
+import torch
+from support import save
+
+import streamseg as ss
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, grey in zip("abc", (0, 100, 200), strict=True):
+        save(tmp_path / f"{name}.png", np.full((16, 16, 3), grey, np.uint8))
+    return tmp_path
+
+
+def table(folder, cells, **options):
+    rows = [{"image": f"{name}.png", "y": cell} for name, cell in zip("abc", cells, strict=True)]
+    return ss.sources.table(rows, root=folder, **options)
+
+
+def targets(pipe):
+    return pipe.decode().random_flip().batch(3)[0].extras["targets"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator"),
+    [
+        ([["clear sky", "rain"], [], ["rain"]], True),
+        (["rain; clear sky", None, "rain"], True),
+        (["['clear sky', 'rain']", "[]", '["rain"]'], True),
+        (["clear rain", "", "rain"], " "),
+        (["0 1", float("nan"), 1], True),
+    ],
+)
+def test_several_classes_in_any_usual_form(folder, cells, separator):
+    source = table(folder, cells, label="y", multi_label=separator, num_classes=2)
+    assert targets(source).tolist() == [[1, 1], [0, 0], [0, 1]]
+
+
+def test_a_list_of_several_classes_is_numbered_as_its_training_split(folder):
+    (folder / "train.txt").write_text("a.png cat, dog\nb.png\nc.png bird\n")
+    (folder / "val.txt").write_text("a.png dog\n")
+    train, val = (ss.sources.classification(folder, folder / f"{s}.txt", multi_label=True) for s in ("train", "val"))
+    assert targets(train).tolist() == [[0, 1, 1], [0, 0, 0], [1, 0, 0]]
+    assert targets(val).tolist() == [[0, 0, 1]]
+    assert ss.balanced_weights(train) == {"a.png": 2, "b.png": 1, "c.png": 1}
+
+
+def test_numbers_come_from_one_column_or_several_and_are_packed(folder):
+    (folder / "a.csv").write_text("image;age;weight\na.png;1,5;3\nb.png;2;4\nc.png;-0,25;5\n")
+    ages = targets(ss.sources.table(folder / "a.csv", targets="age"))
+    assert (ages.tolist(), ages.dtype) == ([1.5, 2, -0.25], torch.float32)
+    both = ss.sources.table(folder / "a.csv", targets=["weight", "age"])
+    assert targets(both).tolist() == [[3, 1.5], [4, 2], [5, -0.25]]
+    assert targets(ss.sources.shards(ss.pack(both, folder / "out", progress=False)[0])).equal(targets(both))
+    assert len(ss.sources.table(folder / "a.csv", targets="age").folds(3, stratify=True)) == 3
+
+
+@pytest.mark.parametrize("step", ["mixup", "cutmix", "mosaic"])
+def test_they_are_mixed_as_the_pixels_are(folder, step):
+    options = {"height": 24, "width": 24} if step == "mosaic" else {}
+    pipe = getattr(table(folder, [0, 100, 200], targets="y").repeat(4).decode(), step)(**options)
+    found = []
+    for batch in pipe.batch(1):
+        pixels, padding = batch.images.decompose()
+        found.append(batch.extras["targets"].item())
+        assert found[-1] == pytest.approx(pixels[:, 0][~padding].float().mean().item(), abs=1)
+    assert set(found) - {0, 100, 200}
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "message"),
+    [
+        (["a", "b c", "a"], {"label": "y", "multi_label": True}, "row 1 has 'b c', which could be one class or sev"),
+        ([[0], [1], [0, 1, 0]], {"label": "y", "multi_label": True, "num_classes": 2}, "row 2 repeats a class"),
+        ([[0], [1], [1, 2]], {"label": "y", "multi_label": True, "num_classes": 2}, "row 2 has the class '2'"),
+        ([[0], [1], [1]], {"label": "y", "multi_label": True}, "needs the number of classes"),
+        ([[0], [1], [1]], {"label": "y"}, "multi_label=True"),
+        ([0.5, 1, 2], {"label": "y"}, "targets="),
+        ([1, None, 2], {"targets": "y"}, "row 1 has nothing"),
+        (["1", "2", "many"], {"targets": "y"}, "row 2 has 'many'"),
+        ([[1], [2, 3], [4]], {"targets": "y"}, "row 1 has 2 numbers"),
+    ],
+)
+def test_what_is_unclear_is_refused(folder, cells, options, message):
+    with pytest.raises(ValueError, match=message):
+        table(folder, cells, **options)
