@@ -6,12 +6,13 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from io import BufferedReader
 from typing import Any, NamedTuple
 
 from streamseg._errors import DataError
 from streamseg._formats.cells import Row, arrow, unwrapped
 from streamseg._formats.recent import Recent
-from streamseg._storage import open_file, stamp
+from streamseg._storage import is_url, open_file, stamp
 
 _ROWS_AT_ONCE = 64
 _GROUPS_AT_ONCE = 4
@@ -69,7 +70,10 @@ def _opened(path: str, part: str = "it") -> Iterator[Any]:
         with open_file(path) as source:
             metadata = _metadata(path, stamp(path))
             yield pyarrow.parquet.ParquetFile(
-                source, metadata=metadata, pre_buffer=False, page_checksum_verification=True
+                source.raw if is_url(path) and isinstance(source, BufferedReader) else source,  # no byte too many
+                metadata=metadata,
+                pre_buffer=False,
+                page_checksum_verification=True,
             )
     except DataError:
         raise
@@ -111,7 +115,9 @@ class KeptGroups:
         return self._recent.get(key, partial(_read_cells, group, column))
 
 
-_adopted = lru_cache(8)(KeptGroups)
+@lru_cache(8)
+def _adopted(name: str, budget: int) -> KeptGroups:
+    return KeptGroups(name, budget)
 
 
 @cache

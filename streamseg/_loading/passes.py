@@ -106,7 +106,9 @@ def _growing_blocks(shares: Iterator[Share]) -> Iterator[list[Share]]:
 
 def _stand_in(source: Planned, epoch: Epoch, position: int, attempt: int) -> int:
     """Another position in the same epoch, so that a stand-in never comes from outside a filter."""
-    return derive(epoch.name, "stand-in", position, attempt) % one_round(source.order).finite_length
+    order = one_round(source.order)
+    drawn = derive(epoch.name, "stand-in", position, attempt) % order.finite_length
+    return drawn - drawn % order.period + position % order.period
 
 
 def _streamed(program: Program, sweep: Sweep, first: int, every: int, renders: bool) -> Generator[Delivery, None, None]:

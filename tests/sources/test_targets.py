@@ -60,7 +60,7 @@ def test_numbers_come_from_one_column_or_several_and_are_packed(folder):
 
 @pytest.mark.parametrize("step", ["mixup", "cutmix", "mosaic"])
 def test_they_are_mixed_as_the_pixels_are(folder, step):
-    options = {"height": 24, "width": 24} if step == "mosaic" else {}
+    options = {"height": 24, "width": 24} if step == "mosaic" else {"alpha": 1}
     pipe = getattr(table(folder, [0, 100, 200], targets="y").repeat(4).decode(), step)(**options)
     found = []
     for batch in pipe.batch(1):
