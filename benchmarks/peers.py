@@ -57,6 +57,16 @@ def mmsegmentation(pairs, recipe: Recipe) -> Pass:
 
 def albumentations(pairs, recipe: Recipe) -> Pass:
     """As a careful user would write it: OpenCV for files, resizing and the class-aware crop."""
+    augment = albumentations_steps(recipe)
+
+    def load(pair):
+        return augment(cv2.imread(pair[0], cv2.IMREAD_COLOR_RGB), cv2.imread(pair[1], cv2.IMREAD_UNCHANGED))
+
+    return in_batches(load, pairs, recipe.batch_size)
+
+
+def albumentations_steps(recipe: Recipe):
+    """From a decoded image and its stored label to two tensors."""
     import albumentations as A
 
     rng = np.random.default_rng(0)
@@ -75,9 +85,8 @@ def albumentations(pairs, recipe: Recipe) -> Pass:
         ]
     )
 
-    def load(pair):
-        image = cv2.imread(pair[0], cv2.IMREAD_COLOR_RGB)
-        label = cv2.LUT(cv2.imread(pair[1], cv2.IMREAD_UNCHANGED), table)
+    def augment(image, stored):
+        label = cv2.LUT(stored, table)
         scale = rng.uniform(0.5, 2) * min(recipe.long / max(label.shape), recipe.short / min(label.shape))
         rows, columns = (int(side * scale + 0.5) for side in label.shape)
         image = cv2.resize(image, (columns, rows))
@@ -91,7 +100,7 @@ def albumentations(pairs, recipe: Recipe) -> Pass:
         result = finish(image=image[window], mask=label[window])
         return result["image"], result["mask"].long()
 
-    return in_batches(load, pairs, recipe.batch_size)
+    return augment
 
 
 def torchvision_v2(images, annotations, masks):
