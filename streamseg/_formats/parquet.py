@@ -128,15 +128,21 @@ def _turns(_process: int) -> threading.Semaphore:
 
 def _read_cells(group: RowGroup, column: str) -> list[Any]:
     part = f"the column {column!r} in rows {group.first} to {group.first + group.rows - 1}"
-    cells, seen = [], dict[bytes, bytes]()
+    cells, seen = [], dict[tuple[int, bytes], bytes]()
     with _turns(os.getpid()), _opened(group.path, part) as file:
         for batch in file.iter_batches(_ROWS_AT_ONCE, [group.number], [column], use_threads=False):
-            # The file stores equal cells once, and the order's window is measured in the file's sizes.
-            own = map(unwrapped, batch.column(column).to_pylist())
-            cells += [seen.setdefault(cell, cell) if isinstance(cell, bytes) else cell for cell in own]
+            cells += [_shared(unwrapped(cell), seen) for cell in batch.column(column).to_pylist()]
         if len(cells) != group.rows:
             raise ValueError(f"it has {len(cells)} cells")
     return cells
+
+
+def _shared(cell: Any, seen: dict[tuple[int, bytes], bytes]) -> Any:
+    """The file stores equal cells once, and the order's window is measured in the file's sizes."""
+    if not isinstance(cell, bytes):
+        return cell
+    known = seen.setdefault((len(cell), cell[-32:]), cell)  # hashing all of it would cost as much as reading it
+    return known if known == cell else cell
 
 
 def _size_of(cell: Any) -> int:
