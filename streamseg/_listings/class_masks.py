@@ -11,7 +11,9 @@ from streamseg._listings.files import Column
 from streamseg._listings.listing import Listing
 from streamseg._listings.pairing import Folders, Orphans, Side, fold, report_orphans, split_stems
 from streamseg._listings.strings import Strings
+from streamseg._listings.twins import Twins
 from streamseg._storage import is_url, realpath, walk
+from streamseg._storage.folders import Matched
 from streamseg._structures.identity import Identity
 from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
@@ -25,12 +27,14 @@ class ClassMaskListing(Listing):
     def __init__(
         self, folders: Folders, patterns: Sequence[str], rules: MaskRules, split: str | None, orphans: Orphans
     ) -> None:
-        names = sorted(name for name in walk(folders.labels) if name.lower().endswith(LABEL_SUFFIXES))
-        masks = _by_key(names, patterns, folders.labels)
+        twins = Twins.of(folders.images, folders.labels)
+        image_names, label_names = twins.names() if twins else (walk(folders.images), walk(folders.labels))
+        names = sorted(name for name in label_names if name.lower().endswith(LABEL_SUFFIXES))
+        masks = _by_key(names, patterns, folders.labels, twins)
         matched = {name for own in masks.values() for name in own if name}
         image_root, label_root = (os.path.join(realpath(folder), "") for folder in (folders.images, folders.labels))
         taken = {label_root + name for name in (names if len(label_root) > len(image_root) else matched)}
-        pictures = (name for name in walk(folders.images) if image_root + name not in taken)
+        pictures = (name for name in image_names if image_root + name not in taken)
         images = Side("image", folders.images, folders.image_suffixes, pictures)
         listed = sorted(images.endings) if split is None else split_stems(split, images, None)
         keys = [key for key in listed if fold(key) in masks]
@@ -60,14 +64,17 @@ class ClassMaskListing(Listing):
         return self._keys.digest()
 
 
-def _by_key(names: list[str], patterns: Sequence[str], folder: str) -> dict[str, list[str]]:
+def _by_key(names: list[str], patterns: Sequence[str], folder: str, twins: Twins | None) -> dict[str, list[str]]:
     """For each folded key, its file for each pattern, or "". A file belongs to the longest pattern that fits."""
     ends = sorted(enumerate(fold(pattern).split("*") for pattern in patterns), key=lambda own: -len("".join(own[1])))
     masks: dict[str, list[str]] = {}
-    for name, folded in zip(names, map(fold, names), strict=True):
+    for name in names:
+        match, rest = folder.parted(name) if isinstance(folder, Matched) else ("", "")
+        above, inside = twins.placed(name) if twins else (f"{match}/", rest[1:]) if rest else ("", name)
+        folded = fold(inside)
         for number, (start, end) in ends:
             if folded.startswith(start) and folded.endswith(end) and len(folded) > len(start + end):
-                own = masks.setdefault(folded[len(start) : len(folded) - len(end)], [""] * len(patterns))
+                own = masks.setdefault(fold(above) + folded[len(start) : len(folded) - len(end)], [""] * len(patterns))
                 if own[number]:
                     problem = f"{own[number]} has the same name but for letter case, so either could be the mask"
                     raise DataError(os.path.join(folder, name), problem, kind="ambiguous_name", fix="rename one")

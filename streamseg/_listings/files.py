@@ -37,7 +37,7 @@ class LabelFiles(NamedTuple):
     column: Column
     coding: LabelCoding | None
     stems: dict[int, str]
-    """The few names that differ from their key, in letter case or in Unicode form."""
+    """The names that differ from their key: in letter case, in Unicode form, or in the folder that a glob matched."""
 
 
 class FileListing(Listing):

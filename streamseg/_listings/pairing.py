@@ -12,6 +12,7 @@ from streamseg._formats.text import read_lines
 from streamseg._formats.witness import refuse
 from streamseg._listings.files import Column, FileListing, LabelFiles
 from streamseg._listings.strings import Strings
+from streamseg._listings.twins import Twins
 from streamseg._storage import can_list, is_junk, realpath, walk
 
 Orphans = Literal["warn", "error", "ignore"]
@@ -35,6 +36,8 @@ class Side:
 
     def __init__(self, kind: str, folder: str, suffixes: Sequence[str], names: Iterable[str]) -> None:
         self.kind, self.folder = kind, folder
+        self.real_names: dict[str, str] = {}
+        """For files that are listed under another name than their own."""
         self.suffixes = sorted({suffix.lower() for suffix in suffixes}, key=lambda suffix: (-len(suffix), suffix))
         self.endings: dict[str, str] = {}
         self._rivals: dict[str, str] = {}
@@ -72,7 +75,11 @@ class Side:
         return self.endings[stem]
 
     def path(self, stem: str) -> str:
-        return os.path.join(self.folder, stem + self.endings[stem])
+        return os.path.join(self.folder, self.real_stem(stem) + self.endings[stem])
+
+    def real_stem(self, stem: str) -> str:
+        name = self.real_names.get(stem + self.endings[stem]) if self.real_names else None
+        return stem if name is None else name[: -len(self.endings[stem])]
 
 
 class Folders(NamedTuple):
@@ -113,7 +120,7 @@ def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, 
         LabelFiles(
             Column(labels.folder, (labels.ending(stem) for _, stem in pairs)),
             coding,
-            {index: stem for index, (key, stem) in enumerate(pairs) if stem != key},
+            {index: real for index, (key, stem) in enumerate(pairs) if (real := labels.real_stem(stem)) != key},
         ),
     )
     if coding is not None and folders.holds_label_maps:
@@ -132,15 +139,23 @@ def list_unlabelled(folder: str, suffixes: Sequence[str], split: str | None = No
 def _sides(folders: Folders, split: str | None) -> tuple[Side, Side]:
     if split is not None and not (can_list(folders.images) and can_list(folders.labels)):
         return _unlisted_sides(folders, split)
-    images = _own_files(folders.images, folders.image_suffixes, folders.labels, folders.label_suffixes)
-    labels = list(_own_files(folders.labels, folders.label_suffixes, folders.images, folders.image_suffixes))
+    images: Iterable[str]
+    real_names = {}
+    if twins := Twins.of(folders.images, folders.labels):
+        images, labels = twins.names()
+        labels = list(real_names := dict(twins.as_images(labels)))
+    else:
+        images = _own_files(folders.images, folders.image_suffixes, folders.labels, folders.label_suffixes)
+        labels = list(_own_files(folders.labels, folders.label_suffixes, folders.images, folders.image_suffixes))
     suffixes = folders.label_suffixes
     if (spare := tuple(folders.spare_label_suffixes)) and not any(n.lower().endswith(tuple(suffixes)) for n in labels):
         suffixes = spare if any(name.lower().endswith(spare) for name in labels) else suffixes
-    return (
+    sides = (
         Side("image", folders.images, folders.image_suffixes, images),
         Side("label", folders.labels, suffixes, labels),
     )
+    sides[1].real_names = real_names
+    return sides
 
 
 def _unlisted_sides(folders: Folders, split: str) -> tuple[Side, Side]:

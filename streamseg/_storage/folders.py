@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 
 from streamseg._errors import DataError
 from streamseg._storage import remote
@@ -13,6 +14,38 @@ from streamseg._storage.urls import HTTP, is_url, normpath, plain
 from streamseg._typing import PathLike
 
 _JUNK = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+
+
+class Matched(str):
+    """The folder above a glob's first wildcard. `walk` sees only what the glob matches in it.
+
+    Attributes:
+        folders, files: For each match's relative path, what the wildcards stood for.
+    """
+
+    pattern: str
+    folders: dict[str, tuple[str, ...]]
+    files: dict[str, tuple[str, ...]]
+
+    def __new__(
+        cls, base: str, pattern: str, folders: dict[str, tuple[str, ...]], files: dict[str, tuple[str, ...]]
+    ) -> "Matched":
+        self = super().__new__(cls, base)
+        self.pattern, self.folders, self.files = pattern, folders, files
+        return self
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)  # once it is listed, it is only where paths start
+
+    def __repr__(self) -> str:
+        return repr(self.pattern)
+
+    def parted(self, name: str) -> tuple[str, str]:
+        """A name from `walk` as its match, and the rest with its leading slash."""
+        match = name
+        while match and match not in self.folders and match not in self.files:
+            match = match.rpartition("/")[0]
+        return match, name[len(match) :]
 
 
 def absolute(path: PathLike) -> str:
@@ -93,6 +126,9 @@ def walk(folder: str) -> Iterator[str]:
 
     Links are followed, but not in circles. Hidden files and what file managers leave behind are skipped.
     """
+    if isinstance(folder, Matched):
+        below = (f"{match}/{name}" for match in folder.folders for name in walk(os.path.join(folder, match)))
+        return chain(folder.files, below)
     if inside := find_archive(folder, or_itself=True):
         names = inside[0].below(inside[1])
     elif is_url(folder):

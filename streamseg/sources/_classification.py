@@ -11,7 +11,9 @@ from streamseg._formats.witness import refuse
 from streamseg._listings.locating import FileFinder
 from streamseg._listings.table import FileColumns, TableListing
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._storage import absolute, existing_folder, is_junk, isdir, isfile, listdir, walk
+from streamseg._storage import absolute, is_junk, isdir, isfile, listdir, walk
+from streamseg._storage.folders import Matched
+from streamseg._storage.globs import folder_or_glob, matched_folders
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
@@ -43,7 +45,7 @@ def classification(
         multi_label: A line of `labels` holds any number of classes, as in `table`.
     """
     checked_separator(multi_label)
-    folder, ids, extras = existing_folder(root), None, None
+    folder, ids, extras = folder_or_glob(root), None, None
     if labels is None:
         if multi_label:
             raise ValueError("a folder is one class, so multi_label= needs labels=")
@@ -63,7 +65,9 @@ def _by_folder(folder: str, names: Sequence[str] | None) -> tuple[list[str], lis
     images = sorted(
         (name for name in walk(folder) if name.lower().endswith(IMAGE_SUFFIXES)), key=lambda n: n.split("/")
     )
-    keys, loose = [name for name in images if "/" in name], [name for name in images if "/" not in name]
+    roots = matched_folders(folder)
+    inside = {name: folder.parted(name)[1][1:] if isinstance(folder, Matched) else name for name in images}
+    keys, loose = [name for name in images if "/" in inside[name]], [name for name in images if "/" not in inside[name]]
     if not keys:
         found = f"only {some_of(loose)} in the folder itself" if loose else "no images"
         problem = f"expected a folder of images for each class, found {found}"
@@ -71,15 +75,20 @@ def _by_folder(folder: str, names: Sequence[str] | None) -> tuple[list[str], lis
     if loose:
         problem = f"{folder}: {len(loose)} image(s) lie in no class's folder and are left out: {some_of(loose)}"
         warn(problem, kind="notice")
-    used = {key.partition("/")[0] for key in keys}
+    used = {inside[key].partition("/")[0] for key in keys}
     if names is None:
-        names = numbered_names(folder, _class_folders(folder, used), lambda other: _class_folders(other, used))
+        own = {name for root in roots for name in _class_folders(root, used)}
+        names = numbered_names(
+            folder,
+            own,
+            lambda other: [n for at in matched_folders(folder_or_glob(other)) for n in _class_folders(at, used)],
+        )
     classes = checked_classes(None, names, None, None)
     numbers = {name: number for number, name in enumerate(names)}
     if unknown := sorted(used - numbers.keys()):
         problem = f"class_names lacks the folder(s) {some_of(unknown)}"
         raise DataError(folder, problem, kind="invalid", fix="add them, or move them away")
-    return keys, [numbers[key.partition("/")[0]] for key in keys], classes
+    return keys, [numbers[inside[key].partition("/")[0]] for key in keys], classes
 
 
 def _class_folders(folder: str, known: set[str]) -> list[str]:

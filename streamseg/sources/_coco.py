@@ -20,6 +20,7 @@ from streamseg._listings.locating import FileFinder
 from streamseg._listings.strings import Strings
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import absolute, existing_folder
+from streamseg._storage.globs import folder_or_glob
 from streamseg._structures.classes import Classes, numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
@@ -109,7 +110,7 @@ def _open(
 ) -> tuple[str, CocoFile]:
     option("crowd", crowd, ("drop", "keep"))
     flag("contiguous_ids", contiguous_ids)
-    return existing_folder(images), CocoFile(absolute(annotations), integer("max_annotation_bytes", max_bytes, 1))
+    return folder_or_glob(images), CocoFile(absolute(annotations), integer("max_annotation_bytes", max_bytes, 1))
 
 
 def _pipe(

@@ -21,8 +21,10 @@ from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._object_files import labels_by_name, paired, read_each, refuse_unknown, subfolder
+from streamseg.sources._several import for_each_match
 
 
+@for_each_match
 def dota(
     root: PathLike,
     split: str | None = None,

@@ -7,7 +7,8 @@ from streamseg._errors import DataError, some_of
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._listings.files import FileListing
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._storage import existing_folder, walk
+from streamseg._storage import walk
+from streamseg._storage.globs import folder_or_glob
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 
@@ -21,7 +22,7 @@ def files(root: PathLike, pattern: str = "*") -> Pipe[Sample]:
     """
     if not isinstance(pattern, str) or not pattern:
         raise TypeError(f"pattern must be a glob such as '*.png', got {pattern!r}")
-    folder = existing_folder(root)
+    folder = folder_or_glob(root)
     parts = pattern.removeprefix("./").split("/") if "/" in pattern else ["**", pattern]
     globs = [None if part == "**" else re.compile(translate(part), re.IGNORECASE) for part in parts]
     names = sorted(name for name in walk(folder) if _matches(name.split("/"), globs))
@@ -30,7 +31,7 @@ def files(root: PathLike, pattern: str = "*") -> Pipe[Sample]:
 
 def images(root: PathLike) -> Pipe[Sample]:
     """One sample for each image file below `root`, sorted by key: its relative path."""
-    folder = existing_folder(root)
+    folder = folder_or_glob(root)
     names = sorted(name for name in walk(folder) if name.lower().endswith(IMAGE_SUFFIXES))
     return listed_pipe(listing_of(folder, names, "image files"), f"images({folder!r})")
 

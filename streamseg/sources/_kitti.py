@@ -20,6 +20,7 @@ from streamseg._structures.classes import Classes, numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._named import find_root
+from streamseg.sources._several import for_each_match
 
 SEQUENCES = {"train": (*range(8), 9, 10), "val": (8,), "trainval": tuple(range(11)), "test": tuple(range(11, 22))}
 # Each training class, in order, with the stored ids that it takes in. The first is the way back.
@@ -47,6 +48,7 @@ _LEARNING_CLASSES = {
 }
 
 
+@for_each_match
 def kitti(
     root: PathLike,
     split: PathLike = "training",
@@ -85,6 +87,7 @@ def kitti(
     return listed_pipe(frames, f"kitti({folder!r}, {split!r})", classes)
 
 
+@for_each_match
 def semantic_kitti(root: PathLike, split: str | Sequence[int] = "train", *, learning_map: bool = True) -> Pipe[Sample]:
     """SemanticKITTI's scans with `point_labels` and `point_instance_ids`. Label 0 is unlabelled, and is ignored.
 

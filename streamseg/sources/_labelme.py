@@ -17,8 +17,10 @@ from streamseg._listings.labelme import LabelmeListing
 from streamseg._listings.locating import FileFinder
 from streamseg._listings.pairing import fold
 from streamseg._listings.strings import Strings
+from streamseg._listings.twins import Twins
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._storage import existing_folder, isfile, normpath, overlapped, walk
+from streamseg._storage import isfile, normpath, overlapped, walk
+from streamseg._storage.globs import folder_or_glob
 from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
@@ -53,8 +55,8 @@ def labelme(
     """
     option("other_shapes", other_shapes, ("error", "drop"))
     integer("max_annotation_bytes", max_annotation_bytes, 1)
-    folder = existing_folder(root)
-    pictures = _Pictures(folder, None if images is None else existing_folder(images))
+    folder = folder_or_glob(root)
+    pictures = _Pictures(folder, None if images is None else folder_or_glob(images))
     keys, paths, drawings, others = [], [], [], []
     first_seen: dict[str, str] = {}
     for name, drawing in _drawings(folder, max_annotation_bytes):
@@ -128,7 +130,7 @@ def _found_names(folder: str, first_seen: dict[str, str], max_bytes: int) -> lis
             raise DataError(first_seen[name], problem, kind="label_range", fix="correct one, or give class_names=")
 
     def labels_in(twin: str) -> set[str]:
-        found = (drawing for _, drawing in _drawings(existing_folder(twin), max_bytes) if isinstance(drawing, Drawing))
+        found = (drawing for _, drawing in _drawings(folder_or_glob(twin), max_bytes) if isinstance(drawing, Drawing))
         return {label for drawing in found for label in _labels(drawing)}
 
     return numbered_names(folder, first_seen, labels_in)
@@ -150,6 +152,7 @@ class _Pictures:
 
     def __init__(self, folder: str, images: str | None) -> None:
         self._folder, self._finder = folder, None if images is None else FileFinder(images)
+        self._twins = None if images is None else Twins.of(images, folder)
         self._by_stem: dict[str, list[str]] = {}
         self._owners: dict[str, str] = {}
         for name in walk(home := images or folder):
@@ -159,7 +162,10 @@ class _Pictures:
     def claim(self, name: str, drawing: Drawing) -> str:
         """The JSON file's own path stands for its embedded image."""
         path, written = os.path.join(self._folder, name), (drawing.image_path or "").replace("\\", "/")
-        beside = self._by_stem.get(fold(name[: -len(".json")]), [])
+        above, rest = self._twins.placed(name) if self._twins else ("", name)
+        beside = self._by_stem.get(fold((above + rest)[: -len(".json")]), [])
+        if self._twins:  # `imagePath` may not lead into another pair's folder
+            written = above + written.rpartition("/")[2] if above.endswith("/") else ""
         named = self._named(path, written) if written.lower().endswith(IMAGE_SUFFIXES) else None
         fits = [named] if named in beside else [*beside, *filter(None, [named])]
         if len(fits) != 1 and drawing.image_data and drawing.stated_shape[0]:
@@ -181,6 +187,7 @@ class _Pictures:
     def _named(self, path: str, written: str) -> str | None:
         if self._finder is not None:
             found = self._finder.find(written)
+            found = found if self._twins is None or found == written else None
             return found and os.path.join(self._finder.folder, found)
         if "://" in written or os.path.isabs(written) or not written.isprintable():  # another machine's
             return None

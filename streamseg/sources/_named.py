@@ -16,11 +16,13 @@ from streamseg._storage import existing_folder, isdir, listdir, walk
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
+from streamseg.sources._several import for_each_match
 
 _IGNORE = 255
 CITYSCAPES_LABEL_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
 
 
+@for_each_match
 def ade20k(root: PathLike, split: str = "training") -> Pipe[Sample]:
     """ADE20K's scene parsing set: 150 classes, with the stored 0 ignored.
 
@@ -35,6 +37,7 @@ def ade20k(root: PathLike, split: str = "training") -> Pipe[Sample]:
     return listed_pipe(listing, f"ade20k({folder!r}, {split!r})", named_classes("ade20k"))
 
 
+@for_each_match
 def cityscapes(root: PathLike, split: str = "train") -> Pipe[Sample]:
     """Cityscapes with its 19 training classes. Label ids become train ids as they load.
 
@@ -67,6 +70,7 @@ def cityscapes(root: PathLike, split: str = "train") -> Pipe[Sample]:
     )
 
 
+@for_each_match
 def voc(root: PathLike, split: str = "train") -> Pipe[Sample]:
     """PASCAL VOC's segmentation set: 21 classes, with borders ignored.
 

@@ -9,7 +9,8 @@ from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.witness import refuse
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, fold, pair_files
-from streamseg._storage import existing_folder, is_url, isdir, overlapped
+from streamseg._storage import is_url, isdir, overlapped
+from streamseg._storage.globs import folder_or_glob
 from streamseg._typing import PathLike
 
 T = TypeVar("T")
@@ -17,7 +18,7 @@ T = TypeVar("T")
 
 def subfolder(root: str, given: PathLike | None, usual: Sequence[str]) -> str:
     if given is not None:
-        return existing_folder(given if is_url(os.fspath(given)) else os.path.join(root, given))
+        return folder_or_glob(given if is_url(os.fspath(given)) else os.path.join(root, given))
     return next(filter(isdir, (os.path.join(root, name) for name in usual)), root)
 
 

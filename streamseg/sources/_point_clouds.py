@@ -10,8 +10,10 @@ from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import POINT_SUFFIXES, XYZ, PointOptions, default_columns
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, pair_files
+from streamseg._listings.twins import Twins
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._storage import absolute, can_list, existing_folder, isdir, isfile, realpath, walk
+from streamseg._storage import absolute, can_list, isdir, isfile, realpath, walk
+from streamseg._storage.globs import folder_or_glob
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._coding import checked_classes, checked_label_map
@@ -56,8 +58,12 @@ def point_clouds(
     coding = LabelCoding(classes.number, classes.ignore_index, label_map=checked_label_map(label_map, classes))
     path = absolute(path)
     if labels is not None:
-        clouds, classes_in = existing_folder(path), existing_folder(labels)
-        raw = [] if realpath(clouds) == realpath(classes_in) else [".bin", ".pcd.bin"]
+        clouds, classes_in = folder_or_glob(path), folder_or_glob(labels)
+        raw = (
+            []
+            if realpath(clouds) == realpath(classes_in) and not Twins.of(clouds, classes_in)
+            else [".bin", ".pcd.bin"]
+        )
         folders = Folders(
             clouds, classes_in, POINT_SUFFIXES, [".npy", ".label"], spare_label_suffixes=raw, has_options=False
         )
@@ -65,9 +71,10 @@ def point_clouds(
     elif not (can_list(path) and isdir(path)) and isfile(path):
         listing = FileListing.of_names(os.path.dirname(path), [os.path.basename(path)])
     else:
-        names = sorted(name for name in walk(existing_folder(path)) if name.lower().endswith(POINT_SUFFIXES))
+        folder = folder_or_glob(path)
+        names = sorted(name for name in walk(folder) if name.lower().endswith(POINT_SUFFIXES))
         names = [name for name in names if not os.path.basename(name).lower().startswith(("readme", "licen"))]
-        listing = listing_of(path, names, "point files")
+        listing = listing_of(folder, names, "point files")
     return listed_pipe(listing.decoded_by(partial(CloudDecoder, reading), coding), f"point_clouds({path!r})", classes)
 
 

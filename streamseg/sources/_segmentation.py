@@ -9,7 +9,8 @@ from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._listings.class_masks import ClassMaskListing
 from streamseg._listings.pairing import Folders, Orphans, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._storage import absolute, existing_folder
+from streamseg._storage import absolute
+from streamseg._storage.globs import folder_or_glob
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
@@ -38,7 +39,8 @@ def segmentation(
     A stored value becomes a class id through `palette`, then `reduce_zero_label`, then `label_map`.
 
     Args:
-        images, labels: Folders, searched at any depth. They may be the same if the suffixes differ.
+        images, labels: Folders, searched at any depth. They may be the same if the suffixes differ. Globs,
+            such as "Tile */images" and "Tile */masks", pair where their wildcards stand for the same text.
         num_classes: Any other id than 0..num_classes − 1 and `ignore_index` raises a DataError. The default
             comes from `class_names`, or from a `palette` whose values are not recoded; else ids are not checked.
         reduce_zero_label: Ignore value 0, and lower all others but `ignore_index` by one.
@@ -72,7 +74,7 @@ def segmentation(
     else:
         classes, rules = _mask_rules(class_masks, overlap, num_classes, class_names, ignore_index)
     spare = [".npy"] if label_suffix is None else []
-    folders = Folders(existing_folder(images), existing_folder(labels), *suffixes, True, spare)
+    folders = Folders(folder_or_glob(images), folder_or_glob(labels), *suffixes, True, spare)
     names, call = None if split is None else absolute(split), f"segmentation({folders.images!r}, {folders.labels!r})"
     if class_masks is None:
         return listed_pipe(pair_files(folders, coding, names, orphans), call, classes)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from streamseg._errors import DataError, some_of
+from streamseg._storage.folders import Matched
 
 _OTHER_SPLIT = re.compile(r"(?<![a-z])(val|valid|validation|eval|dev|test|testing)(?=(set)?(?![a-z]))", re.IGNORECASE)
 _TRAINING = ("train", "training", "Train", "Training", "TRAIN")
@@ -13,6 +14,11 @@ _TRAINING = ("train", "training", "Train", "Training", "TRAIN")
 
 def training_twins(path: str) -> list[str]:
     """Where the training split may be, if either of the last two parts of `path` names another split."""
+    if isinstance(path, Matched):  # any part of a glob may name it
+        glob = path.pattern[len(path) :]
+        inner = (path + _OTHER_SPLIT.sub(word, glob) for word in _TRAINING)
+        outer = (twin + glob for twin in training_twins(str(path)))
+        return [other for other in dict.fromkeys([*inner, *outer]) if other != path.pattern]
     above, last = os.path.split(path)
     top, parent = os.path.split(above)
     beside = [os.path.join(above, _OTHER_SPLIT.sub(word, last)) for word in _TRAINING]

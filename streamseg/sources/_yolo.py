@@ -37,6 +37,7 @@ from streamseg._storage import (
 from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
+from streamseg.sources._several import for_each_match
 from streamseg.sources._splits import training_twins
 
 _SPLIT_NAMES = ({"train", "training"}, {"val", "valid", "validation"}, {"test", "testing"})
@@ -44,6 +45,7 @@ _CLASS_LISTS = ("classes.txt", "_darknet.labels", "obj.names", "classes.names")
 _NOT_LABELS = ("classes.txt", "labels.txt")
 
 
+@for_each_match
 def yolo(
     path: PathLike,
     split: str = "train",
