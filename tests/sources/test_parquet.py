@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import re
 from collections import Counter
 
 import numpy as np
@@ -14,6 +15,7 @@ from servers import WebServer
 from support import augmented, contents, noise, real_keys, save
 
 import streamseg as ss
+from streamseg._cli.main import main
 from streamseg._formats import parquet
 
 CELL = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -248,6 +250,18 @@ def test_a_damaged_file_gives_a_data_error_or_samples(tmp_path):
         except ss.DataError:
             refused += 1
     assert refused > 30
+
+
+def test_check_prints_a_line_for_each_split_and_names_bad_rows(tmp_path, capsys):
+    masks = [png(noise(8, 8, high=2) * 255)] * 3
+    for name in ("train-0-of-2", "train-1-of-2", "validation-0-of-1"):
+        write(tmp_path / f"data/{name}.parquet", annotation=masks, photo=tiny(3))
+    assert main(["check", str(tmp_path)]) == 1  # until the line says what 255 means
+    lines = re.findall(r"ss\.sources\.parquet\(.*\)", capsys.readouterr().out)
+    assert [(len(pipe := eval(line)), pipe.decode()[0].semantic.max()) for line in lines] == [(6, 1), (3, 1)]
+    path = write(tmp_path / "other/a.parquet", names=["cat", "dog"], image=[*tiny(2), None], label=[0, 1, 1])
+    assert main(["check", str(path)]) == 1
+    assert re.search("[Rr]ow 2, column 'image'", capsys.readouterr().out)
 
 
 def test_a_hugging_face_data_set(columns, shapes, tmp_path):

@@ -88,6 +88,8 @@ def check_layouts(
 def _takes_label_options(layout: Layout, census: Census) -> bool:
     if layout.source == "shards" and census.labels.codings:
         return next(streamed_members(find_shards(layout.arguments[0])[1][0]), ("",))[0] != NOTES_NAME
+    if layout.source == "parquet":
+        return bool(census.labels.codings)
     return layout.source in ("segmentation", "table") and not layout.options.keys() & {"class_masks", "run_lengths"}
 
 

@@ -21,6 +21,7 @@ from streamseg._storage import Reads, normpath
 from streamseg._storage.patterns import find_shards
 from streamseg._storage.tars import INDEX_SUFFIX
 from streamseg._structures.sample import Sample
+from streamseg.sources._parquet import parquet_files
 
 _MOST_FOLDERS = 4
 _PICTURES_LOOKED_AT = 40
@@ -113,6 +114,9 @@ def _files(source: Opened) -> Iterator[str]:
     if layout.source == "shards":
         with suppress(DataError):
             yield from (shard + end for shard in find_shards(layout.arguments[0])[1] for end in ("", INDEX_SUFFIX))
+    elif layout.source == "parquet":
+        with suppress(DataError):
+            yield from parquet_files(layout.arguments[0])[1]
     elif pipe is not None:
         yield from (layout.class_list, *read, *(path for _, path in orphans(pipe)))
         for sample in pipe:

@@ -22,6 +22,7 @@ from streamseg._inspection.layouts.packed import (
     shard_layout,
 )
 from streamseg._inspection.layouts.pairs import pair, paired_folders
+from streamseg._inspection.layouts.parquet import find_parquet, parquet_layout
 from streamseg._inspection.layouts.plain import (
     labelled_clouds,
     plain_layouts,
@@ -31,6 +32,7 @@ from streamseg._inspection.layouts.plain import (
 )
 from streamseg._inspection.layouts.sidecars import find_sidecars
 from streamseg._storage.patterns import is_shard_name
+from streamseg.sources._parquet import PARQUET_SUFFIXES
 
 __all__ = ["Layout", "Survey", "find_layouts", "recognise", "survey"]
 
@@ -46,7 +48,7 @@ _FORMAT_FINDERS = (
     find_dota,
     find_yolo,
 )
-_GENERAL_FINDERS = (find_split_tables, paired_folders, labelled_clouds, find_tables)
+_GENERAL_FINDERS = (find_split_tables, paired_folders, labelled_clouds, find_tables, find_parquet)
 
 
 class Survey(NamedTuple):
@@ -78,7 +80,7 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
     """Every split of every data set at or just below `path`.
 
     Args:
-        path: A folder, a COCO JSON file, a YOLO YAML file, a CSV table, a point file or shards; a path or a URL.
+        path: A folder, a COCO JSON file, a YOLO YAML file, a table, a point file or shards; a path or a URL.
         labels: The folder of label maps, if `path` is the folder of their images.
         split: Only those whose split's name is this, or else begins with it, or else has it as a word.
         options: For `sources.segmentation` or `sources.point_clouds`.
@@ -92,6 +94,8 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
     if labels is not None:
         folders = [Folder.read(path), Folder.read(labels)]
         layouts = [pair(folders[0], folders[1], folders[0], "")]
+    elif path.lower().endswith(PARQUET_SUFFIXES) and not _is_folder(path):
+        folders, layouts = [], [parquet_layout(path)]
     elif path.lower().endswith((".json", *YAML_SUFFIXES, *TABLE_SUFFIXES, *POINT_SUFFIXES)) and not _is_folder(path):
         folders, layouts = [], _of_file(path)
     else:
