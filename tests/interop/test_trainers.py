@@ -158,14 +158,17 @@ def test_detrs_lists_of_targets_are_scored_without_fillers(transformers, tmp_pat
 
 
 @pytest.mark.xdist_group("shared_memory")
-def test_on_two_ranks_each_sample_is_scored_once(transformers, tmp_path):
+def test_on_two_ranks_each_sample_is_scored_once_and_training_resumes(transformers, tmp_path):
     pytest.importorskip("mmengine")
     python(PROJECT / "tests/programs/trainer_ranks.py", tmp_path, CUDA_VISIBLE_DEVICES="")
-    *theirs, runners = json.loads((tmp_path / "results.json").read_text())
+    *theirs, runners, trained_on = json.loads((tmp_path / "results.json").read_text())
     for count, result in zip((5, 7), theirs, strict=True):
         assert result["eval_numbers"] == result["eval_objects"] == list(range(count))
         assert result["eval_loss"] == pytest.approx((count - 1) / 2)
     assert runners == {"total": 21, "count": 7}
+    own = numbered(8).shuffle().shard(0, 2).batch(2)
+    whole = [number for epoch in (0, 1) for batch in own.at_epoch(epoch) for number in batch.indices.tolist()]
+    assert trained_on == whole + whole[6:]
 
 
 def test_the_segformer_example_learns_and_resumes_to_the_same_weights(transformers, folders, tmp_path):

@@ -1,4 +1,4 @@
-"""On several ranks, Hugging Face's Trainer and mmengine's Runner score each sample once. It prints what they saw."""
+"""On several ranks, Hugging Face's Trainer and mmengine's Runner see each sample once. It saves what they saw."""
 
 import json
 import os
@@ -13,6 +13,8 @@ from support import numbered
 
 import streamseg as ss
 
+TRAINED = []
+
 
 class Trainer(ss.interop.TrainerMixin, transformers.Trainer):
     pass
@@ -20,7 +22,9 @@ class Trainer(ss.interop.TrainerMixin, transformers.Trainer):
 
 class Model(torch.nn.Linear):
     def forward(self, numbers, labels):
-        return {"loss": numbers.mean(), "logits": numbers[:, None, None].expand(-1, 1, 1 + int(numbers[0]))}
+        TRAINED.extend(numbers.tolist() * self.training)
+        loss = numbers.mean() + 0 * super().forward(numbers[:1]).sum()
+        return {"loss": loss, "logits": numbers[:, None, None].expand(-1, 1, 1 + int(numbers[0]))}
 
 
 def inputs(batch):
@@ -54,10 +58,15 @@ def score(rank):
     )
     torch.distributed.init_process_group("gloo", f"file://{sys.argv[1]}/ranks", rank=rank, world_size=2)
     options = {"use_cpu": True, "report_to": "none", "eval_do_concat_batches": False, "ddp_backend": "gloo"}
+    options |= {"max_steps": 4, "save_steps": 3}
     trainer = Trainer(Model(1, 1), transformers.TrainingArguments(sys.argv[1], **options), compute_metrics=seen)
     results = [trainer.evaluate(numbered(count).shard().batch(2).map(inputs)) for count in (5, 7)]
     loader = numbered(7).shard().batch(2).map(lambda batch: {"inputs": batch.keys}).loader(0)
     results.append(Runner(Echo(), sys.argv[1], val_dataloader=loader, val_cfg={}, val_evaluator=[Seen()]).val())
+    trainer.train_dataset = numbered(8).shuffle().shard().batch(2).map(inputs)
+    trainer.train()
+    trainer.train(f"{sys.argv[1]}/checkpoint-3")
+    results.append(TRAINED)
     if trainer.is_world_process_zero():
         with open(f"{sys.argv[1]}/results.json", "w") as file:
             json.dump(results, file)

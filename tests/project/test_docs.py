@@ -86,6 +86,8 @@ def run(page):
 def test_examples_run(page, workspace, monkeypatch):
     if page.name in ("custom.md", "translating.md"):
         pytest.importorskip("albumentations"), pytest.importorskip("torchvision")
+    if page.name == "trainers.md":
+        pytest.importorskip("transformers"), pytest.importorskip("torchvision")
     monkeypatch.chdir(workspace)
     assert "ss" in run(page)
 
