@@ -314,6 +314,9 @@ def _zip(method):
         with zipfile.ZipFile(file, "w", method) as archive:
             for name in ("a.png", "é/b.png"):
                 archive.writestr(zipfile.ZipInfo(name), IMAGE, method)
+            for name, target in {"c.png": "d/b.png", "d": "é"}.items():
+                (link := zipfile.ZipInfo(name)).external_attr = 0o120777 << 16
+                archive.writestr(link, target, method)
 
     return _written(write)
 
@@ -340,7 +343,7 @@ def _read_cached(folder):
 
 
 def _archives():
-    members = {"a.png": IMAGE, f"é/{'b' * 120}.png": IMAGE, "c.png": "a.png"}
+    members = {"a.png": IMAGE, f"é/{'b' * 120}.png": IMAGE, "c.png": "a.png", "d": "é", "é/e.png": "../c.png"}
     archives = [tar(members, form) for form in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT)]
     methods = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
     pair = {"images/a.png": encoded(_RGB), "labels/a.png": encoded(_IDS)}

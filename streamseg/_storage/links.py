@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from streamseg._errors import DataError
 
-_MOST_HOPS = 40
+_MOST_HOPS, _LONGEST_TARGET = 40, 4096  # as on Linux
 _MOST_ADDED_NAMES = 1_000_000
 """Beyond the archive's own number. A few links to folders can double the names again and again."""
 
@@ -44,7 +44,7 @@ def _resolved(name: str, links: Mapping[str, str]) -> str | None:
                 return None
             done.pop()
         elif (target := links.get("/".join([*done, part]))) is not None:
-            if (hops := hops + 1) > _MOST_HOPS:
+            if (hops := hops + 1) > _MOST_HOPS or len(target) > _LONGEST_TARGET:
                 return None
             done, rest = [] if target.startswith("/") else done, target.split("/") + rest
         elif part not in ("", "."):

@@ -97,7 +97,7 @@ def names(folder: str, is_deep: bool) -> list[str]:
         entries += more
     if not (entries or is_deep or kind(folder)):
         raise Missing(folder, "cannot be listed: there is no such folder", kind="missing", fix="check the URL")
-    result = {}
+    result: dict[str, None] = {}
     for details in entries:
         name, is_file = details["name"], details.get("type") != "directory" and not details["name"].endswith("/")
         if name and is_file:

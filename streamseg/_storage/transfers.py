@@ -4,8 +4,8 @@ import os
 import re
 import ssl
 from collections import defaultdict
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple, cast
 
 from streamseg._errors import missing_extra
 from streamseg._storage.faults import Passing, Refused, failure, is_abandoned
@@ -56,12 +56,12 @@ def transfer(url: str, address: str, headers: list[str], seconds: float, most: i
     curl.setopt(pycurl.CONNECTTIMEOUT, patience := round(min(seconds, SECONDS_OF_SILENCE)))
     curl.setopt(pycurl.LOW_SPEED_TIME, patience)
     curl.setopt(pycurl.HEADERFUNCTION, lines.append)
-    curl.setopt(pycurl.WRITEFUNCTION, parts.append if most is not None else lambda part: parts.append(part) or 0)
+    curl.setopt(pycurl.WRITEFUNCTION, parts.append if most is not None else partial(_take_one, parts))
     code, message = 0, ""
     try:
         curl.perform()
     except pycurl.error as error:
-        code, message = error.args
+        code, message = cast(tuple[int, str], error.args)
     status, pause, data = curl.getinfo(pycurl.RESPONSE_CODE), curl.getinfo(pycurl.RETRY_AFTER), b"".join(parts)
     parts.clear()
     idle.append(curl)
@@ -79,6 +79,11 @@ def transfer(url: str, address: str, headers: list[str], seconds: float, most: i
         meant = {"RequestTimeout": 408, "NoSuchBucket": 400}.get(reason, status)
         raise failure(url, meant, f"status {status} {reason}".strip(), max(pause, 0))
     return _answer(status, b"".join(lines), data, is_whole=bool(most))
+
+
+def _take_one(parts: list[bytes], part: bytes) -> int:
+    parts.append(part)
+    return 0  # which ends the transfer
 
 
 def _answer(status: int, head: bytes, data: bytes, is_whole: bool) -> Answer:
