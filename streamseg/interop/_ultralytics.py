@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -91,27 +92,22 @@ def _longer_side_first(rotated: Tensor, size: Tensor) -> Tensor:
     return torch.cat([rotated[:, :2] / size, sides / size, (angles + math.pi / 4) % math.pi - math.pi / 4], 1)
 
 
-def _shrunk(masks: Tensor, ratio: int) -> Tensor:
-    """(N, H // ratio, W // ratio) uint8: 1 where at least half of the pixels in the middle of a block are set."""
-    height, width = (side // ratio * ratio for side in masks.shape[1:])
-    if not height or not width:
-        raise ValueError(f"mask_ratio={ratio} leaves nothing of masks of {tuple(masks.shape[1:])}")
-    pixels, middle = masks.view(torch.uint8), ((ratio - 1) // 2, ratio // 2)
-    rows = pixels[:, middle[0] : height : ratio] + pixels[:, middle[1] : height : ratio]
-    return (rows[..., middle[0] : width : ratio] + rows[..., middle[1] : width : ratio] > 1).view(torch.uint8)
-
-
 def _mask_targets(objects: list[dict[str, Tensor]], ratio: int, overlap: bool) -> dict[str, Tensor]:
     """With `overlap`, it also reorders each image's rows in `objects`."""
+    import cv2  # slow to import
+
+    device, (height, width) = objects[0]["masks"].device, (side // ratio for side in objects[0]["masks"].shape[1:])
+    if not height or not width:
+        raise ValueError(f"mask_ratio={ratio} leaves nothing of masks of {tuple(objects[0]['masks'].shape[1:])}")
     most = max(len(own["labels"]) for own in objects)
-    targets, classes = [], []
-    for own in objects:
-        masks = _shrunk(own.pop("masks"), ratio)
-        order = masks.sum((1, 2)).argsort(descending=True, stable=True)
-        numbers = masks.new_zeros(masks.shape[1:], dtype=torch.uint8 if most < 256 else torch.int32)
-        for number, row in enumerate(order.tolist(), 1):
-            torch.maximum(numbers, masks[row].to(numbers.dtype) * number, out=numbers)
-        classes.append(torch.cat([order.new_zeros(1), own["labels"][order]]).float()[numbers.long()])
-        targets.append(numbers[None] if overlap else masks)
+    numbers, classes, each = np.zeros((len(objects), height, width), np.uint8 if most < 256 else np.int32), [], []
+    for own, own_numbers in zip(objects, numbers, strict=True):
+        masks = [cv2.resize(mask, (width, height)) for mask in own.pop("masks").numpy(force=True).view(np.uint8)]
+        order = sorted(range(len(masks)), key=lambda row: -np.count_nonzero(masks[row]))  # noqa: B023
+        for number, row in enumerate(order, 1):
+            np.copyto(own_numbers, number, where=masks[row].view(np.bool_))
+        classes.append(np.array([0, *own["labels"][order].tolist()], np.float32).take(own_numbers))
         own.update({name: values[order] for name, values in own.items()} if overlap else {})
-    return {"masks": torch.cat(targets), "sem_masks": torch.stack(classes)}
+        each += masks
+    targets = numbers if overlap else np.array(each, np.uint8).reshape(-1, height, width)
+    return {"masks": torch.from_numpy(targets).to(device), "sem_masks": torch.from_numpy(np.stack(classes)).to(device)}
