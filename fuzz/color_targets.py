@@ -25,6 +25,7 @@ def _step(rng, is_rgb, is_eight_bit):
         ("random_channel_shift", {"shift": share, "gain": (0, 3), "p": 1}),
         ("random_holes", {"height": (0, 1), "width": (0, 1), "fill": "noise" if coin else 1, "label": 0, "p": 1}),
         *[("random_hsv_shift", {"saturation": 1, "value": 1, "p": 1}), ("trivial_augment", {})] * is_rgb,
+        *[("random_hsv_scale", {"hue_degrees": 360, "value": (0, 9)}), ("timm_augment", {"each": 1})] * is_rgb,
     ]
     others = [
         ("box_blur", {"size": size}),

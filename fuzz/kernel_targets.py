@@ -6,6 +6,7 @@ A pipe may be refused when it is built. One that was built must give a batch.
 import numpy as np
 import torch
 from pycocotools import mask as coco_mask
+from mask_targets import mask_runs
 
 import streamseg as ss
 from streamseg._fields.instances import objects_of, viewed
@@ -201,5 +202,5 @@ def permutation(rng):
 
 
 KERNEL_TARGETS = {
-    target.__name__: target for target in (rgb_pixels, deep_pixels, voxels, point_steps, rle, permutation)
+    target.__name__: target for target in (rgb_pixels, deep_pixels, voxels, point_steps, rle, permutation, mask_runs)
 }

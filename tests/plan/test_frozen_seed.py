@@ -52,6 +52,8 @@ DRAWS = {
     "random_area_crop": lambda p: p.random_area_crop(),
     "random_resized_crop": lambda p: p.random_resized_crop(height=16, width=16),
     "large_scale_jitter": lambda p: p.large_scale_jitter(height=32, width=32),
+    "random_zoom": lambda p: p.random_zoom(height=32, width=32),
+    "timm_augment": lambda p: p.timm_augment(),
     "random_flip": lambda p: p.random_flip(),
     "random_rotate": lambda p: p.random_rotate(30),
     "random_affine": lambda p: p.random_affine(degrees=20, scale=(0.5, 2), shear=10, shift=0.2),

@@ -1,14 +1,11 @@
 """Mosaic, mixup, CutMix and copy-paste, against plain NumPy."""
 
-import random
-
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kinds import contents_of, every_kind
-from mask_targets import mask_runs
 from support import noise
 
 import streamseg as ss
@@ -172,12 +169,6 @@ def test_copy_paste_leaves_crowds_and_needs_masks():
     assert set(np.concatenate(pasted) % 10) == {2}
     with pytest.raises(ValueError, match="masks=True"):
         scenes().map(lambda sample: sample.replace(instances=sample.instances.replace(masks=None))).copy_paste()[0]
-
-
-@given(seed=st.integers(0, 9999))
-@settings(max_examples=40)
-def test_masks_as_runs_equal_their_bitmaps(seed):
-    assert mask_runs(random.Random(seed))
 
 
 def boxed(*boxes, **more):

@@ -231,6 +231,7 @@ FROZEN = {
     "random_brightness_contrast": "brightness_contrast(brightness=0.1079, contrast=0.8668)",
     "random_gamma": "gamma(gamma=1.1079)",
     "random_hsv_shift": "hsv_shift(hue_degrees=21.5753, saturation=-0.0799, value=-0.0439)",
+    "random_hsv_scale": "hsv_scale(hue_degrees=2.9127, saturation=0.5339, value=0.7804)",
     "random_channel_shift": "channel_shift(shift=(0.0432, -0.0439, -0.0070), gain=(1.0, 1.0, 1.0))",
     "random_channel_shuffle": "channel_shuffle(order=(2, 0, 1))",
     "random_invert": "invert()",
