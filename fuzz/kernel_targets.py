@@ -5,8 +5,8 @@ A pipe may be refused when it is built. One that was built must give a batch.
 
 import numpy as np
 import torch
-from pycocotools import mask as coco_mask
 from mask_targets import mask_runs
+from pycocotools import mask as coco_mask
 
 import streamseg as ss
 from streamseg._fields.instances import objects_of, viewed

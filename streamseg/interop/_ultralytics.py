@@ -103,7 +103,7 @@ def _mask_targets(objects: list[dict[str, Tensor]], ratio: int, overlap: bool) -
     numbers, classes, each = np.zeros((len(objects), height, width), np.uint8 if most < 256 else np.int32), [], []
     for own, own_numbers in zip(objects, numbers, strict=True):
         masks = [cv2.resize(mask, (width, height)) for mask in own.pop("masks").numpy(force=True).view(np.uint8)]
-        order = sorted(range(len(masks)), key=lambda row: -np.count_nonzero(masks[row]))  # noqa: B023
+        order = sorted(range(len(masks)), key=lambda row: -np.count_nonzero(masks[row]))
         for number, row in enumerate(order, 1):
             np.copyto(own_numbers, number, where=masks[row].view(np.bool_))
         classes.append(np.array([0, *own["labels"][order].tolist()], np.float32).take(own_numbers))
