@@ -24,12 +24,13 @@ def joined(sample: "Sample", partner: "Sample", where: Any) -> "Sample":
     if geometry is not None:
         if mask is None or mask.dtype != np.bool_ or not mask.shape == geometry.shape == partner.canvas().shape:
             raise ValueError(f"join needs where= as booleans of the shape {geometry.shape}, and a partner of that size")
-        own, its, padding = ~mask, mask, None
+        padding = None
         if geometry.is_padded or partner.canvas().is_padded:
-            own, its = own & ~geometry.padding(), its & ~partner.canvas().padding()
-            padding = ~(own | its)
+            np.copyto(padding := geometry.padding(), partner.canvas().padding(), where=mask)
         geometry = geometry.restarted(geometry.shape, padding)
-        shares = int(np.count_nonzero(own)), int(np.count_nonzero(its))
+        if sample.label is not None:
+            own, its = (np.count_nonzero(part if padding is None else part & ~padding) for part in (~mask, mask))
+            shares = int(own), int(its)
     mixed = _merged([sample, partner], lambda fields: fields[0].joined(fields[1], mask), geometry, shares)
     return mixed.after_losses(sample)
 
