@@ -86,6 +86,7 @@ def every_kind(key="a", seed=0):
             "strength": ss.PerPoint(points[:, 3]),
             "outward": ss.PerPoint(points[:, :3] / np.linalg.norm(points[:, :3], axis=1)[:, None], vectors=True),
             "marks": Marks(centres, ["one", "two"]),
+            "targets": ss.Targets([0.5, seed]),
             "note": "plain",
         },
     )

@@ -22,10 +22,10 @@ class Cells(ABC):
     """The columns of a table that are too large to be listed. Its rows are counted through all its files.
 
     Attributes:
-        is_slow: Whether they should be fetched ahead of the workers.
+        is_remote, keeps_reads: As in `Listing`.
     """
 
-    is_slow = False
+    is_remote = keeps_reads = False
 
     @abstractmethod
     def row(self, number: int) -> Row: ...
@@ -60,8 +60,7 @@ class CellListing(Listing):
             own._replace(starts=np.searchsorted(self._rows, own.starts))
             for own in cells.chunks(columns.files + columns.extras)
         ]
-        # Fetched where the plan is, a row group is read once for all worker processes.
-        self.is_remote = cells.is_slow
+        self.is_remote, self.keeps_reads = cells.is_remote, cells.keeps_reads
         self.reader = partial(_listed, listed.columns, columns)
 
     def __len__(self) -> int:
@@ -77,6 +76,10 @@ class CellListing(Listing):
 
     def key(self, index: int) -> str:
         return self._listed.key(index)
+
+    def path(self, index: int) -> str | None:
+        row = self._cells.row(self._rows.item(index))
+        return row.file and f"{row.file}/{row.number}"
 
     def chunks(self) -> list[Chunks]:
         return self._chunks

@@ -23,6 +23,7 @@ class JoinedListing(Listing):
         self.joins: int = 1 + max(getattr(part, "joins", 0) for part in parts)  # inside one another
         self.offsets = list(accumulate(map(len, parts), initial=0))
         self.is_remote, self.decodes = any(part.is_remote for part in parts), any(part.decodes for part in parts)
+        self.keeps_reads = any(part.keeps_reads for part in parts)
         self.reader = _Reader([part.reader for part in parts], prefixes)
 
     def __len__(self) -> int:
@@ -39,7 +40,7 @@ class JoinedListing(Listing):
 
     def fetch(self, record: tuple[int, Any]) -> dict[str, bytes]:
         part = self.parts[record[0]]
-        return part.fetch(record[1]) if part.is_remote else {}
+        return part.fetch(record[1]) if part.is_remote or part.keeps_reads else {}
 
     def key(self, index: int) -> str:
         number, own = self.locate(index)
@@ -86,7 +87,7 @@ def split_keys(listing: Listing, indices: Sequence[int]) -> list[str]:
         route, source, own = _traced(listing, index)
         if not route:
             return keys
-        folder, name = os.path.split(source.sample(own).path or "")
+        folder, name = os.path.split(source.path(own) or "")
         images.append(image := (real_folder(folder), name) if name else (id(source), own))
         if firsts.setdefault(image, (route, key))[0] != route:
             shared.add(image)

@@ -31,7 +31,9 @@ class Listing(ABC):
 
     reader: Callable[[Any], Sample]
     is_remote = False
-    """Whether any of its files is behind a URL, or as slow to reach. Only then are they fetched ahead."""
+    """Whether any of its files is behind a URL. They are then fetched ahead."""
+    keeps_reads = False
+    """Whether one read serves many samples. It then fetches for worker processes, which would each repeat it."""
     decodes = False
     """Whether `reader` itself reads them, without a `decode` step."""
     orphans: Mapping[str, Strings] = MappingProxyType({})
@@ -95,6 +97,10 @@ class Listing(ABC):
     def group(self, index: int) -> str:
         """What splits and folds go by without `group=`. Samples that must stay together, as a volume's do, share it."""
         return self.key(index)
+
+    def path(self, index: int) -> str | None:
+        """By which another listing's copy of the sample is known."""
+        return self.sample(index).path
 
     def chunks(self) -> list[Chunks]:
         """What a shuffle must keep near one another. It is empty if any sample can be read alone."""

@@ -11,7 +11,7 @@ from streamseg._errors import DataError
 from streamseg._formats.agreement import FILES_SAMPLED
 from streamseg._formats.parquet import Footer, KeptGroups, ParquetRow, RowGroup
 from streamseg._listings.cells import Cells
-from streamseg._storage import stamp
+from streamseg._storage import is_url, stamp
 from streamseg._structures.chunks import Chunks
 
 _GROUPS_SAMPLED = 4
@@ -22,7 +22,7 @@ _KEPT_PER_WINDOW = 1.5
 
 
 class ParquetCells(Cells):
-    is_slow = True
+    keeps_reads = True
 
     def __init__(self, footers: dict[str, Footer], budget: int) -> None:
         self._footers, self._budget, self._kept = footers, budget, KeptGroups(next(iter(footers)), budget)
@@ -31,6 +31,7 @@ class ParquetCells(Cells):
             for path, footer in footers.items()
             for number, (rows, first) in enumerate(zip(footer.rows, accumulate(footer.rows, initial=0), strict=False))
         ]
+        self.is_remote = any(map(is_url, footers))
         self._starts = list(accumulate((group.rows for group in self._groups), initial=0))
         first = next(iter(footers))
         ends = (at + 1 for at, letter in enumerate(first) if letter in ("/", os.sep))

@@ -49,7 +49,7 @@ class TiledListing(Listing):
         kinds, kind_of = np.unique(shapes, axis=0, return_inverse=True)
         counts = np.array([grid.count((height, width)) if height >= 0 else 0 for height, width in kinds.tolist()])
         self.firsts = np.concatenate([[0], counts[kind_of.reshape(-1)].cumsum()])
-        self.is_remote = inner.is_remote
+        self.is_remote, self.keeps_reads = inner.is_remote, inner.keeps_reads
         self.reader = _Reader(inner.reader, grid, preparation)
 
     def __len__(self) -> int:

@@ -101,7 +101,8 @@ class Engine:
         executor = idle if idle and idle.is_reusable else self._executor(program.tasks(), workers)
         copier, maker, seconds = Threads(self._memory, min(workers, 1)), Threads(self._memory, 1), self._options.timeout
         watchdog = None if seconds is None else Watchdog(program, executor, maker, seconds)
-        runner, epoch = Runner(self.errors, watchdog or executor), program.epoch_at(cursor.epoch)
+        in_processes = workers > 0 and self._options.executor != "threads"
+        runner, epoch = Runner(self.errors, watchdog or executor, in_processes), program.epoch_at(cursor.epoch)
         sweep = Sweep(runner, epoch, program.place(found), cursor.position, cursor.mark)
         made = deliveries(program, sweep, first, every, renders=workers > 0)
         moved = self.mover.moved(watchdog.timed(made) if watchdog else made, copier)

@@ -21,9 +21,10 @@ _REFILLED_AT = 0.75
 """Of the lead. Requests that go in bursts find their code in the CPU's cache."""
 
 
-def fetch_for(listing: Listing, chain: Chain, epoch: Epoch) -> Fetch | None:
+def fetch_for(listing: Listing, chain: Chain, epoch: Epoch, in_processes: bool) -> Fetch | None:
     """None if nothing is far away, or if `chain` will not read it."""
-    if not listing.is_remote or not (listing.decodes or any(step.reads_files for step in chain.all_steps())):
+    is_far = listing.is_remote or (listing.keeps_reads and in_processes)
+    if not is_far or not (listing.decodes or any(step.reads_files for step in chain.all_steps())):
         return None
     fetch = partial(_fetch, listing, chain if any(step.keeps_results for step in chain.all_steps()) else None)
 

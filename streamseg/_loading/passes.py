@@ -60,9 +60,8 @@ def _planned(
 ) -> Generator[Delivery, None, None]:
     runner, epoch, ranks = sweep.runner, sweep.epoch, sweep.place.world_size
     mode = Mode(renders=renders, collects_errors=runner.collects_errors)
-    with closing(
-        fetched_ahead(_steps(source, epoch, shares, task.partners), fetch_for(source.listing, task.chain, epoch))
-    ) as steps:
+    fetch = fetch_for(source.listing, task.chain, epoch, runner.in_processes)
+    with closing(fetched_ahead(_steps(source, epoch, shares, task.partners), fetch)) as steps:
         jobs = (((share, entries), Job(task, mode, epoch, entries, share.end, ranks)) for share, entries in steps)
         for (share, entries), result in runner.map(jobs):
             attempts = [0] * len(entries)

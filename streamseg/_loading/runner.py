@@ -22,7 +22,8 @@ class InOrder(Protocol):
 class Runner:
     """Maps jobs in order on an executor: by default, in the caller's thread. Inspection overrides it to look on."""
 
-    def __init__(self, errors: ErrorLog, executor: Executor | None = None) -> None:
+    def __init__(self, errors: ErrorLog, executor: Executor | None = None, in_processes: bool = False) -> None:
+        self.in_processes = in_processes
         self.errors, self._executor = errors, executor or Threads(MemoryPool())
         self.depth = self._executor.depth
 

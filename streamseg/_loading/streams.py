@@ -119,7 +119,8 @@ class Planned(Stream):
         first, every = sweep.start + sweep.place.rank, sweep.place.world_size
         positions = count(first, every) if self.is_endless else range(first, self.order.finite_length, every)
         planned = ((None, self.entries(np.array([at]), sweep.epoch, [False], partners)) for at in positions)
-        with closing(fetched_ahead(planned, fetch_for(self.listing, sweep.next_steps, sweep.epoch))) as fetched:
+        fetch = fetch_for(self.listing, sweep.next_steps, sweep.epoch, sweep.runner.in_processes)
+        with closing(fetched_ahead(planned, fetch)) as fetched:
             yield from (entry for _, (entry,) in fetched)
 
     def open(self, sweep: Sweep) -> Iterator[Item]:

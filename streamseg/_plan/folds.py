@@ -32,8 +32,8 @@ def balanced_folds(groups: Sequence[Sequence[frozenset[str]]], k: int) -> Array:
     if len(groups) > _MOST_REFINED:
         return folds
     vectors = np.zeros((len(groups), len(numbers)), np.int64)
-    for vector, own in zip(vectors, shares, strict=True):
-        for number, share in own:
+    for vector, held in zip(vectors, shares, strict=True):
+        for number, share in held:
             vector[number] = max(share // _COARSE, 1)
     products, places = vectors @ vectors.T, np.arange(len(groups))
     restarts = range(_RESTARTS if len(groups) <= _MOST_RESTARTED else 0)

@@ -130,6 +130,8 @@ class Repeated(Order):
 class Filtered(Order):
     """The entries of a finite, stable order whose listing index is marked in `keep`."""
 
+    _keep: Array
+
     def __init__(self, inner: Order, keep: Array) -> None:
         self._extend(inner, f"filter({digest(np.packbits(keep), 'u1')})")
         if isinstance(inner, Filtered):  # so that any number of filters cost as much as one

@@ -115,7 +115,7 @@ class _DatasetListing(SequenceListing):
         super().__init__(rows, written)
         if groups is not None and (isinstance(groups, str | Mapping) or len(groups) != len(rows)):
             raise ValueError(f"groups must be a list with a value for each of the {len(rows)} rows, got {groups!r:.60}")
-        values = groups.tolist() if hasattr(groups, "tolist") else groups
+        values = getattr(groups, "tolist", lambda: groups)()
         names = (group_name(value, Sample(f"row {row}")) for row, value in enumerate(values or ()))
         self._groups = None if groups is None else Strings(names)
 

@@ -88,6 +88,8 @@ def test_examples_run(page, workspace, monkeypatch):
         pytest.importorskip("albumentations"), pytest.importorskip("torchvision")
     if page.name == "trainers.md":
         pytest.importorskip("transformers"), pytest.importorskip("torchvision")
+    if page.name == "existing-data.md":
+        pytest.importorskip("datasets", reason="needs scripts/install-peers")
     monkeypatch.chdir(workspace)
     assert "ss" in run(page)
 

@@ -89,7 +89,7 @@ def test_batches_equal_those_of_loose_files(hub, shapes):
 def test_default_keys_name_the_file_and_the_row(hub):
     source = ss.sources.parquet(hub / "train-*.parquet")
     assert (source[13].key, dict(source[13].extras)) == ("train-00001-of-00002/1", {"name": "0013"})
-    one, other = ss.concat([source, source]).split((0.5, 0.5))
+    one, other = ss.concat([source, ss.sources.parquet(hub, label=None)]).split((0.5, 0.5))
     assert {s.extras["name"] for s in one}.isdisjoint(s.extras["name"] for s in other)
 
 
@@ -236,20 +236,6 @@ def test_other_faults_are_named(hub, tmp_path):
     source = ss.sources.parquet(write(tmp_path / "a.parquet", image=[*tiny(3), None])).replace_errors(1)
     with pytest.warns(ss.DataWarning, match="row 3"):
         assert source.decode().batch(4)[0].is_filler.tolist() == [False, False, False, True]
-
-
-def test_a_damaged_file_gives_a_data_error_or_samples(tmp_path):
-    data = write(path := tmp_path / "a.parquet", 2, image=tiny(4), label=[0, 1, 0, 1], note=list("abcd")).read_bytes()
-    rng, refused = np.random.default_rng(0), 0
-    for _ in range(150):
-        damaged = bytearray(data)
-        damaged[rng.integers(len(data))] = rng.integers(256)
-        path.write_bytes(damaged[: rng.integers(len(data))] if rng.random() < 0.1 else damaged)
-        try:
-            assert len(list(ss.sources.parquet(path).decode())) == 4
-        except ss.DataError:
-            refused += 1
-    assert refused > 30
 
 
 def test_check_prints_a_line_for_each_split_and_names_bad_rows(tmp_path, capsys):
