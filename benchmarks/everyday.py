@@ -29,6 +29,8 @@ def albumentations_recipe(name):
     import albumentations as A
 
     padded, is_x = {"fill": 0, "fill_mask": 255}, A.__version__ != "2.0.8"
+    if is_x:  # its Perspective takes a mask's width for its channels, and fails past OpenCV 5's limit of 128
+        sys.modules["albucore.geometric"]._MAX_OPENCV_CHANNELS = SIDE
     square, crop, shift = A.Resize(SIDE, SIDE), A.RandomCrop(SIDE, SIDE), (-0.1, 0.1)
     if name == "affine":
         steps = [square, A.Affine((0.75, 1.25), shift, rotate=(-30, 30), p=1, **padded), A.HorizontalFlip()]
@@ -66,9 +68,8 @@ def torchvision_recipe():
 
 
 def by_albumentations(recipe, image, label):
-    # With a channel axis, since AlbumentationsX's Perspective fails on a large mask without one.
-    result = recipe(image=image, mask=label[..., None])
-    return result["image"], result["mask"][..., 0].long()
+    result = recipe(image=image, mask=label)
+    return result["image"], result["mask"].long()
 
 
 def by_torchvision(recipe, image, label):

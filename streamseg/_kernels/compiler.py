@@ -50,3 +50,8 @@ def helper(function: F) -> F:
 def row_helper(function: F) -> F:
     """Like `helper`, for one that allocates nothing. It counts no references, which costs as much as a short row."""
     return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=False, _nrt=False, **_OPTIONS)(function))
+
+
+def merged_helper(function: F) -> F:
+    """Like `row_helper`, for one that is compiled into its callers. Passing an array takes seven words or more."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=False, _nrt=False, forceinline=True, **_OPTIONS)(function))

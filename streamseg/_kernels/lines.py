@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from numba.core import types
 
 from streamseg._kernels.compiler import kernel, row_helper
@@ -70,6 +71,26 @@ def real_span(padding: Array, y: int, width: int) -> tuple[int, int]:
     while padding.size and start + STRIDE <= stop and _marks_at(padding, y * width + stop - STRIDE) == every:
         stop -= STRIDE
     return start, stop - start
+
+
+@kernel
+def sum_columns(source: Array, padding: Array, sums: Array) -> None:
+    """Add each row of (H, W × C) to the float64 `sums`, apart from NaN and from `padding`, (H, W) bool."""
+    height, width = padding.shape
+    channels = source.shape[1] // width
+    for y in range(height):
+        x, length = real_span(padding, y, width)
+        stop = x + length
+        while x < stop:
+            start = x
+            while x + STRIDE <= stop and not _marks_at(padding, y * width + x):
+                x += STRIDE
+            while x < stop and not padding[y, x]:
+                x += 1
+            for at in range(np.uint64(start * channels), np.uint64(x * channels)):
+                value = source[y, at]
+                sums[at] += value if value == value else 0
+            x += 1
 
 
 @inline()

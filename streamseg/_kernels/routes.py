@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numba.core import types
 
-from streamseg._kernels.compiler import brief_kernel, helper, kernel, row_helper
+from streamseg._kernels.compiler import brief_kernel, helper, kernel, merged_helper, row_helper
 from streamseg._kernels.finishing import WIDTH, padded
 from streamseg._kernels.labels import trace
 from streamseg._kernels.lanes import INT16, INT32, INT64, Lanes, Memory, Variables, inline, joined, loop, when
@@ -29,13 +29,17 @@ from streamseg._kernels.stage_maps import (
     TABLE,
     Point,
     map_points,
+    clear_band,
     new_band,
 )
 from streamseg._typing import Array
 
 Route: TypeAlias = tuple[Array, Array, Array]
 Scratch: TypeAlias = tuple[Array, Array, Array, Array, Array]
-"""A row's source columns and rows, int32 and −1 for padding; a band; the spans that must be traced; and a box."""
+"""For a row's blocks that must be traced, end to end: source columns and rows, int32 and −1 for padding; a band; and
+`us`. Then `blocks`, which has a row for each block of WIDTH × WIDTH pixels, with the columns below."""
+_TOP, _LEFT, _BOTTOM, _RIGHT, _VERDICT, _DOUBTED, _BLOCK_COLUMNS = range(7)
+"""The box of a real block's sources, and what the block is. _DOUBTED lists where the mixed ones start."""
 _PADDING, _REAL, _MIXED = range(3)
 _SLACK, _LARGEST_BOX = 0.01, 16 * WIDTH * WIDTH
 
@@ -51,17 +55,10 @@ def _look_up(stage: Memory, tables: Memory, span: tuple[Lanes, Lanes], xs: Memor
 
 @inline()
 def _trace_span(
-    stages: Memory,
-    nodes: Memory,
-    tables: Memory,
-    us: Memory,
-    v: Lanes,
-    start: Lanes,
-    stop: Lanes,
-    xs: Memory,
-    ys: Memory,
-    band: Memory,
+    stages: Memory, nodes: Memory, tables: Memory, us: Memory, v: Lanes, count: Lanes, xs: Memory, ys: Memory, band: Memory
 ) -> None:
+    span = count.filled(0), count
+
     def through(stage: Memory, later: Memory | None) -> None:
         lows, highs = ([stage[at + axis].cast("fptosi", INT32) for axis in (0, 1)] for at in (LOW, HIGH))
         onwards = [(later[STEP + axis], later[ORIGIN + axis] + 0.5) for axis in (0, 1)] if later else []
@@ -80,29 +77,27 @@ def _trace_span(
             xs.store(x, found[0] | outside)
             ys.store(x, found[1] | outside)
 
-        map_points(stage, nodes, None if later else band, (start, stop), read, write, v.element)
+        map_points(stage, nodes, None if later else band, span, read, write, v.element)
 
     through(stages, None)
     with loop(COLUMNS, stages.size, COLUMNS) as at:
-        _look_up(stages.from_index(at - COLUMNS), tables, (start, stop), xs, ys)
+        _look_up(stages.from_index(at - COLUMNS), tables, span, xs, ys)
         through(stages.from_index(at), stages.from_index(at - COLUMNS))
 
 
 @row_helper
-def _trace(route: Route, us: Array, v: float, start: int, stop: int, scratch: Scratch) -> None:
-    """Take a span of a row to the input of the chain's first such move."""
-    _trace_span(route[0], route[1], route[2], us, v, start, stop, scratch[0], scratch[1], scratch[2])
+def _trace(route: Route, us: Array, v: float, count: int, xs: Array, ys: Array, band: Array) -> None:
+    """Take the first `count` points of a row to the input of the chain's first such move."""
+    _trace_span(route[0], route[1], route[2], us, v, count, xs, ys, band)
 
 
 @helper
 def new_scratch(count: int) -> Scratch:
-    xs, ys = np.empty(count, np.int32), np.empty(count, np.int32)
-    for x in range(count):
-        ys[x] = 0
-    return xs, ys, new_band(count), np.empty(count // WIDTH + 3, np.int64), np.empty(4, np.int64)
+    blocks = np.empty((count // WIDTH + 1, _BLOCK_COLUMNS), np.int64)
+    return np.empty(count, np.int32), np.empty(count, np.int32), new_band(count), np.empty(count), blocks
 
 
-@row_helper
+@merged_helper
 def _onwards(route: Route, stage: int, axis: int, place: float) -> float:
     """The centre of the pixel to which the separable moves before a stage lead."""
     index, start = np.floor(place), route[0][stage, TABLE + axis]
@@ -122,9 +117,9 @@ def _folded(low: float, high: float, size: float) -> tuple[float, float]:
     return min(max(nearest, 0.0), size - 0.5), min(max(furthest, 0.0), size - 0.5)
 
 
-@row_helper
+@merged_helper
 def _judged(route: Route, us: Array, vs: Array, x: int, y: int, box: Array) -> int:
-    """What the block at `x` and `y` is. If it is real, `box` gets the top, left, bottom and right of its sources."""
+    """What the block at `x` and `y` is. If it is real, `box` gets the box of its sources."""
     stages, u0, u1, v0, v1 = route[0], us[x], us[x + WIDTH - 1], vs[y], vs[min(y + WIDTH, vs.size) - 1]
     for n in range(stages.shape[0]):
         if np.isnan(u0 + u1 + v0 + v1):
@@ -152,36 +147,65 @@ def _judged(route: Route, us: Array, vs: Array, x: int, y: int, box: Array) -> i
             return _MIXED
         u0, u1 = _onwards(route, n, 0, left), _onwards(route, n, 0, right)
         v0, v1 = _onwards(route, n, 1, top), _onwards(route, n, 1, bottom)
-    box[0], box[1], box[2], box[3] = int(min(v0, v1)), int(min(u0, u1)), int(max(v0, v1)) + 1, int(max(u0, u1)) + 1
+    box[_TOP], box[_BOTTOM] = int(min(v0, v1)), int(max(v0, v1)) + 1
+    box[_LEFT], box[_RIGHT] = int(min(u0, u1)), int(max(u0, u1)) + 1
     return _REAL
 
 
 @row_helper
-def _note(spans: Array, x: int, is_in_doubt: bool) -> None:
-    """Take the blocks of a row in turn. `spans` lists starts and stops, and its last element counts them."""
-    count = spans[-1] if x else 0
-    if is_in_doubt and not (count and spans[count - 1] == x):
-        spans[count], count = x, count + 2
-    if is_in_doubt:
-        spans[count - 1] = x + WIDTH
-    spans[-1] = count
+def _judge_blocks(route: Route, us: Array, vs: Array, y: int, blocks: Array) -> None:
+    for block in range(us.size // WIDTH):
+        blocks[block, _VERDICT] = _judged(route, us, vs, block * WIDTH, y, blocks[block])
 
 
 @row_helper
-def find_padding(route: Route, us: Array, vs: Array, y: int, scratch: Scratch) -> None:
-    """Make the scratch's rows negative on the padding of row `y`. Call it for each row in turn.
-
-    Blocks of WIDTH × WIDTH are judged whole, and only those on an edge are traced.
-    """
-    ys, spans = scratch[1], scratch[3]
-    if y % WIDTH == 0:
-        for x in range(0, us.size, WIDTH):
-            verdict = _judged(route, us, vs, x, y, scratch[4])
-            _note(spans, x, verdict == _MIXED)
+def _list_doubts(us: Array, scratch: Scratch) -> int:
+    """Put the mixed blocks end to end, so that one call traces a row of them. Returns their number of columns."""
+    _, _, band, packed, blocks = scratch
+    count = 0
+    for block in range(us.size // WIDTH):
+        if blocks[block, _VERDICT] == _MIXED:
+            blocks[count, _DOUBTED] = block * WIDTH
             for n in range(WIDTH):
-                ys[np.uint64(x + n)] = -1 if verdict == _PADDING else 0
-    for at in range(0, spans[-1], 2):
-        _trace(route, us, vs[y], spans[at], spans[at + 1], scratch)
+                packed[np.uint64(count * WIDTH + n)] = us[np.uint64(block * WIDTH + n)]
+            count += 1
+    clear_band(band)
+    return count * WIDTH
+
+
+@inline()
+def _fill_block(line: Memory, x: Lanes, value: Lanes) -> None:
+    line.store(x, value.cast("trunc", line.element).spread(WIDTH))
+
+
+@inline()
+def _mark_doubted(blocks: Memory, count: Lanes, ys: Memory, marks: Memory) -> None:
+    with loop(0, count, WIDTH) as x:
+        marks.store(_start_of(blocks, x), (ys.load(x, WIDTH) < 0).cast("zext", marks.element))
+
+
+def _start_of(blocks: Memory, x: Lanes) -> Lanes:
+    """Where the block belongs that stands at `x` among the mixed ones."""
+    return blocks[(x >> WIDTH.bit_length() - 1) * _BLOCK_COLUMNS + _DOUBTED]
+
+
+@row_helper
+def find_padding(route: Route, us: Array, vs: Array, y: int, doubts: int, scratch: Scratch, marks: Array) -> int:
+    """Set `marks`, uint8 of the size of `us`, to 1 on the padding of row `y` and to 0 elsewhere.
+
+    Blocks are judged whole, and only those on an edge are traced. So call it for each row in turn, with the same
+    `marks`, and with what it last returned as `doubts`.
+    """
+    xs, ys, band, packed, blocks = scratch
+    if y % WIDTH == 0:
+        _judge_blocks(route, us, vs, y, blocks)
+        doubts = _list_doubts(us, scratch)
+        for x in range(0, us.size, WIDTH):
+            _fill_block(marks, x, np.int64(blocks[x // WIDTH, _VERDICT] == _PADDING))
+    if doubts:
+        _trace(route, packed, vs[y], doubts, xs, ys, band)
+        _mark_doubted(blocks, doubts, ys, marks)
+    return doubts
 
 
 @helper
@@ -232,34 +256,46 @@ def complete(stages: Array, program: Array, starts: Array, height: int, width: i
     return tables, _centres(columns, padded(width, WIDTH)), _centres(rows, height)
 
 
-@inline()
-def _to_source(stages: Memory, tables: Memory, start: Lanes, stop: Lanes, xs: Memory, ys: Memory) -> None:
-    """Go on through the separable moves with which the chain begins."""
-    stage = stages.from_index(stages.size - COLUMNS)
-    _look_up(stage, tables, (start, stop), xs, ys)
-    for axis, indices in enumerate((xs, ys)):
-        step, origin = (stage[at + axis].cast("fptosi", INT32) for at in (STEP, ORIGIN))
-        with when((step.equals(1) & origin.equals(0)) ^ 1), loop(start, stop, GROUP) as x:
-            index = indices.load(x, GROUP)
-            indices.store(x, index * step + origin | index >> 31)
+@helper
+def _source_steps(route: Route, axis: int, step: int) -> Array:
+    """`step` times the source index of each index that `_trace` gives. They stand one place on, to leave room for −1."""
+    last = route[0].shape[0] - 1
+    steps = np.empty(int(route[0][last, SIZE + axis]) + 1, np.int64)
+    steps[0] = 0
+    for index in range(int(route[0][last, LOW + axis]), int(route[0][last, HIGH + axis])):
+        steps[index + 1] = int(_onwards(route, last, axis, index + 0.5)) * step
+    return steps
 
 
 @inline()
 def _pick(
-    source: Memory, width: Lanes, start: Lanes, stop: Lanes, xs: Memory, ys: Memory, fill: Memory, line: Memory
+    source: Memory,
+    rows: Memory,
+    columns: Memory,
+    xs: Memory,
+    ys: Memory,
+    blocks: Memory,
+    count: Lanes,
+    fill: Memory,
+    line: Memory,
+    out: Memory,
+    at: Lanes,
+    stop: Lanes,
 ) -> None:
-    with loop(start, stop, GROUP) as x:
-        xs.store(x, (ys.load(x, GROUP) * width.cast("trunc", INT32) + xs.load(x, GROUP)).at_least(0))
-    padding = fill[0]
-    with loop(start, stop, WIDTH) as x:
-        values = joined(source.load(xs[x + n].cast("zext", INT64), 1) for n in range(WIDTH))
-        line.store(x, values.where(ys.load(x, WIDTH) > -1, padding))
+    """Fill in the mixed blocks of `line`. Meanwhile it asks for `out` from `at` to `stop`, since a batch is cold."""
+    rows, columns = (steps.from_index(count.filled(1)) for steps in (rows, columns))
+    with loop(0, count, WIDTH) as x:
+        for n in range(0, 4 * WIDTH, GROUP):
+            out.prefetch((at + x * 4 + n).at_most(stop))
+        places = (rows[ys[x + n].cast("sext", INT64)] + columns[xs[x + n].cast("sext", INT64)] for n in range(WIDTH))
+        values = joined(source.load(place, 1) for place in places)
+        line.store(_start_of(blocks, x), values.where(ys.load(x, WIDTH) > -1, fill[0]))
 
 
 @inline(types.boolean)
 def _is_uniform(source: Memory, width: Lanes, box: Memory) -> Lanes:
     """False too for a box that is so large that tracing is quicker, or for a source narrower than a vector."""
-    top, left, bottom, right = (box[n] for n in range(4))
+    top, left, bottom, right = (box[n] for n in (_TOP, _LEFT, _BOTTOM, _RIGHT))
     first, is_uniform = source[top * width + left], Variables([width > width])
     with when((width > WIDTH - 1) & ((bottom - top) * (right - left) < _LARGEST_BOX)):
         differs = Variables([first.spread(WIDTH).filled(0)])
@@ -272,52 +308,54 @@ def _is_uniform(source: Memory, width: Lanes, box: Memory) -> Lanes:
 
 @kernel
 def gather_along(route: Route, us: Array, vs: Array, width: int, source: Array, fill: Array, out: Array) -> None:
-    """As `labels.gather`, for `width` columns. `source` has fewer than 2**31 pixels.
-
-    Most blocks of a label map show one value, and are not traced.
-    """
-    scratch, line = new_scratch(us.size), np.empty(us.size, source.dtype)
-    xs, ys, _, spans, box = scratch
+    """As `labels.gather`, for `width` columns. Most blocks of a label map show one value, and are not traced."""
+    scratch, line, doubts = new_scratch(us.size), np.empty(us.size, source.dtype), 0
+    xs, ys, band, packed, blocks = scratch
+    rows, columns = _source_steps(route, np.int64(1), source.shape[1]), _source_steps(route, np.int64(0), np.int64(1))
     for y in range(out.shape[0]):
-        count, target = width if y < vs.size else 0, out[y]
-        for x in range(0, us.size if count and y % WIDTH == 0 else 0, WIDTH):
-            verdict = _judged(route, us, vs, x, y, box)
-            _note(spans, x, verdict == _MIXED or (verdict == _REAL and not _is_uniform(source, source.shape[1], box)))
-            value = source[box[0], box[1]] if verdict == _REAL else fill[0]
-            for n in range(WIDTH):
-                line[np.uint64(x + n)] = value
-        for at in range(0, spans[-1] if count else 0, 2):
-            _trace(route, us, vs[y], spans[at], spans[at + 1], scratch)
-            _to_source(route[0], route[2], spans[at], spans[at + 1], xs, ys)
-            _pick(source, source.shape[1], spans[at], spans[at + 1], xs, ys, fill, line)
+        count, at = width if y < vs.size else 0, y * out.shape[1]
+        if count and y % WIDTH == 0:
+            _judge_blocks(route, us, vs, y, blocks)
+            for x in range(0, us.size, WIDTH):
+                block, value = blocks[x // WIDTH], fill[0]
+                if block[_VERDICT] == _REAL:
+                    value = source[block[_TOP], block[_LEFT]]
+                    block[_VERDICT] = _REAL if _is_uniform(source, source.shape[1], block) else _MIXED
+                for n in range(WIDTH):
+                    line[np.uint64(x + n)] = value
+            doubts = _list_doubts(us, scratch)
+        if count and doubts:
+            _trace(route, packed, vs[y], doubts, xs, ys, band)
+            _pick(source, rows, columns, xs, ys, blocks, doubts, fill, line, out, at, at + count)
         for x in range(count):
-            target[x] = line[x]
-        for x in range(count, target.size):
-            target[np.uint64(x)] = fill[0]
+            out[y, x] = line[x]
+        for x in range(count, out.shape[1]):
+            out[y, np.uint64(x)] = fill[0]
 
 
 @kernel
 def mark_padding(route: Route, us: Array, vs: Array, width: int, out: Array) -> None:
     """Set `out`, (H, W) bool, to True where `gather_along` would fill."""
-    scratch = new_scratch(us.size)
+    scratch, marks, doubts = new_scratch(us.size), np.empty(us.size, np.uint8), 0 * width
     for y in range(out.shape[0]):
-        count, target, ys = width if y < vs.size else 0, out[y], scratch[1]
+        count = width if y < vs.size else 0
         if count:
-            find_padding(route, us, vs, y, scratch)
+            doubts = find_padding(route, us, vs, y, doubts, scratch, marks)
         for x in range(count):
-            target[x] = ys[x] < 0
-        for x in range(count, target.size):
-            target[np.uint64(x)] = True
+            out[y, x] = marks[x] != 0
+        for x in range(count, out.shape[1]):
+            out[y, np.uint64(x)] = True
 
 
 @kernel
 def trace_pixels(route: Route, us: Array, vs: Array, width: int) -> tuple[Array, Array]:
     """The source row and column of each pixel, both (H, W) int32, and −1 for padding."""
-    scratch, origin = new_scratch(us.size), 0 * width
-    ys, xs = np.empty((vs.size, width), np.int32), np.empty((vs.size, width), np.int32)
+    (xs, ys, band, _, _), one = new_scratch(us.size), np.int64(1)
+    down, across = _source_steps(route, one, one), _source_steps(route, np.int64(0), one)
+    rows, columns = np.empty((vs.size, width), np.int32), np.empty((vs.size, width), np.int32)
+    down[0] = across[0] = -1
     for y in range(vs.size):
-        _trace(route, us, vs[y], origin, us.size, scratch)
-        _to_source(route[0], route[2], origin, us.size, scratch[0], scratch[1])
+        _trace(route, us, vs[y], us.size, xs, ys, band)
         for x in range(width):
-            ys[y, x], xs[y, x] = scratch[1][x], scratch[0][x]
-    return ys, xs
+            rows[y, x], columns[y, x] = down[np.uint64(ys[x] + 1)], across[np.uint64(xs[x] + 1)]
+    return rows, columns

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamseg._kernels.compiler import helper
+from streamseg._kernels.compiler import helper, row_helper
 from streamseg._kernels.lanes import FLOAT32, INT32, INT64, Lanes, Memory, Variables, joined, loop, when
 from streamseg._typing import Array
 
@@ -30,12 +30,17 @@ _BAND = 5
 """For each point: its offsets on the rows of nodes above and below it, and the upper row's number."""
 
 
-@helper
-def new_band(count: int) -> Array:
-    """Scratch memory for `count` points, whose x must not change. Rows of pixels between the same nodes share it."""
-    band = np.empty(_BAND * count, np.float32)
+@row_helper
+def clear_band(band: Array) -> None:
     for x in range(_BAND - 1, band.size // GROUP, _BAND):
         band[x * GROUP] = -1
+
+
+@helper
+def new_band(count: int) -> Array:
+    """Scratch memory for `count` points. Rows of pixels between the same nodes share it, so clear it if an x changes."""
+    band = np.empty(_BAND * count, np.float32)
+    clear_band(band)
     return band
 
 

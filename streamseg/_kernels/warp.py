@@ -18,6 +18,8 @@ from streamseg._typing import Array
 NEAREST, BILINEAR, BICUBIC = range(3)
 _RANGE = 8
 _ONE = 1 << 14
+_AHEAD = 4
+_ALL_PADDING = int.from_bytes(bytes([1] * GROUP))
 
 
 @inline()
@@ -60,25 +62,33 @@ def _locate_row(
 
 @inline()
 def _sample_rgb_row(
-    source: Memory, stride: Lanes, cells: Memory, parts: Memory, ys: Memory, fill: Memory, line: Memory
+    source: Memory, stride: Lanes, cells: Memory, parts: Memory, marks: Memory, fill: Memory, trail: Memory, line: Memory
 ) -> None:
-    """Bilinearly, from uint8 RGB of at least 2 × 2. One word holds two pixels."""
+    """_ONE times the bilinear values, from uint8 RGB of at least 2 × 2. One word holds two pixels.
+
+    `trail` has offsets from _AHEAD rows before. They tell where the rows to come will read, which no CPU foresees.
+    """
     if source.element != INT8:
         return
-    pitch, colors = ys.size, [fill[channel].spread(GROUP) for channel in range(3)]
+    pitch, colors = marks.size, [(fill[channel] * _ONE).spread(GROUP) for channel in range(3)]
     with loop(0, pitch, WIDTH) as x:
         cells.store(x, cells.load(x, WIDTH) * 3 + cells.load(pitch + x, WIDTH) * stride.cast("trunc", INT32))
     below = source.from_index(stride - 2)  # its words end with their last pixel, since the array may too
     with loop(0, pitch, GROUP) as x:
-        is_padding, rgb = ys.load(x, GROUP) < 0, Variables(colors)
-        marks = is_padding.viewed(INT8)
-        with when(marks.equals(-1) ^ 1):
+        own_marks, rgb = marks.load(x, GROUP).viewed(INT64), Variables(colors)
+        with when(own_marks.equals(_ALL_PADDING) ^ 1):
             starts = [cells[x + n].cast("zext", INT64) for n in range(GROUP)]
+            onwards = starts[0] - trail[x >> 3]
+            trail.store(x >> 3, starts[0])
+            source.prefetch(starts[0] + onwards)
+            below.prefetch(starts[GROUP // 2] + onwards)
             right = (parts.load(x, GROUP) * _ONE + 0.5).cast("fptosi", INT32)
-            weights = (right << 16 | right.filled(_ONE) - right).viewed(INT16, 2 * GROUP)
-            down = parts.load(pitch + x, GROUP) * (1 / _ONE)
+            across = (right << 16 | right.filled(_ONE) - right).viewed(INT16, 2 * GROUP)
+            down = (parts.load(pitch + x, GROUP) * 65535).cast("fptosi", INT32).viewed(INT16, 2 * GROUP)
+            down = down.picked(n & -2 for n in range(2 * GROUP))
+            lower = (across.cast("zext", INT32) * down.cast("zext", INT32) >> 16).cast("trunc", INT16)
             terms = []
-            for row, skipped, share in ((source, 0, down.filled(1 / _ONE) - down), (below, 2, down)):
+            for row, skipped, weights in ((source, 0, across - lower), (below, 2, lower)):
                 # In this order, no shuffle crosses the halves of a 256-bit register.
                 order = [8 * n + skipped + byte for n in range(4) for byte in (0, 1, 3, 4, 2, 2, 5, 5)]
                 first, second = (
@@ -93,9 +103,10 @@ def _sample_rgb_row(
                     for at in (0, 1)
                 )
                 pairs = red_green & 255, red_green >> 8 & 255, blue & 255
-                terms.append([pair.pair_sums(weights).cast("sitofp", line.element) * share for pair in pairs])
-            rgb.set(upper + lower for upper, lower in zip(*terms, strict=True))
-            with when(marks.equals(0) ^ 1):
+                terms.append([pair.pair_sums(weights) for pair in pairs])
+            rgb.set((a + b).cast("sitofp", line.element) for a, b in zip(*terms, strict=True))
+            with when(own_marks.equals(0) ^ 1):
+                is_padding = marks.load(x, GROUP) > 0
                 rgb.set(color.where(is_padding, values) for color, values in zip(colors, rgb, strict=True))
         for channel, blended in enumerate(rgb):
             line.store(pitch * channel + x, blended)
@@ -110,12 +121,12 @@ def _sample_row(
     cubic: Lanes,
     cells: Memory,
     parts: Memory,
-    ys: Memory,
+    marks: Memory,
     fill: Memory,
     line: Memory,
 ) -> None:
     """From any type and number of channels. Taps beyond an edge repeat it."""
-    pitch, channels, reach = ys.size, fill.size, height.filled(2).where(cubic, 1)
+    pitch, channels, reach = marks.size, fill.size, height.filled(2).where(cubic, 1)
 
     def tap(x: Lanes, axis: int, number: Lanes, size: Lanes) -> tuple[Lanes, Lanes]:
         index = (cells.load(pitch * axis + x, GROUP).cast("sext", INT64) + number).clipped(0, size - 1)
@@ -139,7 +150,7 @@ def _sample_row(
             total = line.load(pitch * channel + x, GROUP)
             if hasattr(source.element, "width"):
                 total = total.clipped(*(frame[_RANGE + end].cast("fptrunc", line.element) for end in (0, 1)))
-            line.store(pitch * channel + x, total.where(ys.load(x, GROUP) > -1, fill[channel]))
+            line.store(pitch * channel + x, total.where(marks.load(x, GROUP).equals(0), fill[channel]))
 
 
 @kernel
@@ -178,7 +189,8 @@ def render_warped(
     plane, pixel = (out_height * out_width, 1) if planar else (1, channels)
     pitch, origin = padded(count, WIDTH), 0 * width  # a literal 0 would compile fill_span once more
     scratch, band, places = new_scratch(pitch), new_band(pitch), np.full(2 * pitch, precision)
-    ys, centres, us, vs = scratch[1], np.empty(pitch, places.dtype), np.empty(pitch), np.empty(rows[5])
+    centres, us, vs = np.empty(pitch, places.dtype), np.empty(pitch), np.empty(rows[5])
+    marks, trails, doubts = np.zeros(pitch, np.uint8), np.zeros((_AHEAD, pitch // GROUP), np.int64), origin
     for x in range(pitch):
         column = columns[0] + columns[3] + columns[4] * min(x, count - 1)
         centres[x], us[x] = column + 0.5, entries[0][column]
@@ -187,25 +199,24 @@ def render_warped(
     cells, parts = np.empty(2 * pitch, np.int32), np.empty(2 * pitch, fill.dtype)
     line, starts, weights = np.empty(channels * pitch, fill.dtype), np.empty(1, np.int64), np.empty(1, fill.dtype)
     spare, color, zeros = np.empty(3 * WIDTH, out.dtype), np.empty(channels, out.dtype), np.empty(channels, out.dtype)
-    starts[0], weights[0] = 0, 1
     for channel in range(channels):
         color[channel], zeros[channel] = fill[channel], 0
     is_rgb8 = channels == 3 and source.itemsize == 1 and frame[_RANGE] == 0 and kind != BICUBIC
     is_rgb8 = is_rgb8 and min(source_height, source_width) > 1 and source.size < 1 << 31
-    rounds = frame[_RANGE + 1] < np.inf
+    rounds, starts[0], weights[0] = frame[_RANGE + 1] < np.inf, 0, 1 / _ONE if is_rgb8 else 1
 
     for y in range(out_height):
         own_width, drawn = width if y < rows[7] else 0, 0
         if count and 0 <= y - rows[6] < rows[5]:
             row, drawn = y - rows[6], count
             if route[0].size:
-                find_padding(route, us, vs, row, scratch)
+                doubts = find_padding(route, us, vs, row, doubts, scratch, marks)
             v = rows[0] + rows[3] + rows[4] * row + 0.5
             _locate_row(stages, route[1], band, centres, v, frame, kind, places, cells, parts)
             if is_rgb8:
-                _sample_rgb_row(source, 3 * source_width, cells, parts, ys, border, line)
+                _sample_rgb_row(source, 3 * source_width, cells, parts, marks, border, trails[row % _AHEAD], line)
             else:
-                _sample_row(source, source_height, source_width, frame, kind == BICUBIC, cells, parts, ys, border, line)
+                _sample_row(source, source_height, source_width, frame, kind == BICUBIC, cells, parts, marks, border, line)
             at, step = (y * out_width + left) * pixel, out_width * pixel
             finish_row(
                 line,

@@ -65,7 +65,7 @@ class NearestRaster:
         """Write all of `out`, (H, W) or (H, W, C), with `fill` past this map's size."""
         source = self.source
         is_plain = isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype != np.float16
-        if not are_separable(self.moves) and is_plain and source.shape[0] * source.shape[1] < 2**31:
+        if not are_separable(self.moves) and is_plain:
             gather_along(*route_of(self.moves), source, np.array([self.fill], source.dtype), out)
             return
         source, rows, columns = self._traced()

@@ -9,9 +9,10 @@ import numpy as np
 
 from streamseg._arguments import interval, number, numbers
 from streamseg._fields.image import Image
+from streamseg._kernels.lines import sum_columns
 from streamseg._kernels.tones import LUMA
 from streamseg._rendering import tones
-from streamseg._steps.coloring import ColorStep, RandomColorStep, about, real_pixels
+from streamseg._steps.coloring import ColorStep, RandomColorStep, about
 from streamseg._steps.draws import Draws
 from streamseg._structures.sample import Sample
 
@@ -59,6 +60,7 @@ class EnhanceColors(ColorStep):
                 image, program = image.toned(program), tones.contrast(self.contrast)
                 is_plain = image.raster.dtype == np.uint8 and white == 255 and channels in (1, 3)
                 if sample.canvas().is_padded or not is_plain:
+                    image = image.rendered()  # the mean needs its pixels, so they are not computed again
                     program = tones.levels(self.contrast, (1 - self.contrast) * _real_mean_luma(sample, image), white)
             elif effect == "saturation" and channels == 3:
                 program += tones.grey_blend(self.saturation, white)
@@ -69,9 +71,10 @@ class EnhanceColors(ColorStep):
 
 def _real_mean_luma(sample: Sample, image: Image) -> float:
     """Of other images than RGB, the mean of all bands."""
-    real, channels = real_pixels(sample, image), image.raster.channels
+    pixels, padding, channels = image.array, sample.canvas().padding(), image.raster.channels
+    sum_columns(pixels.reshape(len(pixels), -1), padding, sums := np.zeros(pixels[0].size))
     weights = LUMA if channels == 3 else [1 / channels] * channels
-    return float(np.dot(np.nansum(real, 0, np.float64), weights) / max(len(real), 1))
+    return float(np.dot(sums.reshape(-1, channels).sum(0), weights) / max(padding.size - np.count_nonzero(padding), 1))
 
 
 @dataclass(frozen=True)
