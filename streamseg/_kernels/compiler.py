@@ -4,6 +4,7 @@ Multiplications and additions never fuse. The compiler would fuse them different
 and a pixel's last bit would then depend on the output's type or on an array's address.
 """
 
+import gc
 import os
 import zlib
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,6 +28,25 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=global_compiler_lock.release,
         after_in_child=global_compiler_lock.release,
     )
+
+
+class _CollectorPause(event.Listener):  # type: ignore[misc]
+    """Compiling makes so many objects that the collector would search all of torch's again and again."""
+
+    _paused_for: Any = None
+
+    def on_start(self, compiling: Any) -> None:
+        if gc.isenabled() and compiling.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self._paused_for = compiling.data
+            gc.disable()
+
+    def on_end(self, compiling: Any) -> None:
+        if self._paused_for is compiling.data:
+            self._paused_for = None
+            gc.enable()
+
+
+event.register("numba:compile", _CollectorPause())
 
 
 def kernel(function: F, nogil: bool = True) -> F:
@@ -54,4 +75,6 @@ def row_helper(function: F) -> F:
 
 def merged_helper(function: F) -> F:
     """Like `row_helper`, for one that is compiled into its callers. Passing an array takes seven words or more."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=False, _nrt=False, forceinline=True, **_OPTIONS)(function))
+    return cast(
+        F, numba.njit(no_cpython_wrapper=True, fastmath=False, _nrt=False, forceinline=True, **_OPTIONS)(function)
+    )

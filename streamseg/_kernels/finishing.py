@@ -86,8 +86,12 @@ def finish_row(
     with loop(0, channels, 3) as first:
         own = [(first + n).at_most(channels - 1) for n in range(3)]
         means, gains = ([factors[c + shift].cast("fpext", lines.element) for c in own] for shift in (0, channels))
+        # Read here, since LLVM must fear that each store changes them.
+        firsts, weight = [lines.from_index(starts[0] + c * pitch) for c in own], weights[0]
+        targets = [out.from_index(at + c * plane) for c in own]
+        planar_end = (count - (WIDTH - 1)).where(is_interleaved ^ 1, 0)
         with loop(0, count, WIDTH) as x:
-            rgb = Variables(lines.load(starts[0] + c * pitch + x, WIDTH) * weights[0] for c in own)
+            rgb = Variables(line.load(x, WIDTH) * weight for line in firsts)
             with loop(1, taps) as tap:
                 more = (lines.load(starts[tap] + c * pitch + x, WIDTH) * weights[tap] for c in own)
                 rgb.set(total + values for total, values in zip(rgb, more, strict=True))
@@ -95,21 +99,21 @@ def finish_row(
                 rgb.set(values.call("rint") for values in rgb)
             run_tones(tones, rgb)
             ready = _converted([(v - mean) * gain for v, mean, gain in zip(rgb, means, gains, strict=True)], out, half)
-            is_whole = x + (WIDTH - 1) < count
-            is_planar, is_rgb = is_whole & (is_interleaved ^ 1), is_whole & is_interleaved & channels.equals(3)
-            with when(is_planar):
-                for c, values in zip(own, ready, strict=True):
-                    out.prefetch(at + c * plane + x + row)  # a batch's memory is cold
-                    out.store(at + c * plane + x, values)
-            with when(is_rgb):
-                order = (n + WIDTH * c for n in range(WIDTH) for c in range(3))
-                out.store(at + x * 3, joined([*ready, ready[0]]).picked(order))
-            with when((is_planar | is_rgb) ^ 1):
-                for n, values in enumerate(ready):
-                    spare.store(n * WIDTH, values)
-                with loop(first, (first + 3).at_most(channels)) as c, loop(x, (x + WIDTH).at_most(count)) as column:
-                    place = at + c * plane + column * channels.where(is_interleaved, 1)
-                    out.store(place, spare[(c - first) * WIDTH + column - x])
+            with when(x < planar_end):
+                for target, values in zip(targets, ready, strict=True):
+                    target.prefetch(x + row)  # a batch's memory is cold
+                    target.store(x, values)
+            with when((x < planar_end) ^ 1):
+                is_rgb = (x + (WIDTH - 1) < count) & channels.equals(3)
+                with when(is_rgb):
+                    order = (n + WIDTH * c for n in range(WIDTH) for c in range(3))
+                    out.store(at + x * 3, joined([*ready, ready[0]]).picked(order))
+                with when(is_rgb ^ 1):
+                    for n, values in enumerate(ready):
+                        spare.store(n * WIDTH, values)
+                    with loop(first, (first + 3).at_most(channels)) as c, loop(x, (x + WIDTH).at_most(count)) as column:
+                        place = at + c * plane + column * channels.where(is_interleaved, 1)
+                        out.store(place, spare[(c - first) * WIDTH + column - x])
 
 
 @inline()

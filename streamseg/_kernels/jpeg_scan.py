@@ -34,12 +34,12 @@ def _peek(stream: Memory, position: Lanes) -> Lanes:
 
 @inline(types.uint64)
 def _field(tables: Memory, entry: Lanes, byte: Lanes) -> Lanes:
-    return tables.load(entry * 8 + byte, 1).lane(0).cast("zext", INT64)
+    return tables.as_bytes().load(entry * 8 + byte, 1).lane(0).cast("zext", INT64)
 
 
 @inline(types.uint64)
 def _wide_field(tables: Memory, entry: Lanes, byte: Lanes) -> Lanes:
-    return tables.load(entry * 8 + byte, 2).viewed(INT16).cast("zext", INT64)
+    return tables.as_bytes().load(entry * 8 + byte, 2).viewed(INT16).cast("zext", INT64)
 
 
 @inline(types.int64)
@@ -203,7 +203,7 @@ def read_scan(
     for number in range(4):
         if not _fill_table(data, starts[number], not number & 1, tables[number]):
             return False
-    scratch = tables.view(np.uint8), steps, blocks, np.empty(6 * _UNITS_AT_ONCE, np.int16), np.empty(3, np.int16)
+    scratch = tables, steps, blocks, np.empty(6 * _UNITS_AT_ONCE, np.int16), np.empty(3, np.int16)
     for first in range(0, rows * columns, interval):
         count, at = _unstuff(data, at, stream)
         last = min(first + interval, rows * columns)

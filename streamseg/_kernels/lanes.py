@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 Operand: TypeAlias = "Lanes | int | float"
 BIT, INT8, INT16, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
-FLOAT32 = ir.FloatType()
+FLOAT32, FLOAT64 = ir.FloatType(), ir.DoubleType()
 
 
 class Lanes:

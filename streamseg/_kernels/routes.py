@@ -28,8 +28,8 @@ from streamseg._kernels.stage_maps import (
     STEP,
     TABLE,
     Point,
-    map_points,
     clear_band,
+    map_points,
     new_band,
 )
 from streamseg._typing import Array
@@ -55,7 +55,15 @@ def _look_up(stage: Memory, tables: Memory, span: tuple[Lanes, Lanes], xs: Memor
 
 @inline()
 def _trace_span(
-    stages: Memory, nodes: Memory, tables: Memory, us: Memory, v: Lanes, count: Lanes, xs: Memory, ys: Memory, band: Memory
+    stages: Memory,
+    nodes: Memory,
+    tables: Memory,
+    us: Memory,
+    v: Lanes,
+    count: Lanes,
+    xs: Memory,
+    ys: Memory,
+    band: Memory,
 ) -> None:
     span = count.filled(0), count
 
@@ -258,7 +266,7 @@ def complete(stages: Array, program: Array, starts: Array, height: int, width: i
 
 @helper
 def _source_steps(route: Route, axis: int, step: int) -> Array:
-    """`step` times the source index of each index that `_trace` gives. They stand one place on, to leave room for −1."""
+    """`step` times the source index of each index that `_trace` gives. They stand one place on, behind −1's."""
     last = route[0].shape[0] - 1
     steps = np.empty(int(route[0][last, SIZE + axis]) + 1, np.int64)
     steps[0] = 0

@@ -38,7 +38,7 @@ def clear_band(band: Array) -> None:
 
 @helper
 def new_band(count: int) -> Array:
-    """Scratch memory for `count` points. Rows of pixels between the same nodes share it, so clear it if an x changes."""
+    """Scratch memory for `count` points. Rows of pixels between the same nodes share it; clear it if an x changes."""
     band = np.empty(_BAND * count, np.float32)
     clear_band(band)
     return band

@@ -3,13 +3,27 @@
 A pixel is padding just where a label's would be. OpenCV's warps, with their blended edges, could not promise that.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from streamseg._kernels.compiler import kernel
 from streamseg._kernels.finishing import WIDTH, as_floats, fill_span, finish_row, padded
-from streamseg._kernels.lanes import INT8, INT16, INT32, INT64, Lanes, Memory, Variables, inline, joined, loop, when
+from streamseg._kernels.lanes import (
+    FLOAT64,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    Lanes,
+    Memory,
+    Variables,
+    inline,
+    joined,
+    loop,
+    when,
+)
 from streamseg._kernels.resample import filter_weight
 from streamseg._kernels.routes import Route, find_padding, new_scratch
 from streamseg._kernels.stage_maps import COLUMNS, GROUP, Point, map_points, new_band
@@ -17,25 +31,15 @@ from streamseg._typing import Array
 
 NEAREST, BILINEAR, BICUBIC = range(3)
 _RANGE = 8
-_ONE = 1 << 14
+_BITS = 14
+_ONE, _LONGEST_RGB_SIDE = 1 << _BITS, 1 << 30 - _BITS
 _AHEAD = 4
 _ALL_PADDING = int.from_bytes(bytes([1] * GROUP))
 
 
 @inline()
-def _locate_row(
-    stages: Memory,
-    nodes: Memory,
-    band: Memory,
-    us: Memory,
-    v: Lanes,
-    frame: Memory,
-    kind: Lanes,
-    places: Memory,
-    cells: Memory,
-    parts: Memory,
-) -> None:
-    """Write the source pixel above and left of each point, and how far the point is past it: all x, then all y."""
+def _locate_row(stages: Memory, nodes: Memory, band: Memory, us: Memory, v: Lanes, kind: Lanes, places: Memory) -> None:
+    """Write where each point comes from: all x, then all y."""
     pitch, v = us.size, v.cast("fptrunc", us.element)
     span = pitch.filled(0), pitch
 
@@ -51,18 +55,49 @@ def _locate_row(
         map_points(stages.from_index(at), nodes, None, span, read, write, us.element)
     with when(kind.equals(NEAREST)), loop(0, places.size, GROUP) as x:
         places.store(x, places.load(x, GROUP).call("floor") + 0.5)
+
+
+@inline()
+def _find_cells(places: Memory, frame: Memory, pitch: Lanes, cells: Memory, parts: Memory) -> None:
+    """Write the source pixel above and left of each place, and how far the place is past it."""
     with loop(0, pitch.filled(2)) as axis:
-        gain, last, corner, last_cell = (frame[axis + at].cast("fptrunc", us.element) for at in range(0, _RANGE, 2))
-        with loop(axis * pitch, (axis + 1) * pitch, WIDTH) as x:
-            inside = (places.load(x, WIDTH) * gain - (corner + 0.5)).clipped(0, last)
+        gain, last, corner, last_cell = (frame[axis + at].cast("fptrunc", places.element) for at in range(0, _RANGE, 2))
+        with loop(axis * pitch, (axis + 1) * pitch, GROUP) as x:
+            inside = (places.load(x, GROUP) * gain - (corner + 0.5)).clipped(0, last)
             cell = inside.at_most(last_cell).cast("fptosi", INT32)
             cells.store(x, cell)
-            parts.store(x, (inside - cell.cast("sitofp", us.element)).cast("fptrunc", parts.element))
+            parts.store(x, (inside - cell.cast("sitofp", places.element)).cast("fptrunc", parts.element))
+
+
+@inline()
+def _find_rgb_taps(places: Memory, frame: Memory, pitch: Lanes, stride: Lanes, taps: Memory) -> None:
+    """For each GROUP, write the offsets of the upper left pixels, and the upper and lower pairs of int16 weights."""
+
+    def splitter(axis: int, bits: int) -> Callable[[Lanes], tuple[Lanes, Lanes]]:
+        gain, last, corner = ((frame[axis + at] * (1 << bits)).cast("fptrunc", places.element) for at in (0, 2, 4))
+        last_cell = frame[axis + 6].cast("fptosi", INT32)
+
+        def split(x: Lanes) -> tuple[Lanes, Lanes]:
+            place = places.load(pitch * axis + x, GROUP) * gain - (corner + (1 << bits - 1))
+            fixed = place.clipped(0, last).cast("fptosi", INT32)
+            cell = (fixed >> bits).at_most(last_cell)
+            return cell, fixed - (cell << bits)
+
+        return split
+
+    across, down = splitter(0, _BITS), splitter(1, _BITS + 1)
+    with loop(0, pitch, GROUP) as x:
+        (column, right), (row, depth) = across(x), down(x)
+        both = (right << 16 | right.filled(_ONE) - right).viewed(INT16, 2 * GROUP)
+        depth = depth.viewed(INT16, 2 * GROUP).picked(n & -2 for n in range(2 * GROUP))
+        lower = ((both + both).cast("zext", INT32) * depth.cast("zext", INT32) >> 16).cast("trunc", INT16)
+        for n, values in enumerate((column * 3 + row * stride.cast("trunc", INT32), both - lower, lower)):
+            taps.store(x * 3 + n * GROUP, values.viewed(INT32, GROUP))
 
 
 @inline()
 def _sample_rgb_row(
-    source: Memory, stride: Lanes, cells: Memory, parts: Memory, marks: Memory, fill: Memory, trail: Memory, line: Memory
+    source: Memory, stride: Lanes, taps: Memory, marks: Memory, fill: Memory, trail: Memory, line: Memory
 ) -> None:
     """_ONE times the bilinear values, from uint8 RGB of at least 2 × 2. One word holds two pixels.
 
@@ -71,28 +106,22 @@ def _sample_rgb_row(
     if source.element != INT8:
         return
     pitch, colors = marks.size, [(fill[channel] * _ONE).spread(GROUP) for channel in range(3)]
-    with loop(0, pitch, WIDTH) as x:
-        cells.store(x, cells.load(x, WIDTH) * 3 + cells.load(pitch + x, WIDTH) * stride.cast("trunc", INT32))
     below = source.from_index(stride - 2)  # its words end with their last pixel, since the array may too
     with loop(0, pitch, GROUP) as x:
-        own_marks, rgb = marks.load(x, GROUP).viewed(INT64), Variables(colors)
+        own_marks, rgb, own = marks.load(x, GROUP).viewed(INT64), Variables(colors), taps.from_index(x * 3)
         with when(own_marks.equals(_ALL_PADDING) ^ 1):
-            starts = [cells[x + n].cast("zext", INT64) for n in range(GROUP)]
+            starts = [own[n].cast("zext", INT64) for n in range(GROUP)]
             onwards = starts[0] - trail[x >> 3]
             trail.store(x >> 3, starts[0])
             source.prefetch(starts[0] + onwards)
             below.prefetch(starts[GROUP // 2] + onwards)
-            right = (parts.load(x, GROUP) * _ONE + 0.5).cast("fptosi", INT32)
-            across = (right << 16 | right.filled(_ONE) - right).viewed(INT16, 2 * GROUP)
-            down = (parts.load(pitch + x, GROUP) * 65535).cast("fptosi", INT32).viewed(INT16, 2 * GROUP)
-            down = down.picked(n & -2 for n in range(2 * GROUP))
-            lower = (across.cast("zext", INT32) * down.cast("zext", INT32) >> 16).cast("trunc", INT16)
             terms = []
-            for row, skipped, weights in ((source, 0, across - lower), (below, 2, lower)):
+            for row, skipped, weights_at in ((source, 0, GROUP), (below, 2, 2 * GROUP)):
+                weights = own.load(weights_at, GROUP).viewed(INT16, 2 * GROUP)
                 # In this order, no shuffle crosses the halves of a 256-bit register.
                 order = [8 * n + skipped + byte for n in range(4) for byte in (0, 1, 3, 4, 2, 2, 5, 5)]
                 first, second = (
-                    joined(row.load(starts[at + n], 8).viewed(INT64, 1) for n in (0, 1, 4, 5))
+                    joined(row.load(starts[at + n], 8).viewed(FLOAT64, 1) for n in (0, 1, 4, 5))
                     .viewed(INT8, 32)
                     .picked(order)
                     .viewed(INT32, GROUP)
@@ -196,13 +225,14 @@ def render_warped(
         centres[x], us[x] = column + 0.5, entries[0][column]
     for y in range(vs.size):
         vs[y] = entries[1][rows[0] + rows[3] + rows[4] * y]
-    cells, parts = np.empty(2 * pitch, np.int32), np.empty(2 * pitch, fill.dtype)
+    cells, parts = np.empty(3 * pitch, np.int32), np.empty(2 * pitch, fill.dtype)
     line, starts, weights = np.empty(channels * pitch, fill.dtype), np.empty(1, np.int64), np.empty(1, fill.dtype)
     spare, color, zeros = np.empty(3 * WIDTH, out.dtype), np.empty(channels, out.dtype), np.empty(channels, out.dtype)
     for channel in range(channels):
         color[channel], zeros[channel] = fill[channel], 0
     is_rgb8 = channels == 3 and source.itemsize == 1 and frame[_RANGE] == 0 and kind != BICUBIC
-    is_rgb8 = is_rgb8 and min(source_height, source_width) > 1 and source.size < 1 << 31
+    is_rgb8 = is_rgb8 and 1 < source_height < _LONGEST_RGB_SIDE and 1 < source_width < _LONGEST_RGB_SIDE
+    is_rgb8 = is_rgb8 and source.size < 1 << 31
     rounds, starts[0], weights[0] = frame[_RANGE + 1] < np.inf, 0, 1 / _ONE if is_rgb8 else 1
 
     for y in range(out_height):
@@ -212,11 +242,15 @@ def render_warped(
             if route[0].size:
                 doubts = find_padding(route, us, vs, row, doubts, scratch, marks)
             v = rows[0] + rows[3] + rows[4] * row + 0.5
-            _locate_row(stages, route[1], band, centres, v, frame, kind, places, cells, parts)
+            _locate_row(stages, route[1], band, centres, v, kind, places)
             if is_rgb8:
-                _sample_rgb_row(source, 3 * source_width, cells, parts, marks, border, trails[row % _AHEAD], line)
+                _find_rgb_taps(places, frame, pitch, 3 * source_width, cells)
+                _sample_rgb_row(source, 3 * source_width, cells, marks, border, trails[row % _AHEAD], line)
             else:
-                _sample_row(source, source_height, source_width, frame, kind == BICUBIC, cells, parts, marks, border, line)
+                _find_cells(places, frame, pitch, cells, parts)
+                _sample_row(
+                    source, source_height, source_width, frame, kind == BICUBIC, cells, parts, marks, border, line
+                )
             at, step = (y * out_width + left) * pixel, out_width * pixel
             finish_row(
                 line,

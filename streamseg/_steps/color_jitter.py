@@ -9,10 +9,9 @@ import numpy as np
 
 from streamseg._arguments import interval, number, numbers
 from streamseg._fields.image import Image
-from streamseg._kernels.lines import sum_columns
 from streamseg._kernels.tones import LUMA
 from streamseg._rendering import tones
-from streamseg._steps.coloring import ColorStep, RandomColorStep, about
+from streamseg._steps.coloring import ColorStep, RandomColorStep, about, real_means
 from streamseg._steps.draws import Draws
 from streamseg._structures.sample import Sample
 
@@ -71,10 +70,8 @@ class EnhanceColors(ColorStep):
 
 def _real_mean_luma(sample: Sample, image: Image) -> float:
     """Of other images than RGB, the mean of all bands."""
-    pixels, padding, channels = image.array, sample.canvas().padding(), image.raster.channels
-    sum_columns(pixels.reshape(len(pixels), -1), padding, sums := np.zeros(pixels[0].size))
-    weights = LUMA if channels == 3 else [1 / channels] * channels
-    return float(np.dot(sums.reshape(-1, channels).sum(0), weights) / max(padding.size - np.count_nonzero(padding), 1))
+    means = real_means(sample, image)
+    return float(means @ LUMA if len(means) == 3 else means.mean())
 
 
 @dataclass(frozen=True)

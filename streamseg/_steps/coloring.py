@@ -10,6 +10,7 @@ import numpy as np
 
 from streamseg._arguments import integer, interval, number, positive, probability
 from streamseg._fields.image import Image
+from streamseg._kernels.lines import sum_columns
 from streamseg._rendering.box import Box
 from streamseg._rendering.filtered import Filter, filtered
 from streamseg._steps.draws import Draws
@@ -114,11 +115,12 @@ def through(image: Image, sample: Sample, change: Filter, reach: int | None, are
     return Image(filtered(image.raster, sample.canvas(), change, reach, area), image.normalization)
 
 
-def real_pixels(sample: Sample, image: Image) -> Array:
-    """(N, C)."""
-    canvas = sample.canvas()
-    real: Array = image.array[~canvas.padding()] if canvas.is_padded else image.array.reshape(-1, image.raster.channels)
-    return real
+def real_means(sample: Sample, image: Image) -> Array:
+    """(C,) float64, of the pixels that are no padding. NaN counts as 0."""
+    pixels, padding = image.array, sample.canvas().padding()
+    sum_columns(pixels.reshape(len(pixels), -1), padding, sums := np.zeros(pixels[0].size))
+    means: Array = sums.reshape(-1, pixels.shape[2]).sum(0) / max(padding.size - np.count_nonzero(padding), 1)
+    return means
 
 
 def about(name: str, value: Any, middle: float, least: float, most: float) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from streamseg._arguments import flag, integer, integer_interval, interval, numb
 from streamseg._fields.image import Image
 from streamseg._rendering import tones
 from streamseg._rendering.smooth import SmoothRaster
-from streamseg._steps.coloring import ColorStep, RandomColorStep, about, images_of, real_pixels
+from streamseg._steps.coloring import ColorStep, RandomColorStep, about, images_of, real_means
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
@@ -36,7 +36,7 @@ class BrightnessContrast(ColorStep):
     def changed(self, image: Image, white: float, sample: Sample) -> Image:
         unit = white
         if self.relative:
-            unit = float(np.nansum(real := real_pixels(sample, image), dtype=np.float64)) / max(real.size, 1)
+            unit = float(real_means(sample, image := image.rendered()).mean())
         return image.toned(tones.levels(self.contrast, self.brightness * unit, white))
 
 

@@ -47,9 +47,7 @@ def from_albumentations(transform: Any, *, native: bool = False) -> Callable[[Pi
     if not parts or not all(hasattr(part, "set_random_state") and not isinstance(part, type) for part in parts):
         raise TypeError(f"expected a transform of albumentations 2, such as A.Compose([...]), got {transform!r:.60}")
     parts = copy.deepcopy(parts)
-    if not _is_x():  # it seeds itself at random when it is built, so equal recipes would have unequal fingerprints
-        for part in parts:
-            part.set_random_seed(0)
+    _seed_alike(parts)
     settings = _settings(parts)
     whole = FromAlbumentations(_Albumentations(parts, settings))
     return sub_pipe(str(whole), _translated(parts, settings) if flag("native", native) else [whole])
@@ -57,6 +55,13 @@ def from_albumentations(transform: Any, *, native: bool = False) -> Callable[[Pi
 
 class FromAlbumentations(Adapted):
     pass
+
+
+def _seed_alike(parts: Sequence[Any]) -> None:
+    """A transform seeds itself at random when it is built, so equal recipes would have unequal fingerprints."""
+    for part in parts:
+        part.set_random_seed(0)
+        _seed_alike(part.transforms if _is_a(part, "BaseCompose") else ())
 
 
 def _leaves(parts: list[Any]) -> Iterator[Any]:
