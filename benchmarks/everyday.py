@@ -22,7 +22,9 @@ import streamseg as ss
 
 os.environ["ALBUMENTATIONS_NO_TELEMETRY"] = "1"
 SIDE, BATCH = 512, 4
-RECIPES = ("affine", "aerial", "heavy", "elastic", "scale and crop", "medical", "torchvision")
+TARGETS = ("affine", "aerial", "heavy", "elastic")
+OF_TORCHVISION = ("torchvision crop", "torchvision warp")
+RECIPES = (*TARGETS, "scale and crop", "medical", "tutorial", "lesions", *OF_TORCHVISION)
 
 
 def albumentations_recipe(name):
@@ -51,19 +53,32 @@ def albumentations_recipe(name):
     elif name == "scale and crop":
         steps = [A.RandomScale((-0.5, 1.0), p=1), A.PadIfNeeded(SIDE, SIDE, **padded), crop, A.HorizontalFlip()]
         steps += [A.ColorJitter(p=0.8), A.GaussianBlur((3, 7), p=0.3)]
+    elif name == "tutorial":
+        bend = A.OneOf([A.ElasticTransform(), A.GridDistortion(), A.OpticalDistortion((-0.3, 0.3))], p=0.8)
+        steps = [A.RandomSizedCrop((128, 400), (SIDE, SIDE)), A.VerticalFlip(), A.RandomRotate90(), bend]
+        steps += [A.CLAHE(p=0.8), A.RandomBrightnessContrast(p=0.8), A.RandomGamma(p=0.8)]
+    elif name == "lesions":
+        steps = [A.LongestMaxSize(768), A.PadIfNeeded(SIDE, SIDE, **padded), A.CropNonEmptyMaskIfExists(SIDE, SIDE)]
+        steps += [A.Transpose(), A.Rotate((-20, 20), **padded), A.HueSaturationValue(), A.RGBShift()]
+        steps += [A.OneOf([A.MotionBlur(), A.MedianBlur((3, 3)), A.ImageCompression("jpeg", (50, 95))], p=0.3)]
     else:
         steps = [A.RandomResizedCrop((SIDE, SIDE), (0.5, 1)), A.RandomRotate90(), A.VerticalFlip()]
         steps += [A.Affine((0.9, 1.1), shift, rotate=(-20, 20), **padded), A.RandomGamma(), A.GaussNoise((0.02, 0.05))]
     return A.Compose([*steps, A.Normalize(), A.ToTensorV2()], seed=0)
 
 
-def torchvision_recipe():
+def torchvision_recipe(name):
     from torchvision import tv_tensors
     from torchvision.transforms import v2
 
     fill = {tv_tensors.Mask: 255, "others": 0}
-    steps = [v2.RandomShortestSize(range(320, 801, 32)), v2.RandomCrop(SIDE, pad_if_needed=True, fill=fill)]
-    steps += [v2.RandomHorizontalFlip(), v2.RandomPhotometricDistort(), v2.ToDtype(torch.float32, scale=True)]
+    if name == "torchvision crop":
+        steps = [v2.RandomShortestSize(range(320, 801, 32)), v2.RandomCrop(SIDE, pad_if_needed=True, fill=fill)]
+        steps += [v2.RandomHorizontalFlip(), v2.RandomPhotometricDistort()]
+    else:
+        steps = [v2.RandomResizedCrop(SIDE, (0.3, 1)), v2.RandomHorizontalFlip()]
+        steps += [v2.RandomRotation(15, v2.InterpolationMode.BILINEAR, fill=fill), v2.ColorJitter(0.3, 0.3, 0.3)]
+    steps += [v2.ToDtype(torch.float32, scale=True)]
     return v2.Compose([*steps, v2.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))])
 
 
@@ -87,8 +102,8 @@ def contenders(root, files, name):
     source = ss.sources.ade20k(root, "validation").take(files)
     source = source.repeat(max(files // len(source), 1))
     pairs = [(str(images / f"{sample.key}.jpg"), str(labels / f"{sample.key}.png")) for sample in source]
-    if name == "torchvision":
-        recipe, run, translated = torchvision_recipe(), by_torchvision, ss.interop.from_torchvision
+    if name in OF_TORCHVISION:
+        recipe, run, translated = torchvision_recipe(name), by_torchvision, ss.interop.from_torchvision
     else:
         recipe, run, translated = albumentations_recipe(name), by_albumentations, ss.interop.from_albumentations
 
@@ -124,17 +139,17 @@ def main():
     parser.add_argument("ade20k", type=Path)
     parser.add_argument("--albumentationsx", help="the folder that it was installed into, with pip's --target")
     parser.add_argument("--only", nargs="+", choices=RECIPES, default=RECIPES)
-    parser.add_argument("--files", type=int, default=64)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--files", type=int, default=48)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     print(machine())
     folders = {"albumentations": None} | (
         {"AlbumentationsX": arguments.albumentationsx} if arguments.albumentationsx else {}
     )
-    spawn, gains = multiprocessing.get_context("spawn"), []
+    spawn, gains = multiprocessing.get_context("spawn"), {}
     pools = {peer: ProcessPoolExecutor(1, spawn, look_first_in, (folder,)) for peer, folder in folders.items()}
     for name in arguments.only:
-        peers = {"torchvision": pools["albumentations"]} if name == "torchvision" else pools
+        peers = {"torchvision": pools["albumentations"]} if name in OF_TORCHVISION else pools
         rounds = [
             {
                 peer: pool.submit(one_round, arguments.ade20k, arguments.files, name).result()
@@ -149,8 +164,12 @@ def main():
             medians = statistics.median(theirs), statistics.median(ours)
             print(f"  {peer:16}{medians[0]:6.2f} ms a sample, translated {medians[1]:5.2f}: {ratio(theirs, ours)}")
             results.append((medians[0], statistics.median(a / b for a, b in zip(theirs, ours, strict=True))))
-        gains.append(min(results)[1])
-    print(f"against the faster: geometric mean {statistics.geometric_mean(gains):.2f}×, least {min(gains):.2f}×")
+        gains[name] = min(results)[1]
+    for title, names in (("the first four", TARGETS), ("all", arguments.only)):
+        if set(names) <= set(gains):
+            own = [gains[name] for name in names]
+            mean = statistics.geometric_mean(own)
+            print(f"{title}, against the faster: geometric mean {mean:.2f}×, least {min(own):.2f}×")
     for pool in pools.values():
         pool.shutdown()
 

@@ -21,7 +21,7 @@ from streamseg.interop._albumentations_table import TABLE
 from streamseg.interop._library_moves import RandomScale, WithinBoxLimits
 from streamseg.interop._translating import Arguments, Condition, Either, Translator
 
-_TRACER = ("tracer_rows", "tracer_columns")
+_TRACER = "streamseg_tracer"
 _PAINTERS = ("BaseDropout", "MaskDropout", "PixelDropout", "Morphological", "OverlayElements")
 """These change a mask's values and move nothing, so they must not touch the tracer."""
 _BOX_LIMITS = ("min_width", "min_height", "min_area", "min_visibility", "max_accept_ratio")
@@ -190,8 +190,8 @@ class _Albumentations(Library):
 
     def __call__(self, fields: Payload, draws: Draws) -> Payload:
         data = {"image": fields.image}
-        # With a channel axis, which AlbumentationsX adds only to the targets that its Compose knows.
-        data |= {name: plane[..., None] for name, plane in zip(_TRACER, fields.tracer or (), strict=False)}
+        if fields.tracer:  # as one mask, since AlbumentationsX's Perspective fails on a large one of one channel
+            data[_TRACER] = np.dstack(fields.tracer)
         data |= {name: value for name, value in fields.sample.extras.items() if name in self._references}
         others = [f"streamseg_image_{number}" for number in range(len(fields.others))]
         data |= zip(others, fields.others, strict=True)
@@ -213,7 +213,7 @@ class _Albumentations(Library):
         compose.set_random_state(draws.generator(), random.Random(draws.integer(0, 2**64 - 1)))
         data = compose(**data)
         idle.append(compose)
-        tracer = fields.tracer and (_plane(data[_TRACER[0]]), _plane(data[_TRACER[1]]))
+        tracer = fields.tracer and (data[_TRACER][..., 0], data[_TRACER][..., 1])
         result = Payload(
             data["image"],
             tracer,
@@ -242,13 +242,10 @@ class _Albumentations(Library):
         for leaf in _leaves(parts):
             leaf.add_targets(dict.fromkeys(others, "image"))
             if not _is_a(leaf, *_PAINTERS) and not _is_mask_function(leaf):
-                leaf.add_targets(dict.fromkeys(_TRACER, "mask"))
+                leaf.add_targets({_TRACER: "mask"})
+            if _is_a(leaf, "ToTensorV2"):
+                leaf.transpose_mask = False
         return compose
-
-
-def _plane(mask: Any) -> Any:
-    """(H, W), wherever a transform has left the channel axis."""
-    return mask if mask.ndim == 2 else mask[..., 0] if mask.shape[-1] == 1 else mask[0]
 
 
 def _is_mask_function(transform: Any) -> bool:

@@ -16,7 +16,15 @@ from streamseg._steps.step import Chain, Step
 from streamseg._steps.warp import RandomAffine, RandomRotate
 from streamseg.interop import _library_colors as colors
 from streamseg.interop import _library_moves as moves
-from streamseg.interop._translating import UNLESS_EIGHT_BITS, WITH_OBJECTS, Arguments, Table, negated, scaled
+from streamseg.interop._translating import (
+    UNLESS_EIGHT_BITS,
+    WITH_OBJECTS,
+    WITHOUT_LABELS,
+    Arguments,
+    Table,
+    negated,
+    scaled,
+)
 
 _NEAREST, _LINEAR, _NEAREST_EXACT = 0, 1, 6
 _BORDERS = {0: "pad", 2: "symmetric", 4: "reflect"}
@@ -89,6 +97,11 @@ def _fixed_crop(t: Arguments) -> Step:
     return moves.Window(top=t.y_min, left=t.x_min, height=t.y_max - t.y_min, width=t.x_max - t.x_min)
 
 
+def _crop_on_label(t: Arguments) -> Step:
+    t.needs_adapter = WITHOUT_LABELS
+    return moves.WindowOnLabel(height=t.height, width=t.width, empty=tuple(t.ignore_values or ()))
+
+
 def _affine(t: Arguments) -> Step:
     """ShiftScaleRotate is an Affine, and keeps its ranges under these names too."""
     t.ignore("shift_limit", "shift_limit_x", "shift_limit_y", "scale_limit", "rotate_limit", "translate_percent")
@@ -131,6 +144,12 @@ def _color_jitter(t: Arguments) -> Step:
 def _rgb_shift(t: Arguments) -> Step:
     t.ignore("r_shift_limit", "g_shift_limit", "b_shift_limit")
     return tone_curves.RandomChannelShift(shift=[tuple(ends) for ends in t.noise_params["ranges"]], p=1)
+
+
+def _multiplicative_noise(t: Arguments) -> Step:
+    if t.elementwise:
+        return noise.RandomMultiplicativeNoise(factor=t.multiplier, per_channel=t.per_channel, p=1)
+    return tone_curves.RandomChannelShift(shift=0, gain=t.multiplier, per_channel=t.per_channel, p=1)
 
 
 def _odd_sizes(t: Arguments) -> tuple[int, ...]:
@@ -204,6 +223,10 @@ TABLE: Table = {
     "RandomResizedCrop": lambda t: RandomResizedCrop(
         height=t.size[0], width=t.size[1], area=t.scale, aspect=t.ratio, **_resizing(t)
     ),
+    "RandomSizedCrop": lambda t: moves.RandomSizedWindow(
+        heights=t.min_max_height, aspect=t.w2h_ratio, size=t.size, **_resizing(t)
+    ),
+    "CropNonEmptyMaskIfExists": _crop_on_label,
     "PadIfNeeded": _pad_if_needed,
     "Pad": _pad_sides,
     "HorizontalFlip": lambda t: RandomFlip(1),
@@ -218,6 +241,7 @@ TABLE: Table = {
     "Perspective": lambda t: RandomPerspective(distortion=t.scale, rule="albumentations", **_warping(t)),
     "ElasticTransform": _elastic,
     "GridDistortion": _grid_distortion,
+    "OpticalDistortion": lambda t: moves.LensDistortion(strength=t.distort_limit, **_warping(t)),
     "RandomBrightnessContrast": _brightness_contrast,
     "RandomGamma": lambda t: tone_curves.RandomGamma(gamma=scaled(t.gamma_limit, 0.01), p=1),
     "HueSaturationValue": lambda t: colors.RandomHsvLevels(
@@ -232,6 +256,7 @@ TABLE: Table = {
     "GaussNoise": lambda t: noise.RandomGaussianNoise(
         std=t.std_range, mean=t.mean_range, per_channel=t.per_channel, p=1
     ),
+    "MultiplicativeNoise": _multiplicative_noise,
     "Blur": lambda t: blur.RandomBoxBlur(sizes=_odd_sizes(t), p=1),
     "GaussianBlur": _gaussian_blur,
     "MedianBlur": lambda t: blur.RandomMedianBlur(sizes=_odd_sizes(t), p=1),

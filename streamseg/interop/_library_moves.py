@@ -24,6 +24,7 @@ from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
 _NODES_PER_SPAN = 16
+_LENS_NODES = 65
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,6 +144,44 @@ class RandomWindow(RandomStep):
 
 
 @dataclass(frozen=True, kw_only=True)
+class WindowOnLabel(RandomWindow):
+    """Around a random real pixel whose label is neither 0 nor among `empty`, if there is one."""
+
+    empty: tuple[int, ...] = ()
+
+    def draw(self, sample: Sample, draws: Draws) -> Crop:
+        spares, canvas = _spare(self, sample, self.height, self.width), sample.canvas()
+        is_wanted = np.asarray(sample.semantic) != 0
+        for value in self.empty:
+            is_wanted &= sample.semantic != value
+        places = np.flatnonzero(is_wanted & ~canvas.padding() if canvas.is_padded else is_wanted)
+        if not places.size:
+            return super().draw(sample, draws)
+        pixel = divmod(int(places[draws.integer(0, places.size - 1)]), canvas.shape[1])
+        axes = zip(pixel, (self.height, self.width), spares, strict=True)
+        top, left = (min(max(at - draws.integer(0, side - 1), 0), spare) for at, side, spare in axes)
+        return Crop.drawn(top=top, left=left, height=self.height, width=self.width)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomSizedWindow(_Resizing):
+    """Cut out a window of a random height, with both ends included, or as much as fits. Resize it to `size`."""
+
+    heights: tuple[int, int]
+    aspect: float
+    size: Shape
+
+    needs = Need.FREE_CANVAS
+    is_random = True
+
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
+        draws, (rows, columns) = Draws(occasion.sample), sample.canvas().shape
+        height = draws.integer(*self.heights)
+        window = RandomWindow(height=min(height, rows), width=min(max(int(height * self.aspect), 1), columns))
+        return self.resized(window.draw(sample, draws).apply(sample), *self.size)
+
+
+@dataclass(frozen=True, kw_only=True)
 class PadAround(FixedStep):
     """Add `sides`, which are (left, top, right, bottom), and then all that a size still lacks on both sides."""
 
@@ -174,6 +213,12 @@ class _Distorting(Step):
 
     def sampling(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("fill", "border", "interpolation", "antialias")}
+
+    def displaced(self, sample: Sample, offsets: Array) -> Sample:
+        """`offsets` is (h, w, 2), for nodes from edge to edge."""
+        shape, fields = sample.canvas().shape, Elastic.drawn(**self.sampling()).move_fields(sample)
+        nodes = offsets.astype("<f4", copy=False).tobytes(), (offsets.shape[0], offsets.shape[1])
+        return sample.moved(Displacement(shape, shape, *nodes, spans_corners=True, **fields))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -242,9 +287,7 @@ class SplineElastic(_Distorting):
         coefficients = np.stack([lengths * wave(2 * np.pi * turns) for wave in (np.cos, np.sin)], -1)
         down, across = map(_spline_weights, self.grid, shape)
         offsets = np.einsum("ri,iq->rq", down, np.einsum("ijd,cj->icd", coefficients, across).reshape(self.grid[0], -1))
-        fields = Elastic.drawn(**self.sampling(), is_drawn=True).move_fields(sample)
-        nodes = offsets.astype("<f4").tobytes(), (len(down), len(across))
-        return sample.moved(Displacement(shape, shape, *nodes, spans_corners=True, **fields))
+        return self.displaced(sample, offsets.reshape(len(down), len(across), 2))
 
 
 @lru_cache(maxsize=256)
@@ -255,6 +298,26 @@ def _spline_weights(count: int, side: int) -> Array:
     distances = np.abs(places[:, None] + 1 - np.arange(count))
     weights: Array = (np.maximum(2 - distances, 0) ** 3 - 4 * np.maximum(1 - distances, 0) ** 3) / 6
     return weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class LensDistortion(_Distorting):
+    """OpenCV's radial model with two equal coefficients, drawn from `strength`, and the sides as focal lengths."""
+
+    strength: tuple[float, float]
+
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
+        strength = Draws(occasion.sample).uniform(*self.strength)
+        # The library centres the lens half a pixel further on in the old image than in the new.
+        return self.displaced(sample, _lens_offsets(*sample.canvas().shape) * strength + 0.5)
+
+
+@lru_cache(maxsize=64)
+def _lens_offsets(height: int, width: int) -> Array:
+    """At a strength of 1."""
+    x, y = np.meshgrid(*[np.linspace(-0.5, 0.5, _LENS_NODES)] * 2)
+    square = x * x + y * y
+    return (np.dstack([x * width, y * height]) * (square + square * square)[..., None]).astype(np.float32)
 
 
 @dataclass(frozen=True)

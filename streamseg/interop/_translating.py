@@ -75,11 +75,16 @@ def _has_objects(sample: Sample) -> bool:
     return "instances" in sample.fields
 
 
+def _lacks_labels(sample: Sample) -> bool:
+    return "semantic" not in sample.fields
+
+
 def _is_deep(sample: Sample) -> bool:
     return any(image.raster.dtype != np.uint8 for image in sample.images())
 
 
 WITH_OBJECTS = Condition("with objects", _has_objects)
+WITHOUT_LABELS = Condition("without a label map", _lacks_labels)
 UNLESS_EIGHT_BITS = Condition("unless 8-bit", _is_deep)
 
 

@@ -42,7 +42,7 @@ def made(name, *arguments, **options):
     """Under either library's names for the arguments. It always fires, and marks its padding in the mask."""
     known = inspect.signature(getattr(A, name).__init__).parameters
     renamed = {
-        key if key in known else {"limit": "angle"}.get(key, key).replace("_limit", "") + "_range": value
+        key if key in known else {"limit": "angle_range"}.get(key, key.replace("_limit", "_range")): value
         for key, value in options.items()
     }
     return getattr(A, name)(*arguments, **{"p": 1} | ({"fill_mask": 255} if "border_mode" in known else {}) | renamed)
@@ -75,6 +75,10 @@ TWINS = [  # the transform, its arguments, and the tolerance in levels
     ("Affine", (), {"rotate": both(25), "translate_percent": both(0.07), **SKEWED}, 2),
     ("Affine", (), {"translate_px": {"x": both(-4), "y": both(9)}, "interpolation": 0}, 0),
     ("ShiftScaleRotate", (both(0.1), both(-0.2), both(-70)), {"shift_limit_y": both(-0.2)}, 2),
+    ("OpticalDistortion", (both(0.5),), {}, 2),
+    ("OpticalDistortion", (both(-0.4),), {"border_mode": 4}, 2),
+    ("RandomSizedCrop", (both(70), (30, 50)), {}, 1),
+    ("MultiplicativeNoise", (both(1.3),), {}, 1),
     ("RandomBrightnessContrast", (both(0.15), both(-0.2), True), {}, 1),
     ("RandomBrightnessContrast", (both(-0.3), both(0.8), False), {}, 2),
     ("RandomGamma", (both(70),), {}, 1),
@@ -108,6 +112,12 @@ RANDOM = [
     ("RandomCrop", (20, 30), {}),
     ("RandomCrop", (60, 30, True, "random"), {}),
     ("RandomResizedCrop", ((24, 32), (0.2, 0.9), (0.5, 3)), {}),
+    ("RandomSizedCrop", ((15, 60), (24, 32), 0.8), {}),
+    ("CropNonEmptyMaskIfExists", (12, 20, [*range(LABELS.max())]), {}),
+    ("CropNonEmptyMaskIfExists", (12, 20, [*range(9)]), {}),
+    ("OpticalDistortion", ((-0.2, 0.9),), {"border_mode": 4}),
+    ("MultiplicativeNoise", ((0.6, 1.2), True), {}),
+    ("MultiplicativeNoise", ((0.6, 1.2), False, True), {}),
     ("PadIfNeeded", (70, 70), {"position": "random"}),
     ("HorizontalFlip", (), {"p": 0.2}),
     ("RandomRotate90", (), {}),
@@ -311,6 +321,15 @@ def test_boxes_and_their_limits_are_the_librarys(recipe, limits):
     expected, found = compose(image=SMOOTH, bboxes=BOXES, classes=[0, 1, 2, 3]), objects().apply(native(compose))[0]
     assert found.instances.labels.tolist() == list(expected["classes"])
     np.testing.assert_allclose(found.instances.boxes, np.reshape(expected["bboxes"], (-1, 4)), atol=1e-3)
+
+
+def test_the_adapter_follows_a_perspective_of_a_large_image():
+    """AlbumentationsX itself cannot tilt a mask of one channel at this size."""
+    tilt = A.Perspective((0.1, 0.1), fit_output=True, p=1)
+    batch = one(image=np.full((300, 300, 3), 200, np.uint8)).apply(ss.interop.from_albumentations(tilt)).batch(1)[0]
+    pixels, padding = batch.images.decompose()
+    assert 0.02 < padding.float().mean() < 0.9
+    assert ((pixels[:, 0] < 100) == padding).float().mean() > 0.99
 
 
 def test_a_hole_drops_the_boxes_under_it_as_in_the_library():
