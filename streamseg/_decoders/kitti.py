@@ -1,7 +1,7 @@
 """A KITTI frame: points, a calibration, and perhaps objects and the camera's image."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import msgspec
@@ -10,7 +10,9 @@ import numpy as np
 from streamseg._decoders.cloud import CloudDecoder
 from streamseg._decoders.image import with_image
 from streamseg._decoders.schema import ShapeAlone, Strict
-from streamseg._fields.instances import Instances, Instances3d, objects_of
+from streamseg._errors import DataError
+from streamseg._fields.instances import Instances, Instances3d, objects_of, viewed
+from streamseg._fields.objects import Objects
 from streamseg._fields.provenance import Camera
 from streamseg._formats import kitti
 from streamseg._formats.images import read_shape
@@ -42,7 +44,7 @@ class KittiDecoder(Decoder):
 
     def decode(self, sample: Sample, decoding: Decoding) -> Sample:
         sample = CloudDecoder(PointOptions(origin=(0.0, 0.0, 0.0))).decode(sample, decoding)
-        lidar_to_camera, projection = kitti.read_calibration(self.calibration, decoding.reads)
+        lidar_to_camera, camera_to_lidar, projection = kitti.read_calibration(self.calibration, decoding.reads)
         shape = None
         if self.image is not None:
             sample = with_image(sample, self.image, decoding)[0] if self.rules.reads_image else sample
@@ -55,17 +57,24 @@ class KittiDecoder(Decoder):
         objects, names = kitti.read_objects(self.objects, decoding.reads), [*map(str.lower, self.rules.class_names)]
         require_objects_within(self.objects, len(objects.names), decoding.max_instances)
         labels = np.array([names.index(n.lower()) if n.lower() in names else -1 for n in objects.names], np.int64)
-        boxes, values, is_wanted = objects.lidar_boxes(lidar_to_camera), objects.values, labels >= 0
-        details = {"truncation": values[:, 0].astype(np.float32), "occlusion": values[:, 1].astype(np.int64)}
-        instances = Instances3d(boxes, labels, difficulty=objects.difficulty(), ids=np.arange(len(labels)), **details)
-        instances = instances[is_wanted]
+        boxes, values, is_wanted = objects.lidar_boxes(camera_to_lidar), objects.values, labels >= 0
+        if not np.isfinite(boxes).all():
+            raise DataError(
+                self.calibration, "it puts objects out of all range", kind="invalid", fix="replace the file"
+            )
+        columns = {"boxes": boxes, "labels": labels, "difficulty": objects.difficulty(), "ids": np.arange(len(labels))}
+        columns |= {"truncation": values[:, 0].astype(np.float32), "occlusion": values[:, 1].astype(np.int64)}
+        obstacles = boxes[~is_wanted]
+        if len(obstacles):
+            columns = {name: column[is_wanted] for name, column in columns.items()}
+        instances = viewed(Instances3d, Objects(columns))
         if self.rules.reads_image and shape is not None:
             flat = clip_boxes(values[is_wanted, 3:7], shape)
             rows = np.flatnonzero(box_areas(flat) > 0)
             in_image = Instances(flat[rows], instances.labels[rows], ids=instances.ids[rows])
             sample = sample.with_field("instances", objects_of(in_image))
-        cloud = replace(cloud, instances=instances, obstacles=boxes[~is_wanted].astype(np.float32))
-        return sample.with_field("cloud", cloud).with_dropped(other_classes=int((~is_wanted).sum()))
+        cloud = cloud.having(instances=instances, obstacles=obstacles)
+        return sample.with_field("cloud", cloud).with_dropped(other_classes=len(obstacles))
 
     def files(self) -> Mapping[str, str]:
         paths = {"calibration": self.calibration, "image": self.image, "objects": self.objects}

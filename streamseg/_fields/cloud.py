@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
@@ -12,29 +11,33 @@ from streamseg._drawing.birds_eye import BirdsEye, draw_boxes3d
 from streamseg._drawing.canvas import Canvas
 from streamseg._fields.arrays import read_only, to_numpy
 from streamseg._fields.cloud_batches import Clouds, collate_clouds
+from streamseg._fields.cloud_columns import normal_columns
 from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field, Gather, Refusal
 from streamseg._fields.instances import Instances3d, objects_of, viewed
 from streamseg._fields.objects import Objects
 from streamseg._fields.provenance import Camera, Provenance
 from streamseg._formats.points import Origin
-from streamseg._kernels.points import transform_points
-from streamseg._rendering.boxes3d import transform_boxes
+from streamseg._rendering.boxes3d import is_upright, transform_boxes
 from streamseg._rendering.grid import Grid
 from streamseg._rendering.moves import Move
+from streamseg._rendering.points import PendingPoints, all_rows, is_all_rows
 from streamseg._typing import Array
 
 _NO_BOXES = read_only(np.empty((0, 7), np.float32))
-_NORMALS = (("nx", "ny", "nz"), ("normalx", "normaly", "normalz"))
+_IDENTITY = read_only(np.eye(4))
+_PER_POINT = {"labels": (), "instance_ids": (), "cells": (3,)}
 
 
 @dataclass(eq=False)
 class Cloud(Field):
-    """Attributes:
-    points: (N, F) float32, finite.
-    per_point: `labels` and `instance_ids`, (N,) each, where it has them.
-    obstacles: (K, 7) boxes of classes that were left out. Nothing is pasted into them.
-    grid: What `voxelize` asked for. The work is done when it is batched.
+    """Moves and choices stay pending until `points` is read, which `dataclasses.replace` does and `having` does not.
+
+    Attributes:
+        points: (N, F) float32, finite.
+        per_point: Where it has them, `labels` and `instance_ids`, (N,) each, and the `cells` of grid sampling, (N, 3).
+        obstacles: (K, 7) boxes of classes that were left out. Nothing is pasted into them.
+        grid: What `voxelize` asked for. The work is done when it is batched.
     """
 
     points: Array
@@ -49,27 +52,64 @@ class Cloud(Field):
     def __post_init__(self) -> None:
         for array in (self.points, *self.per_point.values()):
             array.flags.writeable = False
+        # The work, and the values for each row of its source.
+        self._pending: tuple[PendingPoints, dict[str, Array]] | None = None
 
     @staticmethod
     def of(points: Array, per_point: dict[str, Array], columns: tuple[str, ...], origin: Origin) -> "Cloud":
-        indices = np.arange(len(points), dtype=np.int32)
+        indices = all_rows(len(points))
         return Cloud(
-            points, per_point, Provenance(columns, origin, np.eye(4), indices, len(points), per_point.get("labels"))
+            points, per_point, Provenance(columns, origin, _IDENTITY, indices, len(points), per_point.get("labels"))
         )
+
+    if not TYPE_CHECKING:  # to mypy, this would make every misspelt name pass
+
+        def __getattr__(self, name: str) -> Any:
+            """A cloud with pending work lacks these two attributes until they are read."""
+            if name not in ("points", "per_point"):
+                raise AttributeError(name)
+            work, values = self._pending
+            if name == "points":
+                return vars(self).setdefault(name, read_only(work.rendered()))
+            return vars(self).setdefault(name, {key: read_only(own.take(work.rows, 0)) for key, own in values.items()})
+
+    def _state(self) -> tuple[PendingPoints, dict[str, Array]]:
+        if self._pending is not None and "points" not in vars(self):
+            return self._pending
+        return PendingPoints.of(self.points), self.per_point
+
+    @property
+    def work(self) -> PendingPoints:
+        """The points as they are now, for questions that need no copy of them."""
+        return self._state()[0]
+
+    def having(self, **parts: Any) -> "Cloud":
+        """With another `provenance`, `instances`, `obstacles` or `grid`."""
+        cloud = object.__new__(Cloud)
+        vars(cloud).update(vars(self), **parts)
+        return cloud
+
+    def _awaiting(self, work: PendingPoints, values: dict[str, Array], **parts: Any) -> "Cloud":
+        cloud = self.having(_pending=(work, values), **parts)
+        vars(cloud).pop("points", None)
+        return cloud
+
+    def rendered(self) -> "Cloud":
+        return self if self._pending is None else replace(self)
 
     @property
     def point_count(self) -> int:
-        return len(self.points)
+        return len(self.points if self._pending is None else self._pending[0].rows)
 
     @property
     def other_boxes(self) -> Array:
         return _NO_BOXES if self.obstacles is None else self.obstacles
 
     def __repr__(self) -> str:
-        return str(self.points.shape)
+        return str((self.point_count, len(self.provenance.columns)))
 
     def with_provenance(self, **changes: Any) -> "Cloud":
-        return replace(self, provenance=self.provenance._replace(**changes))
+        return self.having(provenance=self.provenance._replace(**changes))
 
     def as_original(self, matrix: Array | None) -> "Cloud":
         """As if a file held it as it is now, with `matrix` as its `lidar_to_image`."""
@@ -85,25 +125,46 @@ class Cloud(Field):
         return self
 
     def chosen_points(self, rows: Array) -> "Cloud":
-        indices = self.provenance.indices
-        provenance = self.provenance._replace(indices=None if indices is None else indices.take(rows))
-        per_point = {name: values.take(rows) for name, values in self.per_point.items()}
-        return Cloud(self.points.take(rows, 0), per_point, provenance, self.instances, self.obstacles, self.grid)
+        (work, values), indices = self._state(), self.provenance.indices
+        chosen = work.chosen(rows)
+        if indices is not None:
+            is_same = indices is work.rows or (
+                is_all_rows(indices) and is_all_rows(work.rows)
+            )  # one choice serves both
+            indices = chosen.rows if is_same else indices.take(rows)
+        cloud = self._awaiting(chosen, values, provenance=self.provenance._replace(indices=indices))
+        vars(cloud).pop("per_point", None)
+        return cloud
 
     def moved_points(self, matrix: Array, rows: Array | None = None) -> "Cloud":
-        columns, instances = self.provenance.columns, self.instances
+        provenance, instances, obstacles = self.provenance, self.instances, self.obstacles
         if rows is not None:
             points = self.points.copy()
-            points[rows] = transformed_rows(read_only(points[rows]), columns, matrix)
+            points[rows] = transformed_rows(points[rows], provenance.columns, matrix)
             return replace(self, points=points)
-        return Cloud(
-            transformed_rows(self.points, columns, matrix),
-            self.per_point,
-            self.provenance._replace(matrix=matrix @ self.provenance.matrix),
-            None if instances is None else instances.replace(boxes=transform_boxes(instances.boxes, matrix)),
-            None if self.obstacles is None else transform_boxes(self.obstacles, matrix),
-            self.grid,
+        if not is_upright(matrix):
+            if instances is not None:
+                raise Refusal("has 3D boxes, which are upright and cannot tilt; turn about z, or remove instances3d")
+            obstacles = None
+        if instances is not None:
+            columns = objects_of(instances).columns
+            instances = viewed(Instances3d, Objects({**columns, "boxes": transform_boxes(columns["boxes"], matrix)}))
+        work, values = self._state()
+        return self._awaiting(
+            work.moved(matrix, normal_columns(provenance.columns)),
+            values,
+            provenance=provenance._replace(matrix=matrix @ provenance.matrix),
+            instances=instances,
+            obstacles=obstacles if obstacles is None or not len(obstacles) else transform_boxes(obstacles, matrix),
         )
+
+    def chosen_columns(self, places: Sequence[int], names: tuple[str, ...]) -> "Cloud":
+        """`places` begin with 0, 1, 2."""
+        work, values = self._state()
+        if work.normals:  # they turn under their old names and places
+            work, values = self.rendered()._state()
+        work = work._replace(columns=tuple(work.columns[place] for place in places))
+        return self._awaiting(work, values, provenance=self.provenance._replace(columns=names))
 
     @property
     def traits(self) -> tuple[Any, ...]:
@@ -120,11 +181,14 @@ class Cloud(Field):
             added["instance_ids"] = ids + (ids > 0) * self.per_point["instance_ids"].max(initial=0)
         if instances is not None and other.instances is not None:
             instances = viewed(Instances3d, objects_of(instances).followed_by(objects_of(other.instances)))
+        points = np.empty((self.point_count + other.point_count, len(self.provenance.columns)), np.float32)
+        self.work.rendered(points[: self.point_count])
+        other.work.rendered(points[self.point_count :])
         return Cloud(
-            np.vstack([self.points, other.points]),
+            points,
             {name: np.concatenate([values, added[name]]) for name, values in self.per_point.items()},
             self.provenance._replace(
-                indices=None if indices is None else np.append(indices, np.full(len(other.points), -1, np.int32))
+                indices=None if indices is None else np.append(indices, np.full(other.point_count, -1, np.int32))
             ),
             instances,
             np.vstack([self.other_boxes, other.other_boxes]),
@@ -159,10 +223,11 @@ class Cloud(Field):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
         points, obstacles = np.ascontiguousarray(arrays["points"]), arrays.get("obstacles")
-        per_point = {name: arrays[f"point_{name}"] for name in ("labels", "instance_ids") if f"point_{name}" in arrays}
+        per_point = {name: arrays[f"point_{name}"] for name in _PER_POINT if f"point_{name}" in arrays}
         provenance = Provenance.from_arrays(arrays, len(points), per_point.get("labels"))
         is_aligned = all(
-            values.shape == points.shape[:1] and values.dtype.kind in "iu" for values in per_point.values()
+            values.shape == (len(points), *_PER_POINT[name]) and values.dtype.kind in "iu"
+            for name, values in per_point.items()
         )
         if points.dtype != np.float32 or points.shape[1:] != (max(len(provenance.columns), 3),) or not is_aligned:
             raise ValueError("its points, columns and labels do not fit together")
@@ -191,22 +256,9 @@ class Cloud(Field):
             draw_boxes3d(canvas.line, boxes, labels, matrix)
 
     def sources(self) -> Sequence[Array]:
-        return (self.points,)
+        return (self.points if self._pending is None else self._pending[0].source,)
 
 
 def transformed_rows(points: Array, columns: tuple[str, ...], matrix: Array) -> Array:
     """(N, F) float32 under a (4, 4) matrix that scales all axes alike. Normals turn, and keep their length."""
-    moved = transform_points(points, matrix)
-    for normal in _normal_columns(columns):
-        moved[:, normal] = points[:, normal] @ (matrix[:3, :3] / matrix[2, 2]).T
-    return moved
-
-
-@lru_cache(64)
-def _normal_columns(columns: tuple[str, ...]) -> list[list[int]]:
-    """As PLY, PCD, LAS and text files name them: nx, normal_x, NormalX and so on."""
-    names = ["".join(filter(str.isalnum, column.lower())).removeprefix("scalar") for column in columns]
-    found = [[names.index(axis) for axis in axes if axis in names] for axes in _NORMALS]
-    if partial := next((normal for normal in found if 0 < len(normal) < 3), None):
-        raise Refusal(f"has only {[columns[at] for at in partial]} of a normal, which cannot be turned; see columns=")
-    return [normal for normal in found if normal]
+    return PendingPoints.of(points).moved(matrix, normal_columns(columns)).rendered()

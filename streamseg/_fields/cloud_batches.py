@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
+from streamseg._fields.arrays import read_only
 from streamseg._fields.collation import Collation
 from streamseg._fields.instances import Instances3d, objects_of, viewed
 from streamseg._fields.objects import Objects
@@ -34,22 +36,22 @@ class Clouds:
 
 def collate_clouds(clouds: Sequence["Cloud"], batch: Collation) -> Clouds:
     batch.require_alike([cloud.traits for cloud in clouds], "see columns=")
-    allocate = batch.allocate
-    first, offsets = clouds[0], np.cumsum([0, *(len(cloud.points) for cloud in clouds)])
-    features = allocate((int(offsets[-1]), first.points.shape[1]), np.float32)
-    np.concatenate([cloud.points for cloud in clouds], out=features)
-    labels, ids = (
-        torch.from_numpy(
-            np.concatenate([cloud.per_point[name] for cloud in clouds], out=allocate((len(features),), np.int64))
-        )
-        if name in first.per_point
-        else None
-        for name in ("labels", "instance_ids")
-    )
-    points = Points(
-        torch.from_numpy(features), torch.from_numpy(offsets), first.provenance.columns, labels, ids, batch.ignore_index
-    )
-    collated = Clouds(points, None if first.grid is None else _voxelize(clouds, points, first.grid, batch))
+    first, ends = clouds[0], [0, *accumulate(cloud.point_count for cloud in clouds)]
+    spans, columns = [slice(*pair) for pair in pairwise(ends)], first.provenance.columns
+    features = batch.allocate((ends[-1], len(columns)), np.float32)
+    for cloud, span in zip(clouds, spans, strict=True):
+        cloud.work.rendered(features[span])
+
+    def joined(name: str, dtype: type) -> torch.Tensor | None:
+        if name not in first.per_point:
+            return None
+        out = batch.allocate((ends[-1], *first.per_point[name].shape[1:]), dtype)
+        return torch.from_numpy(np.concatenate([cloud.per_point[name] for cloud in clouds], out=out))
+
+    labels, ids, cells = joined("labels", np.int64), joined("instance_ids", np.int64), joined("cells", np.int32)
+    offsets = torch.from_numpy(np.array(ends, np.int64))
+    points = Points(torch.from_numpy(features), offsets, columns, labels, ids, batch.ignore_index, cells)
+    collated = Clouds(points, None if first.grid is None else _voxelize(features, spans, points, first.grid, batch))
     if objects := [objects_of(cloud.instances) for cloud in clouds if cloud.instances is not None]:
         collated.instances3d = [viewed(Instances3d, objects_of(own)) for own in Objects.collate(objects, batch)]
     if first.provenance.camera is not None:
@@ -68,11 +70,11 @@ def calibrated_matrix(key: str, geometry: Geometry | None) -> Array:
     return matrix
 
 
-def _voxelize(clouds: Sequence["Cloud"], points: Points, grid: Grid, batch: Collation) -> Voxels:
+def _voxelize(values: Array, spans: list[slice], points: Points, grid: Grid, batch: Collation) -> Voxels:
     allocate = batch.allocate
-    point_voxels = allocate((len(points.features),), np.int32)
-    voxels_of = np.split(point_voxels, points.offsets[1:-1].tolist())
-    assigned = [grid.assign(cloud.points, voxel_of) for cloud, voxel_of in zip(clouds, voxels_of, strict=True)]
+    point_voxels = allocate((len(values),), np.int32)
+    clouds, voxels_of = [read_only(values[span]) for span in spans], [point_voxels[span] for span in spans]
+    assigned = [grid.assign(cloud, voxel_of) for cloud, voxel_of in zip(clouds, voxels_of, strict=True)]
     total = sum(len(keys) for keys, _, _ in assigned)
     features = allocate((total, 0 if grid.is_dynamic else grid.max_points, len(points.columns)), np.float32)
     coords, counts = allocate((total, 4), np.int32), allocate((total,), np.int32)
@@ -80,7 +82,7 @@ def _voxelize(clouds: Sequence["Cloud"], points: Points, grid: Grid, batch: Coll
     for i, (keys, outside, refused) in enumerate(assigned):
         own = slice(start, start + len(keys))
         coords[own, 0] = i
-        full = scatter(clouds[i].points, voxels_of[i], keys, features[own], coords[own], counts[own])
+        full = scatter(clouds[i], voxels_of[i], keys, features[own], coords[own], counts[own])
         voxels_of[i] += (voxels_of[i] >= 0) * np.int32(start)
         batch.drop(i, lost := +Counter(out_of_range=outside, too_many_voxels=refused, voxel_full=full))
         dropped += lost

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from streamseg._fields.arrays import to_numpy
 from streamseg._fields.cloud import Cloud
 from streamseg._fields.instances import Instances3d
 from streamseg._fields.provenance import Camera
-from streamseg._formats.points import MILLIMETRE_RANGE, default_columns
+from streamseg._formats.points import MILLIMETRE_RANGE, XYZ, default_columns
 from streamseg._typing import Array
 
 CLOUD_PARTS = frozenset({"points", "point_labels", "instances3d", "lidar_to_image"})
@@ -91,3 +92,18 @@ def _with_labels(cloud: Cloud, value: Any) -> Cloud:
         per_point["labels"] = labels.astype(np.int64)
     original = per_point.get("labels") if cloud.provenance.is_whole else None
     return replace(cloud, per_point=per_point).with_provenance(original_labels=original)
+
+
+def with_columns(cloud: Cloud, columns: Mapping[str, Any]) -> Cloud:
+    """The result may hold points that are not finite."""
+    known = cloud.provenance.columns
+    names = (*known, *(name for name in columns if name not in known))
+    points = cloud.chosen_columns([*range(len(known)), *[0] * (len(names) - len(known))], names).work.rendered()
+    for name, given in columns.items():
+        if name in XYZ:
+            raise ValueError(f"{name} is a coordinate; move points with sample.replace(points=...)")
+        values = to_numpy(given)
+        if values.shape not in ((), (len(points),)) or values.dtype.kind not in "buif":
+            raise ValueError(f"{name} must be a number or ({len(points)},) numbers, got {values.shape} {values.dtype}")
+        points[:, names.index(name)] = values
+    return replace(cloud, points=points).with_provenance(columns=names)

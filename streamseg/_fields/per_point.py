@@ -11,6 +11,7 @@ from streamseg._drawing.canvas import Canvas
 from streamseg._fields.arrays import read_only, to_numpy
 from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field, Gather, Refusal
+from streamseg._rendering.boxes3d import scale_of
 from streamseg._rendering.moves import Move
 from streamseg._typing import Array
 
@@ -74,7 +75,7 @@ class PerPoint(Field):
     def moved_points(self, matrix: Array, rows: Array | None = None) -> "PerPoint":
         if not self._vectors:
             return self
-        if self._scales is None and matrix[2, 2] != 1:
+        if self._scales is None and abs(scale_of(matrix) - 1) > 1e-12:
             lengths = np.linalg.norm(self._array, axis=1)
             if ((np.abs(lengths - 1) > 0.05) & (lengths > 0)).any():
                 raise Refusal(
@@ -82,7 +83,7 @@ class PerPoint(Field):
                     "give PerPoint scales=True for flow and velocities, or scales=False for directions"
                 )
         moved, own = self._array.copy(), slice(None) if rows is None else rows
-        moved[own] = moved[own] @ (matrix[:3, :3] if self._scales else matrix[:3, :3] / matrix[2, 2]).T
+        moved[own] = moved[own] @ (matrix[:3, :3] if self._scales else matrix[:3, :3] / scale_of(matrix)).T
         return self._holding(moved)
 
     def joined(self, other: Self, where: Array | None) -> "PerPoint":

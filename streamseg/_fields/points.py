@@ -18,6 +18,8 @@ class Points:
         columns: The F names.
         labels, instance_ids: (N,) int64, or None.
         ignore_index: The label of padding, and of points without a class.
+        cells: After grid sampling, (N, 3) int32: the x, y and z of the cell in which each point was kept, counted from
+            its cloud's lowest. Otherwise None.
     """
 
     features: Tensor
@@ -26,6 +28,7 @@ class Points:
     labels: Tensor | None
     instance_ids: Tensor | None
     ignore_index: int
+    cells: Tensor | None = None
 
     def split(self, values: Tensor | None = None) -> list[Tensor]:
         """Each sample's rows of `features`, or of any `values` with a row for each point."""

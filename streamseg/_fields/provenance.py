@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from streamseg._formats.points import Origin
+from streamseg._rendering.points import all_rows
 from streamseg._typing import Array, Shape
 
 
@@ -23,6 +24,7 @@ class Provenance(NamedTuple):
     matrix: (4, 4) float64, from the original points to the present ones.
     indices: (N,) each point's row in the file, or −1 if it was pasted. None once a map has lost track.
     original_count, original_labels: Of the file, with the points that were dropped since.
+    stand_ins: After grid sampling, for each row of the file the row that was kept in its cell, or else its own.
     """
 
     columns: tuple[str, ...]
@@ -33,6 +35,7 @@ class Provenance(NamedTuple):
     original_labels: Array | None
     camera: Camera | None = None
     class_names: tuple[str, ...] | None = None
+    stand_ins: Array | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -52,6 +55,8 @@ class Provenance(NamedTuple):
         if not self.is_whole or self.original_labels is not labels:
             arrays |= {"indices": self.indices, "original_count": self.original_count}
             arrays["original_labels"] = self.original_labels
+        if self.stand_ins is not None:
+            arrays["stand_ins"] = self.stand_ins
         if camera := self.camera:
             shape = camera.image_shape and list(camera.image_shape)
             arrays["camera"] = [camera.lidar_to_camera.tolist(), camera.projection.tolist(), shape]
@@ -59,18 +64,22 @@ class Provenance(NamedTuple):
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, Any], count: int, labels: Array | None) -> "Provenance":
-        indices, camera = arrays.get("indices", np.arange(count, dtype=np.int32)), arrays.get("camera")
+        indices, camera = arrays.get("indices", all_rows(count)), arrays.get("camera")
         if indices is not None and (indices.shape != (count,) or indices.dtype.kind != "i"):
             raise ValueError("its points and their indices do not fit together")
+        original_count, stand_ins = int(arrays.get("original_count", count)), arrays.get("stand_ins")
+        if stand_ins is not None and (stand_ins.shape != (original_count,) or stand_ins.dtype.kind != "i"):
+            raise ValueError("its file's points and their stand-ins do not fit together")
         return Provenance(
             msgspec.convert(arrays["columns"], tuple[str, ...]),
             msgspec.convert(arrays["origin"], Origin),
             _matrix(arrays.get("matrix", np.eye(4)), 4),
             indices,
-            int(arrays.get("original_count", count)),
+            original_count,
             arrays.get("original_labels", labels),
             camera and Camera(_matrix(camera[0], 4), _matrix(camera[1], 3), msgspec.convert(camera[2], Shape | None)),
             msgspec.convert(arrays.get("class_names"), tuple[str, ...] | None),
+            stand_ins,
         )
 
 

@@ -47,6 +47,8 @@ def as_image(path: str, bands: tuple[int, ...] | None, picture: Picture) -> Arra
 
 def read_shape(path: str, reads: Reads = DIRECT) -> Shape:
     """The upright size, from the header where that can tell."""
+    if path.endswith(".png") and (shape := png.plain_shape(path, reads)):
+        return shape
     if shape := tiff.tiff_shape(path, reads) if path.lower().endswith(tiff.SUFFIXES) else header_shape(path, reads):
         return shape
     height, width, _ = read_picture(path, MAX_PIXELS, reads, first_frame=True).upright().pixels.shape

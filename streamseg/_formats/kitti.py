@@ -1,6 +1,7 @@
 """KITTI's calibration and label text. Its camera frame has x right, y down and z forward."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from streamseg._typing import Array
 
 # Each level's least height in pixels, most occlusion and most truncation.
 _DIFFICULTIES = ((40, 0, 0.15), (25, 1, 0.3), (25, 2, 0.5))
+_MATRICES = {"R0_rect": 3, "Tr_velo_to_cam": 4, "P2": 4}
 _LARGEST = 1e7  # so that no product of these overflows float32
 
 
@@ -24,15 +26,26 @@ class KittiObjects(NamedTuple):
 
     def difficulty(self) -> Array:
         """(N,) 0 for easy, 1 moderate, 2 hard, and −1 for harder."""
-        truncation, occlusion, height = self.values[:, 0], self.values[:, 1], self.values[:, 6] - self.values[:, 4]
-        meets = [(height > a) & (occlusion <= b) & (truncation <= c) for a, b, c in _DIFFICULTIES]
-        return np.select(meets, range(3), -1).astype(np.int64)
+        levels = [
+            next((n for n, (a, b, c) in enumerate(_DIFFICULTIES) if bottom - top > a and hidden <= b and cut <= c), -1)
+            for cut, hidden, _, _, top, _, bottom in self.values[:, :7].tolist()
+        ]
+        return np.array(levels, np.int64)
 
-    def lidar_boxes(self, lidar_to_camera: Array) -> Array:
-        """(N, 7). As in mmdetection3d, the yaw leaves out the calibration's slight rotation."""
-        back = np.linalg.inv(lidar_to_camera)
-        centres = self.values[:, 10:13] @ back[:3, :3].T + back[:3, 3]
-        return np.column_stack([centres, self.values[:, [9, 8, 7]], wrap_angle(-self.values[:, 13] - math.pi / 2)])
+    def lidar_boxes(self, camera_to_lidar: Array) -> Array:
+        """(N, 7) float32. As in mmdetection3d, the yaw leaves out the calibration's slight rotation."""
+        boxes = np.empty((len(self.values), 7), np.float32)
+        boxes[:, :3] = self.values[:, 10:13] @ camera_to_lidar[:3, :3].T + camera_to_lidar[:3, 3]
+        boxes[:, 3:6], boxes[:, 6] = self.values[:, 9:6:-1], wrap_angle(-self.values[:, 13] - math.pi / 2)
+        return boxes
+
+
+class Calibration(NamedTuple):
+    """Between the LiDAR and the rectified camera frame, (4, 4), and from that to the left colour image, (3, 4)."""
+
+    lidar_to_camera: Array
+    camera_to_lidar: Array
+    projection: Array
 
 
 def wrap_angle(radians: Array) -> Array:
@@ -43,7 +56,7 @@ def wrap_angle(radians: Array) -> Array:
 
 def _numbers(path: str, number: int, words: list[str], counts: tuple[int, ...]) -> list[float]:
     try:
-        values = [float(word) for word in words]
+        values = list(map(float, words))
     except ValueError:
         values = []
     if len(values) not in counts or not all(abs(value) < _LARGEST for value in values):
@@ -52,20 +65,34 @@ def _numbers(path: str, number: int, words: list[str], counts: tuple[int, ...]) 
     return values
 
 
-def read_calibration(path: str, reads: Reads = DIRECT) -> tuple[Array, Array]:
-    """LiDAR to the rectified camera frame, (4, 4), and from there to the left colour image, (3, 4)."""
+def read_calibration(path: str, reads: Reads = DIRECT) -> Calibration:
     numbered = read_lines(path, MAX_IMAGE_ANNOTATION_BYTES, reads)
     lines = {words[0].lower(): (n, words[1:]) for n, line in numbered if (words := line.replace(":", " ").split())}
-    matrices = []
-    for name, columns in (("R0_rect", 3), ("Tr_velo_to_cam", 4), ("P2", 4)):
+    values = []
+    for name, columns in _MATRICES.items():
         if name.lower() not in lines:
             problem = f"expected a line for {name}, found {', '.join(lines) or 'none'}"
             raise DataError(path, problem, kind="invalid", fix="replace the file")
+        values.append(tuple(_numbers(path, *lines[name.lower()], (3 * columns,))))
+    if isinstance(found := _calibration(*values), str):
+        raise DataError(path, f"{found} cannot be inverted", kind="invalid", fix="replace the file")
+    return found
+
+
+@lru_cache(64)
+def _calibration(*values: tuple[float, ...]) -> Calibration | str:
+    """Or the name of a matrix that cannot be inverted. All frames of one day of recording share theirs."""
+    matrices = []
+    for (name, columns), own in zip(_MATRICES.items(), values, strict=True):
         matrices.append(matrix := np.eye(4))
-        matrix[:3, :columns] = np.reshape(_numbers(path, *lines[name.lower()], (3 * columns,)), (3, columns))
+        matrix[:3, :columns] = np.reshape(own, (3, columns))
         if np.linalg.cond(matrix[:3, :3]) > _LARGEST or abs(np.linalg.det(matrix)) < 1e-6:
-            raise DataError(path, f"{name} cannot be inverted", kind="invalid", fix="replace the file")
-    return matrices[0] @ matrices[1], matrices[2][:3]
+            return name
+    forwards = matrices[0] @ matrices[1]
+    calibration = Calibration(forwards, np.linalg.inv(forwards), matrices[2][:3])
+    for matrix in calibration:
+        matrix.flags.writeable = False
+    return calibration
 
 
 def read_objects(path: str, reads: Reads = DIRECT) -> KittiObjects:

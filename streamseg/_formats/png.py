@@ -9,13 +9,24 @@ from streamseg._errors import DataError
 from streamseg._formats.picture import Picture, check_size, damaged, exif_orientation, full_palette
 from streamseg._formats.pillow import decode_with_pillow
 from streamseg._kernels.png import unfilter
-from streamseg._typing import Array
+from streamseg._storage import Reads
+from streamseg._typing import Array, Shape
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PALETTE_TYPE = 3
 _CHANNELS = {0: 1, 2: 3, _PALETTE_TYPE: 1, 4: 2, 6: 4}
 _CHUNK_HEAD, _HEADER = struct.Struct(">I4s"), struct.Struct(">IIBBBBB")
 _NEEDED_CHUNKS = frozenset({b"IHDR", b"PLTE", b"IDAT", b"eXIf", b"acTL"})
+
+
+def plain_shape(path: str, reads: Reads) -> Shape | None:
+    """The size of a PNG whose pixels follow its header at once, so that nothing turns it."""
+    with reads.open(path) as file:
+        head = file.read(41)
+    if head[:16] != SIGNATURE + b"\0\0\0\rIHDR" or head[37:] != b"IDAT":
+        return None
+    width, height, checksum = struct.unpack(">II5xI", head[16:33])
+    return (height, width) if width and height and isal_zlib.crc32(head[12:29]) == checksum else None
 
 
 def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:

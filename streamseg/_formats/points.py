@@ -11,7 +11,7 @@ from streamseg._formats.limits import MAX_POINTS, require_points_within, unread_
 from streamseg._formats.npy import parse_npy
 from streamseg._formats.pcd import read_pcd
 from streamseg._formats.ply import read_ply
-from streamseg._formats.raw_points import read_binary
+from streamseg._formats.raw_points import all_below, read_binary
 from streamseg._formats.text_points import read_table_text
 from streamseg._storage import DIRECT, Reads
 from streamseg._typing import Array
@@ -22,6 +22,7 @@ XYZ = ("x", "y", "z")
 MILLIMETRE_RANGE = 16384
 """Below this, float32 is within half a millimetre of a coordinate in metres."""
 _NPY = b"\x93NUMPY"
+_SIGNATURES = (_NPY, b"LASF", b"ply\nformat", b"ply\r\nformat", b"# .PCD", b"PK\3\4")
 Origin = tuple[float, float, float]
 
 
@@ -56,6 +57,8 @@ def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS, 
     data = reads.read(path)
     if not data:
         raise DataError(path, "expected points, found an empty file", kind="unreadable", fix="replace it")
+    if (plain := _as_it_lies(data, path, options, max_points)) is not None:
+        return plain
     try:
         named, chosen = _read_columns(data, path, options, max_points)
     except (DataError, ImportError):
@@ -79,6 +82,19 @@ def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS, 
             )
     is_withheld = named["withheld"] > 0 if data.startswith(b"LASF") and "withheld" not in names else None
     return PointTable(points, names, origin, named[options.label_column] if options.label_column else None, is_withheld)
+
+
+def _as_it_lies(data: bytes, path: str, options: PointOptions, max_points: int) -> PointTable | None:
+    """A raw file that needs no change of columns or of origin is used without a copy."""
+    columns = options.columns or _raw_columns(path)
+    if not path.lower().endswith(".bin") or data.startswith(_SIGNATURES) or options.label_column:
+        return None
+    if columns[:3] != XYZ or len({name.lower() for name in columns}) < len(columns) or any(options.origin or ()):
+        return None
+    require_points_within(path, len(data) // (4 * len(columns)), max_points)
+    table = read_binary(data, path, len(columns))
+    is_near = options.origin is not None or all_below(table, MILLIMETRE_RANGE)
+    return PointTable(table, columns, (0.0, 0.0, 0.0), None) if is_near else None
 
 
 def _read_columns(

@@ -4,17 +4,39 @@ x is forward, y left and z up. Yaw is 0 along +x and grows towards +y.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from streamseg._kernels.points import move_boxes3d
 from streamseg._typing import Array
 
 
 def turn_about_z(radians: float) -> Array:
     """(4, 4), counter-clockwise seen from above."""
-    matrix = np.eye(4)
-    matrix[:2, :2] = (math.cos(radians), -math.sin(radians)), (math.sin(radians), math.cos(radians))
+    cos, sin = math.cos(radians), math.sin(radians)
+    return np.array([cos, -sin, 0.0, 0.0, sin, cos, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 1.0]).reshape(4, 4)
+
+
+def turn_about(axis: Sequence[float], radians: float) -> Array:
+    """(4, 4), counter-clockwise seen from the tip of `axis`, which is (x, y, z) of any length."""
+    if not (axis[0] or axis[1]):
+        return turn_about_z(radians if axis[2] > 0 else -radians)
+    x, y, z = np.divide(axis, math.hypot(*axis))
+    cross, matrix = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]), np.eye(4)
+    matrix[:3, :3] += math.sin(radians) * cross + (1 - math.cos(radians)) * cross @ cross
     return matrix
+
+
+def scale_of(matrix: Array) -> float:
+    """Of a (4, 4) matrix that scales all axes alike."""
+    return math.hypot(*matrix[:3, 2].tolist())
+
+
+def is_upright(matrix: Array) -> bool:
+    """Whether a (4, 4) matrix keeps z up, as boxes need."""
+    x, y, z = matrix[:3, 2].tolist()
+    return math.hypot(x, y) < 1e-9 * z
 
 
 def shift_by(offset: Array | tuple[float, ...]) -> Array:
@@ -25,12 +47,9 @@ def shift_by(offset: Array | tuple[float, ...]) -> Array:
 
 def transform_boxes(boxes: Array, matrix: Array) -> Array:
     """Float32 boxes under a (4, 4) matrix that keeps z up and scales all axes alike. Yaw comes out in −π to π."""
-    flat = matrix[:2, :2].T
-    heading = np.column_stack([np.cos(boxes[:, 6], dtype=np.float64), np.sin(boxes[:, 6], dtype=np.float64)]) @ flat
-    centres = boxes[:, :3] @ matrix[:3, :3].T + matrix[:3, 3]
-    velocities = [boxes[:, 7:9] @ flat] if boxes.shape[1] == 9 else []
-    yaws = np.arctan2(heading[:, 1], heading[:, 0])
-    return np.column_stack([centres, boxes[:, 3:6] * matrix[2, 2], yaws, *velocities]).astype(np.float32)
+    return move_boxes3d(
+        np.array(boxes, np.float64, order="C"), np.array(matrix, np.float64, order="C"), scale_of(matrix)
+    )
 
 
 def footprints(boxes: Array) -> Array:

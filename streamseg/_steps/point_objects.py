@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from streamseg._arguments import integer, interval
 from streamseg._fields.cloud import Cloud, transformed_rows
-from streamseg._fields.instances import Instances3d, objects_of
+from streamseg._fields.instances import Instances3d, objects_of, viewed
+from streamseg._fields.objects import Objects
 from streamseg._formats.object_store import ObjectStore
-from streamseg._kernels.points import box_of_points, collides
+from streamseg._kernels.points import box_of_points, collides, find_room
 from streamseg._rendering.boxes3d import footprints, shift_by, transform_boxes, turn_about_z
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.point_moves import per_axis
@@ -46,31 +47,28 @@ class PasteObjects(Step):
         own = cloud.provenance.columns, instances.boxes.shape[1]
         if stored != own:
             raise ValueError(f"{self.path} has columns and box widths {stored}, but {sample.key!r} has {own}")
+        if "cells" in cloud.per_point:
+            raise ValueError("stored objects lie in no cell; put paste_objects before grid sampling")
         for name, field in sample.each_field():
             if field is not cloud and field.point_count is not None:
                 raise ValueError(f"stored objects have no values for {name}; add it after paste_objects")
         rng, taken = Draws(occasion.sample).generator(), np.vstack([footprints(instances.boxes), cloud.other_boxes])
-        rows, labels = [], []
-        for label, count, pool in self.wanted:
-            drawn = rng.choice(
-                pool, min(max(count - int((instances.labels == label).sum()), 0), len(pool)), replace=False
-            )
-            for row, box in zip(
-                drawn, footprints(transform_boxes(store.boxes[drawn], cloud.provenance.matrix)), strict=True
-            ):
-                if not collides(box, taken):
-                    taken = np.vstack([taken, box])
-                    rows.append(row)
-                    labels.append(label)
-        if not rows:
-            return sample
+        present = instances.labels.tolist()
+        drawn = [
+            rng.choice(pool, min(max(count - present.count(label), 0), len(pool)), replace=False)
+            for label, count, pool in self.wanted
+        ]
+        rows, labels = np.concatenate(drawn), np.repeat([one[0] for one in self.wanted], list(map(len, drawn)))
         boxes = transform_boxes(store.boxes[rows], cloud.provenance.matrix)
+        if not (fits := find_room(np.vstack([taken, footprints(boxes)]), len(taken))).any():
+            return sample
+        rows, labels, boxes = rows[fits], labels[fits], boxes[fits]
         sample = sample.chosen_points(
             np.flatnonzero(box_of_points(cloud.points, footprints(boxes)) < 0), "under_pasted"
         )
         new = {
             "boxes": boxes,
-            "labels": np.array(labels),
+            "labels": labels,
             "difficulty": store.difficulty[rows],
             "ids": np.full(len(rows), -1),
         }
@@ -81,20 +79,20 @@ class PasteObjects(Step):
             for name, old in objects_of(instances).columns.items()
         }
         pasted = self._with_points(sample.movable_cloud(), rows, sample.ignore_index)
-        return sample.with_field("cloud", replace(pasted, instances=instances.replace(**fields)))
+        return sample.with_field("cloud", pasted.having(instances=viewed(Instances3d, Objects(fields))))
 
-    def _with_points(self, cloud: Cloud, rows: list[int], ignore_index: int) -> Cloud:
+    def _with_points(self, cloud: Cloud, rows: Array, ignore_index: int) -> Cloud:
         store, frame = self.store, cloud.provenance
-        picks = np.concatenate([np.arange(store.offsets[row], store.offsets[row + 1]) for row in rows])
-        labels = np.where(store.point_labels[picks] < 0, ignore_index, store.point_labels[picks])
-        added = {"labels": labels, "instance_ids": np.zeros(len(picks), np.int32)}
-        indices = None if frame.indices is None else np.concatenate([np.full(len(picks), -1, np.int32), frame.indices])
-        return replace(
-            cloud,
-            points=np.vstack([transformed_rows(store.points[picks], frame.columns, frame.matrix), cloud.points]),
-            per_point={name: np.concatenate([added[name], values]) for name, values in cloud.per_point.items()},
-            provenance=frame._replace(indices=indices),
-        )
+        starts, sizes = store.offsets[rows], store.offsets[rows + 1] - store.offsets[rows]
+        picks = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(count := int(sizes.sum()))
+        points = np.empty((count + cloud.point_count, len(frame.columns)), np.float32)
+        points[:count] = transformed_rows(store.points.take(picks, 0), frame.columns, frame.matrix)
+        cloud.work.rendered(points[count:])
+        labels = store.point_labels.take(picks)
+        added = {"labels": np.where(labels < 0, ignore_index, labels), "instance_ids": np.zeros(count, np.int32)}
+        per_point = {name: np.concatenate([added[name], values]) for name, values in cloud.per_point.items()}
+        indices = None if frame.indices is None else np.concatenate([np.full(count, -1, np.int32), frame.indices])
+        return Cloud(points, per_point, frame._replace(indices=indices), cloud.instances, cloud.obstacles)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,5 +131,5 @@ class PerturbObjects(Step):
                     boxes[row], sample = moved[0], sample.moved_points(matrix, np.flatnonzero(owners == row))
                     break
         is_buried = (owners < 0) & (box_of_points(cloud.points, footprints(boxes)) >= 0)
-        sample = sample.with_field("cloud", replace(sample.movable_cloud(), instances=instances.replace(boxes=boxes)))
+        sample = sample.with_field("cloud", sample.movable_cloud().having(instances=instances.replace(boxes=boxes)))
         return sample.chosen_points(np.flatnonzero(~is_buried), "under_pasted")

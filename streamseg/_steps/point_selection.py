@@ -1,12 +1,13 @@
 """Steps that choose among a cloud's points, and the request to voxelize them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from streamseg._arguments import integer
 from streamseg._rendering.grid import Grid, checked_range
+from streamseg._rendering.points import shuffled_rows
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.step import FixedStep, Need, Step
 from streamseg._structures.sample import Sample
@@ -24,13 +25,14 @@ class FilterRange(FixedStep):
         self._set(point_cloud_range=checked_range(self.point_cloud_range))
 
     def apply(self, sample: Sample) -> Sample:
-        cloud, (low, high) = sample.movable_cloud(), np.array(self.point_cloud_range, np.float32).reshape(2, 3)
-        x, y, z = ((cloud.points[:, axis] > low[axis]) & (cloud.points[:, axis] < high[axis]) for axis in range(3))
+        cloud, bounds = sample.movable_cloud(), np.array(self.point_cloud_range, np.float32)
         if (instances := cloud.instances) is not None:
-            is_inside = ((instances.boxes[:, :2] > low[:2]) & (instances.boxes[:, :2] < high[:2])).all(1)
-            sample = sample.with_field("cloud", replace(cloud, instances=instances[is_inside]))
-            sample = sample.with_dropped(boxes_out_of_range=int((~is_inside).sum()))
-        return sample.chosen_points(np.flatnonzero(x & y & z), "out_of_range")
+            centres = instances.boxes[:, :2]
+            rows = np.flatnonzero(((centres > bounds[:2]) & (centres < bounds[3:5])).all(1))
+            if lost := len(centres) - len(rows):
+                sample = sample.with_field("cloud", cloud.having(instances=instances[rows]))
+                sample = sample.with_dropped(boxes_out_of_range=lost)
+        return sample.chosen_points(cloud.work.within(bounds), "out_of_range")
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,11 @@ class FilterCameraView(FixedStep):
         shape = geometry.shape if geometry else cloud.provenance.camera and cloud.provenance.camera.image_shape
         if matrix is None or shape is None:
             raise sample.error("filter_camera_view needs a calibration and an image's size; is the image missing?")
-        x, y, z = cloud.points[:, :3].T.astype(np.float64, order="C")
-        u, v, depth = (a * x + b * y + c * z + d for a, b, c, d in matrix.tolist())
-        rows = np.flatnonzero((depth > 0) & (u >= 0) & (v >= 0) & (u < shape[1] * depth) & (v < shape[0] * depth))
+        rows = cloud.work.seen(matrix, shape)
         if geometry is not None and geometry.is_padded:
-            pixels = [
-                np.minimum((w[rows] / depth[rows]).astype(np.int64), n - 1) for w, n in zip((v, u), shape, strict=True)
-            ]
+            x, y, z = cloud.work.chosen(rows).rendered()[:, :3].T.astype(np.float64)
+            u, v, depth = (a * x + b * y + c * z + d for a, b, c, d in matrix.tolist())
+            pixels = [np.minimum((w / depth).astype(np.int64), n - 1) for w, n in zip((v, u), shape, strict=True)]
             rows = rows[~geometry.padding()[pixels[0], pixels[1]]]
         return sample.chosen_points(rows, "out_of_view")
 
@@ -63,8 +63,8 @@ class ShufflePoints(Step):
     is_random = True
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
-        cloud = sample.movable_cloud()
-        return sample.chosen_points(Draws(occasion.sample).generator().permutation(len(cloud.points)))
+        count = sample.movable_cloud().point_count
+        return sample.chosen_points(shuffled_rows(count, Draws(occasion.sample).generator()))
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,9 @@ class SubsamplePoints(Step):
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         cloud = sample.movable_cloud()
-        if len(cloud.points) <= self.n:
+        if cloud.point_count <= self.n:
             return sample
-        rows = np.sort(Draws(occasion.sample).generator().choice(len(cloud.points), self.n, replace=False))
+        rows = np.sort(Draws(occasion.sample).generator().choice(cloud.point_count, self.n, replace=False))
         return sample.chosen_points(rows, "subsampled")
 
 
@@ -110,4 +110,4 @@ class Voxelize(FixedStep):
         self._set(_grid=grid, voxel_size=grid.size, point_cloud_range=checked_range(self.point_cloud_range))
 
     def apply(self, sample: Sample) -> Sample:
-        return sample.with_field("cloud", replace(sample.movable_cloud(), grid=self._grid))
+        return sample.with_field("cloud", sample.movable_cloud().having(grid=self._grid))

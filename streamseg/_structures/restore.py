@@ -12,7 +12,7 @@ from streamseg._fields.field import Field
 from streamseg._fields.provenance import Provenance
 from streamseg._rendering import rotated
 from streamseg._rendering.box import Box
-from streamseg._rendering.boxes3d import transform_boxes
+from streamseg._rendering.boxes3d import is_upright, transform_boxes
 from streamseg._rendering.coordinates import bounds_of, box_outlines
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves.general import pixel_centres, sampled_planes
@@ -201,8 +201,11 @@ def restore_points(prediction: Tensor, sources: Tensor, provenance: Provenance, 
     is_known = (targets >= 0) & (sources >= 0)
     restored = prediction.new_full((provenance.original_count, *prediction.shape[1:]), fill)
     restored[targets[is_known]] = prediction[sources[is_known]]
-    return restored
+    stand_ins = provenance.stand_ins
+    return restored if stand_ins is None else restored[torch.tensor(stand_ins, device=prediction.device)]
 
 
 def restore_boxes3d(boxes: Tensor, provenance: Provenance) -> Tensor:
+    if not is_upright(provenance.matrix):
+        raise ValueError("cannot restore upright boxes: the cloud was turned about another axis than z")
     return torch.from_numpy(transform_boxes(to_numpy(boxes.float()), np.linalg.inv(provenance.matrix))).to(boxes.device)

@@ -13,11 +13,13 @@ from streamseg._arguments import integer, numbers, probability
 from streamseg._errors import DataError
 from streamseg._fields.cloud import Cloud
 from streamseg._fields.cloud_batches import calibrated_matrix
+from streamseg._fields.cloud_edits import with_columns
 from streamseg._fields.field import Field, Recolor, Refusal
 from streamseg._fields.frames import images_in
 from streamseg._fields.image import Image
 from streamseg._fields.instances import Instances, Instances3d, viewed
 from streamseg._formats.paged import Paged
+from streamseg._formats.raw_points import all_below
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Move, moves_of
 from streamseg._storage import DIRECT
@@ -242,6 +244,11 @@ class Sample:
         """A copy with these extras added to those that it has. One of the same name is replaced."""
         return self.replace(extras={**self._extras, **extras})
 
+    def with_columns(self, **columns: Any) -> "Sample":
+        """A copy whose `points` have these columns too, each (N,) numbers or one. A column of that name is replaced."""
+        self._require_no_views("with_columns")
+        return self.with_cloud(with_columns(self.movable_cloud(), columns))
+
     def warp(
         self, matrix: Any, *, height: int | None = None, width: int | None = None, fill: float | Sequence[float] = 0
     ) -> "Sample":
@@ -385,8 +392,10 @@ class Sample:
 
     def with_cloud(self, cloud: Cloud) -> "Sample":
         """Without its points that are not finite."""
-        sample, is_finite = self.with_field("cloud", cloud), np.isfinite(cloud.points)
-        return sample if is_finite.all() else sample.chosen_points(np.flatnonzero(is_finite.all(1)), "not_finite")
+        sample = self.with_field("cloud", cloud)
+        if all_below(cloud.points):
+            return sample
+        return sample.chosen_points(np.flatnonzero(np.isfinite(cloud.points).all(1)), "not_finite")
 
     def decoded(self, decoding: Decoding = DEFAULT_DECODING) -> "Sample":
         if self.decoder is None:

@@ -80,7 +80,7 @@ def _ring_to_time(sample: Sample) -> Sample:
     if cloud.provenance.columns[4:] != ("ring",):
         return sample
     # A .pcd.bin does not say what its fifth column is. Rings are whole numbers, and lags are fractions of a second.
-    has_lags = (cloud.points[:, 4] % 1).any()
-    points = cloud.points if has_lags else cloud.points * np.array([1, 1, 1, 1, 0], np.float32)
-    cloud = replace(cloud, points=points).with_provenance(columns=(*cloud.provenance.columns[:4], "time"))
-    return sample.with_field("cloud", cloud)
+    last = cloud.points[:, 4]
+    if last.any() and not (last != np.rint(last)).any():
+        cloud = replace(cloud, points=cloud.points * np.array([1, 1, 1, 1, 0], np.float32))
+    return sample.with_field("cloud", cloud.with_provenance(columns=(*cloud.provenance.columns[:4], "time")))

@@ -1,0 +1,200 @@
+"""Passes over a cloud whose choices and moves are pending.
+
+Each takes `points`, (N, F) float32; `rows`, (M,) int32, the chosen ones; and `matrices`, (K, 4, 4) float64, the moves
+in order. A block of points goes through all the moves while it is in the cache. Each move rounds to float32, so the
+result does not depend on whether someone looked at the points between two moves.
+"""
+
+import numpy as np
+
+from streamseg._kernels.compiler import kernel, row_helper
+from streamseg._kernels.lanes import FLOAT32, INT8, INT64, Lanes, Memory, inline, joined, loop
+from streamseg._kernels.memory import load_uint64
+from streamseg._typing import Array
+
+_BLOCK, _GROUP = 256, 8
+_MAGNITUDE_BITS = 0x7FFFFFFF
+
+
+@inline()
+def _gather(points: Memory, starts: Memory, count: Lanes, planes: Memory) -> None:
+    """Past `count`, `starts` holds places that are stale but valid."""
+    with loop(0, count, _GROUP) as i:
+        group = joined(points.load(starts[i + n], 3).picked([0, 1, 2, 2]) for n in range(_GROUP))
+        for axis in range(3):
+            planes.store(i + axis * _BLOCK, group.picked(range(axis, 4 * _GROUP, 4)))
+
+
+def _products(planes: Memory, i: Lanes, terms: list[Lanes]) -> list[Lanes]:
+    """In float64, three rows of four `terms` times (x, y, z, 1)."""
+    x, y, z = (planes.load(i + axis * _BLOCK, _GROUP).cast("fpext", terms[0].element) for axis in range(3))
+    return [x * terms[at] + y * terms[at + 1] + z * terms[at + 2] + terms[at + 3] for at in (0, 4, 8)]
+
+
+@inline()
+def _move(matrices: Memory, count: Lanes, planes: Memory) -> None:
+    with loop(0, matrices.size, 16) as first:
+        terms = [matrices[first + n] for n in range(12)]
+        with loop(0, count, _GROUP) as i:
+            for axis, moved in enumerate(_products(planes, i, terms)):
+                planes.store(i + axis * _BLOCK, moved.cast("fptrunc", FLOAT32))
+
+
+@inline()
+def _flag_within(planes: Memory, count: Lanes, bounds: Memory, flags: Memory) -> None:
+    ends = [bounds[n] for n in range(6)]
+    with loop(0, count, _GROUP) as i:
+        axes = [planes.load(i + axis * _BLOCK, _GROUP) for axis in range(3)]
+        x, y, z = ((values > ends[axis]) & (values < ends[axis + 3]) for axis, values in enumerate(axes))
+        flags.store(i, (x & y & z).cast("zext", INT8))
+
+
+@inline()
+def _flag_seen(planes: Memory, count: Lanes, camera: Memory, height: Lanes, width: Lanes, flags: Memory) -> None:
+    terms = [camera[n] for n in range(12)]
+    with loop(0, count, _GROUP) as i:
+        u, v, depth = _products(planes, i, terms)
+        is_before = (u < 0) | (v < 0)
+        flags.store(i, ((depth > 0) & (is_before ^ 1) & (u < depth * width) & (v < depth * height)).cast("zext", INT8))
+
+
+@inline()
+def _copy_rows(points: Memory, starts: Memory, count: Lanes, width: Lanes, out: Memory, first: Lanes) -> None:
+    """Four values at a time. The last four of a row may overlap those before."""
+    with loop(0, width, 4) as column:
+        at = column.at_most(width - 4)
+        source, target = points.from_index(at), out.from_index(first * width + at)
+        with loop(0, count) as i:
+            target.store(i * width, source.load(starts[i].cast("sext", INT64), 4))
+
+
+@row_helper
+def _load(points: Array, rows: Array, matrices: Array, starts: Array, planes: Array) -> None:
+    """Write where a block's `rows` begin into `starts`, and their x, y and z after the moves into `planes`."""
+    width = points.shape[1]
+    for i in range(rows.size):
+        starts[i] = rows[i] * width
+    _gather(points, starts, rows.size, planes)
+    _move(matrices, rows.size, planes)
+
+
+@row_helper
+def _keep_flagged(flags: Array, first: int, count: int, places: Array, kept: int) -> int:
+    flags[count : count + _GROUP] = 0
+    at = np.uint64(kept)
+    for group in range(0, count, _GROUP):
+        if load_uint64(flags, group) != 0:  # a scanner's points come in runs, so most groups are all out or all in
+            for i in range(_GROUP):
+                places[at] = first + group + i
+                at += np.uint64(flags[np.uint64(group + i)])
+    return np.int64(at)  # type: ignore[return-value]
+
+
+@kernel
+def places_within(points: Array, rows: Array, matrices: Array, bounds: Array) -> Array:
+    """The places in `rows`, int32, of the points strictly inside `bounds`, (6,) float32: the lows, then the highs."""
+    starts, planes = np.zeros(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
+    flags, places, kept = np.empty(_BLOCK + _GROUP, np.uint8), np.empty(rows.size + 1, np.int32), 0
+    for first in range(0, rows.size, _BLOCK):
+        block = rows[first : first + _BLOCK]
+        _load(points, block, matrices, starts, planes)
+        _flag_within(planes, block.size, bounds, flags)
+        kept = _keep_flagged(flags, first, block.size, places, kept)
+    return places[:kept]
+
+
+@kernel
+def places_seen(points: Array, rows: Array, matrices: Array, camera: Array, height: float, width: float) -> Array:
+    """The places in `rows`, int32, of the points that `camera`, (3, 4) float64, shows in an image of this size."""
+    starts, planes = np.zeros(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
+    flags, places, kept = np.empty(_BLOCK + _GROUP, np.uint8), np.empty(rows.size + 1, np.int32), 0
+    for first in range(0, rows.size, _BLOCK):
+        block = rows[first : first + _BLOCK]
+        _load(points, block, matrices, starts, planes)
+        _flag_seen(planes, block.size, camera, height, width, flags)
+        kept = _keep_flagged(flags, first, block.size, places, kept)
+    return places[:kept]
+
+
+@inline()
+def _widen(planes: Memory, count: Lanes, ends: Memory) -> None:
+    with loop(0, count, _GROUP) as i:
+        for axis in range(3):
+            values, low, high = planes.load(i + axis * _BLOCK, _GROUP), axis * _GROUP, (axis + 3) * _GROUP
+            ends.store(low, values.at_most(ends.load(low, _GROUP)))
+            ends.store(high, values.at_least(ends.load(high, _GROUP)))
+
+
+@kernel
+def extremes(points: Array, rows: Array, matrices: Array) -> Array:
+    """(2, 3, some) float32: lows and highs of each axis, whose own minima and maxima are the cloud's bounds."""
+    starts, planes = np.empty(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
+    ends = np.empty((2, 3, _GROUP), np.float32)
+    ends[0], ends[1] = np.inf, -np.inf
+    for first in range(0, rows.size, _BLOCK):
+        block = rows[first : first + _BLOCK]
+        starts[block.size :] = block[0] * points.shape[1]
+        _load(points, block, matrices, starts, planes)
+        _widen(planes, block.size, ends)
+    return ends
+
+
+@kernel
+def render_points(
+    points: Array, rows: Array, matrices: Array, columns: Array, normals: Array, turns: Array, out: Array
+) -> None:
+    """Write the cloud into `out`, (M, G) float32.
+
+    `columns`, (G,) int64, are the chosen ones, and begin with 0, 1, 2. Each of `normals`, (some, 3) int64, names three
+    columns of `out` that go through `turns`, which is like `matrices`.
+    """
+    starts, planes = np.zeros(_BLOCK, np.int64), np.zeros((3, _BLOCK), np.float32)
+    flat, width = points.reshape(points.size), columns.size
+    is_leading = width >= 4
+    for column in range(width):
+        is_leading &= columns[column] == column
+    for first in range(0, rows.size, _BLOCK):
+        block, target = rows[first : first + _BLOCK], out[first : first + _BLOCK]
+        _load(points, block, matrices, starts, planes)
+        if is_leading:
+            _copy_rows(points, starts, block.size, width, out, first)
+        for column in range(width if is_leading else 3, width):
+            for i in range(block.size):
+                target[i, column] = flat[np.uint64(starts[i] + columns[column])]
+        for i in range(block.size if len(matrices) or not is_leading else 0):
+            target[i, 0], target[i, 1], target[i, 2] = planes[0, i], planes[1, i], planes[2, i]
+        for normal in range(len(normals)):
+            x, y, z = np.uint64(normals[normal, 0]), np.uint64(normals[normal, 1]), np.uint64(normals[normal, 2])
+            for i in range(block.size):
+                planes[0, i], planes[1, i], planes[2, i] = target[i, x], target[i, y], target[i, z]
+            _move(turns, block.size, planes)
+            for i in range(block.size):
+                target[i, x], target[i, y], target[i, z] = planes[0, i], planes[1, i], planes[2, i]
+
+
+@kernel
+def largest_bits(values: Array) -> int:
+    """Of float32 viewed as (N,) int32: the bits of the largest magnitude. NaN is larger than infinity."""
+    largest = np.int32(0)
+    for i in range(values.size):
+        largest = max(largest, np.int32(values[i] & _MAGNITUDE_BITS))
+    return largest  # type: ignore[return-value]
+
+
+@kernel
+def shuffle_down(order: Array, last: int, words: Array) -> int:
+    """Go on with Fisher and Yates' shuffle from the place `last`, and return the place at which `words` ran out.
+
+    It uses the uint32 `words` as NumPy's `Generator.shuffle` does, but rejects one without a branch.
+    """
+    at, mask, one = np.uint64(last), np.uint64(0xFFFFFFFF), np.uint64(1)
+    for word in words:
+        while at <= mask >> one:
+            if at == 0:
+                return 0
+            mask >>= one
+        drawn = np.uint64(word) & mask
+        other = min(drawn, at)
+        order[at], order[other] = order[other], order[at]
+        at -= np.uint64(drawn <= at)
+    return np.int64(at)  # type: ignore[return-value]
