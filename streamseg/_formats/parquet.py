@@ -13,6 +13,7 @@ from streamseg._errors import DataError
 from streamseg._formats.cells import Row, arrow, unwrapped
 from streamseg._formats.recent import Recent
 from streamseg._storage import is_url, open_file, stamp
+from streamseg._storage.faults import raise_if_outside
 
 _ROWS_AT_ONCE = 64
 _GROUPS_AT_ONCE = 4
@@ -78,6 +79,7 @@ def _opened(path: str, part: str = "it") -> Iterator[Any]:
     except DataError:
         raise
     except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise_if_outside(error)
         problem = f"{part} cannot be read as Parquet ({str(error).strip():.200})"
         raise DataError(path, problem, kind="unreadable", fix="is it cut short? Replace it") from None
 

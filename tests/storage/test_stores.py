@@ -273,6 +273,16 @@ def test_an_outage_under_a_tiffs_header_is_not_taken_for_damage(web, monkeypatch
             source[0].image  # noqa: B018
 
 
+def test_an_outage_under_a_parquet_file_is_not_taken_for_damage(web, monkeypatch):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    monkeypatch.setenv("STREAMSEG_CACHE_GB", "0")
+    parquet.write_table(pyarrow.table({"image": [picture(1), picture(2)]}), web.folder / "a.parquet", row_group_size=1)
+    source = S.parquet(f"{web.url}/a.parquet", image="image")
+    web.rewrite = ANSWERS["refused"]
+    with pytest.raises(ConnectionError, match="refused"):
+        list(source.decode().replace_errors(9))
+
+
 def test_ctrl_c_ends_a_request_to_a_silent_server(web, monkeypatch):
     monkeypatch.setenv("STREAMSEG_RETRY_SECONDS", "60")
     save(web.folder / "a", b"content")
