@@ -27,7 +27,7 @@ def _parquet_files():
         table = pa.table({"image": [image] * 3, "label": label, "tags": [[1], [], [2, 3]]})
         pq.write_table(table, file := pa.BufferOutputStream(), row_group_size=2, compression="none")
         seeds.append(file.getvalue().to_pybytes())
-    return FileTarget("a.parquet", seeds, loading(lambda at: ss.sources.parquet(at / "a.parquet", num_classes=3)))
+    return FileTarget("a.parquet", seeds, loading(lambda at: ss.sources.parquet(at / "a.parquet")))
 
 
 OBJECT_TARGETS = {f"{name}_notes": _packed_notes(name) for name in ("labelme", "labelme_embedded", "run_lengths")}

@@ -113,6 +113,10 @@ def _strata(
     """Each sample's classes, as text, which sorts alike in every process."""
     if stratify is False or stratify is None:
         return [frozenset()] * len(indices)
+    if stratify == "label" and on_listing(program, lambda one: "label" not in one.extras)(
+        source.listing.sample(indices[0])
+    ):
+        stratify = True  # a table's label column is no extra
     ask = on_listing(program, _own_strata if stratify is True else getter("stratify", stratify))
     values = [_plain(ask(source.listing.sample(index))) for index in indices]
     measures = [value for value in values if isinstance(value, Real) and math.isfinite(value)]

@@ -52,7 +52,7 @@ def test_every_fold_gets_one_of_the_few_sick_patients():
 def test_single_samples_differ_by_at_most_one_in_size_and_in_each_class(count):
     labels = np.random.default_rng(0).choice(4, count, p=[0.6, 0.25, 0.1, 0.05]).tolist()
     source = ss.sources.samples([ss.Sample(label=label) for label in labels])
-    pairs = source.folds(5, stratify=lambda sample: sample.label)
+    pairs = source.folds(5, stratify="label")
     counts = np.array([np.bincount([s.label for s in validation], minlength=4) for _, validation in pairs])
     assert np.ptp(counts, axis=0).max() <= 1
     assert np.ptp(counts.sum(1)) <= 1
