@@ -10,7 +10,7 @@ from streamseg.interop._trainer_loaders import Inputs
 _FIX = "ignore_data_skip=True resumes without its position"
 
 
-class LoaderState(TrainerCallback, ExportableState):  # type: ignore[misc]
+class LoaderState(TrainerCallback, ExportableState):
     """The Trainer saves `state` in trainer_state.json, under this class's name."""
 
     def __init__(self) -> None:
