@@ -42,6 +42,7 @@ FILLERS = {
     ],
     "to_mmdet": [(interop.to_mmdet, in_data_samples)],
     "to_torchvision": [(interop.to_torchvision, lambda result: [target["is_filler"] for target in result[1]])],
+    "to_ultralytics": [(interop.to_ultralytics, lambda result: result["is_filler"])],
     "to_mmselfsup": [(interop.to_mmselfsup, in_data_samples)],
 }
 
