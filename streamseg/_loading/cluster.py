@@ -7,7 +7,7 @@ import os
 import pickle
 import uuid
 import weakref
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -37,10 +37,10 @@ _is_forked = False
 
 
 class Parcel(NamedTuple):
-    """A buffer is its `values`, as `width` bytes each."""
+    """A buffer as uint8 `values`. If it `is_wide`, each stands for an int64."""
 
     values: Array
-    width: int
+    is_wide: bool
 
 
 def _packed(buffer: Array) -> Parcel:
@@ -48,12 +48,13 @@ def _packed(buffer: Array) -> Parcel:
     if len(buffer) >= SMALL_BYTES and len(buffer) % 8 == 0:
         words = buffer.view(np.uint64)
         if words[:: len(words) // 64].max() < 256 and words.max() < 256:
-            return Parcel(words.astype(np.uint8), 8)
-    return Parcel(buffer, 1)
+            np.copyto(values := _memory(words.shape, np.uint8), words.view(np.int64), "unsafe")
+            return Parcel(values, True)
+    return Parcel(buffer, False)
 
 
 def _unpacked(parcel: Parcel, allocate: Allocate) -> Array:
-    np.copyto(own := allocate(parcel.values.shape, f"u{parcel.width}"), parcel.values)
+    np.copyto(own := allocate(parcel.values.shape, np.int64 if parcel.is_wide else np.uint8), parcel.values)
     return own.view(np.uint8)
 
 
@@ -124,6 +125,9 @@ class Cluster:
             raise RuntimeError("executor='ray' needs a connection to a cluster; call ray.init(address=...) first")
 
     def _result(self, job: Job, reference: Any, coming: Future[Any], allocate: Allocate) -> Any:
+        while not wait([coming], SECONDS_TO_STOP).done:
+            if not ray.is_initialized():
+                raise RuntimeError("Ray was shut down while the loader was waiting for a batch")
         try:
             data, parcels = coming.result()
         except ray.exceptions.RayError as error:

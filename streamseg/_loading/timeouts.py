@@ -1,19 +1,24 @@
 """`loader(timeout=)`. A thread of its own makes the pass, so that the loop can stop waiting wherever that is stuck."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import wait
 from contextvars import copy_context
 from functools import partial
+from operator import attrgetter
+from traceback import walk_stack
 from typing import Any
 
 from streamseg._errors import printable, some_of
+from streamseg._listings.listing import Listing
 from streamseg._listings.sequence import lazy_ends
+from streamseg._loading import fetching
 from streamseg._loading.executors import Pending, Workers
 from streamseg._loading.jobs import Entry, Item, Job
 from streamseg._loading.passes import Delivery
 from streamseg._loading.program import Program
-from streamseg._loading.streams import Mapped, Planned
+from streamseg._loading.streams import Mapped, Planned, Stream
 from streamseg._loading.threads import Threads
 from streamseg._structures.sample import Sample
 
@@ -66,20 +71,32 @@ class Watchdog:
             self._awaited = None
 
     def _work(self, job: Job | None) -> str:
-        if job is None:
-            return "reading its source"
-        return f"waiting for a worker that has {named_inputs(self._program, job)}"
+        if job is not None:
+            return f"waiting for a worker that has {named_inputs(self._program, job)}"
+        plans = [stage for stage in self._program.last.stages(beside=True) if isinstance(stage, Planned)]
+        for plan in plans:
+            if fetched := _being_fetched(plan.listing):
+                return f"fetching {printable(_named(min(fetched, key=attrgetter('end')), plan))}"
+        return "reading its source"
+
+
+def _being_fetched(listing: Listing) -> list[Entry]:
+    frames = (frame for innermost in sys._current_frames().values() for frame, _ in walk_stack(innermost))
+    calls = (frame.f_locals for frame in frames if frame.f_globals is vars(fetching))
+    return [names["entry"] for names in calls if names.get("listing") is listing and "entry" in names]
 
 
 def named_inputs(program: Program, job: Job) -> str:
-    """The job's samples, for a message. It calls no code of the user's, which may be what is stuck."""
+    """The job's samples, for a message."""
     stages = (stage for stage in program.last.stages(beside=True) if isinstance(stage, Mapped))
-    plan = next((stage.upstream for stage in stages if stage.task is job.task), None)
-    listing = plan.listing if isinstance(plan, Planned) and not lazy_ends(plan.listing) else None
+    source = next((stage.upstream for stage in stages if stage.task is job.task), None)
+    return printable(some_of([_named(one, source) for one in job.inputs], _MOST_NAMED))
 
-    def name(one: Entry | Item) -> str:
-        if isinstance(one, Entry):
-            return f"sample {listing.key(one.listed_at)!r}" if listing else f"item {one.listed_at}"
+
+def _named(one: Entry | Item, source: Stream | None) -> str:
+    """It reads no lazy sequence, which may be what is stuck."""
+    if isinstance(one, Item):
         return f"sample {one.value.key!r}" if isinstance(one.value, Sample) else f"item {one.end - 1}"
-
-    return printable(some_of([name(one) for one in job.inputs], _MOST_NAMED))
+    if isinstance(source, Planned) and not lazy_ends(source.listing):
+        return f"sample {source.listing.key(one.listed_at)!r}"
+    return f"item {one.listed_at}"

@@ -117,6 +117,7 @@ def test_a_dead_worker_is_noticed_while_waiting_for_another():
 @pytest.mark.parametrize("executor", ["threads", "processes"])
 @pytest.mark.parametrize("ending", ["break", "exception", "interrupt", "close", "forgotten"])
 def test_nothing_is_left_behind(shapes, executor, ending):
+    list(augmented(shapes).batch(2))  # the end of a pass does not wait for a thread that is still compiling
     loader = augmented(shapes).batch(2).loader(2, executor=executor)
     try:
         for _ in loader:

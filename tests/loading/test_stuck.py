@@ -14,7 +14,8 @@ import numba
 import numpy as np
 import psutil
 import pytest
-from support import augmented, contents, environment, ids, numbered
+from servers import WebServer
+from support import augmented, contents, environment, ids, noise, numbered, save
 
 import streamseg as ss
 from streamseg._loading import threads
@@ -83,6 +84,15 @@ def test_a_timeout_covers_a_filter_a_source_and_a_lazy_sequence(hang):
             list(pipe.loader(1, timeout=0.5))
     with pytest.raises(TimeoutError, match="item 2"):
         lazy.loader(1, timeout=0.5).state_dict()
+
+
+def test_a_timeout_names_the_sample_whose_server_is_silent(hang, tmp_path):
+    save(tmp_path / "a.png", noise(8, 8))
+    with WebServer(tmp_path) as server:
+        pipe = ss.sources.table([{"image": f"{server.url}/a.png"}]).decode()
+        server.on_get = hang
+        with pytest.raises(TimeoutError, match=r"fetching sample '.*a"):
+            list(pipe.loader(1, timeout=1))
 
 
 @EXECUTORS
