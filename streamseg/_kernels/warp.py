@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamseg._kernels.compiler import kernel
+from streamseg._kernels.cubic import ALL_PADDING, sample_cubic_rgb_row
 from streamseg._kernels.finishing import WIDTH, as_floats, fill_span, finish_row, padded
 from streamseg._kernels.lanes import (
     FLOAT64,
@@ -34,7 +35,6 @@ _RANGE = 8
 _BITS = 14
 _ONE, _LONGEST_RGB_SIDE = 1 << _BITS, 1 << 30 - _BITS
 _AHEAD = 4
-_ALL_PADDING = int.from_bytes(bytes([1] * GROUP))
 
 
 @inline()
@@ -109,7 +109,7 @@ def _sample_rgb_row(
     below = source.from_index(stride - 2)  # its words end with their last pixel, since the array may too
     with loop(0, pitch, GROUP) as x:
         own_marks, rgb, own = marks.load(x, GROUP).viewed(INT64), Variables(colors), taps.from_index(x * 3)
-        with when(own_marks.equals(_ALL_PADDING) ^ 1):
+        with when(own_marks.equals(ALL_PADDING) ^ 1):
             starts = [own[n].cast("zext", INT64) for n in range(GROUP)]
             onwards = starts[0] - trail[x >> 3]
             trail.store(x >> 3, starts[0])
@@ -230,9 +230,11 @@ def render_warped(
     spare, color, zeros = np.empty(3 * WIDTH, out.dtype), np.empty(channels, out.dtype), np.empty(channels, out.dtype)
     for channel in range(channels):
         color[channel], zeros[channel] = fill[channel], 0
-    is_rgb8 = channels == 3 and source.itemsize == 1 and frame[_RANGE] == 0 and kind != BICUBIC
+    is_rgb8 = channels == 3 and source.itemsize == 1 and frame[_RANGE] == 0
     is_rgb8 = is_rgb8 and 1 < source_height < _LONGEST_RGB_SIDE and 1 < source_width < _LONGEST_RGB_SIDE
     is_rgb8 = is_rgb8 and source.size < 1 << 31
+    is_cubic_rgb8 = is_rgb8 and kind == BICUBIC and source_height > 3 and source_width > 3
+    is_rgb8 = is_rgb8 and kind != BICUBIC
     rounds, starts[0], weights[0] = frame[_RANGE + 1] < np.inf, 0, 1 / _ONE if is_rgb8 else 1
 
     for y in range(out_height):
@@ -248,9 +250,12 @@ def render_warped(
                 _sample_rgb_row(source, 3 * source_width, cells, marks, border, trails[row % _AHEAD], line)
             else:
                 _find_cells(places, frame, pitch, cells, parts)
-                _sample_row(
-                    source, source_height, source_width, frame, kind == BICUBIC, cells, parts, marks, border, line
-                )
+                if is_cubic_rgb8:
+                    sample_cubic_rgb_row(source, source_height, source_width, cells, parts, marks, border, line)
+                else:
+                    _sample_row(
+                        source, source_height, source_width, frame, kind == BICUBIC, cells, parts, marks, border, line
+                    )
             at, step = (y * out_width + left) * pixel, out_width * pixel
             finish_row(
                 line,
