@@ -30,6 +30,7 @@ BUILT_BY_USERS = (
     *(ss.Sample, ss.Dense, ss.Instances, ss.Instances3d, ss.NestedTensor),
     *(ss.Frames, ss.PerPoint, ss.Polylines),
     *(ss.Stitcher, ss.Voxelization, ss.DataError),
+    *(getattr(ss.writers, name) for name in ss.writers.__all__ if name != "Writer"),
 )
 """The other classes' constructors are private."""
 UNEXPORTED = {ss.Loader: Waits, ss.Report: Finding, ss.Profile: Stage}
@@ -42,6 +43,7 @@ FOR_OUR_LAYERS = {
         require_decoded with_weights is_mixed""",
     ss.Batch: "fields kinds histories originals classes with_classes map_tensors",
     ss.Field: "stays_beside_views assembled sources",
+    ss.Stitched: "identity",
     ss.Dense: "of_bands",
     ss.Polylines: "map_tensors",
     ss.Voxels: "grid",
@@ -87,11 +89,12 @@ def own_members(kind):
         members |= {name: getattr(kind, name, None) for name in names if name[0] != "_" or name in PROTOCOLS}
     hidden = {name for base in kind.__mro__ for name in FOR_OUR_LAYERS.get(base, "").split()}
     hidden |= {*dir(ss.Field)} - {*PROTOCOLS} if issubclass(kind, ss.Field) and kind is not ss.Field else set()
+    hidden |= {*dir(ss.writers.Writer)} if ss.writers.Writer in kind.__mro__[1:] else set()
     return dict(sorted(item for item in members.items() if item[0] not in hidden))
 
 
-def class_entries(page, kind):
-    name = kind.__name__
+def class_entries(page, kind, prefix=""):
+    name = f"{prefix}.{kind.__name__}".lstrip(".")
     yield Entry(page, name, parameters(kind) if kind in BUILT_BY_USERS else "", kind.__doc__)
     for member, value in own_members(kind).items():
         form = parameters(value) if inspect.isfunction(value) or inspect.ismethod(value) else ""
@@ -123,12 +126,13 @@ def command_entries(parser, summary):
 
 
 def entries():
-    for module in (ss, ss.sources, ss.recipes, ss.interop):
+    for module in (ss, ss.sources, ss.recipes, ss.interop, ss.writers):
         prefix = module.__name__.removeprefix("streamseg").lstrip(".")
         for name in module.__all__:
             value = getattr(module, name)
             if inspect.isclass(value):
-                yield from class_entries("pipe" if value is ss.Pipe else "classes", value)
+                own = prefix if module is ss.writers else ""
+                yield from class_entries("pipe" if value is ss.Pipe else own or "classes", value, own)
             elif callable(value):
                 yield Entry(prefix or "functions", f"{prefix}.{name}".lstrip("."), parameters(value), value.__doc__)
     yield from command_entries(command_line(), "Each command also takes `--help`.")

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version as _version
 
-from streamseg import interop, recipes, sources
+from streamseg import interop, recipes, sources, writers
 from streamseg._batching.voxelization import Voxelization
 from streamseg._drawing.canvas import Canvas
 from streamseg._errors import DataError, DataWarning
@@ -76,4 +76,5 @@ __all__ = [
     "pack",
     "recipes",
     "sources",
+    "writers",
 ]

@@ -275,5 +275,7 @@ def _checked(name: str, value: Any, box_widths: tuple[int, ...]) -> Array:
             raise ValueError(
                 f"{name} must have shape {'(N, H, W)' if name == 'masks' else '(N, K, 3)'}, got {array.shape}"
             )
+        if name == "masks" and array.dtype.kind == "f" and (array != np.rint(array)).any():
+            raise ValueError("masks must be booleans, got fractions; give a threshold, as in masks > 0.5")
         array = array.astype(np.bool_ if name == "masks" else np.float32, copy=False)
     return array.astype(array.dtype.newbyteorder("="), copy=False)

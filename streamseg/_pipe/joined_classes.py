@@ -7,7 +7,7 @@ from itertools import combinations, zip_longest
 from streamseg._errors import DataError
 from streamseg._loading.program import Program
 from streamseg._pipe.pipe import Pipe
-from streamseg._structures.classes import Classes, default_ignore_index
+from streamseg._structures.classes import Classes, common_recoding, default_ignore_index
 from streamseg._structures.sample import Sample
 
 _ALIGN = (
@@ -41,6 +41,7 @@ def _merged(known: Mapping[str, Classes]) -> Classes:
     columns = zip_longest(*(classes.names or () for classes in known.values()), fillvalue="")
     return largest._replace(
         names=tuple(next(filter(None, names), "") for names in columns) or None,
+        recoding=common_recoding(classes.recoding for classes in distinct),
         category_ids=largest.category_ids if len({classes.category_ids for classes in distinct}) == 1 else None,
     )
 

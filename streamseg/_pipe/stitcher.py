@@ -1,5 +1,6 @@
 """Joining tiles' predictions, also across ranks."""
 
+import pickle
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -8,42 +9,62 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from streamseg._arguments import flag
+from streamseg._arguments import flag, probability
 from streamseg._errors import some_of
+from streamseg._fields.instances import Instances, objects_of
+from streamseg._fields.objects import Objects
 from streamseg._loading.device import checked_device
+from streamseg._loading.program import Program
 from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe
 from streamseg._plan.ranks import Place
 from streamseg._structures.batch import Batch
-from streamseg._structures.restore import dense_pairs
-from streamseg._structures.stitching import Stitched, Stitching, on_tile
+from streamseg._structures.restore import dense_pairs, geometries
+from streamseg._structures.stitching import (
+    Assembly,
+    DenseStitching,
+    ObjectStitching,
+    Stitched,
+    dense_on_tile,
+    objects_on_tile,
+)
 from streamseg._structures.tile import Tile
 
-Prediction = Tensor | Sequence[Tensor]
+Prediction = Tensor | Sequence[Tensor] | Sequence[Instances]
 
 
 class Stitcher:
-    """Puts the predictions for a pipe's `tiles` together, and hands out each image as soon as it is whole.
+    """Takes a pipe's predictions back to whole original images, and hands out each image as soon as it is whole.
 
-    If the pipe is sharded over a process group, every rank must `add` each of its batches, and each image comes out
-    on exactly one rank. Without a process group, give one stitcher the batches of all ranks.
+    It joins `tiles` and views, and a sample that is no tile comes out at once. If the pipe is sharded over a process
+    group, every rank must `add` each of its batches, and each image comes out on exactly one rank. Without a process
+    group, give one stitcher the batches of all ranks.
 
     Args:
         pipe: The one that makes the batches.
         align_corners: As in `torch.nn.functional.interpolate`, wherever a prediction is resized.
-        device: Where whole images are kept. By default, where the predictions are.
+        device: Where whole images are kept. By default, where the predictions are. Objects are always NumPy arrays.
+        min_iou: Objects of one class from two tiles are one if they agree this well where both tiles look.
     """
 
     def __init__(
-        self, pipe: Pipe[Any], *, align_corners: bool = False, device: torch.device | str | int | None = None
+        self,
+        pipe: Pipe[Any],
+        *,
+        align_corners: bool = False,
+        device: torch.device | str | int | None = None,
+        min_iou: float = 0.5,
     ) -> None:
         if not isinstance(pipe, Pipe):
-            raise TypeError(f"Stitcher takes the pipe that makes the tiles, got a {type(pipe).__name__}")
+            raise TypeError(f"Stitcher takes the pipe that makes the batches, got a {type(pipe).__name__}")
         self._program, self._align_corners = program_of(pipe), flag("align_corners", align_corners)
         if self._program.drop_last or self._program.tail == "drop":
-            raise ValueError("drop_last and tail='drop' lose tiles, so the last image could never be whole")
-        self._device = None if device is None else checked_device(device)
-        self._stitchings: dict[str, Stitching] = {}
+            raise ValueError("drop_last and tail='drop' lose tiles and samples, so the last images would be missing")
+        self._device, self._min_iou = (
+            None if device is None else checked_device(device),
+            probability("min_iou", min_iou),
+        )
+        self._stitchings: dict[str, Assembly] = {}
         self._open: dict[str, tuple[int, set[int]]] = {}
         """For each image that any rank has begun: that rank, and the numbers of its missing tiles."""
 
@@ -53,27 +74,44 @@ class Stitcher:
         Args:
             prediction: As for `Batch.restore_dense`: (B, K, h, w) or (B, h, w), spanning the padded batch at any
                 output stride. Floats are averaged in float32 where tiles overlap; class ids and booleans come from
-                the tile in which a pixel lies deepest. For a batch with views, a list with one for each, to average.
+                the tile in which a pixel lies deepest. Or an `Instances` for each sample, in the batch's pixels, with
+                `scores`. For a batch with views, a list with a prediction for each, to average or to merge.
         """
         if not isinstance(batch, Batch):
             raise TypeError(f"add takes the ss.Batch and its prediction, got a {type(batch).__name__}")
-        own, place = self._tiles(batch, prediction), self._place()
-        notes = [(tile, values.shape, values.dtype) for tile, values in own.values()]
-        everyones: list[Any] = [notes] * place.world_size
-        if place.world_size > 1:
-            dist.all_gather_object(everyones, notes, _cpu_group(dist.group.WORLD))
-        owners = [[self._note(tile, rank) for tile, _, _ in listed] for rank, listed in enumerate(everyones)]
-        for (slot, (tile, _)), owner in zip(own.items(), owners[place.rank], strict=True):
-            if owner == place.rank and tile.whole_key not in self._stitchings:
-                label = batch.originals[slot] if batch.originals else None
-                self._stitchings[tile.whole_key] = Stitching(tile, batch.histories[slot], label, batch.ignore_index)
-        device = self._device or _device_of(prediction)
-        for tile, values in _exchanged([values for _, values in own.values()], everyones, owners, place.rank):
-            self._stitchings[tile.whole_key].add(tile.number, values.to(device))
+        views, predictions = _by_view(batch, prediction)
+        are_objects = not isinstance(predictions[0], Tensor) and not all(isinstance(p, Tensor) for p in predictions[0])
+        slots = (~batch.is_filler).nonzero().flatten().tolist()
+        values = (_objects if are_objects else self._dense)(views, predictions, slots)
+        device = None if are_objects else self._device or _device_of(prediction)
+
+        def begun(slot: int) -> Assembly:
+            start = batch.histories[slot], batch.originals[slot] if batch.originals else None
+            return (
+                ObjectStitching(*start, self._min_iou) if are_objects else DenseStitching(*start, self._align_corners)
+            )
+
+        wholes, own, sent = [], {}, []
+        for slot, value in zip(slots, values, strict=True):
+            if (tile := batch.histories[slot].identity.tile) is None:
+                (alone := begun(slot)).add(0, value if are_objects else value.to(device))
+                wholes.append(alone.finished())
+            else:
+                own[slot] = tile
+                sent.append(_as_bytes(value) if are_objects else value)
+        rank = group_place(self._program).rank
+        everyones = gathered(self._program, [(t, v.shape, v.dtype) for t, v in zip(own.values(), sent, strict=True)])
+        owners = [[self._note(tile, sender) for tile, _, _ in listed] for sender, listed in enumerate(everyones)]
+        for (slot, tile), owner in zip(own.items(), owners[rank], strict=True):
+            if owner == rank and tile.whole_key not in self._stitchings:
+                self._stitchings[tile.whole_key] = begun(slot)
+        for tile, data in _exchanged(sent, everyones, owners, rank):
+            value = pickle.loads(data.numpy().tobytes()) if are_objects else data.to(device)
+            self._stitchings[tile.whole_key].add(tile.number, value)
         complete = [key for key, (_, missing) in self._open.items() if not missing]
         for key in complete:
             del self._open[key]
-        return [self._stitchings.pop(key).finished(self._align_corners) for key in complete if key in self._stitchings]
+        return wholes + [self._stitchings.pop(key).finished() for key in complete if key in self._stitchings]
 
     def finish(self) -> None:
         """Call it after the last batch. It raises a ValueError if an image still lacks tiles, and forgets them."""
@@ -85,30 +123,18 @@ class Stitcher:
                 "before tiles, and look in Loader.errors for tiles that were replaced"
             )
 
-    def _place(self) -> Place:
-        place = self._program.place()
-        if place.world_size == 1 or not (dist.is_available() and dist.is_initialized()):
-            return Place()
-        if place != (dist.get_rank(), dist.get_world_size()):
-            raise ValueError(f"tiles are stitched over the whole process group, but the pipe has shard{tuple(place)}")
-        return place
-
-    def _tiles(self, batch: Batch, prediction: Any) -> dict[int, tuple[Tile, Tensor]]:
-        """By place in the batch."""
-        views, predictions = (batch.views, prediction) if hasattr(batch, "views") else ([batch], [prediction])
-        if isinstance(predictions, Tensor) or len(predictions) != len(views):
-            raise ValueError(f"the batch has {len(views)} views, so give a list with a prediction for each")
-        each: list[list[tuple[Tile, Tensor]]] = []
-        for view, values in zip(views, predictions, strict=True):
-            pairs = zip(dense_pairs(view, values), view.histories, strict=True)
-            each.append([on_tile(one.detach(), history, self._align_corners) for (one, _), history in pairs])
-        tiles = {}
-        for slot in (~batch.is_filler).nonzero().flatten().tolist():
-            (tile, first), *others = (view[slot] for view in each)
+    def _dense(self, views: list[Batch], predictions: Any, slots: list[int]) -> list[Any]:
+        """For each of `slots`, the mean over the views."""
+        each, means = [dense_pairs(*pair) for pair in zip(views, predictions, strict=True)], []
+        for slot in slots:
+            first, *others = (
+                dense_on_tile(pairs[slot][0].detach(), view.histories[slot], self._align_corners)
+                for view, pairs in zip(views, each, strict=True)
+            )
             if others and not first.is_floating_point():
                 raise TypeError("class ids cannot be averaged over views; give logits or probabilities")
-            tiles[slot] = tile, sum((v for _, v in others), first.float()) / len(views) if others else first
-        return tiles
+            means.append(sum(others, first.float()) / len(views) if others else first)
+        return means
 
     def _note(self, tile: Tile, rank: int) -> int:
         """Tick a tile off, and return the rank that keeps its image: the first to meet it, which so has its label."""
@@ -119,6 +145,49 @@ class Stitcher:
             raise ValueError(f"tile {tile.number} of {tile.whole_key!r} came twice; add each batch of one pass once")
         missing.remove(tile.number)
         return owner
+
+
+def group_place(program: Program) -> Place:
+    """This process's place among those that share the pipe and can reach each other."""
+    place = program.place()
+    if place.world_size == 1 or not (dist.is_available() and dist.is_initialized()):
+        return Place()
+    if place != (dist.get_rank(), dist.get_world_size()):
+        raise ValueError(f"predictions are joined over the whole process group, but the pipe has shard{tuple(place)}")
+    return place
+
+
+def gathered(program: Program, value: Any) -> list[Any]:
+    """The `value` of each process in `group_place`."""
+    everyones = [value] * group_place(program).world_size
+    if len(everyones) > 1:
+        dist.all_gather_object(everyones, value, _cpu_group(dist.group.WORLD))
+    return everyones
+
+
+def _by_view(batch: Batch, prediction: Any) -> tuple[list[Batch], Any]:
+    views, predictions = (batch.views, prediction) if hasattr(batch, "views") else ([batch], [prediction])
+    if isinstance(predictions, Tensor) or len(predictions) != len(views):
+        raise ValueError(f"the batch has {len(views)} views, so give a list with a prediction for each")
+    if not all(isinstance(one, Tensor | Sequence) for one in predictions):
+        raise TypeError("a prediction is a tensor, or a list with a tensor or an ss.Instances for each sample")
+    return views, predictions
+
+
+def _objects(views: list[Batch], predictions: Any, slots: list[int]) -> list[Any]:
+    """For each of `slots`, a list with each view's."""
+    each = []
+    for view, found in zip(views, predictions, strict=True):
+        if len(found) != len(geometries(view)) or not all(type(one) is Instances for one in found):
+            raise ValueError(f"expected a tensor or an ss.Instances for each of {len(view)} samples, got {found!r:.80}")
+        order = objects_of(view.instances[0]).mirror_order if hasattr(view, "instances") else None
+        each.append([objects_on_tile(found[slot], view.histories[slot], order) for slot in slots])
+    return list(map(list, zip(*each, strict=True)))
+
+
+def _as_bytes(views: list[Objects]) -> Tensor:
+    """So that objects travel between ranks as tensors do."""
+    return torch.frombuffer(bytearray(pickle.dumps(views)), dtype=torch.uint8)
 
 
 def _device_of(prediction: Any) -> torch.device:

@@ -15,6 +15,7 @@ NO_BOUNDS = np.empty((0, 4))
 _UNBOUNDED = (-np.inf, -np.inf, np.inf, np.inf)
 _CORNERS = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
 _PAIRS = [0, 1, 2, 3, 0, 1], [1, 2, 3, 0, 2, 3]
+_SQUARE = 1000.0
 _ALONG = np.arange(16)[:, None] / 16
 
 
@@ -103,6 +104,26 @@ def before_affine(rotated: Array, matrix: Array) -> Array:
     centre = through(back, x + 1j * y) + complex(*back[:2, 2])
     sides = np.where(is_tall, (short, long), (long, short))
     return np.column_stack([centre.real, centre.imag, *sides, _half_turn(np.angle(old_along) - np.pi / 2 * is_tall)])
+
+
+def shared_areas(some: Array, others: Array) -> Array:
+    """(N,) float64: the area that each box has in common with the one in the same row of `others`."""
+    x, y, width, height, angle = others.astype(np.float64).T[..., None]
+
+    def onto_square(points: Array) -> Array:
+        own = (points[..., 0] - x + 1j * (points[..., 1] - y)) * np.exp(-1j * angle)
+        return (np.stack([own.real / width.clip(1e-9), own.imag / height.clip(1e-9)], 2) + 0.5) * _SQUARE
+
+    areas: Array = mapped(some, None, onto_square, canvas=(_SQUARE, _SQUARE))[2] * some[:, 2] * some[:, 3]
+    return areas
+
+
+def around_all(rotated: Array, boxes: Array, guide: Array) -> Array:
+    """(5,) float32: the box around several objects, in the direction of the box `guide`."""
+    axes = outline_boxes(guide[None].astype(np.float64), np.array([_UNBOUNDED]))[0, :4]
+    points = outline_boxes(rotated.astype(np.float64), boxes.astype(np.float64))[:, 4:].reshape(-1, 2)
+    around: Array = enclose_outlines(np.concatenate([axes, points])[None], NO_BOUNDS, np.inf, np.inf)[0][0]
+    return around
 
 
 def in_own_axes(box: Array, xs: Array, ys: Array) -> Array:

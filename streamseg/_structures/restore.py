@@ -1,7 +1,7 @@
 """Taking a prediction from a sample's geometry to the original's, or to another view's."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 import torch
@@ -9,17 +9,20 @@ from torch import Tensor
 
 from streamseg._fields.arrays import to_numpy
 from streamseg._fields.field import Field
+from streamseg._fields.objects import Objects
 from streamseg._fields.provenance import Provenance
 from streamseg._rendering import rotated
 from streamseg._rendering.box import Box
 from streamseg._rendering.boxes3d import is_upright, transform_boxes
 from streamseg._rendering.coordinates import bounds_of, box_outlines
 from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.masks import Masks
+from streamseg._rendering.moves import Window
 from streamseg._rendering.moves.general import pixel_centres, sampled_planes
 from streamseg._rendering.moves.move import points_after, points_before
 from streamseg._rendering.moves.scale import resized_planes
 from streamseg._structures.meta import History
-from streamseg._typing import Shape
+from streamseg._typing import Array, Shape
 
 if TYPE_CHECKING:
     from streamseg._structures.batch import Batch
@@ -166,11 +169,13 @@ def restore_boxes(boxes: Tensor, geometry: Geometry, format: str, relative_to: B
 
 def restore_rotated_boxes(boxes: Tensor, geometry: Geometry) -> Tensor:
     """(N, 5) float32, from the canvas to the original."""
+    return boxes.new_tensor(_rotated_before(to_numpy(boxes), geometry))
+
+
+def _rotated_before(boxes: Array, geometry: Geometry) -> Array:
     if (matrix := geometry.matrix()) is not None:
-        return boxes.new_tensor(rotated.before_affine(to_numpy(boxes), matrix))
-    return boxes.new_tensor(
-        rotated.mapped(to_numpy(boxes), None, lambda xy: points_before(geometry.moves, xy), True)[0]
-    )
+        return rotated.before_affine(boxes, matrix)
+    return rotated.mapped(boxes, None, lambda xy: points_before(geometry.moves, xy), True)[0]
 
 
 def restore_keypoints(keypoints: Tensor, geometry: Geometry, mirror_order: Sequence[int] | None) -> Tensor:
@@ -191,6 +196,21 @@ def restore_field(prediction: Field, geometry: Geometry) -> Field:
     for move in reversed(geometry.moves):
         prediction = prediction.moved(move.inverse())
     return prediction
+
+
+def restore_objects(objects: Objects, geometry: Geometry) -> Objects:
+    """Cut to the original. Those that lie outside it, as on padding, are left out."""
+    columns, masks, order = dict(objects.columns), objects.masks, objects.mirror_order
+    if (turned := columns.pop("rotated_boxes", None)) is not None:
+        columns["_restored"] = _rotated_before(turned, geometry)  # in one go, since each step would enclose them anew
+    whole = Window(geometry.original, geometry.original, 0, 0)
+    restored = cast(Objects, restore_field(Objects(columns, masks, order), geometry)).moved(whole)
+    columns, masks = dict(restored.columns), restored.masks and Masks(restored.masks.within(), geometry.original)
+    if turned is not None:
+        columns["rotated_boxes"], columns["boxes"], _ = rotated.mapped(
+            columns.pop("_restored"), columns["boxes"], np.asarray
+        )
+    return Objects(columns, masks, order)
 
 
 def restore_points(prediction: Tensor, sources: Tensor, provenance: Provenance, fill: float) -> Tensor:

@@ -1,7 +1,7 @@
 """Other libraries' configs, transforms, batches and predictions. None of them is imported until it is needed."""
 
 from streamseg.interop._albumentations import from_albumentations
-from streamseg.interop._coco import to_coco_panoptic, to_coco_results
+from streamseg.interop._coco import to_coco_panoptic, to_coco_results, to_coco_truth
 from streamseg.interop._detr import to_detr
 from streamseg.interop._huggingface import to_huggingface
 from streamseg.interop._huggingface_trainer import TrainerMixin
@@ -22,6 +22,7 @@ __all__ = [
     "from_torchvision",
     "to_coco_panoptic",
     "to_coco_results",
+    "to_coco_truth",
     "to_detr",
     "to_huggingface",
     "to_kitti_results",

@@ -2,18 +2,45 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from pycocotools.coco import COCO
 from torch import Tensor
 
 from streamseg._formats.rle import encode_masks
+from streamseg._pipe.datapipe import program_of
+from streamseg._pipe.pipe import Pipe
 from streamseg._structures.batch import Batch
+from streamseg._structures.coco_documents import document, image_records
+from streamseg._structures.sample import Sample
 from streamseg._typing import Array, PathLike
 
 PerSample = Sequence[Tensor] | Tensor
 _SHAPES = {"labels": (1, None), "scores": (1, None), "boxes": (2, 4), "masks": (3, None), "keypoints": (3, 3)}
+
+
+def to_coco_truth(source: Pipe[Sample]) -> COCO:
+    """The objects of any source, as pycocotools' truth for what `writers.Coco` writes. It decodes each image once.
+
+    Args:
+        source: Before any resize, tiles, `shard` or `batch`. Give a COCO source `crowd="keep"` for the official score.
+    """
+    if not isinstance(source, Pipe) or program_of(source).place().world_size > 1:
+        raise TypeError("to_coco_truth takes the whole source, before shard")
+    images = []
+    for listed in source:
+        sample = listed.decoded() if isinstance(listed, Sample) and listed.decoder else listed
+        if not isinstance(sample, Sample) or "instances" not in sample.fields or sample.canvas().moves:
+            raise ValueError("to_coco_truth takes samples with instances, before any resize, crop, tiles or batch")
+        images.append(image_records(sample.identity, sample.canvas().shape, sample.fields["instances"]))
+    truth = COCO()
+    truth.dataset = document(images, program_of(source).classes)  # type: ignore[assignment]
+    with redirect_stdout(None):
+        truth.createIndex()
+    return truth
 
 
 def to_coco_results(

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 from streamseg._arguments import flag, integer, option, ordered_names
 from streamseg._formats.agreement import ANY_PALETTE, Agreement
 from streamseg._formats.labels import LabelCoding
-from streamseg._structures.classes import Classes, default_ignore_index
+from streamseg._structures.classes import Classes, Recoding, default_ignore_index
 from streamseg._typing import Color
 
 Palette: TypeAlias = Sequence[Sequence[int] | str] | Mapping[Color, int] | Mapping[str, int] | Literal["indices"]
@@ -31,7 +31,7 @@ def checked_coding(
     doubts_masks = ignore_index is None and classes.ignore_index == 255 and 255 not in mapping and colors is None
     agreement = Agreement(doubts_masks, ANY_PALETTE if is_indexed else None)
     coding = LabelCoding(classes.number, classes.ignore_index, reduce_zero_label, mapping, colors, None, agreement)
-    return classes, coding
+    return classes._replace(recoding=Recoding.of(coding.to_json())), coding
 
 
 def _color_table(palette: Any) -> dict[Color, int]:

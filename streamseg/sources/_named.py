@@ -13,7 +13,7 @@ from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, list_unlabelled, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import existing_folder, isdir, listdir, walk
-from streamseg._structures.classes import Classes
+from streamseg._structures.classes import Classes, Recoding
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._several import for_each_match
@@ -34,7 +34,8 @@ def ade20k(root: PathLike, split: str = "training") -> Pipe[Sample]:
     split = find_split(os.path.join(folder, "images"), split, {"train": "training", "val": "validation"})
     images, labels = (existing_folder(os.path.join(folder, part, split)) for part in ("images", "annotations"))
     listing = _paired(images, labels, None, 150, reduce_zero_label=True)
-    return listed_pipe(listing, f"ade20k({folder!r}, {split!r})", named_classes("ade20k"))
+    classes = named_classes("ade20k")._replace(recoding=Recoding(reduce_zero_label=True))
+    return listed_pipe(listing, f"ade20k({folder!r}, {split!r})", classes)
 
 
 @for_each_match
@@ -49,7 +50,9 @@ def cityscapes(root: PathLike, split: str = "train") -> Pipe[Sample]:
     folder = find_root(root, "leftImg8bit", ("cityscapes",))
     split = find_split(os.path.join(folder, "leftImg8bit"), split, {"training": "train", "validation": "val"})
     images, image_suffixes = os.path.join(folder, "leftImg8bit", split), ["_leftImg8bit.png"]
-    call, classes = f"cityscapes({folder!r}, {split!r})", named_classes("cityscapes")
+    train_ids = dict.fromkeys(range(34), _IGNORE) | {old: new for new, old in enumerate(CITYSCAPES_LABEL_IDS)}
+    recoding = Recoding(label_map=tuple(train_ids.items()))  # its server takes label ids, whichever files are read
+    call, classes = f"cityscapes({folder!r}, {split!r})", named_classes("cityscapes")._replace(recoding=recoding)
     if split == "test":  # its label files are placeholders
         return listed_pipe(list_unlabelled(images, image_suffixes), call, classes)
     quality = "gtCoarse" if split == "train_extra" else "gtFine"
@@ -58,7 +61,6 @@ def cityscapes(root: PathLike, split: str = "train") -> Pipe[Sample]:
     if "labeltrainids.png" in kinds and "labelids.png" not in kinds:
         suffix, coding = f"_{quality}_labelTrainIds.png", LabelCoding(19, _IGNORE, is_fixed=True)
     else:
-        train_ids = dict.fromkeys(range(34), _IGNORE) | {old: new for new, old in enumerate(CITYSCAPES_LABEL_IDS)}
         suffix, coding = (
             f"_{quality}_labelIds.png",
             LabelCoding(19, _IGNORE, label_map=train_ids, stored_values=range(34), is_fixed=True),

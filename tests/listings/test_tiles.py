@@ -155,7 +155,6 @@ def label_of(batch):
             lambda p: p.map(lambda s: s.replace(semantic=noise(3, 3))).flip().tiles(height=4, width=4)[0],
             "keep the size",
         ),
-        (lambda p: stitched(p.batch(1), label_of), "no tile"),
         (lambda p: stitched(p.tiles(height=4, width=4).take(3).batch(1), label_of), "'0' lacks 1"),
         (lambda p: stitched(p.tiles(height=4, width=4).repeat(2).batch(8), label_of), "came twice"),
         (lambda p: stitched(p.tiles(height=4, width=4).batch(3, drop_last=True), label_of), "lose tiles"),

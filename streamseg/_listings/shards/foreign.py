@@ -116,7 +116,7 @@ class Kind(NamedTuple):
             own, other = ("notes from pack" if kind.roles is None else _listed(kind.roles) for kind in (self, first))
             problem = f"its samples have {own}, but those of {first_archive} have {other}"
             raise DataError(archive, problem, kind="invalid", fix="read them as two sources")
-        if self.classes != first.classes:
+        if self.classes._replace(recoding=None) != first.classes._replace(recoding=None):
             problem = f"it was packed with other classes than {first_archive}"
             raise DataError(archive, problem, kind="invalid", fix="read them as two sources")
 

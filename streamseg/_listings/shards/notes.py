@@ -8,11 +8,11 @@ from typing import NamedTuple
 import msgspec
 from isal import isal_zlib
 
-from streamseg._decoders.schema import FAULTS
+from streamseg._decoders.schema import FAULTS, Coding
 from streamseg._errors import DataError
 from streamseg._listings.shards.schema import Head, parsed
 from streamseg._storage.zips import MOST_MEMBER_BYTES
-from streamseg._structures.classes import Classes
+from streamseg._structures.classes import Classes, Recoding, common_recoding
 
 VERSION = 2
 NOTES_NAME = "__streamseg__/notes.jsonl.gz"
@@ -46,7 +46,7 @@ class Notes(NamedTuple):
                 head = parsed(first, Head)
                 if not unpacker.eof or not len(head.keys) == len(set(head.keys)) == len(rows):
                     raise ValueError("it lacks a row or a key")
-                classes = Classes(**msgspec.structs.asdict(head.classes))
+                classes = Classes(**msgspec.structs.asdict(head.classes) | {"recoding": _recoding(head)})
                 if classes.names is not None and len(classes.names) != classes.number:
                     raise ValueError("its classes and their names differ in number")
                 return Notes(classes, tuple(map(json.dumps, head.readings)), head.keys, rows)
@@ -55,6 +55,14 @@ class Notes(NamedTuple):
             raise DataError(archive, problem, kind="invalid", fix="restore the shard") from error
         problem = f"it has format version {version!r:.20}, but this release reads 1 and {VERSION}"
         raise DataError(archive, problem, kind="invalid", fix="upgrade")
+
+
+def _recoding(head: Head) -> Recoding | None:
+    """Format 1 has it only in its readings."""
+    if head.classes.recoding is not None or head.version > 1:
+        return head.classes.recoding and Recoding(*head.classes.recoding)
+    codings = (msgspec.convert(reading["coding"], Coding) for reading in head.readings if reading.get("coding"))
+    return common_recoding(Recoding.of(msgspec.structs.asdict(coding)) for coding in codings)
 
 
 def stem_of(key: str) -> str:

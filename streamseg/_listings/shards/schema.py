@@ -12,6 +12,7 @@ from streamseg._decoders.schema import Byte, Int32, Int64, Natural, StoredField,
 from streamseg._fields.dense import Interpolation
 
 T = TypeVar("T")
+_Color = tuple[Byte, Byte, Byte]
 
 
 def parsed(text: str, kind: type[T]) -> T:
@@ -59,9 +60,10 @@ def parted(text: str, common: type[T]) -> tuple[T, dict[str, Any]]:
 class StoredClasses(Strict, frozen=True):
     number: Natural | None
     names: tuple[str, ...] | None
-    palette: tuple[tuple[Byte, Byte, Byte], ...] | None
+    palette: tuple[_Color, ...] | None
     ignore_index: Int32
     category_ids: tuple[Int64 | str, ...] | None
+    recoding: tuple[bool, tuple[tuple[Int64, Int32], ...], tuple[tuple[_Color, Int64], ...], bool] | None = None
 
 
 class Head(Strict, frozen=True):

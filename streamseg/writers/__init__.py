@@ -1,0 +1,8 @@
+"""Writing predictions as files, under their samples' keys."""
+
+from streamseg.writers._coco import Coco
+from streamseg.writers._label_maps import LabelMaps
+from streamseg.writers._writer import Writer
+from streamseg.writers._yolo import Yolo
+
+__all__ = ["Coco", "LabelMaps", "Writer", "Yolo"]
