@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from support import PROJECT, noise, python, save
+from support import PROJECT, coco_files, noise, python, save
 
 import streamseg as ss
 from streamseg._formats.rle import encode_masks
@@ -21,7 +21,7 @@ def written(writer, pipe, path, predict=lambda batch: batch.instances, **options
 def average_precision(truth, path, kind):
     found = json.loads(path.read_text())
     scoring = COCOeval(truth, truth.loadRes(found if isinstance(found, list) else found["annotations"]), kind)
-    scoring.params.maxDets = [1000]
+    scoring.params.maxDets, scoring.params.kpt_oks_sigmas = [1000], np.full(3, 0.05)
     scoring.evaluate(), scoring.accumulate()
     precision = scoring.eval["precision"][..., 0, :]
     return precision[precision > -1].mean()
@@ -99,15 +99,19 @@ def test_a_wrong_prediction_scores_as_against_the_real_file(coco_val, data, tmp_
         assert average_precision(ours, path, kind) < 0.95
 
 
-def test_real_keypoints_score_one(data, tmp_path):
-    files = data / "coco/val2017", data / "coco/annotations/"
-    source = ss.sources.coco(*files, keypoints=True, crowd="keep")
-    pipe = source.decode().tiles(height=320, width=320, stride=256).flip().batch(4)
-    written(
-        ss.writers.Coco, pipe, tmp_path / "a.json", lambda b: [i[(i.keypoints > 0).any(2).any(1)] for i in b.instances]
+def test_keypoints_swap_back_and_score_one(tmp_path):
+    record = {"bbox": [10, 10, 80, 70], "keypoints": [50, 20, 2, 85, 70, 2, 15, 30, 1]}
+    source = coco_files(tmp_path, record, keypoints=True)
+
+    def predict(batch):
+        return [ss.Instances(one.boxes, one.labels, keypoints=one.keypoints) for one in batch.instances]
+
+    pipe = source.decode().tiles(height=60, width=60, stride=40).flip().batch(3)
+    written(ss.writers.Coco, pipe, path := tmp_path / "out.json", predict)
+    assert (
+        ss.sources.coco(tmp_path, path, keypoints=True)[0].instances.keypoints.ravel().tolist() == record["keypoints"]
     )
-    for truth in (ss.interop.to_coco_truth(source), COCO(files[1])):
-        assert average_precision(truth, tmp_path / "a.json", "keypoints") == pytest.approx(1)
+    assert average_precision(ss.interop.to_coco_truth(source), path, "keypoints") == pytest.approx(1)
 
 
 @pytest.mark.parametrize("stride", [200, 250])
