@@ -1,6 +1,7 @@
 """One Ray worker against one worker process, on the ADE20K training recipe. Run it under scripts/private_ray.py."""
 
 import argparse
+import multiprocessing
 import statistics
 import time
 from contextlib import ExitStack
@@ -13,16 +14,22 @@ from timing import drain, machine, ratio, time_in_turns
 import streamseg as ss
 
 
-def cpu_of_children():
-    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+def cpu_of_workers():
+    """Without Ray's own services, which work beside them."""
+    local = [child.pid for child in multiprocessing.active_children()]
+    children = psutil.Process().children(recursive=True)
+    workers = (
+        child for child in children if child.pid in local or child.name().startswith(("ray::IDLE", "ray::_work"))
+    )
+    return sum(sum(worker.cpu_times()[:2]) for worker in workers)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ade20k", help="the folder ADEChallengeData2016; its validation files are used")
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--samples", type=int, default=192)
-    parser.add_argument("--cpu", action="store_true", help="on a busy machine, count the CPU time of all workers")
+    parser.add_argument("--cpu", action="store_true", help="on a busy machine, count the workers' CPU time")
     arguments = parser.parse_args()
     print(machine())
     source = ss.sources.ade20k(arguments.ade20k, "validation").shuffle().repeat().take(arguments.samples)
@@ -36,8 +43,8 @@ def main():
             for form, pipe in pipes.items():
                 passes[form, executor] = partial(drain, stack.enter_context(pipe.loader(1, executor=executor)))
                 passes[form, executor]()
-        times = time_in_turns(passes, arguments.rounds, cpu_of_children if arguments.cpu else time.perf_counter)
-        own = time_in_turns(passes, 2)
+        times = time_in_turns(passes, arguments.rounds, cpu_of_workers if arguments.cpu else time.perf_counter)
+        own = time_in_turns(passes, 1)
     for form in forms:
         local, remote = times[form, "processes"], times[form, "ray"]
         speeds = " against ".join(f"{1e3 / statistics.median(values):.0f}" for values in (remote, local))

@@ -67,7 +67,10 @@ def _work(name: str, tasks: Array, sent: bytes) -> tuple[bytes, list[Parcel]]:
     return data, [_packed(np.frombuffer(buffer, np.uint8)) for buffer in buffers]
 
 
-_remote_work: Any = ray.remote(num_cpus=1, max_retries=_RETRIES, scheduling_strategy="DEFAULT")(_work)
+# "DEFAULT" keeps it out of the trainer's placement group, whose CPUs are taken.
+_remote_work: Any = ray.remote(
+    num_cpus=1, max_retries=_RETRIES, scheduling_strategy="DEFAULT", enable_task_events=False
+)(_work)
 
 
 class Cluster:

@@ -66,7 +66,7 @@ class Threads:
     def whereabouts(self) -> Whereabouts | None:
         with self._changed:
             oldest = next(iter(self._running), None)
-        return oldest and whereabouts_of(oldest)
+        return whereabouts_of(oldest) if oldest else None
 
     def pause(self) -> None:
         _join(self.let_end(), SECONDS_TO_STOP)
