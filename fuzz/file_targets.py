@@ -276,7 +276,11 @@ def _clouds():
     read, points = loading(ss.sources.point_clouds), {"points/a.bin": POINTS.tobytes()}
     labelled = loading(lambda at: ss.sources.point_clouds(at / "points", labels=at / "labels", num_classes=3))
     labels = [_written(lambda file, kind=kind: np.save(file, np.arange(3, dtype=kind))) for kind in ("u1", ">i8", "f4")]
+    thirds = _written(lambda file: np.save(file, POINTS[:, :3]))
+    room = {"train/a/coord.npy": thirds, "train/a/segment20.npy": labels[0]}
     targets = {
+        "room_colors": FileTarget("train/a/color.npy", [thirds], loading(ss.sources.rooms), room),
+        "room_instances": FileTarget("train/a/instance.npy", labels[:2], loading(ss.sources.rooms), room),
         "bin": FileTarget(
             "a.bin", [POINTS.tobytes(), (_RGB.reshape(-1, 4) / np.float32([2, 2, 50, 255])).tobytes()], read
         ),

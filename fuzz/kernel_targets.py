@@ -6,6 +6,7 @@ A pipe may be refused when it is built. One that was built must give a batch.
 import numpy as np
 import torch
 from mask_targets import mask_runs
+from point_targets import raw_widths, room_steps
 from pycocotools import mask as coco_mask
 
 import streamseg as ss
@@ -202,5 +203,6 @@ def permutation(rng):
 
 
 KERNEL_TARGETS = {
-    target.__name__: target for target in (rgb_pixels, deep_pixels, voxels, point_steps, rle, permutation, mask_runs)
+    target.__name__: target
+    for target in (rgb_pixels, deep_pixels, voxels, point_steps, room_steps, raw_widths, rle, permutation, mask_runs)
 }

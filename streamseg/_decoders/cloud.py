@@ -29,6 +29,12 @@ class _Settings(Strict, frozen=True):
     points: _Points = _Points()
 
 
+def class_ids_of(stored: Array, coding: LabelCoding, path: str) -> Array:
+    """(N,) int64."""
+    ids: Array = coding.class_ids(Picture(np.ascontiguousarray(stored).reshape(1, -1, 1)), path, "point")[0]
+    return ids.astype(np.int64)
+
+
 @dataclass
 class CloudDecoder(Decoder):
     options: PointOptions
@@ -55,8 +61,7 @@ class CloudDecoder(Decoder):
                 labels = np.where(np.isfinite(points).all(1), labels, coding.ignore_index)
             if is_withheld is not None and is_withheld.any():
                 labels = np.where(is_withheld, np.int64(coding.ignore_index), labels)
-            as_row = Picture(np.ascontiguousarray(labels).reshape(1, -1, 1))
-            per_point["labels"] = coding.class_ids(as_row, label_path or path, "point")[0].astype(np.int64)
+            per_point["labels"] = class_ids_of(labels, coding, label_path or path)
         cloud = Cloud.of(points, per_point, columns, origin)
         if is_withheld is not None and is_withheld.any():
             sample = sample.with_field("cloud", cloud).chosen_points(np.flatnonzero(~is_withheld), "withheld")

@@ -111,6 +111,10 @@ class Cloud(Field):
     def with_provenance(self, **changes: Any) -> "Cloud":
         return self.having(provenance=self.provenance._replace(**changes))
 
+    def with_values(self, **values: Array) -> "Cloud":
+        """With these in `per_point`."""
+        return replace(self, per_point=self.per_point | values)
+
     def as_original(self, matrix: Array | None) -> "Cloud":
         """As if a file held it as it is now, with `matrix` as its `lidar_to_image`."""
         fresh = Cloud.of(self.points, self.per_point, *self.provenance[:2]).provenance

@@ -42,6 +42,13 @@ class Provenance(NamedTuple):
         """Whether the points are still the file's, in its order."""
         return self.indices is not None and np.array_equal(self.indices, np.arange(self.original_count))
 
+    def stand_ins_with(self, kept: Array) -> Array:
+        """`stand_ins`, once the file's row `kept[i]` stands in for the present point i. A pasted point has none, −1."""
+        assert self.indices is not None
+        own, is_known = np.arange(self.original_count, dtype=np.int32), (self.indices >= 0) & (kept >= 0)
+        own[self.indices[is_known]] = kept[is_known]
+        return own if self.stand_ins is None else own.take(self.stand_ins)
+
     def lidar_to_image(self, image_matrix: Array) -> Array | None:
         if self.camera is None:
             return None

@@ -8,6 +8,8 @@ from streamseg._kernels.lanes import FLOAT32, INT32, Lanes, Memory, inline, loop
 from streamseg._kernels.lines import STRIDE, read_line, real_span, write_line
 from streamseg._typing import Array
 
+_ROW = 1 << 16
+
 
 @row_helper
 def _row_key(seed: int, row: int) -> int:
@@ -45,6 +47,15 @@ def _draw(key: Lanes, first: Lanes, count: Lanes, is_normal: Lanes, out: Memory)
             turn = _fraction(word & 0x3FF, 10) - 0.5
             sine = turn * fitted(lambda square: np.pi * np.sinc(np.sqrt(square)), 0, 0.25, 3, turn * turn)
             out.store(x, (log2(uniform) * float(-2 * np.log(2))).call("sqrt") * sine)
+
+
+@kernel
+def normal_values(seed: int, count: int) -> Array:
+    """(count,) float32, standard normal."""
+    values = np.empty(count + STRIDE, np.float32)
+    for first in range(0, count, _ROW):
+        _draw(_row_key(seed, first // _ROW), 0, min(count - first, _ROW), True, values[first:])
+    return values[:count]
 
 
 @inline()

@@ -13,7 +13,7 @@ from streamseg._typing import Array
 
 AXIS_BITS = 21
 _AXIS_MASK = (1 << AXIS_BITS) - 1
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK, _GROUP = 256, 16
 
 
@@ -88,7 +88,7 @@ def assign(
                 slots[i] = np.uint32(key >> 2 * AXIS_BITS) * layer + np.uint32(key >> AXIS_BITS & _AXIS_MASK) * columns
                 slots[i] += np.uint64(key & _AXIS_MASK)
             else:
-                slots[i] = np.uint64(key) * _SPREAD >> shift
+                slots[i] = np.uint64(key) * SPREAD >> shift
         for i in range(target.size):
             prefetch(table, slots[i] if keys[i] >= 0 else np.uint64(0))
             inside[kept] = i

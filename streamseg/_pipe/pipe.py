@@ -35,6 +35,10 @@ from streamseg._steps import (
     noise,
     object_crops,
     padding,
+    point_columns,
+    point_mixing,
+    point_noise,
+    point_sampling,
     policies,
     tone_curves,
     turns,
@@ -216,10 +220,29 @@ class Pipe(DataPipe[T_co]):
     random_scale_points = StepMethod(moves.RandomScalePoints)
     translate_points = StepMethod(moves.TranslatePoints)
     random_translate_points = StepMethod(moves.RandomTranslatePoints)
+    center_points = StepMethod(moves.CenterPoints)
+    jitter_points = StepMethod(point_noise.JitterPoints)
+    random_jitter_points = StepMethod(point_noise.RandomJitterPoints)
+    elastic_points = StepMethod(point_noise.ElasticPoints)
+    random_elastic_points = StepMethod(point_noise.RandomElasticPoints)
+    adjust_point_colors = StepMethod(point_noise.AdjustPointColors)
+    random_point_colors = StepMethod(point_noise.RandomPointColors)
+    select_columns = StepMethod(point_columns.SelectColumns)
+    rename_columns = StepMethod(point_columns.RenameColumns)
+    add_columns = StepMethod(point_columns.AddColumns)
+    normalize_columns = StepMethod(point_columns.NormalizeColumns)
     filter_range = StepMethod(selection.FilterRange)
     filter_camera_view = StepMethod(selection.FilterCameraView)
     shuffle_points = StepMethod(selection.ShufflePoints)
     subsample_points = StepMethod(selection.SubsamplePoints)
+    drop_points = StepMethod(selection.DropPoints)
+    grid_sample_points = StepMethod(point_sampling.GridSamplePoints)
+    random_grid_sample_points = StepMethod(point_sampling.RandomGridSamplePoints)
+    grid_views = StepMethod(point_sampling.GridViews)
+    sphere_crop = StepMethod(point_sampling.SphereCrop)
+    random_sphere_crop = StepMethod(point_sampling.RandomSphereCrop)
+    mix3d = StepMethod(point_mixing.Mix3d)
+    polar_mix = StepMethod(point_mixing.PolarMix)
     perturb_objects = StepMethod(PerturbObjects)
     voxelize = StepMethod(selection.Voxelize)
     paste_objects = Method(pasting.paste_objects)

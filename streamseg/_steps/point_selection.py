@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamseg._arguments import integer
+from streamseg._arguments import integer, probability
 from streamseg._rendering.grid import Grid, checked_range
 from streamseg._rendering.points import shuffled_rows
 from streamseg._steps.draws import Draws, Occasion
@@ -85,6 +85,24 @@ class SubsamplePoints(Step):
             return sample
         rows = np.sort(Draws(occasion.sample).generator().choice(cloud.point_count, self.n, replace=False))
         return sample.chosen_points(rows, "subsampled")
+
+
+@dataclass(frozen=True)
+class DropPoints(Step):
+    """Leave out this share of the points, chosen uniformly. The others keep their order."""
+
+    share: float
+
+    needs = Need.MOVABLE_CLOUD
+    is_random = True
+
+    def __post_init__(self) -> None:
+        probability("share", self.share)
+
+    def run(self, sample: Sample, occasion: Occasion) -> Sample:
+        count = sample.movable_cloud().point_count
+        order = shuffled_rows(count, Draws(occasion.sample).generator())
+        return sample.chosen_points(np.flatnonzero(order < int(count * (1 - self.share))), "subsampled")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from streamseg.interop._mmseg import to_mmseg
 from streamseg.interop._mmseg_datasets import from_mmseg
 from streamseg.interop._mmselfsup import to_mmselfsup
 from streamseg.interop._paddle import to_paddle
+from streamseg.interop._pointcept import to_pointcept
 from streamseg.interop._torchvision import from_torchvision
 from streamseg.interop._torchvision_detection import to_torchvision
 from streamseg.interop._ultralytics import to_ultralytics
@@ -31,6 +32,7 @@ __all__ = [
     "to_mmseg",
     "to_mmselfsup",
     "to_paddle",
+    "to_pointcept",
     "to_torchvision",
     "to_ultralytics",
 ]

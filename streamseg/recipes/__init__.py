@@ -13,6 +13,7 @@ from streamseg.recipes._lidar import (
     second_test,
     second_train,
 )
+from streamseg.recipes._rooms import s3dis_test, s3dis_train, scannet_test, scannet_train
 from streamseg.recipes._segmentation import (
     ade20k_test,
     ade20k_train,
@@ -59,6 +60,10 @@ __all__ = [
     "rotation",
     "rtdetr_test",
     "rtdetr_train",
+    "s3dis_test",
+    "s3dis_train",
+    "scannet_test",
+    "scannet_train",
     "second_test",
     "second_train",
     "simclr",

@@ -12,6 +12,7 @@ from streamseg.sources._memory import samples, stream
 from streamseg.sources._named import ade20k, cityscapes, voc
 from streamseg.sources._parquet import parquet
 from streamseg.sources._point_clouds import point_clouds
+from streamseg.sources._rooms import rooms
 from streamseg.sources._segmentation import segmentation
 from streamseg.sources._shards import shards
 from streamseg.sources._table import table
@@ -33,6 +34,7 @@ __all__ = [
     "labelme",
     "parquet",
     "point_clouds",
+    "rooms",
     "samples",
     "segmentation",
     "semantic_kitti",

@@ -55,6 +55,13 @@ def yolo_set(root):
     write(root, "data.yaml", text="train: images/train\nnames: [cat]")
 
 
+def room_set(root):
+    for number, split in enumerate(("train", "val")):
+        (root / split / "hall").mkdir(parents=True)
+        np.save(root / split / "hall/coord.npy", np.random.default_rng(number).random((50, 3), np.float32))
+        np.save(root / split / "hall/segment.npy", np.arange(50) % 3)
+
+
 def voc_set(root):
     pairs(root, "JPEGImages/{}.jpg", "SegmentationClass/{}.png")
     for split, text in {"train": "a", "val": "b", "trainval": "a\nb"}.items():
@@ -74,6 +81,7 @@ CLEAN = {
     "coco": lambda root: coco_files(root, rectangle(1, 1, 8, 8)),
     "classes": lambda root: photos(root, "cat/1.jpg", "dog/1.jpg"),
     "clouds": lambda root: clouds(root, "day/1.npy", "night/1.npy"),
+    "rooms": room_set,
     "shards": lambda root: ss.pack(ss.sources.samples([ss.Sample("a", image=noise(4, 4, 3))]), root),
 }
 

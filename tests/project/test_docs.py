@@ -42,7 +42,16 @@ def workspace(tmp_path_factory):
     for kind, array in (("points", noise(500, 4, high=8, dtype=np.float32) - 4), ("labels", noise(500, high=3))):
         (folder / "data/clouds" / kind).mkdir(parents=True)
         np.save(folder / "data/clouds" / kind / "a.npy", array)
+    write_rooms(folder / "data/scannet")
     return folder
+
+
+def write_rooms(folder):
+    arrays = {"coord": noise(500, 3) / 900, "color": noise(500, 3), "normal": np.eye(3)[noise(500, high=3)]}
+    for room in ("train/scene0000_00", "val/scene0011_00"):
+        (folder / room).mkdir(parents=True)
+        for name, array in (arrays | {"segment20": noise(500, high=20)}).items():
+            np.save(folder / room / f"{name}.npy", array)
 
 
 def write_changes(folder):

@@ -30,6 +30,7 @@ from streamseg._inspection.layouts.plain import (
     sample_splits,
     without_label_folders,
 )
+from streamseg._inspection.layouts.rooms import find_rooms
 from streamseg._inspection.layouts.sidecars import find_sidecars
 from streamseg._storage.patterns import is_shard_name
 from streamseg.sources._parquet import PARQUET_SUFFIXES
@@ -48,7 +49,7 @@ _FORMAT_FINDERS = (
     find_dota,
     find_yolo,
 )
-_GENERAL_FINDERS = (find_split_tables, paired_folders, labelled_clouds, find_tables, find_parquet)
+_GENERAL_FINDERS = (find_rooms, find_split_tables, paired_folders, labelled_clouds, find_tables, find_parquet)
 
 
 class Survey(NamedTuple):
