@@ -53,7 +53,8 @@ FOR_OUR_LAYERS = {
         show_image add picked averaged rgb panels""",
     ss.Collation: "paths geometries dropped ignore_index dtype channels_last normalize_on_device name error drop",
     ss.Decoder: "listed_objects require_classes",
-    ss.Decoding: "reads bands first_frame compare_places reduced",
+    ss.Decoding: "reads bands first_frame compare_places reduced aligns masks_nodata nodata band_paths",
+    ss.Georeference: "after",
 }
 """Members that the package's own layers use. They are neither documented nor promised."""
 PROTOCOLS = ("__array__", "__enter__", "__getitem__", "__iter__", "__len__")

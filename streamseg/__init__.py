@@ -30,6 +30,7 @@ from streamseg._pipe.stitcher import Stitcher
 from streamseg._rendering.moves import Move
 from streamseg._structures.batch import Batch
 from streamseg._structures.decoder import Decoder, Decoding
+from streamseg._structures.georeference import Georeference
 from streamseg._structures.meta import Meta
 from streamseg._structures.sample import Sample
 from streamseg._structures.stitching import Stitched
@@ -47,6 +48,7 @@ __all__ = [
     "Dense",
     "Field",
     "Frames",
+    "Georeference",
     "Instances",
     "Instances3d",
     "Loader",

@@ -1,6 +1,6 @@
 """Decoding a listed image, its label map and its further fields. A large tiled TIFF is only opened."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import numpy as np
 
+from streamseg._decoders.rasters import misplacement, overwritten, read_image, read_raster, regridding, windows_of
 from streamseg._decoders.schema import ShapeAlone, Strict, coding_of
 from streamseg._errors import DataError
 from streamseg._fields.arrays import can_hold
@@ -18,10 +19,10 @@ from streamseg._formats import tiff
 from streamseg._formats.images import as_image, read_picture
 from streamseg._formats.jpeg_file import JpegFile
 from streamseg._formats.labels import LabelCoding
-from streamseg._formats.paged import Paged, PagedFile, PagedLabels
+from streamseg._formats.paged import Paged, PagedLabels
 from streamseg._formats.picture import Picture, require_one_frame
-from streamseg._formats.tiff_windows import TiffWindows, open_windows
 from streamseg._formats.witness import current_witness
+from streamseg._rendering.geometry import Geometry, Voids
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.photo import Photo
 from streamseg._rendering.smooth import SmoothRaster
@@ -29,8 +30,8 @@ from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
-_MOST_PIXELS_APART = 0.75
-"""Writers disagree by half a pixel on what a tie point marks."""
+_ALIGN = "resample it to the image's grid with decode(georeference='align')"
+_WARP = "warp it to the image's grid"
 
 
 class DenseColumn(NamedTuple):
@@ -58,14 +59,18 @@ class ImageDecoder(Decoder):
     def decode(self, sample: Sample, decoding: Decoding) -> Sample:
         sample, stored = with_image(sample, sample.path or sample.key, decoding)
         if (path := self.label_path) is not None and self.coding is not None:
-            file = _windows(path, decoding)
+            file = windows_of(path, decoding)
             if file and not file.has_mask:
                 ids: Array | Paged = PagedLabels(file, self.coding)
                 label = file.blank()
             else:
                 label = read_upright(path, decoding)
                 ids = self.coding.class_ids(label, path)
-            require_aligned(path, ids.shape, label, sample, stored, decoding)
+            image_path, shape = sample.path or sample.key, sample.canvas().shape
+            if decoding.aligns and (way := regridding(path, label, ids.shape, image_path, stored, shape)):
+                ids = way.applied(ids, shape, self.coding.ignore_index, is_paged(sample))
+            else:
+                require_aligned(path, ids.shape, label, sample, stored, decoding, _ALIGN)
             sample = with_label_map(sample, ids, self.coding.ignore_index)
         if not self.dense:
             return sample
@@ -94,7 +99,7 @@ def with_image(sample: Sample, path: str, options: Decoding) -> tuple[Sample, Pi
     # A check wants every byte read, and a TIFF may be too large to read whole.
     if (
         options.reduced
-        and options.bands is None
+        and not (options.bands or options.band_paths or options.masks_nodata)
         and current_witness() is None
         and not path.lower().endswith(tiff.SUFFIXES)
     ):
@@ -104,11 +109,26 @@ def with_image(sample: Sample, path: str, options: Decoding) -> tuple[Sample, Pi
                 require_one_frame(file.blank(), path)
             return sample.with_field("image", Image.of_photo(Photo(file, 0, 0, file.shape))), file.blank()
         options = options._replace(reads=options.reads.holding({path: data}))
-    pixels, stored = _read(path, options, partial(as_image, path, options.bands))
+    pixels, voids, stored = read_image(path, options)
+    if stored.place is not None:
+        sample = sample.identified(ground=stored.ground)
+    if voids is not None:
+        geometry = Geometry.of((pixels.shape[0], pixels.shape[1]))._replace(voids=Voids(voids, options.masks_nodata))
+        if options.masks_nodata:
+            pixels, geometry = overwritten(pixels, voids, 0), geometry._replace(real=None)
+        sample = sample.with_geometry(geometry)
     return sample.with_field("image", Image(SmoothRaster(pixels))), stored
 
 
+def is_paged(sample: Sample) -> bool:
+    """Whether its image is read by the window, so that its label should be too."""
+    return isinstance(sample.pixels().raster.source, Paged)
+
+
 def with_label_map(sample: Sample, ids: Array | Paged, ignore_index: int) -> Sample:
+    """For a sample that has just got its image. Pixels that are padding for lack of data are ignored."""
+    if (voids := sample.canvas().voids) and voids.are_padding:
+        ids = overwritten(ids, voids.marks, ignore_index)
     return sample.with_field("semantic", LabelMap(NearestRaster(ids, ignore_index))).with_original(ids)
 
 
@@ -118,36 +138,29 @@ def read_upright(path: str, options: Decoding) -> Picture:
 
 
 def require_aligned(
-    path: str, own: tuple[int, ...], label: Picture, sample: Sample, image: Picture, options: Decoding
+    path: str,
+    own: tuple[int, ...],
+    label: Picture,
+    sample: Sample,
+    image: Picture,
+    options: Decoding,
+    warp: str = _WARP,
 ) -> None:
-    """A label of the shape `own` must have its image's size and place."""
+    """A label of the shape `own` must have its image's size and place. `warp` advises one that lies elsewhere."""
     if own != (shape := sample.canvas().shape):
         turned = exif_advice(own, shape, image, options)
         problem, kind = _sizes("the label", own, sample, shape), "exif" if turned else "size_mismatch"
-        raise DataError(path, problem, kind=kind, fix=turned or "export them at one size")
-    _require_one_place(path, label, sample, image, options)
+        fix = warp if label.ground and image.ground else "export them at one size"
+        raise DataError(path, problem, kind=kind, fix=turned or fix)
+    _require_one_place(path, label, sample, image, options, warp)
 
 
-def _require_one_place(path: str, other: Picture, sample: Sample, image: Picture, options: Decoding) -> None:
-    if image.place is None or other.place is None or not options.compare_places:
+def _require_one_place(path: str, other: Picture, sample: Sample, image: Picture, options: Decoding, warp: str) -> None:
+    if other.place is None or not options.compare_places:
         return
-    if (apart := image.place.pixels_from(other.place, sample.canvas().shape)) > _MOST_PIXELS_APART:
-        problem = f"its georeference puts it up to {apart:,.1f} pixels away from its image {sample.path}"
-        fix = "warp it to the image's grid, or if its pixels do fit, give decode(georeference='ignore')"
+    if problem := misplacement(other, image, sample.canvas().shape, sample.path or sample.key):
+        fix = f"{warp}, or if its pixels do fit, give decode(georeference='ignore')"
         raise DataError(path, problem, kind="georeference", fix=fix)
-
-
-def _windows(path: str, options: Decoding) -> TiffWindows | None:
-    if (file := open_windows(path, options.max_pixels, options.reads)) and not options.first_frame:
-        require_one_frame(file.blank(), path)
-    return file
-
-
-def _read(path: str, options: Decoding, convert: Callable[[Picture], Array]) -> tuple[Array | Paged, Picture]:
-    if file := _windows(path, options):
-        return PagedFile(file, convert), file.blank()
-    stored = read_picture(path, options.max_pixels, options.reads, options.first_frame)
-    return convert(stored.upright() if options.apply_exif else stored), stored
 
 
 def _as_field(path: str, interpolation: Interpolation, picture: Picture) -> Array:
@@ -163,12 +176,12 @@ def _as_field(path: str, interpolation: Interpolation, picture: Picture) -> Arra
 def _read_dense(path: str, column: DenseColumn, sample: Sample, image: Picture, options: Decoding) -> Dense:
     """A further field of a decoded sample, from an image or .npy file. One band gives (H, W)."""
     _, interpolation, fill = column
-    source, stored = _read(path, options, partial(_as_field, path, interpolation))
+    source, _, stored = read_raster(path, options, partial(_as_field, path, interpolation), None)
     if source.shape[:2] != (shape := sample.canvas().shape):
         raise DataError(
             path, _sizes("it", source.shape, sample, shape), kind="size_mismatch", fix="export them at one size"
         )
-    _require_one_place(path, stored, sample, image, options)
+    _require_one_place(path, stored, sample, image, options, _WARP)
     if not can_hold(source.dtype, fill):
         raise DataError(
             path, f"its type {source.dtype} cannot hold fill={fill}", kind="invalid", fix="choose another fill"

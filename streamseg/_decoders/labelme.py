@@ -7,10 +7,9 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from streamseg._decoders.image import with_image
+from streamseg._decoders.image import with_image, with_label_map
 from streamseg._decoders.objects import ObjectRules, require_stated_shape, with_objects
 from streamseg._decoders.schema import Natural, Strict
-from streamseg._fields.label_map import LabelMap
 from streamseg._fields.objects import Objects
 from streamseg._formats.images import read_shape
 from streamseg._formats.labelme import (
@@ -26,7 +25,6 @@ from streamseg._formats.labelme import (
 )
 from streamseg._formats.limits import require_objects_within
 from streamseg._formats.rle import run_pixels
-from streamseg._rendering.nearest import NearestRaster
 from streamseg._storage import Reads
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
@@ -70,7 +68,7 @@ class LabelmeDecoder(Decoder):
             for name, _, region in regions:
                 ids[run_pixels(region.runs(shape))] = self.rules.labels.get(name, sample.ignore_index)
             ids = np.ascontiguousarray(ids.reshape(shape, order="F"))
-            sample = sample.with_field("semantic", LabelMap(NearestRaster(ids, sample.ignore_index))).with_original(ids)
+            sample = with_label_map(sample, ids, sample.ignore_index)
         return self._annotated(sample, regions, shape)
 
     def listed_objects(self, sample: Sample, reads: Reads) -> Objects:

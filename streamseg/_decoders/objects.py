@@ -7,11 +7,10 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from streamseg._decoders.image import exif_advice, with_image
+from streamseg._decoders.image import exif_advice, with_image, with_label_map
 from streamseg._decoders.schema import Natural, StoredObjects, Strict, stored_objects
 from streamseg._errors import DataError, some_of
 from streamseg._fields.dense import Dense
-from streamseg._fields.label_map import LabelMap
 from streamseg._fields.objects import Objects
 from streamseg._formats import annotations
 from streamseg._formats.images import read_picture, read_shape
@@ -22,7 +21,6 @@ from streamseg._formats.witness import current_witness
 from streamseg._rendering import rotated
 from streamseg._rendering.coordinates import box_areas, clip_boxes
 from streamseg._rendering.masks import Masks, Outline
-from streamseg._rendering.nearest import NearestRaster
 from streamseg._storage import Reads
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
@@ -230,5 +228,5 @@ def _read_segments(
     semantic = np.ascontiguousarray(np.repeat(classes, runs[:, 1] - runs[:, 0]).reshape(shape, order="F"))
     fields["boxes"] = Masks(tuple(map(Outline, segments)), shape).extents()
     fields["areas"] = np.array([np.diff(own).sum() for own in segments], np.float32)
-    sample = sample.with_field("semantic", LabelMap(NearestRaster(semantic, sample.ignore_index)))
-    return segments, sample.with_original(semantic).with_only_extras({**sample.extras, "segment_ids": Dense(ids)})
+    sample = with_label_map(sample, semantic, sample.ignore_index)
+    return segments, sample.with_only_extras({**sample.extras, "segment_ids": Dense(ids)})

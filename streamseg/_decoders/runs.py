@@ -7,12 +7,10 @@ from typing import Any, Literal, Self
 import msgspec
 import numpy as np
 
-from streamseg._decoders.image import ImageDecoder
+from streamseg._decoders.image import ImageDecoder, with_label_map
 from streamseg._decoders.schema import Natural, Strict
 from streamseg._errors import DataError
-from streamseg._fields.label_map import LabelMap
 from streamseg._formats.rle import parse_starts_and_lengths, run_pixels
-from streamseg._rendering.nearest import NearestRaster
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
 
@@ -59,7 +57,7 @@ class RunsDecoder(Decoder):
                 )
             ids[pixels] = label
         ids = np.ascontiguousarray(ids.reshape(shape, order="F" if self.order == "columns" else "C"))
-        return sample.with_field("semantic", LabelMap(NearestRaster(ids, sample.ignore_index))).with_original(ids)
+        return with_label_map(sample, ids, sample.ignore_index)
 
     def files(self) -> Mapping[str, str]:
         return self.image.files()

@@ -2,11 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from isal import isal_zlib
 
 from streamseg._errors import DataError, restated
 from streamseg._formats.labels import LabelCoding
@@ -41,6 +42,8 @@ class Paged(ABC):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     nbytes: int
+    origin: Hashable = None
+    """Equal for those with equal values, so that what is learnt of one can be kept. None if that is unknown."""
 
     @abstractmethod
     def window(self, top: int, left: int, bottom: int, right: int) -> Array:
@@ -50,12 +53,62 @@ class Paged(ABC):
         return np.array(self.window(0, 0, *self.shape[:2]), dtype, copy=copy)
 
 
+def window_of(source: Array | Paged, top: int, left: int, bottom: int, right: int) -> Array:
+    return source.window(top, left, bottom, right) if isinstance(source, Paged) else source[top:bottom, left:right]
+
+
+class Computed(Paged):
+    """A window is `compute(*arguments, top, left, bottom, right)`. It pickles if they do."""
+
+    def __init__(
+        self, compute: Callable[..., Array], arguments: tuple[Any, ...], shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        self._compute, self._arguments, self.shape, self.dtype = compute, arguments, shape, dtype
+        self.nbytes = sum(getattr(part, "nbytes", 0) for part in _parts(arguments))
+
+    def window(self, top: int, left: int, bottom: int, right: int) -> Array:
+        array = np.ascontiguousarray(self._compute(*self._arguments, top, left, bottom, right), self.dtype)
+        array.flags.writeable = False
+        return array
+
+
+def computed(
+    compute: Callable[..., Array],
+    arguments: tuple[Any, ...],
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    is_lazy: bool | None = None,
+) -> Array | Paged:
+    """A `Computed`, by default only if one of `arguments` is paged, and else its array.
+
+    The arguments are arrays, paged ones with an origin, hashable values, and tuples of those.
+    """
+    result, parts = Computed(compute, arguments, shape, dtype), list(_parts(arguments))
+    if not (any(isinstance(part, Paged) for part in parts) if is_lazy is None else is_lazy):
+        return result.window(0, 0, shape[0], shape[1])
+    result.origin = compute.__qualname__, getattr(compute, "__self__", None), shape, *map(_origin_of, parts)
+    return result
+
+
+def _parts(arguments: tuple[Any, ...]) -> Iterator[Any]:
+    for argument in arguments:
+        yield from _parts(argument) if type(argument) is tuple else (argument,)
+
+
+def _origin_of(part: Any) -> Any:
+    if isinstance(part, np.ndarray):
+        return part.shape, part.dtype, isal_zlib.crc32(np.ascontiguousarray(part).data)
+    return (part.origin or object()) if isinstance(part, Paged) else part
+
+
 class PagedFile(Paged):
     """Stands for the array that `convert` would make of the whole file."""
 
-    def __init__(self, file: Windows, convert: Callable[[Picture], Array], like: Array | None = None) -> None:
+    def __init__(
+        self, file: Windows, convert: Callable[[Picture], Array], like: Array | None = None, origin: Hashable = None
+    ) -> None:
         """`like` is any converted window."""
-        self.file, self.convert = file, convert
+        self.file, self.convert, self.origin = file, convert, origin
         like = convert(file.blank()) if like is None else like
         self.shape, self.dtype, self.nbytes = (*file.shape, *like.shape[2:]), like.dtype, file.most_kept_bytes
 
@@ -77,25 +130,32 @@ _censuses: Recent[_Census] = Recent(256 << 20, lambda census: census.counts.nbyt
 class PagedLabels(PagedFile):
     """Class ids. The whole file is checked once in each process, so a bad value is found whichever crop is drawn."""
 
-    file: TiffWindows
-
     def __init__(self, file: TiffWindows, coding: LabelCoding) -> None:
-        self._coding = coding
-        super().__init__(file, partial(coding.window_ids, path=file.path), self._census(file).like)
+        self._scan, origin = partial(_scan, file, coding), (file.path, file.version, coding)
+        like = _censuses.get(origin, self._scan).like
+        super().__init__(file, partial(coding.window_ids, path=file.path), like, origin)
 
-    def _census(self, file: TiffWindows) -> _Census:
-        return _censuses.get((file.path, file.version, self._coding), partial(_scan, file, self._coding))
+    def census(self) -> _Census:
+        return _censuses.get(self.origin, self._scan)
 
-    def classes(self) -> list[int]:
-        classes: list[int] = np.unique(self._census(self.file).counts[:, 2]).tolist()
-        return classes
 
-    def block_counts(self, value: int) -> Array:
-        """The pixels of a class in each block, (rows, columns) int64."""
-        rows, columns, _, pixels = (counts := self._census(self.file).counts)[counts[:, 2] == value].T
-        grid = np.zeros([math.ceil(side / BLOCK) for side in self.shape], np.int64)
-        grid[rows, columns] = pixels
-        return grid
+def _counts_of(labels: Paged) -> Array:
+    if isinstance(labels, PagedLabels):
+        return labels.census().counts
+    return (_censuses.get(labels.origin, partial(_count, labels)) if labels.origin else _count(labels)).counts
+
+
+def paged_classes(labels: Paged) -> list[int]:
+    classes: list[int] = np.unique(_counts_of(labels)[:, 2]).tolist()
+    return classes
+
+
+def paged_block_counts(labels: Paged, value: int) -> Array:
+    """The pixels of a class in each block, (rows, columns) int64."""
+    rows, columns, _, pixels = (counts := _counts_of(labels))[counts[:, 2] == value].T
+    grid = np.zeros([math.ceil(side / BLOCK) for side in labels.shape], np.int64)
+    grid[rows, columns] = pixels
+    return grid
 
 
 def value_counts(ids: Array) -> tuple[Array, Array]:
@@ -104,6 +164,25 @@ def value_counts(ids: Array) -> tuple[Array, Array]:
     starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))  # labels come in long runs
     values, value_of_run = np.unique(flat[starts], return_inverse=True)
     return values, np.bincount(value_of_run, np.diff(starts, append=flat.size)).astype(np.int64)
+
+
+def _counted_blocks(ids: Array, top: int, left: int) -> Iterator[tuple[int, int, int, int]]:
+    """Rows of a census, for a window that begins at a block's corner."""
+    for y in range(0, ids.shape[0], BLOCK):
+        for x in range(0, ids.shape[1], BLOCK):
+            block, place = ids[y : y + BLOCK, x : x + BLOCK], ((top + y) // BLOCK, (left + x) // BLOCK)
+            found = ([block[0, 0]], [block.size]) if (block == block[0, 0]).all() else value_counts(block)
+            yield from ((*place, int(value), int(pixels)) for value, pixels in zip(*found, strict=True))
+
+
+def _count(labels: Paged) -> _Census:
+    (height, width), side = labels.shape, _SCANNED_WIDTH // 2
+    counts: list[tuple[int, int, int, int]] = []
+    for top in range(0, height, side):
+        for left in range(0, width, side):
+            ids = labels.window(top, left, min(top + side, height), min(left + side, width))
+            counts += _counted_blocks(ids, top, left)
+    return _Census(np.empty((0, 0), labels.dtype), np.array(counts, np.int64))
 
 
 def _scan(file: TiffWindows, coding: LabelCoding) -> _Census:
@@ -121,11 +200,6 @@ def _scan(file: TiffWindows, coding: LabelCoding) -> _Census:
                 raise restated(coding.advised(error), f"in the part from row {top}, column {left}, ") from None
             in_doubt |= set() if coding.has_colors else coding.agreement.values_in_doubt(picture)
             dtype = np.result_type(dtype, ids.dtype)
-            for y in range(0, ids.shape[0], BLOCK):
-                for x in range(0, ids.shape[1], BLOCK):
-                    block, place = ids[y : y + BLOCK, x : x + BLOCK], ((top + y) // BLOCK, (left + x) // BLOCK)
-                    is_even = (block == block[0, 0]).all()
-                    found = ([block[0, 0]], [block.size]) if is_even else value_counts(block)
-                    counts += [(*place, int(value), int(pixels)) for value, pixels in zip(*found, strict=True)]
+            counts += _counted_blocks(ids, top, left)
     coding.require_agreement(file.path, file.blank(), in_doubt)
     return _Census(np.empty((0, 0), dtype), np.array(counts, np.int64))

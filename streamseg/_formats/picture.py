@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._errors import DataError
-from streamseg._formats.geotiff import Place
+from streamseg._formats.geotiff import NO_KEYS, GeoKeys, Ground, Place
 from streamseg._storage.faults import raise_if_outside
 from streamseg._typing import Array
 
@@ -30,7 +30,7 @@ class Picture(NamedTuple):
         has_more_frames: Whether the file holds further pages or frames than this one.
         nodata: The value that GDAL takes for no data. It may be NaN.
         mask: (H, W), 0 where GDAL's mask says that there is no data.
-        place: Where it lies on the ground.
+        place, geo_keys: Where it lies on a map, and which map that is.
     """
 
     pixels: Array
@@ -46,6 +46,12 @@ class Picture(NamedTuple):
     nodata: float | None = None
     mask: Array | None = None
     place: Place | None = None
+    geo_keys: GeoKeys = NO_KEYS
+
+    @property
+    def ground(self) -> Ground | None:
+        """None also for a file that is to be turned, since GDAL and viewers then disagree on its pixels."""
+        return None if self.place is None or 2 <= self.orientation <= 8 else Ground(self.place, self.geo_keys)
 
     def upright(self) -> "Picture":
         """The picture as a viewer shows it."""
@@ -53,7 +59,7 @@ class Picture(NamedTuple):
             return self
         alpha, mask = (None if plane is None else self._turned(plane) for plane in (self.alpha, self.mask))
         pixels = np.ascontiguousarray(self._turned(self.pixels))
-        return self._replace(pixels=pixels, alpha=alpha, mask=mask, orientation=1)
+        return self._replace(pixels=pixels, alpha=alpha, mask=mask, orientation=1, place=None)
 
     def _turned(self, pixels: Array) -> Array:
         pixels = pixels.swapaxes(0, 1) if self.orientation >= 5 else pixels

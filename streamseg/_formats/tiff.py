@@ -12,7 +12,7 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats import jpeg2000
-from streamseg._formats.geotiff import nodata_of, place_of
+from streamseg._formats.geotiff import keys_of, nodata_of, place_of
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size, damaged, full_palette
 from streamseg._formats.pillow import decode_with_pillow
 from streamseg._formats.unread import needs_codecs, unsupported
@@ -42,7 +42,7 @@ def first_page(handle: BinaryIO, path: str, max_pixels: int) -> Iterator[Any]:
         handle.seek(0)
         with tifffile.TiffFile(handle, name="image") as file:
             page = file.pages.first
-            _require_bounded(page, path, max_pixels)
+            require_bounded(page, path, max_pixels)
             if page.imagedepth > 1:
                 raise unsupported(path, "its layout, a stack of slices in one page,")
             if page.subfiletype & _OVERVIEW and page.subifds and page.tags.valueof("Make"):
@@ -54,7 +54,7 @@ def first_page(handle: BinaryIO, path: str, max_pixels: int) -> Iterator[Any]:
         raise damaged(path, "TIFF", error) from error
 
 
-def _require_bounded(page: Any, path: str, max_pixels: int) -> None:
+def require_bounded(page: Any, path: str, max_pixels: int) -> None:
     check_size(path, page.imagelength, page.imagewidth, max_pixels, page.samplesperpixel)
     tile = page.tilelength * page.tilewidth * page.tiledepth
     if tile > max(4 * page.imagelength * page.imagewidth, _MOST_TILE_VALUES // max(page.samplesperpixel, 1)):
@@ -143,6 +143,7 @@ def blank_picture(page: Any) -> Picture:
         has_more_frames=_has_more_frames(page),
         nodata=nodata,
         place=place_of(page),
+        geo_keys=keys_of(page),
     )
 
 
@@ -180,7 +181,7 @@ def decode_tiff(data: bytes, path: str, max_pixels: int) -> Picture:
             raise _without_codec(page, path)
         if (mask := mask_page(page)) is None:
             return picture
-        _require_bounded(mask, path, max_pixels)
+        require_bounded(mask, path, max_pixels)
         if not has_codec(mask):
             raise _without_codec(mask, path)
         return picture._replace(mask=_samples(mask, np.zeros((1, 1, 1), mask.dtype))[..., 0])
@@ -236,7 +237,7 @@ def _converted(page: Any, data: bytes, path: str, max_pixels: int) -> Picture:
         if not (page.compression in _IN_PILLOW and all(page.dataoffsets)):
             raise unsupported(path, "its colour space, with this compression or with gaps,")
         picture, tags = _by_pillow(page, data, path, max_pixels), blank_picture(page)
-        return picture._replace(is_lossy=tags.is_lossy, has_more_frames=tags.has_more_frames, place=tags.place)
+        return picture._replace(**{n: getattr(tags, n) for n in ("is_lossy", "has_more_frames", "place", "geo_keys")})
     if not isinstance(page.bitspersample, int):
         raise unsupported(path, "its layout, with bands of different depths,")
     if not has_codec(page):

@@ -27,7 +27,7 @@ class _Layout(NamedTuple):
     shape: Shape
     segment_shape: Shape
     planes: int
-    has_mask: bool
+    mask: "_Layout | None"
     blank: Picture
     """One pixel of what stands in a segment that the file leaves out, with all its samples."""
     offsets: Array
@@ -64,7 +64,7 @@ class TiffWindows:
 
     def __init__(self, file: _File, version: object, layout: _Layout) -> None:
         self.path, self.version, self._file, self._layout = file.path, version, file, layout
-        self.shape, self.segment_shape, self.has_mask = layout.shape, layout.segment_shape, layout.has_mask
+        self.shape, self.segment_shape, self.has_mask = layout.shape, layout.segment_shape, layout.mask is not None
         self._segments: Recent[Array] = Recent(_KEPT_SEGMENT_BYTES, _size_of)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -78,6 +78,13 @@ class TiffWindows:
 
     def blank(self) -> Picture:
         return tiff.with_samples(self._layout.blank, self._layout.blank.pixels)
+
+    def masked(self) -> "TiffWindows | _Masked":
+        """The same file, whose windows come with their part of its mask page."""
+        return self if self._layout.mask is None else _Masked(self)
+
+    def mask_windows(self) -> "TiffWindows | None":
+        return self._layout.mask and TiffWindows(self._file, self.version, self._layout.mask)
 
     def read(self, top: int, left: int, bottom: int, right: int, keeps: bool = True) -> Picture:
         if self._file.data is None and stamp(self.path) != self.version:  # the old offsets would give wrong pixels
@@ -115,6 +122,22 @@ class TiffWindows:
         return segment
 
 
+class _Masked:
+    def __init__(self, file: TiffWindows) -> None:
+        self.path, self.shape, self.version, self.most_kept_bytes = file.path, file.shape, file.version, 0
+        self._file, self._mask = file, file.mask_windows()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Masked, (self._file,)
+
+    def blank(self) -> Picture:
+        return self._file.blank()
+
+    def read(self, top: int, left: int, bottom: int, right: int) -> Picture:
+        picture = self._file.read(top, left, bottom, right)
+        return picture._replace(mask=self._mask and self._mask.read(top, left, bottom, right).pixels[..., 0])
+
+
 def open_windows(path: str, max_pixels: int, reads: Reads = DIRECT) -> TiffWindows | None:
     """None if the file is small, or of a kind that must be decoded whole."""
     if not path.lower().endswith(tiff.SUFFIXES) or current_witness() is not None:  # a check wants every byte read
@@ -147,10 +170,11 @@ def _has_windows(page: Any) -> bool:
         and page.dtype.kind in "buif"
         and page.tags.valueof(ORIENTATION_TAG, 1) == 1
         and tiff.has_codec(page)
+        and ((mask := tiff.mask_page(page)) is None or tiff.has_codec(mask))
     )
 
 
-def _layout_of(page: Any, path: str, max_pixels: int) -> _Layout:
+def _layout_of(page: Any, path: str, max_pixels: int, is_mask: bool = False) -> _Layout:
     shape = page.imagelength, page.imagewidth
     down, across = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
     planes, offsets, lengths = page.shaped[0], np.array(page.dataoffsets), np.array(page.databytecounts)
@@ -161,11 +185,13 @@ def _layout_of(page: Any, path: str, max_pixels: int) -> _Layout:
     if min(offsets.min(), lengths.min()) < 0 or (offsets.astype(float) + lengths).max() > page.parent.filehandle.size:
         raise damaged(path, "TIFF", "the file ends before its last segment")
     decode = partial(page.decode, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
+    if (mask := None if is_mask else tiff.mask_page(page)) is not None:
+        tiff.require_bounded(mask, path, max_pixels)
     return _Layout(
         shape,
         (down, across),
         planes,
-        tiff.mask_page(page) is not None,
+        None if mask is None else _layout_of(mask, path, max_pixels, is_mask=True),
         tiff.blank_picture(page),
         offsets,
         lengths,

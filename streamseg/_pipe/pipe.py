@@ -31,6 +31,7 @@ from streamseg._steps import (
     distortion,
     equalizing,
     erasing,
+    intensity,
     mixing,
     noise,
     object_crops,
@@ -207,6 +208,9 @@ class Pipe(DataPipe[T_co]):
     copy_paste = StepMethod(mixing.CopyPaste)
     paste_mirrored = StepMethod(mixing.PasteMirrored)
     normalize = StepMethod(Normalize)
+    standardize = StepMethod(intensity.Standardize)
+    intensity_window = StepMethod(intensity.IntensityWindow)
+    percentile_window = StepMethod(intensity.PercentileWindow)
     random_patch_mask = StepMethod(RandomPatchMask)
     random_block_mask = StepMethod(RandomBlockMask)
     rotation_views = StepMethod(RotationViews)

@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamseg._formats.paged import BLOCK, Paged, PagedLabels, value_counts
+from streamseg._formats.paged import BLOCK, Paged, paged_block_counts, paged_classes, value_counts
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._typing import Array
 
 
 def classes_in(labels: NearestRaster) -> list[int]:
     """Without the ignore value."""
-    if isinstance(labels.source, PagedLabels) and not labels.moves:
-        found = labels.source.classes()
+    if isinstance(labels.source, Paged) and not labels.moves:
+        found = paged_classes(labels.source)
     else:
         found = value_counts(labels.array())[0].tolist()
     return [value for value in found if value != labels.fill]
@@ -77,8 +77,8 @@ def _most_pixels(labels: NearestRaster, value: int, tops: Array, lefts: Array) -
 
 
 def _block_counts(source: Array | Paged, value: int) -> Array:
-    if isinstance(source, PagedLabels):
-        return source.block_counts(value)
-    matches = np.asarray(source) == value
+    if isinstance(source, Paged):
+        return paged_block_counts(source, value)
+    matches = source == value
     rows, columns = (range(0, side, BLOCK) for side in matches.shape)
     return np.array([[np.count_nonzero(matches[y : y + BLOCK, x : x + BLOCK]) for x in columns] for y in rows])

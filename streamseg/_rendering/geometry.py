@@ -1,9 +1,10 @@
 """The history of a sample's canvas: enough to tell padding from pixels, and to undo it all."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamseg._formats.paged import Paged
 from streamseg._kernels.labels import mark_outside
 from streamseg._kernels.routes import mark_padding
 from streamseg._rendering.box import NOTHING, Box, box_around
@@ -15,6 +16,19 @@ from streamseg._typing import Array, Shape
 
 _ALWAYS_FITS = 20_000
 """Of a canvas's height plus width. It spares each step two calls."""
+
+
+class Voids(NamedTuple):
+    """The pixels for which a file has no data.
+
+    Attributes:
+        marks: (H, W) uint8, 1 on them, on the canvas after `depth` moves.
+        are_padding: Otherwise they count as real for all but the steps that scale intensities.
+    """
+
+    marks: Array | Paged
+    are_padding: bool
+    depth: int = 0
 
 
 class Geometry(NamedTuple):
@@ -33,6 +47,26 @@ class Geometry(NamedTuple):
     moves: tuple[Move, ...] = ()
     is_restorable: bool = True
     first_padding: Array | tuple[Box, ...] | None = None
+    voids: Voids | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Geometry, tuple(self.settled() if self.voids else self)
+
+    def settled(self) -> "Geometry":
+        """The same without an open file, and with only the voids that lie under the canvas."""
+        if self.voids is None:
+            return self
+        return self._replace(voids=self.voids._replace(marks=self._marks(self.voids).array(), depth=len(self.moves)))
+
+    def _marks(self, voids: Voids) -> NearestRaster:
+        """With the padding that moves have added."""
+        return NearestRaster(voids.marks, 1, self.moves[voids.depth :])
+
+    def without_data(self) -> Array | None:
+        """(H, W) bool, true on padding and on voids. None if there can be neither."""
+        if self.voids is not None:
+            return self._marks(self.voids).array().view(np.bool_)
+        return self.padding() if self.is_padded else None
 
     @staticmethod
     def of(shape: Shape) -> "Geometry":
@@ -61,7 +95,8 @@ class Geometry(NamedTuple):
         if real is not None and (real != NOTHING or not move.is_separable):
             real = move.moved_box(real)
             real = real if real is None or (real.top < real.bottom and real.left < real.right) else NOTHING
-        return Geometry(self.original, move.after, real, (*self.moves, move), self.is_restorable, self.first_padding)
+        moves = (*self.moves, move)
+        return Geometry(self.original, move.after, real, moves, self.is_restorable, self.first_padding, self.voids)
 
     def matrix(self) -> Array | None:
         """(3, 3) float64: takes the original's (x, y, 1) to the canvas. None after a perspective or a distortion."""
@@ -82,6 +117,8 @@ class Geometry(NamedTuple):
         """Set `out`, a boolean (H, W) at least as large as the canvas, to True on all but the real pixels."""
         if self.real is not None:
             mark_outside(out, *self.real)
+        elif self.voids is not None and self.voids.are_padding:
+            self._marks(self.voids).render_into(out.view(np.uint8))
         elif self.first_padding is None and not are_separable(self.moves):
             mark_padding(*route_of(self.moves), out)
         elif isinstance(self.first_padding, tuple) and are_separable(self.moves):

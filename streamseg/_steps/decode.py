@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal
 
-from streamseg._arguments import flag, integer, option
+from streamseg._arguments import flag, integer, number, option
 from streamseg._decoders.cloud import CloudDecoder
 from streamseg._decoders.image import ImageDecoder
 from streamseg._formats.images import IMAGE_SUFFIXES
@@ -34,9 +34,12 @@ class Decode(FixedStep):
             before any memory is set aside for their arrays or masks.
         bands: The image's bands to take, in this order, counted from 0. Alpha is the last.
         frames: A file with several pages or frames is an "error", or gives its "first".
-        georeference: "compare" refuses a GeoTIFF label that lies elsewhere than its image. "ignore" accepts it.
+        georeference: "compare" refuses a GeoTIFF label or band file that lies on another grid than its image. "align"
+            resamples it to that grid, by the nearest pixel. "ignore" takes its pixels as they are.
         reduced: Let a JPEG be decoded at 1/2, 1/4 or 1/8 of its size, if after any crops and flips the next step
             shrinks it at least that much. Its pixels then differ slightly; sizes, labels and boxes do not.
+        nodata: "keep" leaves an image's pixels without data as they are. "mask" makes them padding: 0 in the image,
+            ignored in the label, and true in a batch's mask. A number masks that value, in place of the file's own.
     """
 
     exif: Literal["apply", "ignore"] = "apply"
@@ -45,8 +48,9 @@ class Decode(FixedStep):
     max_instances: int = MAX_INSTANCES
     bands: Sequence[int] | None = None
     frames: Literal["error", "first"] = "error"
-    georeference: Literal["compare", "ignore"] = "compare"
+    georeference: Literal["compare", "align", "ignore"] = "compare"
     reduced: bool = False
+    nodata: Literal["keep", "mask"] | float = "keep"
 
     needs_pixels = False
     reads_files = True
@@ -57,7 +61,11 @@ class Decode(FixedStep):
             integer(name, getattr(self, name), 1)
         flag("reduced", self.reduced)
         option("frames", self.frames, ("error", "first"))
-        option("georeference", self.georeference, ("compare", "ignore"))
+        option("georeference", self.georeference, ("compare", "align", "ignore"))
+        if isinstance(self.nodata, str):
+            option("nodata", self.nodata, ("keep", "mask"))
+        else:
+            self._set(nodata=number("nodata", self.nodata))
         if self.bands is not None:
             if isinstance(self.bands, str | Set) or not isinstance(self.bands, Collection) or not len(self.bands):
                 raise TypeError(f"bands must be a list of band numbers, such as (3, 0, 1), got {self.bands!r}")
@@ -69,8 +77,10 @@ class Decode(FixedStep):
     def apply(self, sample: Sample, reads: Reads = DIRECT) -> Sample:
         sample = _with_a_decoder(sample) if sample.decoder is None else sample
         limits = self.max_pixels, self.max_points, self.max_instances
-        choices = tuple(self.bands) if self.bands else None, self.frames == "first", self.georeference == "compare"
-        return sample.decoded(Decoding(self.exif == "apply", *limits, *choices, self.reduced, reads))
+        choices = tuple(self.bands) if self.bands else None, self.frames == "first", self.georeference != "ignore"
+        nodata = self.nodata != "keep", None if isinstance(self.nodata, str) else self.nodata
+        further = self.reduced, self.georeference == "align", *nodata, ()
+        return sample.decoded(Decoding(self.exif == "apply", *limits, *choices, *further, reads))
 
 
 def _with_a_decoder(sample: Sample) -> Sample:

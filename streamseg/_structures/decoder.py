@@ -8,6 +8,7 @@ from streamseg._fields.objects import Objects
 from streamseg._fields.registry import Registry
 from streamseg._formats.images import as_image, read_picture
 from streamseg._formats.limits import MAX_INSTANCES, MAX_PIXELS, MAX_POINTS
+from streamseg._formats.voids import void_marks
 from streamseg._storage import DIRECT, Reads
 from streamseg._typing import Array
 
@@ -30,6 +31,10 @@ class Decoding(NamedTuple):
     first_frame: bool = False
     compare_places: bool = True
     reduced: bool = False
+    aligns: bool = False
+    masks_nodata: bool = False
+    nodata: float | None = None
+    band_paths: tuple[str, ...] = ()
     reads: Reads = DIRECT
 
     def read(self, path: str) -> bytes:
@@ -39,6 +44,8 @@ class Decoding(NamedTuple):
     def image(self, path: str) -> Array:
         """(H, W, C), as `decode` gives any image file."""
         picture = read_picture(path, self.max_pixels, self.reads, self.first_frame)
+        if self.masks_nodata and void_marks(self.bands, self.nodata, picture).any():
+            raise ValueError(f"decode(nodata=) cannot mask {path}, since a decoder of your own reads it as an array")
         return as_image(path, self.bands, picture.upright() if self.apply_exif else picture)
 
 

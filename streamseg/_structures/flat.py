@@ -12,9 +12,10 @@ import torch
 from streamseg._fields.field import KINDS, Field, stored
 from streamseg._fields.instances import Instances, Instances3d, objects_of, viewed
 from streamseg._fields.objects import Objects
+from streamseg._formats.geotiff import Ground, Place
 from streamseg._formats.paged import Paged
 from streamseg._rendering.box import Box
-from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.geometry import Geometry, Voids
 from streamseg._rendering.moves import moves_from_plain, moves_to_plain
 from streamseg._structures.identity import Identity
 from streamseg._structures.sample import Sample
@@ -25,6 +26,7 @@ _LENGTH = struct.Struct("<Q")
 _ALIGNMENT = 64
 _CONTAINERS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _RECORDS: dict[type, str] = {Box: "box", Tile: "tile", TileGrid: "tile grid"}
+_RECORDS |= {Voids: "voids", Ground: "ground", Place: "place"}
 
 
 def flatten(value: Any) -> list[Any]:
@@ -101,7 +103,7 @@ def _taken_apart(value: Any) -> tuple[str, Any]:
     if kind is Identity:
         return "identity", msgspec.structs.astuple(value)
     if kind is Geometry:
-        return "geometry", value._replace(moves=moves_to_plain(value.moves))
+        return "geometry", value.settled()._replace(moves=moves_to_plain(value.moves))
     if kind in _RECORDS:
         return _RECORDS[kind], value
     raise TypeError(f"a {kind.__name__} cannot be cached; use numbers, text, arrays, tensors, lists, dicts or fields")

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from streamseg._formats.geotiff import Ground
 from streamseg._structures.tile import Tile
 
 
@@ -9,6 +10,7 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     """Attributes:
     image_id, category_ids: The annotation file's own, for writing results.
     parts: For each concat or mix that it came through, outermost first: its pipe's number, and its key's prefix.
+    ground: Where its image's file lies on a map.
     """
 
     key: str = ""
@@ -20,6 +22,7 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     category_ids: tuple[int | str, ...] | None = None
     tile: Tile | None = None
     parts: tuple[tuple[int, str], ...] = ()
+    ground: Ground | None = None
 
     def in_part(self, number: int, prefix: str) -> "Identity":
         tile = self.tile and self.tile._replace(whole_key=prefix + self.tile.whole_key)

@@ -9,6 +9,7 @@ from streamseg._fields.provenance import Provenance
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Affine
 from streamseg._rendering.tones import Normalization
+from streamseg._structures.georeference import Georeference
 from streamseg._structures.identity import Identity
 from streamseg._typing import Shape
 
@@ -35,6 +36,7 @@ class Meta:
         image_id: For a source with objects, its id in the annotation file, or else its index.
         dropped: How much of it was left out by design, by cause, such as {"crowds": 1}.
         origin: For a point cloud, the (x, y, z) that was subtracted from the file's coordinates.
+        georeference: For a GeoTIFF, where its pixels lie on the ground now. It is None whenever `matrix` is.
     """
 
     key: str
@@ -51,6 +53,7 @@ class Meta:
     image_id: int | str | None
     dropped: Mapping[str, int] = field(hash=False)
     origin: tuple[float, float, float] | None
+    georeference: Georeference | None = None
 
     @property
     def flip(self) -> bool | None:
@@ -77,6 +80,7 @@ class History(NamedTuple):
         direction = _DIRECTIONS.get((sum(flip[0] for flip in flips) % 2, sum(flip[1] for flip in flips) % 2))
         top, left, bottom, right = geometry.real_box()
         mean, std = self.normalization or (None, None)
+        ground = self.identity.ground if is_known else None
         return Meta(
             key=self.identity.key,
             path=self.identity.path,
@@ -92,4 +96,5 @@ class History(NamedTuple):
             image_id=self.identity.image_id,
             dropped=dict(self.dropped),
             origin=self.provenance and self.provenance.origin,
+            georeference=None if ground is None or matrix is None else Georeference.after(ground, matrix),
         )

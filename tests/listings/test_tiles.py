@@ -17,6 +17,7 @@ from support import PROJECT, coco_files, contents, noise, one, python, rectangle
 
 import streamseg as ss
 from streamseg._decoders import image as decoding
+from streamseg._decoders import rasters
 from streamseg._formats import tiff_windows
 from streamseg._storage.zips import ZipMember
 
@@ -91,7 +92,8 @@ def test_views_of_tiles_are_averaged():
 @pytest.fixture
 def decoded(monkeypatch):
     paths, read = [], decoding.read_picture
-    monkeypatch.setattr(decoding, "read_picture", lambda path, *rest: paths.append(path) or read(path, *rest))
+    for module in (decoding, rasters):
+        monkeypatch.setattr(module, "read_picture", lambda path, *rest: paths.append(path) or read(path, *rest))
     return paths
 
 
