@@ -179,7 +179,8 @@ def test_crop_and_flip_draws_have_the_same_distribution(mmseg):
 
 def test_colour_draws_have_the_same_distribution(mmseg, monkeypatch):
     expected = [distort(mmseg, monkeypatch, {"img": noise(1, 1, 3)}, seed)[1] for seed in range(4000)]
-    found = [vars(PhotometricDistortion().draw(None, Draws(str(seed)))) for seed in range(4000)]
+    sample = ss.Sample(image=noise(1, 1, 3))
+    found = [vars(PhotometricDistortion().draw(sample, Draws(str(seed)))) for seed in range(4000)]
     for name in expected[0]:
         ours, theirs = ([float(colors[name]) for colors in draws] for draws in (found, expected))
         assert stats.ks_2samp(ours, theirs, method="asymp").pvalue > 0.001, name
