@@ -27,8 +27,8 @@ def cpu_of_workers():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ade20k", help="the folder ADEChallengeData2016; its validation files are used")
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--samples", type=int, default=192)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--samples", type=int, default=320)
     parser.add_argument("--cpu", action="store_true", help="on a busy machine, count the workers' CPU time")
     arguments = parser.parse_args()
     print(machine())

@@ -58,10 +58,10 @@ def _unpacked(parcel: Parcel, allocate: Allocate) -> Array:
     return own.view(np.uint8)
 
 
-def _work(name: str, tasks: Array, sent: bytes) -> tuple[bytes, list[Parcel]]:
+def _work(name: str, tasks: Any, sent: bytes) -> tuple[bytes, list[Parcel]]:
     """Runs on the cluster. Ray carries arrays through its shared memory, outside its own pickle."""
     try:
-        data, buffers = pickled_result(_tasks.get(name, lambda: prepared(tasks.data)), sent, _memory)
+        data, buffers = pickled_result(_tasks.get(name, lambda: prepared(memoryview(tasks))), sent, _memory)
     except BaseException as error:
         data, buffers = dumps(Raised(error))
     return data, [_packed(np.frombuffer(buffer, np.uint8)) for buffer in buffers]
@@ -80,7 +80,9 @@ class Cluster:
         self.depth = workers * prefetch
         self._program, self._tasks, self._connection = program, tasks, _connection()
         self._require_connection()
-        self._name, self._sent_tasks = uuid.uuid4().hex, ray.put(np.frombuffer(tasks_message(tasks), np.uint8))
+        self._name, message = uuid.uuid4().hex, tasks_message(tasks)
+        # A worker must ask its node for what is put, at each job. So a small message travels with the job instead.
+        self._sent_tasks = message if len(message) < SMALL_BYTES else ray.put(np.frombuffer(message, np.uint8))
         self._copiers = Threads(allocate, min(workers, _MOST_COPIERS))
         self._unfinished: set[Any] = set()
         weakref.finalize(self, self._copiers.let_end)  # it is kept between passes

@@ -50,8 +50,10 @@ def check_same_bytes():
 
 
 def check_wide_numbers_arrive_whole():
+    large = np.arange(20_000) % 256  # so that the step is too large to travel with each job
+
     def arrays(_):
-        made = [np.arange(20_000) % 256 for _ in range(3)]
+        made = [large.copy() for _ in range(3)]
         made[1][7], made[2][7] = 256, -1
         return [*made, np.zeros(70_000, np.float32), np.ones(70_001, np.uint8), np.empty((0, 3))]
 
