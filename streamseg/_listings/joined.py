@@ -84,7 +84,7 @@ def split_keys(listing: Listing, indices: Sequence[int]) -> list[str]:
     firsts: dict[Hashable, tuple[tuple[int, ...], str]] = {}
     images, shared = [], set()
     for index, key in zip(indices, keys, strict=True):
-        route, source, own = _traced(listing, index)
+        route, source, own = traced(listing, index)
         if not route:
             return keys
         folder, name = os.path.split(source.path(own) or "")
@@ -94,7 +94,7 @@ def split_keys(listing: Listing, indices: Sequence[int]) -> list[str]:
     return [firsts[image][1] if image in shared else key for image, key in zip(images, keys, strict=True)]
 
 
-def _traced(listing: Listing, index: int) -> tuple[tuple[int, ...], Listing, int]:
+def traced(listing: Listing, index: int) -> tuple[tuple[int, ...], Listing, int]:
     """The part that a sample comes through in each join, the source that lists its image, and its index there."""
     route: tuple[int, ...] = ()
     while isinstance(listing, JoinedListing | TiledListing):

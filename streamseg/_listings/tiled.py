@@ -61,8 +61,10 @@ class TiledListing(Listing):
         return _Record(self.inner.record(whole), whole, (height, width), index - self.firsts.item(whole))
 
     def fetch(self, record: _Record) -> dict[str, bytes]:
-        """For the first tile, since the others are cut from what it has decoded."""
-        return {} if record.number else self.inner.fetch(record.whole)
+        """For the first tile, since the others are cut from what it has decoded; or for all, if that spares a worker
+        process a far larger read.
+        """
+        return {} if record.number and not self.keeps_reads else self.inner.fetch(record.whole)
 
     def key(self, index: int) -> str:
         record = self.record(index)

@@ -15,6 +15,7 @@ from streamseg.sources._point_clouds import point_clouds
 from streamseg.sources._rooms import rooms
 from streamseg.sources._segmentation import segmentation
 from streamseg.sources._shards import shards
+from streamseg.sources._slices import slices
 from streamseg.sources._table import table
 from streamseg.sources._voc_detection import voc_detection
 from streamseg.sources._yolo import yolo
@@ -39,6 +40,7 @@ __all__ = [
     "segmentation",
     "semantic_kitti",
     "shards",
+    "slices",
     "stream",
     "table",
     "voc",

@@ -2,7 +2,8 @@
 
 from streamseg.writers._coco import Coco
 from streamseg.writers._label_maps import LabelMaps
+from streamseg.writers._volumes import Volumes
 from streamseg.writers._writer import Writer
 from streamseg.writers._yolo import Yolo
 
-__all__ = ["Coco", "LabelMaps", "Writer", "Yolo"]
+__all__ = ["Coco", "LabelMaps", "Volumes", "Writer", "Yolo"]

@@ -2,7 +2,6 @@
 
 import os
 import re
-from abc import abstractmethod
 from typing import Any, ClassVar
 
 from streamseg._arguments import flag
@@ -32,17 +31,21 @@ class FileWriter(Writer):
         self._keys: dict[str, str] = {}
         """By the folded name of their file."""
 
-    @abstractmethod
-    def _encoded(self, whole: Stitched) -> bytes: ...
+    def _encoded(self, whole: Stitched) -> bytes:
+        raise NotImplementedError
 
     def _write(self, whole: Stitched) -> None:
-        name, data = self._name(whole.key), self._encoded(whole)
-        _note(self._keys, fold(name), whole.key)
+        self._store(whole.key, self._suffix, self._encoded(whole))
+
+    def _store(self, key: str, suffix: str, data: bytes) -> None:
+        """For a format that overrides `_write`, since several samples share a file."""
+        name = self._name(key).removesuffix(self._suffix) + suffix
+        _note(self._keys, fold(name), key)
         path = os.path.join(self._folder, name)
         if not is_url(path):
             home, parent = map(os.path.realpath, (self._folder, os.path.dirname(path)))
             if os.path.commonpath([home, parent]) != home:
-                raise ValueError(f"{path}, the file for {whole.key!r}, lies behind a link that leads out of the folder")
+                raise ValueError(f"{path}, the file for {key!r}, lies behind a link that leads out of the folder")
         write_whole(path, data, self._overwrites)
 
     def _finish(self) -> None:

@@ -21,6 +21,11 @@ def cloud(name):
     return read
 
 
+def volume(folder):
+    (folder / "a.nii").write_bytes(bytes(400))
+    ss.sources.slices(folder)
+
+
 def lzw_tiff(folder):
     tifffile.imwrite(folder / "a.tif", np.zeros((4, 4), np.float32))
     with tifffile.TiffFile(folder / "a.tif", mode="r+") as file:
@@ -34,6 +39,7 @@ def data_samples(folder):
 
 USES = {
     "las": (["laspy"], cloud("a.las")),
+    "nifti": (["nibabel"], volume),
     "parquet": (["pyarrow"], lambda folder: ss.sources.parquet(folder / "a.parquet")),
     "pcd": (["pypcd4"], cloud("a.pcd")),
     "tiff": ([], lzw_tiff),

@@ -1,0 +1,105 @@
+"""The slices of several volumes."""
+
+import hashlib
+import math
+from bisect import bisect_right
+from collections.abc import Hashable, Sequence
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+
+from streamseg._decoders.slices import SliceDecoder, Slicing, Volume
+from streamseg._errors import DataError
+from streamseg._formats.labels import LabelCoding
+from streamseg._listings.listing import Listing
+from streamseg._storage import is_url
+from streamseg._structures.chunks import Chunks
+from streamseg._structures.identity import Identity
+from streamseg._structures.sample import Sample
+from streamseg._typing import Array, Shape
+
+_FEWEST_VOLUMES_KEPT = 3
+_KEPT_PER_WINDOW = 1.5
+"""A volume that is still in use may lie idle for a while, and must outlive those that are spent."""
+_BYTES_PER_VOLUME = 4096
+
+
+class SliceListing(Listing):
+    keeps_reads = True
+
+    def __init__(self, volumes: Sequence[Volume], slicing: Slicing) -> None:
+        self._volumes, self._slicing = volumes, slicing
+        self._starts = list(accumulate((volume.shape[0] for volume in volumes), initial=0))
+        self.is_remote = any(is_url(header.path) for header in volumes[0].headers)
+        self.reader = partial(_listed, slicing)
+        self._chunks = self._within(slicing.kept.budget)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def record(self, index: int) -> tuple[Volume, int]:
+        at = bisect_right(self._starts, index) - 1
+        return self._volumes[at], index - self._starts[at]
+
+    def fetch(self, record: tuple[Volume, int]) -> dict[str, bytes]:
+        return SliceDecoder(self._slicing, *record).fetch()
+
+    def key(self, index: int) -> str:
+        return _key(*self.record(index))
+
+    def group(self, index: int) -> str:
+        return self.record(index)[0].key
+
+    def origin(self, index: int) -> Hashable:
+        return self.group(index)
+
+    def path(self, index: int) -> str:
+        return self.record(index)[0].images[0].path
+
+    def shape(self, index: int) -> Shape:
+        return self.record(index)[0].resampled
+
+    def shapes(self, indices: Array) -> Array:
+        each = np.array([volume.resampled for volume in self._volumes], np.int64)
+        shapes: Array = each[np.searchsorted(self._starts, indices, "right") - 1]
+        return shapes
+
+    def chunks(self) -> list[Chunks]:
+        return self._chunks
+
+    def _within(self, budget: int) -> list[Chunks]:
+        sizes = [_kept_bytes(volume, self._slicing.coding) for volume in self._volumes]
+        if (whole := sum(sizes)) <= budget:
+            return []
+        if (largest := max(sizes)) * _FEWEST_VOLUMES_KEPT > budget:
+            path = self._volumes[sizes.index(largest)].images[0].path
+            problem = f"it takes {largest / 1e6:,.1f} MB of memory, and is read whole"
+            fix = f"give memory_mb={-(-min(largest * _FEWEST_VOLUMES_KEPT, whole) // 10**6)} or more"
+            raise DataError(path, problem, kind="limit", fix=fix)
+        return [Chunks(np.array(self._starts), np.array(sizes), int((budget - largest) / _KEPT_PER_WINDOW))]
+
+    def _digest(self) -> str:
+        named = "\0".join(f"{volume.key}\0{volume.shape[0]}\0{tuple(volume.cut)}" for volume in self._volumes)
+        return hashlib.sha256(named.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def _kept_bytes(volume: Volume, coding: LabelCoding) -> int:
+    size = _BYTES_PER_VOLUME + sum(header.voxel_bytes for header in volume.images)
+    if volume.label is None:
+        return size
+    largest = max(coding.ignore_index, (coding.num_classes or 256 ** min(volume.label.dtype.itemsize, 2)) - 1)
+    return size + math.prod(volume.shape) * (4 if coding.ignore_index < 0 or largest > 65535 else 1 + (largest > 255))
+
+
+def _key(volume: Volume, number: int) -> str:
+    return f"{volume.key}/{number:04}"
+
+
+def _listed(slicing: Slicing, record: tuple[Volume, int]) -> Sample:
+    volume, number = record
+    first = volume.images[0]
+    identity = Identity(_key(volume, number), first.path, slicing.coding.ignore_index)
+    sizes = {} if first.voxel_size is None else {"voxel_size": np.array(volume.cut.ordered(first.voxel_size), "f4")}
+    sample = Sample.listed(identity, SliceDecoder(slicing, volume, number))
+    return sample.with_only_extras({"volume": volume.key, "slice": number, **sizes})
