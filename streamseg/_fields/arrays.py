@@ -1,5 +1,6 @@
 """Taking in users' arrays."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,7 @@ def to_numpy(values: Any) -> Array:
     return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
 
 
+@lru_cache(maxsize=64)
 def can_hold(dtype: np.dtype[Any], value: float) -> bool:
     if dtype.kind == "f":
         return True

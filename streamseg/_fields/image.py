@@ -79,7 +79,8 @@ class Image(Field):
         return change(self)
 
     def _require_alike(self, other: Self) -> None:
-        if other.normalization != self.normalization or other.traits != self.traits:
+        own, its = self.raster, other.raster
+        if (other.normalization, its.channels, its.dtype) != (self.normalization, own.channels, own.dtype):
             raise Refusal("differs from the partner's in type or in normalisation; join them before normalize")
 
     def joined(self, other: Self, where: Array | None) -> "Image":

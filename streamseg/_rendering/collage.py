@@ -7,14 +7,27 @@ import numpy as np
 
 from streamseg._formats.paged import Paged
 from streamseg._kernels.lines import copy_marked
+from streamseg._rendering.axis import Axis
 from streamseg._rendering.box import NOTHING, Box, box_around
 from streamseg._rendering.filtered import overlap, slices
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._typing import Array
 
 
+def _plain_span(axis: Axis, start: int, stop: int) -> slice | None:
+    """The source's pixels that a span shows, if they are only shifted."""
+    if axis.is_resized or axis.step < 0 or start < axis.offset or stop > axis.offset + axis.visible:
+        return None
+    shift = axis.start + axis.first - axis.offset
+    return slice(start + shift, stop + shift)
+
+
 def _part(raster: SmoothRaster, box: Box) -> Array:
     """It may be a view, but none that runs backwards along its rows, which NumPy copies slowly."""
+    if isinstance(raster.source, np.ndarray) and not (raster.warp or raster.tones or raster.normalization):
+        rows, columns = _plain_span(raster.rows, box.top, box.bottom), _plain_span(raster.columns, box.left, box.right)
+        if rows and columns:
+            return raster.source[rows, columns]
     shape = box.bottom - box.top, box.right - box.left
     part = raster if shape == raster.shape else raster.windowed(box.top, box.left, shape, None)
     return part.view() if part.columns.step > 0 else part.array()

@@ -68,6 +68,8 @@ def _first_name(above: Above) -> str:
 def _through(above: Above, value: Any, renamed: Callable[[str], str]) -> Any:
     chain, steps, occasion = above
     value = value if occasion.above is None else _through(occasion.above, value, renamed)
+    if not chain.steps[steps]:
+        return value
     return chain.run_all([value], [occasion._replace(sample=renamed(occasion.sample), is_partner=True)], None, steps)[0]
 
 
