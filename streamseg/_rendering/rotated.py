@@ -112,7 +112,8 @@ def shared_areas(some: Array, others: Array) -> Array:
 
     def onto_square(points: Array) -> Array:
         own = (points[..., 0] - x + 1j * (points[..., 1] - y)) * np.exp(-1j * angle)
-        return (np.stack([own.real / width.clip(1e-9), own.imag / height.clip(1e-9)], 2) + 0.5) * _SQUARE
+        fractions: Array = np.stack([own.real / width.clip(1e-9), own.imag / height.clip(1e-9)], 2)
+        return (fractions + 0.5) * _SQUARE
 
     areas: Array = mapped(some, None, onto_square, canvas=(_SQUARE, _SQUARE))[2] * some[:, 2] * some[:, 3]
     return areas

@@ -37,7 +37,7 @@ def to_coco_truth(source: Pipe[Sample]) -> COCO:
             raise ValueError("to_coco_truth takes samples with instances, before any resize, crop, tiles or batch")
         images.append(image_records(sample.identity, sample.canvas().shape, sample.fields["instances"]))
     truth = COCO()
-    truth.dataset = document(images, program_of(source).classes)  # type: ignore[assignment]
+    truth.dataset = document(images, program_of(source).classes)
     with redirect_stdout(None):
         truth.createIndex()
     return truth

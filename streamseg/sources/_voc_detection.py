@@ -66,7 +66,8 @@ def voc_detection(
     pictures = subfolder(folder, images, ("JPEGImages", "images"))
     files = paired(pictures, subfolder(folder, annotations, ("Annotations", "annotations")), ".xml", listed)
 
-    shapes, rows, masked, turned, unknown = np.zeros((len(files), 2), np.int64), [], [], {}, {}
+    shapes, masked, unknown = np.zeros((len(files), 2), np.int64), [], {}
+    rows, turned = list[tuple[float, ...]](), dict[int, Array]()
     is_from_cvat = isfile(os.path.join(folder, "labelmap.txt"))
     for owner, path, file in read_each(files, lambda path: read_voc_xml(path, max_annotation_bytes), folder):
         if strange := {found.name for found in file.objects if fold(found.name) not in labels}:

@@ -46,7 +46,7 @@ class Notes(NamedTuple):
                 head = parsed(first, Head)
                 if not unpacker.eof or not len(head.keys) == len(set(head.keys)) == len(rows):
                     raise ValueError("it lacks a row or a key")
-                classes = Classes(**msgspec.structs.asdict(head.classes) | {"recoding": _recoding(head)})
+                classes = Classes(**msgspec.structs.asdict(head.classes))._replace(recoding=_recoding(head))
                 if classes.names is not None and len(classes.names) != classes.number:
                     raise ValueError("its classes and their names differ in number")
                 return Notes(classes, tuple(map(json.dumps, head.readings)), head.keys, rows)
