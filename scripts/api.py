@@ -50,7 +50,7 @@ FOR_OUR_LAYERS = {
     ss.Move: """is_separable is_exact can_cut affine flips keeps_all_pixels instruction trace_back moved_box pending_on
         undone backwards central_steps grid inset makes_copies source_bounds without_copies""",
     ss.Canvas: """legend size ignore_index has_pixels matrix facts name birds_eye padding background box tint hatch
-        show_image add picked averaged rgb panels""",
+        is_stretched show_image add picked averaged rgb panels""",
     ss.Collation: "paths geometries dropped ignore_index dtype channels_last normalize_on_device name error drop",
     ss.Decoder: "listed_objects require_classes",
     ss.Decoding: "reads bands first_frame compare_places reduced aligns masks_nodata nodata band_paths",

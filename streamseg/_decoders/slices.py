@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamseg._decoders.image import with_label_map, with_pixels
 from streamseg._errors import DataError, restated
-from streamseg._fields.image import Image
-from streamseg._fields.label_map import LabelMap
 from streamseg._formats.anatomy import Cut
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.picture import Picture, check_size
 from streamseg._formats.recent import Recent
+from streamseg._formats.voids import void_marks
 from streamseg._formats.volumes import Header, parse_voxels
 from streamseg._rendering.moves import Scale
-from streamseg._rendering.nearest import NearestRaster
-from streamseg._rendering.smooth import SmoothRaster
 from streamseg._storage import DIRECT, Reads, stamp
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
@@ -120,11 +118,11 @@ class SliceDecoder(Decoder):
         check_size(path, *volume.resampled, decoding.max_pixels)
         check_size(path, height, width, decoding.max_pixels)
         channels, ids = self._fetched(decoding.reads) or self._cut_out()
-        sample = sample.with_field("image", Image(SmoothRaster(self._image(channels, decoding.bands))))
-        if ids is not None:
-            ids = ids.copy()  # a view would keep its whole volume alive
-            label = LabelMap(NearestRaster(ids, self.slicing.coding.ignore_index))
-            sample = sample.with_field("semantic", label).with_original(ids)
+        image = self._image(channels, decoding.bands)
+        voids = void_marks(None, decoding.nodata, Picture(image)) if decoding.masks_nodata else None
+        sample = with_pixels(sample, image, voids if voids is not None and voids.any() else None, decoding)
+        if ids is not None:  # a copy, since a view would keep its whole volume alive
+            sample = with_label_map(sample, ids.copy(), self.slicing.coding.ignore_index)
         if volume.resampled == (height, width):
             return sample
         return sample.moved(Scale((height, width), volume.resampled, True, "center"))

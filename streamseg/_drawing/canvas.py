@@ -26,6 +26,8 @@ class Canvas:
         self.legend, self.size, self.ignore_index, self.has_pixels = legend, size, ignore_index, geometry is not None
         self.matrix = np.eye(3) if geometry is None else geometry.matrix()
         self.facts: list[str] = []
+        self.is_stretched = False
+        """Whether `rgb` has had to stretch some values."""
         self.name = ""
         """Of the extra that is being drawn. It begins its panels' titles."""
         self.birds_eye: BirdsEye | None = None
@@ -109,6 +111,7 @@ class Canvas:
     def rgb(self, values: Array, is_eight_bit: bool) -> Array:
         """What is not 8-bit is stretched, and of many bands the first three are shown."""
         values = values[..., :3] if values.shape[2] >= 3 else values[..., [0, 0, 0]]
+        self.is_stretched |= not is_eight_bit
         levels = values if is_eight_bit else 255 * stretched(values, ~self.padding)
         eight_bit: Array = np.rint(np.nan_to_num(levels).clip(0, 255)).astype(np.uint8)
         return eight_bit

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from streamseg._drawing.colors import Legend
-from streamseg._drawing.text import text_image
+from streamseg._drawing.text import fits, text_image
 
 _ROW_WIDTH, _LEAST_WIDTH, _LEAST_CAPTION = 1080, 480, 250
 _PANELS_IN_A_ROW = 4
@@ -53,7 +53,19 @@ def _card(card: Card, width: int) -> Image.Image:
     ]
     panels = _flowed(titled, width, _PANEL_GAP)
     most = max(panels.width, _LEAST_CAPTION)
-    return _stacked([text_image(card.caption, most), text_image(card.facts, most, _GREY), panels])
+    return _stacked([text_image(card.caption, most), *_lines(card.facts, most), panels])
+
+
+def _lines(facts: str, most: int) -> list[Image.Image]:
+    """On as many as they need."""
+    lines, (line, *rest) = [], facts.split(", ")
+    for fact in rest:
+        if fits(f"{line}, {fact},", most):
+            line += f", {fact}"
+        else:
+            lines.append(f"{line},")
+            line = fact
+    return [text_image(line, most, _GREY) for line in (*lines, line)]
 
 
 def _stacked(parts: Sequence[Image.Image], gap: int = 1) -> Image.Image:

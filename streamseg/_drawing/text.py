@@ -43,6 +43,12 @@ def _legible(text: str) -> tuple[str, _Font]:
     return text.encode("ascii", "backslashreplace").decode(), _font("")
 
 
+def fits(text: str, most: int) -> bool:
+    """Whether `text_image` would show all of it."""
+    text, font = _legible(text)
+    return font.getlength(text) <= most - 2
+
+
 def text_image(text: str, most: int, color: Color = (30, 30, 30), paper: Color = (255, 255, 255)) -> Image.Image:
     """One line, at most `most` pixels wide. A longer one loses its middle, since keys differ at their ends."""
     text, font = _legible(text)

@@ -1,5 +1,7 @@
 """Choosing an image decoder by the file's content, since extensions lie."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from streamseg._errors import DataError
@@ -17,6 +19,12 @@ IMAGE_SUFFIXES = (
     *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".tga"),
 )
 LABEL_SUFFIXES = (*IMAGE_SUFFIXES, ".npy")
+
+
+def image_names(names: Iterable[str]) -> list[str]:
+    """Those of image files, or if there are none, those of .npy files."""
+    found = [name for name in names if name.lower().endswith(LABEL_SUFFIXES)]
+    return [name for name in found if name.lower().endswith(IMAGE_SUFFIXES)] or found
 
 
 def read_picture(path: str, max_pixels: int, reads: Reads = DIRECT, first_frame: bool = False) -> Picture:

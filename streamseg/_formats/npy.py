@@ -10,7 +10,8 @@ from streamseg._formats.picture import Picture, check_size
 from streamseg._typing import Array
 
 SIGNATURE = b"\x93NUMPY"
-_MOST_LEADING_BANDS = 16
+MOST_BANDS = 16
+"""An axis up to this length is taken for bands, where an array's shape leaves that in doubt."""
 
 
 def read_npy_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -41,7 +42,7 @@ def decode_npy(data: bytes, path: str, max_pixels: int) -> Picture:
     if dtype.kind not in "buif" or dtype.itemsize > 8 or len(shape) not in (2, 3) or min(shape) < 1:
         problem = f"expected numbers of shape (height, width) or with channels last, found {shape} {dtype}"
         raise DataError(path, problem, kind="invalid", fix="save it in that form")
-    if len(shape) == 3 and shape[0] <= _MOST_LEADING_BANDS < min(shape[1:]):
+    if len(shape) == 3 and shape[0] <= MOST_BANDS < min(shape[1:]):
         problem = f"expected channels last, but the shape {shape} seems to have them first"
         fix = "save np.moveaxis(array, 0, -1), or read a volume with sources.slices"
         raise DataError(path, problem, kind="invalid", fix=fix)

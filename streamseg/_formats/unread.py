@@ -3,7 +3,7 @@
 import re
 from types import ModuleType
 
-from streamseg._errors import DataError, missing_extra
+from streamseg._errors import DataError, missing_extra, without_fix
 
 _SIGNATURES = {
     "DICOM": rb".{128}DICM",
@@ -46,7 +46,10 @@ def format_name(data: bytes) -> str | None:
 
 def refuse_by_name(data: bytes, path: str) -> None:
     if name := format_name(data):
-        raise unsupported(path, f"its format, {name},")
+        error = unsupported(path, f"its format, {name},")
+        if name == "NIfTI" or path.lower().endswith(".nii.gz"):
+            raise DataError(path, without_fix(error.problem, error.fix), kind=error.kind, fix="use sources.slices")
+        raise error
 
 
 def unsupported(path: str, what: str) -> DataError:

@@ -93,6 +93,7 @@ class Folders(NamedTuple):
     """For a folder that has no file with any of `label_suffixes`."""
     has_options: bool = True
     """Whether the source takes suffixes and `orphans`, so that messages may advise them."""
+    spare_image_suffixes: Sequence[str] = ()
 
 
 def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, orphans: Orphans) -> FileListing:
@@ -147,6 +148,11 @@ def _sides(folders: Folders, split: str | None) -> tuple[Side, Side]:
     else:
         images = _own_files(folders.images, folders.image_suffixes, folders.labels, folders.label_suffixes)
         labels = list(_own_files(folders.labels, folders.label_suffixes, folders.images, folders.image_suffixes))
+    if spare := tuple(folders.spare_image_suffixes):
+        images, usual = list(images), tuple(folders.image_suffixes)
+        lacks_images = not any(name.lower().endswith(usual) for name in images)
+        if lacks_images and any(name.lower().endswith(spare) for name in walk(folders.images)):
+            return _sides(folders._replace(image_suffixes=spare, spare_image_suffixes=()), split)
     suffixes = folders.label_suffixes
     if (spare := tuple(folders.spare_label_suffixes)) and not any(n.lower().endswith(tuple(suffixes)) for n in labels):
         suffixes = spare if any(name.lower().endswith(spare) for name in labels) else suffixes

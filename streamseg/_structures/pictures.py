@@ -1,6 +1,7 @@
 """From samples to a picture. Each field draws itself."""
 
 import io
+import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from PIL.Image import Image
 from streamseg._arguments import integer
 from streamseg._drawing.canvas import Canvas
 from streamseg._drawing.colors import Legend
+from streamseg._drawing.ranges import described
 from streamseg._drawing.sheet import Card, Panel, sheet
 from streamseg._fields.field import Field
 from streamseg._rendering.geometry import Geometry
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 LEAST_SIZE = 16
 _MOST_VIEWS = 16
+_MOST_VALUES_MEASURED = 1 << 26
 _CLOUD_ENLARGEMENT = 2
 """Cars would be specks otherwise."""
 _FROM_BELOW = ("image", "patch_mask", "instances", "semantic", "cloud")
@@ -73,6 +76,7 @@ def _with_a_canvas(sample: "Sample") -> "Sample":
 
 def _drawn(sample: "Sample", scale: float, size: int, legend: Legend) -> Canvas:
     sample = sample.with_only_extras({name: value for name, value in sample.extras.items() if isinstance(value, Field)})
+    whole = sample
     if sample.geometry is not None and scale < 1:  # so that a huge image's masks are never filled at its own size
         height, width = shape = sample.geometry.shape
         small = max(round(height * scale), 1), max(round(width * scale), 1)
@@ -80,6 +84,18 @@ def _drawn(sample: "Sample", scale: float, size: int, legend: Legend) -> Canvas:
     canvas = Canvas(sample.geometry, scale, size, legend, sample.ignore_index)
     for name in filter(sample.fields.__contains__, _FROM_BELOW):
         sample.fields[name].draw(canvas)
+        if name == "image":
+            canvas.facts += _image_facts(whole, sample, canvas.is_stretched)
     for canvas.name, field in sample.extras.items():
         field.draw(canvas)
     return canvas
+
+
+def _image_facts(whole: "Sample", shown: "Sample", is_stretched: bool) -> list[str]:
+    """For what a picture cannot show as it is. A huge image's range is that of its reduction."""
+    raster = whole.pixels().raster
+    if not is_stretched and raster.channels in (1, 3):
+        return []
+    is_exact = math.prod(raster.shape) * raster.channels <= _MOST_VALUES_MEASURED
+    measured = whole if is_exact else shown
+    return described(measured.image, measured.canvas().padding(), is_exact)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from streamseg._errors import DataError, some_of, warn
-from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.images import IMAGE_SUFFIXES, image_names
 from streamseg._formats.text import read_lines
 from streamseg._formats.witness import refuse
 from streamseg._listings.locating import FileFinder
@@ -62,9 +62,7 @@ def classification(
 
 
 def _by_folder(folder: str, names: Sequence[str] | None) -> tuple[list[str], list[int], Classes]:
-    images = sorted(
-        (name for name in walk(folder) if name.lower().endswith(IMAGE_SUFFIXES)), key=lambda n: n.split("/")
-    )
+    images = sorted(image_names(walk(folder)), key=lambda n: n.split("/"))
     roots = matched_folders(folder)
     inside = {name: folder.parted(name)[1][1:] if isinstance(folder, Matched) else name for name in images}
     keys, loose = [name for name in images if "/" in inside[name]], [name for name in images if "/" not in inside[name]]

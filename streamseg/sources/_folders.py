@@ -4,7 +4,7 @@ import re
 from fnmatch import translate
 
 from streamseg._errors import DataError, some_of
-from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.images import image_names
 from streamseg._listings.files import FileListing
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import walk
@@ -30,9 +30,9 @@ def files(root: PathLike, pattern: str = "*") -> Pipe[Sample]:
 
 
 def images(root: PathLike) -> Pipe[Sample]:
-    """One sample for each image file below `root`, sorted by key: its relative path."""
+    """One sample for each image file below `root`, or else for each .npy file, sorted by key: its relative path."""
     folder = folder_or_glob(root)
-    names = sorted(name for name in walk(folder) if name.lower().endswith(IMAGE_SUFFIXES))
+    names = sorted(image_names(walk(folder)))
     return listed_pipe(listing_of(folder, names, "image files"), f"images({folder!r})")
 
 

@@ -53,7 +53,7 @@ def segmentation(
             A set of only 0 and 255 is refused unless this or `label_map` says what 255 means.
         class_names: By class id.
         image_suffix, label_suffix: What the names end in, such as "_mask.png", in any letter case.
-            By default, any image extension; or ".npy", if `labels` holds no images.
+            By default, any image extension; or ".npy", in a folder that holds no images.
         split: A text file with one key or image name a line. Only those are used, in that order.
         orphans: What to do about an image without a label, or a label without an image, when there is no
             `split`: "warn" and leave it out, raise an "error", or "ignore" it.
@@ -75,6 +75,7 @@ def segmentation(
         classes, rules = _mask_rules(class_masks, overlap, num_classes, class_names, ignore_index)
     spare = [".npy"] if label_suffix is None else []
     folders = Folders(folder_or_glob(images), folder_or_glob(labels), *suffixes, True, spare)
+    folders = folders._replace(spare_image_suffixes=[".npy"] if image_suffix is None else [])
     names, call = None if split is None else absolute(split), f"segmentation({folders.images!r}, {folders.labels!r})"
     if class_masks is None:
         return listed_pipe(pair_files(folders, coding, names, orphans), call, classes)

@@ -5,7 +5,7 @@ import re
 from typing import Any, ClassVar
 
 from streamseg._arguments import flag
-from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.images import LABEL_SUFFIXES
 from streamseg._listings.pairing import fold
 from streamseg._pipe.pipe import Pipe
 from streamseg._storage import absolute, exists, is_url
@@ -22,7 +22,7 @@ class FileWriter(Writer):
     """A format gives its `_suffix` and `_encoded`. The names, the ranks and the writing are the same for all."""
 
     _suffix: ClassVar[str]
-    _source_suffixes: ClassVar[tuple[str, ...]] = IMAGE_SUFFIXES
+    _source_suffixes: ClassVar[tuple[str, ...]] = LABEL_SUFFIXES
     """One of these at the end of a key gives way to `_suffix`."""
 
     def __init__(self, pipe: Pipe[Any], folder: PathLike, overwrite: bool) -> None:

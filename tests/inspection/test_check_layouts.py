@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import coco_files, noise, rectangle, save
+from volumes import scans
 
 import streamseg as ss
 from streamseg._cli.main import main
@@ -82,6 +83,7 @@ CLEAN = {
     "classes": lambda root: photos(root, "cat/1.jpg", "dog/1.jpg"),
     "clouds": lambda root: clouds(root, "day/1.npy", "night/1.npy"),
     "rooms": room_set,
+    "volumes": scans,
     "shards": lambda root: ss.pack(ss.sources.samples([ss.Sample("a", image=noise(4, 4, 3))]), root),
 }
 

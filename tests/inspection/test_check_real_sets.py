@@ -30,6 +30,7 @@ REAL_SETS = {
     "kitti": ("kitti", [], []),
     "las": ("point_clouds", [], []),
     "lyft_tables": ("images", [], ["v1.01-train"]),
+    "nifti": ("slices slices", [], []),
     "nuscenes": ("point_clouds", [], []),
     "pcd": ("point_clouds", ["mixed_clouds", "not_finite"], []),
     "ply": ("point_clouds", ["mixed_clouds"], []),
@@ -43,7 +44,7 @@ REAL_SETS = {
     "yolo_seg": ("yolo yolo", ["missing"], []),
 }
 """Each one's sources, other kinds of finding, and unread files or folders."""
-REFUSED_SETS = {"nifti": "example_seg.nii.gz", "nuscenes_tables": "attribute.json"}
+REFUSED_SETS = {"nuscenes_tables": "attribute.json"}
 
 
 @pytest.mark.parametrize("name", REAL_SETS)

@@ -174,3 +174,16 @@ def test_the_show_command(shapes_folder, tmp_path, capsys, written):
 def test_real_sets_are_drawn_with_their_class_names(data, folder, tmp_path, written):
     assert main(["show", str(data / folder), "-n", "1", "-o", str(tmp_path / "a.jpg")]) == 0
     assert any(text.split()[0].isdecimal() and text.split()[-1].isalpha() for text in written if " " in text)
+
+
+def test_deep_and_multi_band_images_show_their_type_and_range(written):
+    deep = noise(300, 300, 5, high=1000, dtype=np.uint16) + 7
+    deep[150, 150, 4] = 60000  # one value, in a band that is not shown
+    pipe = one(image=deep).pad(height=320, width=320)
+    for value in (pipe[0], pipe.batch(1)[0]):
+        assert drawn(value)[1] == "300 x 300, uint16 7 to 60000, bands 0-2 of 5"
+    floats = np.float32([[-1024.5, np.nan], [0.25, 3]])
+    assert drawn(one(image=floats)[0])[1] == "2 x 2, float32 -1024.5 to 3, has NaN or infinity"
+    assert drawn(one(image=np.uint8([[[1, 2, 3, 4]]]))[0])[1] == "1 x 1, uint8 1 to 4, bands 0-2 of 4"
+    one(image=np.dstack([floats * 1e30] * 2))[0].show(size=16)
+    assert " ".join(written[1:]) == "2 x 2, float32 -1.0245e+33 to 3e+30, band 0 of 2, has NaN or infinity"

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch.distributed as dist
 from torch.multiprocessing import start_processes
 from torchmetrics.classification import MulticlassJaccardIndex
+from volumes import content, scans
 
 import streamseg as ss
 
@@ -18,6 +19,12 @@ def written(writer_of, pipe, predict):
 def main(data, out):
     maps = ss.sources.segmentation(data / "images", data / "labels", num_classes=4).decode()
     objects = ss.sources.coco(data / "images", data / "a.json", masks=True).decode()
+    images, labels = out.parent / "scans/images", out.parent / "scans/labels"
+    slices = ss.sources.slices(images, labels).shuffle().decode()
+    for name, pipe in (("slices", slices), ("tiled_slices", slices.tiles(height=8, width=8))):
+        pipe = pipe.random_flip().shard().batch(2)
+        written(lambda pipe, at=out / name: ss.writers.Volumes(pipe, at), pipe, lambda b: b.semantic)
+        assert all(content(out / name / label.name) == content(label) for label in labels.iterdir())
     for name, cut in (("whole", lambda pipe: pipe), ("tiles", lambda pipe: pipe.tiles(height=32, width=32, stride=24))):
         metric = MulticlassJaccardIndex(4, ignore_index=255)
         pipe = cut(maps).random_flip().shard().batch(3)
@@ -38,5 +45,6 @@ def on_rank(rank, data, out):
 
 if __name__ == "__main__":
     data, out = map(Path, sys.argv[1:])
+    scans(out / "scans", 5)
     main(data, out / "one")
     start_processes(on_rank, (data, out), 3, start_method="fork")  # which saves three imports of torch

@@ -280,3 +280,11 @@ def test_slices_can_be_packed(tmp_path):
     assert np.array_equal(stacked(packed), stacked(source))
     assert np.array_equal(stacked(packed, "semantic"), stacked(source, "semantic"))
     assert packed[8].extras["volume"] == "case1"
+
+
+def test_nodata_becomes_padding(tmp_path):
+    image = nifti(tmp_path / "a.nii", np.where(VOXELS < 300, -3024, VOXELS))
+    source = ss.sources.slices(image, nifti(tmp_path / "b.nii", VOXELS % 2), axis=0)
+    batch = source.decode(nodata=-3024).batch(5)[0]
+    assert np.array_equal(batch.images.mask, VOXELS < 300)
+    assert np.array_equal(batch.semantic, np.where(VOXELS < 300, 255, VOXELS % 2))

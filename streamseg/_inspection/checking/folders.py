@@ -74,12 +74,15 @@ def check_layouts(
     reports = [census.conclude() for census in censuses]
 
     mended = {"label_map": {255: 1}} if is_binary else {}
-    largest = max([len(mended) or -1, *(censuses[at].largest_class() for at in plain)])
+    largest_classes = {at: censuses[at].largest_class() for at in plain}
     is_sound = all(kind == "binary_label" for at in plain for kind in reports[at].counts["error"])
     for at in plain:
         is_counted = (
             layouts[at].options.keys() & {"num_classes", "class_names", "palette"} or layouts[at].source == "shards"
         )
+        # Scans side by side are seldom splits of one set, since each task has its own structures.
+        alike = (other for other in plain if layouts[at].source != "slices" or layouts[other].home == layouts[at].home)
+        largest = max([len(mended) or -1, *(largest_classes[other] for other in alike)])
         number = {"num_classes": largest + 1} if is_sound and not is_counted and 0 <= largest < 255 else {}
         layouts[at] = layouts[at].given(**number, **mended)
     return list(map(Checked, layouts, reports))
@@ -88,7 +91,7 @@ def check_layouts(
 def _takes_label_options(layout: Layout, census: Census) -> bool:
     if layout.source == "shards" and census.labels.codings:
         return next(streamed_members(find_shards(layout.arguments[0])[1][0]), ("",))[0] != NOTES_NAME
-    if layout.source == "parquet":
+    if layout.source in ("parquet", "slices"):
         return bool(census.labels.codings)
     return layout.source in ("segmentation", "table") and not layout.options.keys() & {"class_masks", "run_lengths"}
 

@@ -9,6 +9,7 @@ from streamseg import _storage as storage
 from streamseg import sources
 from streamseg._errors import DataError, some_of
 from streamseg._formats.points import POINT_SUFFIXES
+from streamseg._formats.volumes import NIFTI_SUFFIXES
 from streamseg._inspection.layouts.layout import Folder, Layout, file_head
 from streamseg._inspection.layouts.like import joined
 from streamseg._inspection.layouts.named import find_ade20k, find_cityscapes, find_kitti, find_semantic_kitti, find_voc
@@ -32,6 +33,7 @@ from streamseg._inspection.layouts.plain import (
 )
 from streamseg._inspection.layouts.rooms import find_rooms
 from streamseg._inspection.layouts.sidecars import find_sidecars
+from streamseg._inspection.layouts.volumes import find_volumes, in_folders, volume_file
 from streamseg._storage.patterns import is_shard_name
 from streamseg.sources._parquet import PARQUET_SUFFIXES
 
@@ -49,7 +51,15 @@ _FORMAT_FINDERS = (
     find_dota,
     find_yolo,
 )
-_GENERAL_FINDERS = (find_rooms, find_split_tables, paired_folders, labelled_clouds, find_tables, find_parquet)
+_GENERAL_FINDERS = (
+    find_rooms,
+    find_split_tables,
+    find_volumes,
+    paired_folders,
+    labelled_clouds,
+    find_tables,
+    find_parquet,
+)
 
 
 class Survey(NamedTuple):
@@ -81,7 +91,7 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
     """Every split of every data set at or just below `path`.
 
     Args:
-        path: A folder, a COCO JSON file, a YOLO YAML file, a table, a point file or shards; a path or a URL.
+        path: A folder, a COCO JSON file, a YOLO YAML file, a table, a point or NIfTI file, or shards; a path or a URL.
         labels: The folder of label maps, if `path` is the folder of their images.
         split: Only those whose split's name is this, or else begins with it, or else has it as a word.
         options: For `sources.segmentation` or `sources.point_clouds`.
@@ -92,9 +102,11 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
             raise ValueError("shards have no splits; leave --split out")
         is_folder = not is_shard_name(path) and storage.can_list(path) and _is_folder(path)
         return Survey([shard_layout(path, options)], [], [Folder.read(path)] if is_folder else [])
-    if labels is not None:
+    if path.lower().endswith(NIFTI_SUFFIXES) and not _is_folder(path):
+        folders, layouts = [], [volume_file(path, labels and storage.absolute(labels))]
+    elif labels is not None:
         folders = [Folder.read(path), Folder.read(labels)]
-        layouts = [pair(folders[0], folders[1], folders[0], "")]
+        layouts = [in_folders(folders[0], folders[1], folders[0], "") or pair(folders[0], folders[1], folders[0], "")]
     elif path.lower().endswith(PARQUET_SUFFIXES) and not _is_folder(path):
         folders, layouts = [], [parquet_layout(path)]
     elif path.lower().endswith((".json", *YAML_SUFFIXES, *TABLE_SUFFIXES, *POINT_SUFFIXES)) and not _is_folder(path):

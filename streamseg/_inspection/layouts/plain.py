@@ -14,6 +14,7 @@ from streamseg._inspection.layouts.layout import DOCUMENT_NAME, Folder, Layout
 from streamseg._inspection.layouts.like import joined
 from streamseg._inspection.layouts.pairs import IMAGE_FOLDERS, LABEL_FOLDERS, labels_among_images
 from streamseg._inspection.layouts.twins import is_named_as_labels, looks_like_labels, mostly
+from streamseg._inspection.layouts.volumes import unlabelled
 
 TEXT_SUFFIXES = (".txt", ".csv")
 """Such a file is a cloud only in a set that has no other clouds."""
@@ -63,8 +64,8 @@ def sample_splits(root: Folder) -> dict[str, Folder]:
 
 
 def plain_layouts(folder: Folder, root: Folder, split: str) -> Iterator[Layout]:
-    """Images with their labels among them, or else clouds or images, without the folders that hold labels."""
-    if layout := labels_among_images(folder, root, split):
+    """Volumes; images with their labels among them; or else clouds or images, without the folders of labels."""
+    if layout := unlabelled(folder, root, split) or labels_among_images(folder, root, split):
         yield layout
         return
     scans = [name for name in folder.below(POINT_SUFFIXES) if not DOCUMENT_NAME.fullmatch(os.path.basename(name))]
