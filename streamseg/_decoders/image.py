@@ -112,12 +112,17 @@ def with_image(sample: Sample, path: str, options: Decoding) -> tuple[Sample, Pi
     pixels, voids, stored = read_image(path, options)
     if stored.place is not None:
         sample = sample.identified(ground=stored.ground)
+    return with_pixels(sample, pixels, voids, options), stored
+
+
+def with_pixels(sample: Sample, pixels: Array | Paged, voids: Array | Paged | None, options: Decoding) -> Sample:
+    """`pixels` and `voids` are as in `Raster`."""
     if voids is not None:
         geometry = Geometry.of((pixels.shape[0], pixels.shape[1]))._replace(voids=Voids(voids, options.masks_nodata))
         if options.masks_nodata:
             pixels, geometry = overwritten(pixels, voids, 0), geometry._replace(real=None)
         sample = sample.with_geometry(geometry)
-    return sample.with_field("image", Image(SmoothRaster(pixels))), stored
+    return sample.with_field("image", Image(SmoothRaster(pixels)))
 
 
 def is_paged(sample: Sample) -> bool:
