@@ -18,10 +18,11 @@ def written(writer, pipe, path, predict=lambda batch: batch.instances, **options
         return [whole for batch in pipe for whole in opened.add(batch, predict(batch))]
 
 
-def average_precision(truth, path, kind):
+def average_precision(truth, path, kind, images=None):
     found = json.loads(path.read_text())
     scoring = COCOeval(truth, truth.loadRes(found if isinstance(found, list) else found["annotations"]), kind)
     scoring.params.maxDets, scoring.params.kpt_oks_sigmas = [1000], np.full(3, 0.05)
+    scoring.params.imgIds = images or scoring.params.imgIds
     scoring.evaluate(), scoring.accumulate()
     precision = scoring.eval["precision"][..., 0, :]
     return precision[precision > -1].mean()
@@ -120,7 +121,10 @@ def test_real_rotated_boxes_come_back_from_tiles(data, tmp_path, stride):
     pipe = source.tiles(height=256, width=256, stride=stride).random_symmetry().batch(8)
     for whole, sample in zip(written(ss.writers.Coco, pipe, tmp_path / "a.json"), source, strict=True):
         assert_same(whole.prediction, sample.instances, ("labels", "boxes", "rotated_boxes"), 0.01)
-    assert average_precision(ss.interop.to_coco_truth(source), tmp_path / "a.json", "segm") > 0.995
+    truth = ss.interop.to_coco_truth(source)
+    assert average_precision(truth, tmp_path / "a.json", "segm", images=[1]) == pytest.approx(
+        1
+    )  # the other takes seconds
 
 
 def stitched(instances, predict=lambda batch: batch.instances, stride=40):
