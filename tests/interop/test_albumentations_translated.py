@@ -356,9 +356,10 @@ def test_a_translated_pipe_repeats_on_workers_and_keeps_its_fingerprint():
         with pipe.loader(workers, **options) as loader:
             return [digest(batch.images.tensors, batch.semantic) for batch in loader]
 
-    pipe = built()
-    before, expected = fingerprint(program_of(pipe).chain.steps), epoch(pipe, 0)
+    pipe, expected = built(), epoch(built(), 0)  # first, since AlbumentationsX notes things on its classes as it runs
+    before = fingerprint(program_of(pipe).chain.steps)
     assert len(set(expected)) == 3
+    assert epoch(pipe, 0) == expected
     assert epoch(pickle.loads(pickle.dumps(built())), 1, executor="processes") == expected
     assert fingerprint(program_of(built()).chain.steps) == fingerprint(program_of(pipe).chain.steps) == before
     assert epoch(pipe.seed(1), 0) != expected

@@ -395,3 +395,13 @@ def test_clahe_of_a_turned_image_does_not_depend_on_skipping_its_padding():
         results.append(np.empty_like(image))
         clahe(image, marks, 2, 3, 4.0, np.array([0, 255], np.float32), results[-1])
     assert np.array_equal(results[0][~padding], results[1][~padding])
+
+
+@pytest.mark.parametrize(("dtype", "white"), [(np.uint8, 255), (np.float32, 1)])
+@pytest.mark.parametrize("degrees", [0, 30])
+def test_contrast_is_about_the_mean_of_the_real_pixels(dtype, white, degrees):
+    image = (noise(70, 150, 3) * (white / 255)).astype(dtype)
+    padded = one(image=image).rotate(degrees, fill=white).pad(height=80, width=200, fill=white, position="center")
+    real = ~padded[0].canvas().padding()
+    mean = padded[0].image[real].mean(0, np.float64) @ (0.2989, 0.587, 0.114)
+    assert np.allclose(padded.enhance_colors(contrast=0)[0].image[real], mean, atol=0.5 if white == 255 else 1e-5)
