@@ -2,38 +2,42 @@
 
 import numpy as np
 
-from streamseg._kernels.compiler import brief_kernel, helper, kernel
-from streamseg._kernels.lanes import Lanes, Memory, inline, loop
-from streamseg._kernels.memory import load_uint64, store_uint64
+from streamseg._kernels.compiler import brief_kernel, kernel
+from streamseg._kernels.lanes import FLOAT32, FLOAT64, INT64, Lanes, Memory, inline, loop, when
+from streamseg._kernels.memory import clear, load_uint64, store_uint64
 from streamseg._typing import Array
 
-_GROUP, _SPAN = 16, 32
+_GROUP, _SPAN, _COLUMNS = 16, 32, 7
 SHIFT, CENTER, OPENCV, TORCH = range(4)
 """Kinds of move. SHIFT reads index a + b·i. The others resize to `a` pixels, each with its nearest rule."""
 
 
-@helper
-def _trace_axis(program: Array, column: int, length: int) -> Array:
-    indices = np.empty(length, np.int64)
-    for i in range(length):
-        indices[i] = i
-    for move in range(program.shape[0] - 1, -1, -1):
-        kind = program[move, 0]
-        size, a, b = program[move, column], program[move, column + 1], program[move, column + 2]
-        for i in range(length):
-            index = indices[i]
-            if index < 0:
-                continue
-            if kind == SHIFT:
-                index = a + b * index
-                indices[i] = index if 0 <= index < size else -1
-            elif kind == CENTER:
-                indices[i] = (2 * index + 1) * size // (2 * a)
-            elif kind == OPENCV:
-                indices[i] = min(int(index * (1.0 / (a / size))), size - 1)
-            else:
-                indices[i] = min(int(np.float32(index) * (np.float32(size) / np.float32(a))), size - 1)
-    return indices
+@inline()
+def _trace_axis(program: Memory, column: Lanes, indices: Memory) -> None:
+    with loop(0, indices.size) as i:
+        indices.store(i, i)
+    with loop(_COLUMNS, program.size + 1, _COLUMNS) as back:
+        move = program.from_index(program.size - back)
+        size, a, b = (move[column + n] for n in range(3))
+
+        def shifted(index: Lanes) -> Lanes:
+            index = index * b + a
+            return index.where((index > -1) & (index < size), -1)
+
+        def by_centres(index: Lanes) -> Lanes:
+            return Lanes(index.builder, index.builder.sdiv(((index * 2 + 1) * size).value, (a * 2).value))
+
+        def by_opencv(index: Lanes) -> Lanes:
+            place, old, new = (whole.cast("sitofp", FLOAT64) for whole in (index, size, a))
+            return (place * (new.filled(1) / (new / old))).cast("fptosi", INT64).at_most(size - 1)
+
+        def by_torch(index: Lanes) -> Lanes:
+            place, old, new = (whole.cast("sitofp", FLOAT32) for whole in (index, size, a))
+            return (place * (old / new)).cast("fptosi", INT64).at_most(size - 1)
+
+        for kind, rule in ((SHIFT, shifted), (CENTER, by_centres), (OPENCV, by_opencv), (TORCH, by_torch)):
+            with when(move[0].equals(kind)), loop(0, indices.size) as i:
+                indices.store(i, rule(indices[i]).where(indices[i] > -1, -1))
 
 
 @brief_kernel
@@ -42,7 +46,10 @@ def trace(program: Array, height: int, width: int) -> tuple[Array, Array]:
 
     `program` is (moves, 7) int64: the kind, then (input size, a, b) for rows and for columns.
     """
-    return _trace_axis(program, np.int64(1), height), _trace_axis(program, np.int64(4), width)  # type: ignore[arg-type]
+    rows, columns = np.empty(height, np.int64), np.empty(width, np.int64)
+    _trace_axis(program, 1, rows)
+    _trace_axis(program, 4, columns)
+    return rows, columns
 
 
 @inline()
@@ -144,7 +151,8 @@ def largest_class(source: Array, rows: Array, columns: Array, ignore: int) -> tu
     by how often the window shows them. Indices of −1 are skipped.
     """
     width, itemsize = source.shape[1], source.itemsize
-    shown_before = np.zeros(width + 1, np.int64)
+    shown_before = np.empty(width + 1, np.int64)
+    clear(shown_before)
     start, stop = width, 0
     for column in columns:
         if column >= 0:
@@ -152,7 +160,8 @@ def largest_class(source: Array, rows: Array, columns: Array, ignore: int) -> tu
             start, stop = min(start, column), max(stop, column + 1)
     for x in range(start, stop):
         shown_before[x + 1] += shown_before[x]
-    counts = np.zeros(1 << 8 * itemsize, np.int64)
+    counts = np.empty(1 << 8 * itemsize, np.int64)
+    clear(counts)
     per_word = 8 // itemsize
     repeats = 0
     for y in range(rows.size):

@@ -2,7 +2,7 @@
 
 from numba.core import types
 
-from streamseg._kernels.lanes import INT8, INT64, Lanes, Memory, inline
+from streamseg._kernels.lanes import INT8, INT64, Lanes, Memory, inline, loop
 
 
 @inline(types.uint64)
@@ -14,6 +14,13 @@ def load_uint64(array: Memory, byte_offset: Lanes) -> Lanes:
 @inline()
 def store_uint64(array: Memory, byte_offset: Lanes, word: Lanes) -> None:
     array.as_bytes().store(byte_offset, word.viewed(INT8, 8))
+
+
+@inline()
+def clear(array: Memory) -> None:
+    """For integers. `np.zeros` takes a tenth of a second to compile for each type."""
+    with loop(0, array.size) as index:
+        array.store(index, index.filled(0).cast("trunc", array.element))
 
 
 @inline()

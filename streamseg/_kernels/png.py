@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamseg._kernels.compiler import kernel, row_helper
-from streamseg._kernels.memory import load_uint64, store_uint64
+from streamseg._kernels.memory import clear, load_uint64, store_uint64
 from streamseg._kernels.wavefront import FRONT_BYTES, ROWS, unfilter_band
 from streamseg._typing import Array
 
@@ -59,7 +59,8 @@ def unfilter(filtered: Array, pixel_bytes: int, out: Array) -> bool:
         if filtered[y, 0] > 4:
             return False
     stride = out.shape[1]
-    above, spare = np.zeros(stride, np.uint8), np.empty(FRONT_BYTES + 4, np.uint8)
+    above, spare = np.empty(stride, np.uint8), np.empty(FRONT_BYTES + 4, np.uint8)
+    clear(above)
     banded = out.shape[0] - out.shape[0] % ROWS if 3 <= pixel_bytes <= 4 else 0
     for top in range(0, banded, ROWS):
         unfilter_band(filtered, top, stride, pixel_bytes, stride // pixel_bytes, above, spare, out)

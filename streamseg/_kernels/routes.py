@@ -209,7 +209,7 @@ def find_padding(route: Route, us: Array, vs: Array, y: int, doubts: int, scratc
         _judge_blocks(route, us, vs, y, blocks)
         doubts = _list_doubts(us, scratch)
         for x in range(0, us.size, WIDTH):
-            _fill_block(marks, x, np.int64(blocks[x // WIDTH, _VERDICT] == _PADDING))
+            _fill_block(marks, x, 1 if blocks[x // WIDTH, _VERDICT] == _PADDING else 0)
     if doubts:
         _trace(route, packed, vs[y], doubts, xs, ys, band)
         _mark_doubted(blocks, doubts, ys, marks)
@@ -265,14 +265,17 @@ def complete(stages: Array, program: Array, starts: Array, height: int, width: i
 
 
 @helper
-def _source_steps(route: Route, axis: int, step: int) -> Array:
-    """`step` times the source index of each index that `_trace` gives. They stand one place on, behind −1's."""
+def _source_steps(route: Route, stride: int) -> tuple[Array, Array]:
+    """For each row and column that `_trace` gives, from −1 on: `stride` times its source row, and its source column."""
     last = route[0].shape[0] - 1
-    steps = np.empty(int(route[0][last, SIZE + axis]) + 1, np.int64)
-    steps[0] = 0
-    for index in range(int(route[0][last, LOW + axis]), int(route[0][last, HIGH + axis])):
-        steps[index + 1] = int(_onwards(route, last, axis, index + 0.5)) * step
-    return steps
+    stage = route[0][last]
+    rows, columns = np.empty(int(stage[SIZE + 1]) + 1, np.int64), np.empty(int(stage[SIZE]) + 1, np.int64)
+    for axis in range(2):
+        steps, step = (rows, stride) if axis else (columns, 1)
+        steps[0] = 0
+        for index in range(int(stage[LOW + axis]), int(stage[HIGH + axis])):
+            steps[index + 1] = int(_onwards(route, last, axis, index + 0.5)) * step
+    return rows, columns
 
 
 @inline()
@@ -319,7 +322,7 @@ def gather_along(route: Route, us: Array, vs: Array, width: int, source: Array, 
     """As `labels.gather`, for `width` columns. Most blocks of a label map show one value, and are not traced."""
     scratch, line, doubts = new_scratch(us.size), np.empty(us.size, source.dtype), 0
     xs, ys, band, packed, blocks = scratch
-    rows, columns = _source_steps(route, np.int64(1), source.shape[1]), _source_steps(route, np.int64(0), np.int64(1))
+    rows, columns = _source_steps(route, source.shape[1])
     for y in range(out.shape[0]):
         count, at = width if y < vs.size else 0, y * out.shape[1]
         if count and y % WIDTH == 0:
@@ -358,8 +361,8 @@ def mark_padding(route: Route, us: Array, vs: Array, width: int, out: Array) -> 
 @kernel
 def trace_pixels(route: Route, us: Array, vs: Array, width: int) -> tuple[Array, Array]:
     """The source row and column of each pixel, both (H, W) int32, and −1 for padding."""
-    (xs, ys, band, _, _), one = new_scratch(us.size), np.int64(1)
-    down, across = _source_steps(route, one, one), _source_steps(route, np.int64(0), one)
+    xs, ys, band, _, _ = new_scratch(us.size)
+    down, across = _source_steps(route, 1)
     rows, columns = np.empty((vs.size, width), np.int32), np.empty((vs.size, width), np.int32)
     down[0] = across[0] = -1
     for y in range(vs.size):

@@ -64,8 +64,8 @@ class NearestRaster:
     def render_into(self, out: Array) -> None:
         """Write all of `out`, (H, W) or (H, W, C), with `fill` past this map's size."""
         source = self.source
-        is_plain = isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype != np.float16
-        if not are_separable(self.moves) and is_plain:
+        is_plain = len(source.shape) == 2 and source.dtype != np.float16
+        if is_plain and isinstance(source, np.ndarray) and not are_separable(self.moves):
             gather_along(*route_of(self.moves), source, np.array([self.fill], source.dtype), out)
             return
         source, rows, columns = self._traced()

@@ -154,7 +154,8 @@ class RandomAffine(Warping, RandomStep):
             ranges["scale_y"] = interval("scale_y", self.scale_y)
         self._set(_ranges=ranges)
         probability("p", self.p)
-        Affine(**self._shared() | {name: low for name, (low, _) in ranges.items()})
+        lowest: dict[str, Any] = {name: low for name, (low, _) in ranges.items()}
+        Affine(**self._shared(), **lowest)
 
     def _shared(self) -> dict[str, Any]:
         return self.sampling() | {"shift_unit": self.shift_unit, "expand": self.expand, "rule": self.rule}

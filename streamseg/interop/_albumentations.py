@@ -95,8 +95,8 @@ def _settings(parts: list[Any]) -> _Settings:
         )
     found = (getattr(part, "processors", {}).get("bboxes") for part in parts)
     boxes = next((processor.params for processor in found if processor is not None), None)
-    if getattr(boxes, "bbox_type", "hbb") != "hbb":
-        raise ValueError(f"bbox_params has bbox_type={boxes.bbox_type!r}, but a sample's boxes are upright; use 'hbb'")
+    if (box_type := getattr(boxes, "bbox_type", "hbb")) != "hbb":
+        raise ValueError(f"bbox_params has bbox_type={box_type!r}, but a sample's boxes are upright; use 'hbb'")
     limits = {name: getattr(boxes, name) for name in (*_BOX_LIMITS, *_BOX_SWITCHES) if hasattr(boxes, name)}
     return _Settings(limits, frozenset(name for name, kind in targets.items() if kind == "image"))
 

@@ -106,13 +106,13 @@ def _affine(t: Arguments) -> Step:
     """ShiftScaleRotate is an Affine, and keeps its ranges under these names too."""
     t.ignore("shift_limit", "shift_limit_x", "shift_limit_y", "scale_limit", "rotate_limit", "translate_percent")
     if t.translate_px is None:
-        shifts = {"shift": t.translate_percent["x"], "shift_y": t.translate_percent["y"]}
+        shifts: dict[str, Any] = {"shift": t.translate_percent["x"], "shift_y": t.translate_percent["y"]}
     else:  # whole pixels, with both ends as likely as the others
         ends = [np.trunc(t.translate_px[axis]).tolist() for axis in "xy"]
         across, down = ((low - 0.5, high + 0.5) if low < high else (low, high) for low, high in ends)
         shifts = {"shift": across, "shift_y": down, "shift_unit": "pixel"}
-    scales = {"scale": t.scale["x"], "scale_y": None if t.keep_ratio else t.scale["y"]}
-    shears = {"shear": negated(t.shear["x"]), "shear_y": negated(t.shear["y"])}
+    scales: dict[str, Any] = {"scale": t.scale["x"], "scale_y": None if t.keep_ratio else t.scale["y"]}
+    shears: dict[str, Any] = {"shear": negated(t.shear["x"]), "shear_y": negated(t.shear["y"])}
     return RandomAffine(degrees=t.rotate, rule="albumentations", **(scales | shears | shifts | _warping(t)))
 
 
@@ -185,7 +185,7 @@ def _compression(t: Arguments) -> Step:
 def _holes(t: Arguments) -> dict[str, Any]:
     """The library also shrinks and drops the boxes and keypoints under a hole."""
     t.needs_adapter = WITH_OBJECTS
-    t.require("fill_mask", t.fill_mask is None or (np.isscalar(t.fill_mask) and t.fill_mask % 1 == 0))
+    t.require("fill_mask", t.fill_mask is None or (np.ndim(t.fill_mask) == 0 and t.fill_mask % 1 == 0))
     fill = t.among("fill", {"random": "noise"}) if isinstance(t.fill, str) else t.fill
     return {"fill": fill, "label": None if t.fill_mask is None else int(t.fill_mask), "p": 1}
 

@@ -95,7 +95,7 @@ def _pad(t: Arguments) -> Step:
 
 def _affine(t: Arguments) -> Step:
     (across, down), shear = t.translate or (0, 0), [*(t.shear or ()), 0, 0, 0, 0]
-    ranges = {"scale": t.scale or (1, 1), "shear": negated(shear[:2]), "shear_y": negated(shear[2:4])}
+    ranges: dict[str, Any] = {"scale": t.scale or (1, 1), "shear": negated(shear[:2]), "shear_y": negated(shear[2:4])}
     return RandomAffine(
         degrees=negated(t.degrees), shift=across, shift_y=down, rule="torchvision", **(ranges | _warping(t))
     )
@@ -128,7 +128,7 @@ def _erasing(t: Arguments) -> Step:
     """Its noise is standard normal at any depth, and ours only once the image is normalised."""
     t.ignore("inplace")
     t.require("value", t.value is not None or t.is_normalized)
-    fill = "noise" if t.value is None else t.value
+    fill: Any = "noise" if t.value is None else t.value
     return erasing.RandomErase(area=t.scale, aspect=(1 / t.ratio[1], 1 / t.ratio[0]), fill=fill, p=1)
 
 

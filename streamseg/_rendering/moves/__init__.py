@@ -22,6 +22,7 @@ __all__ = [
     "LabelRule",
     "Mirror",
     "Move",
+    "Projection",
     "Scale",
     "Turn",
     "Warp",
