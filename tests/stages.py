@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-EXCUSE = "needs a GPU"
+EXCUSES = "needs a GPU", "needs a network namespace"
+"""What no installation can give a machine."""
 
 
 def pytest_addoption(parser):
     parser.addoption("--write-passed", type=Path, help="list the tests that pass in this file")
-    parser.addoption("--all-but", type=Path, help=f"leave out the tests in this file; skip only with {EXCUSE!r}")
+    parser.addoption("--all-but", type=Path, help=f"leave out the tests in this file; skip only with {EXCUSES}")
 
 
 def pytest_configure(config):
@@ -53,6 +54,6 @@ class Rest:
 def _without_skip(report):
     if report.skipped:
         reason = vars(report).pop("wasxfail") if hasattr(report, "wasxfail") else report.longrepr[2]
-        if EXCUSE not in reason:
+        if not any(excuse in reason for excuse in EXCUSES):
             report.outcome, report.longrepr = "failed", f"the last stage must run every test ({reason})"
     return report

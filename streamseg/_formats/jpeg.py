@@ -1,7 +1,7 @@
 """JPEG. What `jpeg_baseline` does not take goes to libjpeg-turbo, which also says what is wrong with a file."""
 
 import struct
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -91,4 +91,4 @@ def read_header(data: bytes, path: str) -> Header:
 
 def _facts_of(data: bytes, kept: Array) -> list[int]:
     find_segments(np.frombuffer(data, np.uint8), facts := np.zeros(FACTS, np.int64), kept)
-    return cast("list[int]", facts.tolist())
+    return facts.tolist()

@@ -117,7 +117,7 @@ def _strata(
         source.listing.sample(indices[0])
     ):
         stratify = True  # a table's label column is no extra
-    ask = on_listing(program, _own_strata if stratify is True else getter("stratify", stratify))
+    ask = on_listing(program, _own_strata if isinstance(stratify, bool) else getter("stratify", stratify))
     values = [_plain(ask(source.listing.sample(index))) for index in indices]
     measures = [value for value in values if isinstance(value, Real) and math.isfinite(value)]
     if not all(float(value).is_integer() for value in measures):

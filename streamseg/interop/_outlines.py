@@ -1,6 +1,5 @@
 """Polygons from masks, for libraries that take no bitmaps."""
 
-import cv2
 import numpy as np
 
 from streamseg._typing import Array
@@ -8,6 +7,8 @@ from streamseg._typing import Array
 
 def outlines(mask: Array) -> list[list[float]]:
     """A flat ring of x, y for each part of an (H, W) uint8 mask. pycocotools fills them to exactly that mask."""
+    import cv2  # slow to import, and it changes the environment
+
     left, top, width, height = cv2.boundingRect(mask)
     if width == 0:
         return [[0.0] * 6]  # pycocotools refuses an object without a ring

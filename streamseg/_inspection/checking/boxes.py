@@ -44,8 +44,8 @@ def box_problems(sample: Sample, witness: Witness) -> Iterator[tuple[str, str, s
         masks = None if witness.objects else getattr(sample.instances, "masks", None)
         # Two objects may differ within one box.
         details = [part for part in (fields.get("outlines"), fields.get("keypoints"), masks) if part is not None]
-        objects = Counter((places[row], *(hash(part[row].tobytes()) for part in details)) for row in shared)
-        if twice := [f"class {key[0][0]} at {_written(key[0][1])}" for key, count in objects.items() if count > 1]:
+        objects = Counter((places[row], hash(tuple(part[row].tobytes() for part in details))) for row in shared)
+        if twice := [f"class {label} at {_written(box)}" for ((label, box), _), count in objects.items() if count > 1]:
             yield "duplicate_box", f"an object is listed more than once: {some_of(twice)}", "keep one of them"
 
 
