@@ -23,7 +23,7 @@ import numpy as np
 import tifffile
 from mutations import mutate, with_png_checksums, with_tar_checksums
 from PIL import Image
-from text_sets import IMAGE, POINTS, TEXT_SETS, contents, encoded
+from text_sets import IMAGE, POINTS, SCENES, TEXT_SETS, contents, encoded
 
 import streamseg as ss
 from streamseg._formats import tiff_windows
@@ -389,7 +389,7 @@ def _shards():
         "compressed_shard": FileTarget(
             "a.tgz", [pack(plain) for pack in (gzip.compress, bz2.compress, lzma.compress)], streamed
         ),
-        **{f"{name}_notes": _packed_notes(name) for name in ("split", "coco", "kitti_objects")},
+        **{f"{name}_notes": _packed_notes(name) for name in ("split", "coco", "kitti_objects", "geojson")},
     }
 
 
@@ -397,7 +397,7 @@ _read_shard = loading(lambda at: ss.sources.shards(at / "a.tar"))
 
 FILE_TARGETS = {
     name: FileTarget(tiny.name, [tiny.content], loading(tiny.source), tiny.others)
-    for name, tiny in TEXT_SETS.items()
+    for name, tiny in (TEXT_SETS | SCENES).items()
     if name != "cloud_pcd" or find_spec("pypcd4")
 }
 FILE_TARGETS |= _images() | _fields() | _clouds() | _archives() | _shards()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 import streamseg as ss
@@ -227,6 +228,29 @@ def _labelme():
     return {"labelme": tiny(document, {"a.png": IMAGE}), "labelme_embedded": tiny(embedded, {})}
 
 
+def _geojson():
+    ring = [[100.5, 198], [120, 198], [120, 185.25], [100.5, 198]]
+    shapes = [
+        {"type": "Polygon", "coordinates": [ring, [[112, 196], [118, 196], [118, 192], [112, 196]]]},
+        {"type": "MultiPolygon", "coordinates": [[[[x + 9, y - 4, 7] for x, y in ring]]]},
+    ]
+    features = [
+        {"type": "Feature", "properties": {"kind": name}, "geometry": shape}
+        for name, shape in zip(NAMES[1:], shapes, strict=False)
+    ]
+    system = {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32616"}}
+    text = json.dumps({"type": "FeatureCollection", "crs": system, "features": features}, ensure_ascii=False, indent=1)
+    keys = (1, 1, 0, 2, 1024, 0, 1, 1, 3072, 0, 1, 32616)
+    tags = [(33550, "d", 3, (1, 1, 0)), (33922, "d", 6, (0, 0, 0, 100, 200, 0)), (34735, "H", len(keys), keys)]
+    tifffile.imwrite(scene := io.BytesIO(), np.zeros((20, 30), np.uint8), extratags=tags)
+    return _each_as_target(
+        lambda at: ss.sources.geojson(at, at, class_property="kind", masks=True),
+        {"a.geojson": text, "a.tif": scene.getvalue()},
+        geojson="a.geojson",
+        geojson_scene="a.tif",
+    )
+
+
 def _run_lengths():
     rows = ["image,kind,label", "a.png,cat,1 3 50 14", "a.png,dog,100 25 590 11", "café.png,,", "0007.png,dog,7 9"]
     return _each_as_target(
@@ -237,7 +261,8 @@ def _run_lengths():
 
 
 TEXT_SETS = _labelme() | _run_lengths() | _tables() | _split() | _yolo() | _coco() | _voc() | _kitti() | _clouds()
-TEXT_SETS |= _dota()
+SCENES = _geojson()
+TEXT_SETS |= _dota() | {"geojson": SCENES["geojson"]}
 
 
 def contents(source):

@@ -5,8 +5,9 @@ import io
 import os
 import re
 import threading
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
@@ -52,6 +53,10 @@ def offline(**options: Any) -> Iterator[Any]:
         elif _c_interface().OSRGetPROJEnableNetwork():
             _c_interface().OSRSetPROJEnableNetwork(0)
         yield rasterio
+
+
+def without_place_warnings() -> AbstractContextManager[Any]:
+    return warnings.catch_warnings(action="ignore", category=library().errors.NotGeoreferencedWarning)
 
 
 def code_in(name: str) -> str | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats import jpeg2000
-from streamseg._formats.geotiff import keys_of, nodata_of, place_of
+from streamseg._formats.geotiff import Ground, keys_of, nodata_of, place_of
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, check_size, damaged, full_palette
 from streamseg._formats.pillow import decode_with_pillow
 from streamseg._formats.unread import needs_codecs, unsupported
@@ -164,6 +164,16 @@ def tiff_shape(path: str, reads: Reads = DIRECT) -> Shape | None:
         with first_page(handle, path, 2**64) as page:
             shape = page.imagelength, page.imagewidth
             return shape[::-1] if page.tags.valueof(ORIENTATION_TAG, 1) in (5, 6, 7, 8) else shape
+
+
+def read_ground(path: str, reads: Reads = DIRECT) -> Ground | None:
+    """From the header. None for another format."""
+    with reads.open(path) as handle:
+        if handle.read(4) not in SIGNATURES:
+            return None
+        with first_page(handle, path, 2**64) as page:
+            turn = int(page.tags.valueof(ORIENTATION_TAG, 1))
+            return Picture(np.empty(0), orientation=turn, place=place_of(page), geo_keys=keys_of(page)).ground
 
 
 def decode_tiff(data: bytes, path: str, max_pixels: int) -> Picture:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from streamseg._arguments import flag, probability
@@ -19,6 +20,7 @@ from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe
 from streamseg._plan.ranks import Place
 from streamseg._structures.batch import Batch
+from streamseg._structures.meta import History
 from streamseg._structures.restore import dense_pairs, geometries
 from streamseg._structures.stitching import (
     Assembly,
@@ -86,9 +88,8 @@ class Stitcher:
         device = None if are_objects else self._device or _device_of(prediction)
 
         def begun(slot: int) -> Assembly:
-            start = batch.histories[slot], batch.originals[slot] if batch.originals else None
-            return (
-                ObjectStitching(*start, self._min_iou) if are_objects else DenseStitching(*start, self._align_corners)
+            return self._assembly(
+                batch.histories[slot], batch.originals[slot] if batch.originals else None, are_objects
             )
 
         wholes, own, sent = [], {}, []
@@ -122,6 +123,11 @@ class Stitcher:
                 f"some tiles never came: {some_of(lacking)}; add every batch of every rank, put take and filter "
                 "before tiles, and look in Loader.errors for tiles that were replaced"
             )
+
+    def _assembly(self, history: History, label: ArrayLike | None, are_objects: bool) -> Assembly:
+        if are_objects:
+            return ObjectStitching(history, label, self._min_iou)
+        return DenseStitching(history, label, self._align_corners)
 
     def _dense(self, views: list[Batch], predictions: Any, slots: list[int]) -> list[Any]:
         """For each of `slots`, the mean over the views."""

@@ -5,6 +5,7 @@ from streamseg.sources._coco import coco, coco_panoptic
 from streamseg.sources._dataset import dataset
 from streamseg.sources._dota import dota
 from streamseg.sources._folders import files, images
+from streamseg.sources._geojson import geojson
 from streamseg.sources._huggingface import huggingface
 from streamseg.sources._kitti import kitti, semantic_kitti
 from streamseg.sources._labelme import labelme
@@ -29,6 +30,7 @@ __all__ = [
     "dataset",
     "dota",
     "files",
+    "geojson",
     "huggingface",
     "images",
     "kitti",

@@ -1,16 +1,19 @@
 """Files without labels."""
 
 import re
+from collections.abc import Sequence
 from fnmatch import translate
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.images import image_names
 from streamseg._listings.files import FileListing
+from streamseg._listings.pairing import list_unlabelled
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import walk
 from streamseg._storage.globs import folder_or_glob
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
+from streamseg.sources._band_files import BandFiles
 
 
 def files(root: PathLike, pattern: str = "*") -> Pipe[Sample]:
@@ -29,9 +32,16 @@ def files(root: PathLike, pattern: str = "*") -> Pipe[Sample]:
     return listed_pipe(listing_of(folder, names, f"files that match {pattern!r}"), f"files({folder!r}, {pattern!r})")
 
 
-def images(root: PathLike) -> Pipe[Sample]:
-    """One sample for each image file below `root`, or else for each .npy file, sorted by key: its relative path."""
+def images(root: PathLike, *, band_files: Sequence[str] | None = None) -> Pipe[Sample]:
+    """One sample for each image file below `root`, or else for each .npy file, sorted by key: its relative path.
+
+    Args:
+        band_files: For bands in separate files, as in `segmentation`. A key is then what the * stands for.
+    """
     folder = folder_or_glob(root)
+    if band_files is not None:
+        bands = BandFiles(folder, band_files)
+        return listed_pipe(bands.added_to(list_unlabelled(bands.folder, [bands.suffix])), f"images({folder!r})")
     names = sorted(image_names(walk(folder)))
     return listed_pipe(listing_of(folder, names, "image files"), f"images({folder!r})")
 

@@ -7,6 +7,7 @@ from streamseg._arguments import integer, option
 from streamseg._decoders.class_masks import MaskRules, Overlap
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._listings.class_masks import ClassMaskListing
+from streamseg._listings.listing import Listing
 from streamseg._listings.pairing import Folders, Orphans, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import absolute
@@ -14,6 +15,7 @@ from streamseg._storage.globs import folder_or_glob
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
+from streamseg.sources._band_files import BandFiles
 from streamseg.sources._coding import Palette, checked_classes, checked_coding
 
 
@@ -33,6 +35,7 @@ def segmentation(
     orphans: Orphans = "warn",
     class_masks: Mapping[str, int] | None = None,
     overlap: Overlap = "error",
+    band_files: Sequence[str] | None = None,
 ) -> Pipe[Sample]:
     """Images paired with label maps by their relative path without the suffix, which is the sample's key.
 
@@ -61,10 +64,15 @@ def segmentation(
             the key, as in `{"*_car.png": 1, "road/*.png": 2}`. A pixel that is 0 in all its masks is of class 0.
         overlap: A pixel in the masks of two classes is an "error", goes to the "last" of them, or gets the
             "ignore" value.
+        band_files: For bands in separate files: their paths below `images` in order, where * stands for the key,
+            as in `["*_B04.tif", "*_B03.tif"]` or `["red/*.tif", "nir/*.tif"]`.
     """
     option("orphans", orphans, get_args(Orphans))
     option("overlap", overlap, get_args(Overlap))
-    suffixes = _suffixes("image_suffix", image_suffix), _suffixes("label_suffix", label_suffix)
+    root = folder_or_glob(images)
+    bands = None if band_files is None else BandFiles(root, band_files, image_suffix)
+    own = [bands.suffix] if bands else checked_suffixes("image_suffix", image_suffix, IMAGE_SUFFIXES)
+    suffixes = own, checked_suffixes("label_suffix", label_suffix, IMAGE_SUFFIXES)
     if class_masks is None:
         if overlap != "error":
             raise ValueError("overlap applies only to class_masks")
@@ -74,12 +82,14 @@ def segmentation(
     else:
         classes, rules = _mask_rules(class_masks, overlap, num_classes, class_names, ignore_index)
     spare = [".npy"] if label_suffix is None else []
-    folders = Folders(folder_or_glob(images), folder_or_glob(labels), *suffixes, True, spare)
-    folders = folders._replace(spare_image_suffixes=[".npy"] if image_suffix is None else [])
+    folders = Folders(bands.folder if bands else root, folder_or_glob(labels), *suffixes, True, spare)
+    folders = folders._replace(spare_image_suffixes=[".npy"] if image_suffix is None and not bands else [])
     names, call = None if split is None else absolute(split), f"segmentation({folders.images!r}, {folders.labels!r})"
     if class_masks is None:
-        return listed_pipe(pair_files(folders, coding, names, orphans), call, classes)
-    return listed_pipe(ClassMaskListing(folders, list(class_masks), rules, names, orphans), call, classes)
+        listing: Listing = pair_files(folders, coding, names, orphans)
+    else:
+        listing = ClassMaskListing(folders, list(class_masks), rules, names, orphans)
+    return listed_pipe(bands.added_to(listing) if bands else listing, call, classes)
 
 
 def _mask_rules(
@@ -98,8 +108,8 @@ def _mask_rules(
     return classes, MaskRules(ids, overlap, classes.ignore_index)
 
 
-def _suffixes(name: str, given: str | Sequence[str] | None) -> Sequence[str]:
-    suffixes = IMAGE_SUFFIXES if given is None else [given] if isinstance(given, str) else list(given)
+def checked_suffixes(name: str, given: str | Sequence[str] | None, default: Sequence[str]) -> Sequence[str]:
+    suffixes = default if given is None else [given] if isinstance(given, str) else list(given)
     if not suffixes or not all(isinstance(suffix, str) and suffix for suffix in suffixes):
         raise ValueError(f"{name} must be an ending such as '.png', or several, got {given!r}")
     return [suffix if "." in suffix or not suffix.isalnum() else f".{suffix}" for suffix in suffixes]

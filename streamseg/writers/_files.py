@@ -39,6 +39,10 @@ class FileWriter(Writer):
 
     def _store(self, key: str, suffix: str, data: bytes) -> None:
         """For a format that overrides `_write`, since several samples share a file."""
+        write_whole(self._claimed_path(key, suffix), data, self._overwrites)
+
+    def _claimed_path(self, key: str, suffix: str) -> str:
+        """No other key can have it afterwards."""
         name = self._name(key).removesuffix(self._suffix) + suffix
         _note(self._keys, fold(name), key)
         path = os.path.join(self._folder, name)
@@ -46,7 +50,7 @@ class FileWriter(Writer):
             home, parent = map(os.path.realpath, (self._folder, os.path.dirname(path)))
             if os.path.commonpath([home, parent]) != home:
                 raise ValueError(f"{path}, the file for {key!r}, lies behind a link that leads out of the folder")
-        write_whole(path, data, self._overwrites)
+        return path
 
     def _finish(self) -> None:
         known: dict[str, str] = {}

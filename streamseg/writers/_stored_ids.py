@@ -62,6 +62,14 @@ class StoredIds:
             self._known[label] = next((value for value in possible if self._coding.id_of(value) == label), None)
         return self._known[label]
 
+    def spare_value(self, most: int) -> int | None:
+        """One up to `most` for ignored pixels: the set's own, or else the highest that stands for no class."""
+        if (own := self._value_of(self._classes.ignore_index)) is not None and 0 <= own <= most:
+            return own
+        taken: set[int | None] = {value for values in self._mapped.values() for value in values}
+        taken.update(self.colors, map(self._value_of, range(min(self._classes.number or 0, most + 1))))
+        return next((value for value in range(most, 0, -1) if value not in taken), None)
+
     def values(self, ids: Array, key: str) -> Array:
         """(H, W) int64 for (H, W) class ids."""
         flat = ids.ravel()

@@ -39,6 +39,7 @@ def data_samples(folder):
 
 USES = {
     "las": (["laspy"], cloud("a.las")),
+    "geo": (["rasterio"], lambda folder: ss.sources.geojson(folder, folder)),
     "nifti": (["nibabel"], volume),
     "parquet": (["pyarrow"], lambda folder: ss.sources.parquet(folder / "a.parquet")),
     "pcd": (["pypcd4"], cloud("a.pcd")),

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*no usable outline")  # the YOL
 
 NAME_LISTS = ("split", "yolo_list")
 NUMBER_ROWS = ("yolo_text", "yolo_pose", "kitti_calibration", "kitti_objects", "cloud_xyz", "dota")
-JSON = ("coco", "panoptic", "labelme", "labelme_embedded")
+JSON = ("coco", "panoptic", "labelme", "labelme_embedded", "geojson")
 
 
 def each_number(change):

@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from PIL import Image
+from scenes import box, geotiff, outlines, polygon
 from support import coco_files, noise, rectangle, save
 from volumes import scans
 
@@ -74,7 +75,38 @@ def table_set(root):
     write(root, "rows.csv", text="image,label\nx/a.jpg,cat")
 
 
+def aerial_set(root, images=("images/{}.tif",), label="labels/{}.geojson", keys=("a1", "a2")):
+    for key in keys:
+        for image in images:
+            geotiff(root / image.format(key), noise(24, 32, high=999, dtype=np.uint16))
+        if label.endswith(".tif"):
+            geotiff(root / label.format(key), IDS)
+        else:
+            outlines(root / label.format(key), (polygon(box(0, 8, 32, 16)), "a"), (polygon(box(0, 16, 32, 24)), "b"))
+
+
+@pytest.mark.parametrize(
+    ("images", "label", "bands"),
+    [
+        (["{}.tif"], "{}.geojson", 1),
+        (["images/{}.tif"], "buildings.geojson", 1),
+        (["train/images/{}.tif"], "train/labels/{}_buildings.geojson", 1),
+        (["images/train/{}.tif"], "labels/train/{}.geojson", 1),
+        (["RGB-PanSharpen/RGB_AOI_2_{}.tif"], "geojson/buildings/buildings_AOI_2_{}.geojson", 1),
+        (["images/{}_B2.tif", "images/{}_B8A.tif", "images/{}_B11.tif"], "labels/{}.geojson", 3),
+        (["images/{}_red.tif", "images/{}_nir.tif"], "labels/{}.tif", 2),
+    ],
+)
+def test_aerial_sets(tmp_path, check, images, label, bands):
+    aerial_set(tmp_path, images, label)
+    checked = check(tmp_path)
+    assert (checked.kinds, len(checked.sets), len(checked.pipe())) == ([], 1, 2)
+    assert has_ids(checked.pipe())
+    assert checked.pipe().decode()[0].image.shape[2] == bands
+
+
 CLEAN = {
+    "aerial": aerial_set,
     "pairs": pairs,
     "yolo": yolo_set,
     "voc": voc_set,

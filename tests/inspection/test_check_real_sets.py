@@ -37,7 +37,7 @@ REAL_SETS = {
     "scannet": ("rooms", [], []),
     "semantickitti": ("semantic_kitti", [], []),
     "semantickitti_npy": ("point_clouds", [], []),
-    "spacenet": ("segmentation", ["binary_label"], ["geotiff_labels.geojson"]),
+    "spacenet": ("segmentation geojson", ["binary_label"], []),
     "voc": ("voc voc_detection", [], ["2007_000063.png"]),
     "webdataset": ("shards", [], []),
     "yolo_det": ("yolo yolo", ["missing"], []),  # it names a split that is not there

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
+from scenes import box, geotiff, outlines, polygon
 from support import PROJECT, noise, python, rectangle, save
 
 import streamseg as ss
@@ -32,6 +33,8 @@ def workspace(tmp_path_factory):
             shutil.copytree(folder / "data/shapes" / ours, folder / "data/ADEChallengeData2016" / theirs / split)
     write_coco(folder / "data/shapes", folder / "data/coco")
     write_scenes(folder / "data/scenes")
+    geotiff(folder / "data/town/images/north.tif", noise(200, 300, 4, high=4000, dtype=np.uint16), nodata=0)
+    outlines(folder / "data/town/buildings.geojson", polygon(box(20, 30, 90, 80)))
     save(folder / "data/dota/images/a.png", noise(200, 300, 3))
     (folder / "data/dota/labelTxt").mkdir()
     (folder / "data/dota/labelTxt/a.txt").write_text("120 50 135 65 125 75 110 60 ship 0\n")

@@ -14,6 +14,7 @@ from streamseg._inspection.layouts.layout import Folder, Layout, file_head
 from streamseg._inspection.layouts.like import joined
 from streamseg._inspection.layouts.named import find_ade20k, find_cityscapes, find_kitti, find_semantic_kitti, find_voc
 from streamseg._inspection.layouts.objects import YAML_SUFFIXES, coco_file, find_coco, find_dota, find_yolo, yolo_splits
+from streamseg._inspection.layouts.outlines import find_outlines
 from streamseg._inspection.layouts.packed import (
     TABLE_SUFFIXES,
     find_split_tables,
@@ -114,6 +115,9 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
     else:
         root, is_recoded = Folder.read(path), bool(options.keys() - {"max_annotation_bytes"})
         folders, layouts = [root], _labelled(root, _DEEPEST, is_recoded) or without_label_folders(root)
+        if outlined := [] if is_recoded else find_outlines(root, _DEEPEST):
+            labelled = [x for x in layouts if x.source not in ("images", "classification")]
+            layouts = [*labelled, *outlined] if labelled else _with_test_split(root, outlined)
         if not layouts:
             found = some_of(list(root.below()), 6) or "nothing"
             problem = f"expected images, point clouds or their labels, found {found}"

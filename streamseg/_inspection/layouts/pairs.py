@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice
+from typing import Any
 
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._inspection.layouts.layout import Folder, Layout
@@ -15,6 +16,7 @@ IMAGE_FOLDERS = ("images", "image", "imgs", "img", "img_dir", "jpegimages")
 LABEL_FOLDERS = ("labels", "label", "masks", "mask", "segmentationclass", "annotations", "ann_dir", "gt")
 _LABEL_ENDINGS = ("annot", "_labels", "_masks", "_mask", "_label", "_seg", "_gt")
 _SHORT_SPLITS = {"tr": "train", "ts": "test"}
+_BAND = re.compile(r"(?i)[_.-](sr_)?(b(and)?_?\d+a?|red|green|blue|nir|swir\d?|v[vh]|h[hv])\.(tiff?|jp2)")
 MOST_FOLDERS_COMPARED = 12
 _MOST_CLASS_FOLDERS = 255
 
@@ -78,10 +80,18 @@ def pair(images: Folder, labels: Folder, root: Folder, split: str) -> Layout:
         names = ["background", *names] if names[0] in masks.values() else names
         return layout.given(class_masks={path: names.index(name) for path, name in masks.items()}, class_names=names)
     (image_ending, label_ending), pairs = next(iter(found.items()), (("", ""), []))
-    options = {"image_suffix": image_ending} if image_ending else {}
+    options = band_options(found) or ({"image_suffix": image_ending} if image_ending else {})
     options |= {"label_suffix": label_ending} if os.path.splitext(f"a{label_ending}")[0] != "a" else {}
     layout = Layout("segmentation", root.path, split, images.path, labels.path, **options)
     return layout.with_classes_from(labels, [labels.join(label) for _, label in some(pairs, 5)])
+
+
+def band_options(found: Twins) -> dict[str, Any]:
+    """`band_files`, if each label has several images whose names end in those of bands."""
+    label_ending = next(iter(found), ("", ""))[1]
+    named = {pairs[0][0][-len(own) :] for (own, its), pairs in found.items() if its == label_ending and own}
+    bands = sorted(filter(_BAND.fullmatch, named), key=lambda own: re.sub(r"\d+", lambda n: n[0].zfill(3), own))
+    return {"band_files": [f"*{own}" for own in bands]} if len(bands) > 1 else {}
 
 
 def _class_masks(images: Folder, labels: Folder, found: Twins) -> dict[str, str]:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 Twins = dict[tuple[str, str], list[tuple[str, str]]]
 
 _SEPARATORS = "._-"
-_MOST_TWINS = 8
+_MOST_TWINS = 16
 _MOST_PIXELS = 1 << 26
 _FLAT_SHARE = 0.8
 _MOST_VALUES = 256
