@@ -85,7 +85,7 @@ def their_store(store, folder, class_names):
     objects, infos = np.load(store), {name: [] for name in class_names}
     clouds = np.split(objects["points"], objects["offsets"][1:-1])
     for row, (name, box, points) in enumerate(zip(objects["names"].tolist(), objects["boxes"], clouds, strict=True)):
-        (points - np.float32([*box[:3], 0])).tofile(folder / f"object_{row}.bin")
+        (points - np.pad(box[:3], (0, points.shape[1] - 3))).tofile(folder / f"object_{row}.bin")
         info = {"name": name, "path": f"object_{row}.bin", "box3d_lidar": box, "num_points_in_gt": len(points)}
         infos[name].append(info | {"difficulty": 0})
     (folder / "objects.pkl").write_bytes(pickle.dumps(infos))

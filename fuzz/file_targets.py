@@ -389,7 +389,10 @@ def _shards():
         "compressed_shard": FileTarget(
             "a.tgz", [pack(plain) for pack in (gzip.compress, bz2.compress, lzma.compress)], streamed
         ),
-        **{f"{name}_notes": _packed_notes(name) for name in ("split", "coco", "kitti_objects", "geojson")},
+        **{
+            f"{name}_notes": _packed_notes(name)
+            for name in ("split", "coco", "nuscenes_sample", "kitti_objects", "geojson")
+        },
     }
 
 

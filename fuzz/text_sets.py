@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import tifffile
+from nuscenes_set import make_tables
 from PIL import Image
 
 import streamseg as ss
@@ -260,9 +261,24 @@ def _run_lengths():
     )
 
 
+def _nuscenes():
+    tables = make_tables(["a"], frames=2, objects=3, rates={"LIDAR_TOP": 2, "CAM_FRONT": 1})
+    files = {f"v1/{name}.json": json.dumps(rows, indent=0) + "\n" for name, rows in tables.items()}
+    scan = np.pad(POINTS, ((0, 0), (0, 1))).tobytes()
+    files |= {row["filename"]: IMAGE if row["height"] else scan for row in tables["sample_data"]}
+    files |= {row["filename"]: bytes([0, 17, 31]) for row in tables["lidarseg"]}
+    varied = ("sample", "sample_data", "sample_annotation", "calibrated_sensor", "ego_pose", "category")
+    return _each_as_target(
+        lambda at: ss.sources.nuscenes(at, "all", sweeps=3, lidarseg=True, boxes=True, cameras="CAM_FRONT"),
+        files,
+        **{f"nuscenes_{name}": f"v1/{name}.json" for name in varied},
+    )
+
+
 TEXT_SETS = _labelme() | _run_lengths() | _tables() | _split() | _yolo() | _coco() | _voc() | _kitti() | _clouds()
 SCENES = _geojson()
 TEXT_SETS |= _dota() | {"geojson": SCENES["geojson"]}
+TEXT_SETS |= _nuscenes()
 
 
 def contents(source):

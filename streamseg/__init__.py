@@ -21,7 +21,7 @@ from streamseg._inspection.checking.report import Report
 from streamseg._inspection.checking.run import check
 from streamseg._inspection.objects import build_object_store
 from streamseg._loading.loader import Loader
-from streamseg._pipe.balancing import balanced_weights
+from streamseg._pipe.balancing import balanced_weights, class_balanced
 from streamseg._pipe.combining import concat, mix, mix_batches
 from streamseg._pipe.packing import pack
 from streamseg._pipe.pipe import Pipe
@@ -70,6 +70,7 @@ __all__ = [
     "balanced_weights",
     "build_object_store",
     "check",
+    "class_balanced",
     "concat",
     "functional_pipe",
     "interop",

@@ -31,21 +31,42 @@ def balanced_weights(
             decoded, and they are those in its label map, its objects or its points.
         power: Each class adds 1 / (the samples that have it) ** power. 0.5 balances half-way.
     """
+    power = number("power", power, 0, 1)
+    return _weights(_classes_by_key(pipe, by, "balanced_weights"), power)
+
+
+def class_balanced(pipe: Pipe[Sample], by: str | Callable[[Sample], Any] | None = None) -> Pipe[Sample]:
+    """The sampling known as CBGS: each class draws equally many of the samples that have it, anew in each epoch.
+
+    An epoch has as many draws as the samples have classes between them, in random order. A sample without any class
+    is never drawn. `by` is as in `balanced_weights`.
+    """
+    found = {key: classes - {None} for key, classes in _classes_by_key(pipe, by, "class_balanced").items()}
+    if not (count := sum(map(len, found.values()))):
+        raise ValueError("class_balanced found no sample that has a class")
+    return pipe.weighted(_weights(found, 1), num_samples=count)
+
+
+def _weights(found: dict[str, frozenset[Hashable]], power: float) -> dict[str, float]:
+    shares = {one: count**-power for one, count in Counter(one for own in found.values() for one in own).items()}
+    # Sorted, since a set's order differs between processes, and so would a sum's last bit.
+    return {key: sum(sorted(shares[one] for one in classes), 0.0) for key, classes in found.items()}
+
+
+def _classes_by_key(
+    pipe: Pipe[Sample], by: str | Callable[[Sample], Any] | None, caller: str
+) -> dict[str, frozenset[Hashable]]:
     if not isinstance(pipe, Pipe):
-        raise TypeError(f"balanced_weights takes a pipe, got a {type(pipe).__name__}")
-    source, power = plan_of(program_of(pipe), "balanced_weights"), number("power", power, 0, 1)
-    refuse_draws(program_of(pipe), "balanced_weights")
+        raise TypeError(f"{caller} takes a pipe, got a {type(pipe).__name__}")
+    source = plan_of(program_of(pipe), caller)
+    refuse_draws(program_of(pipe), caller)
     members = source.order.members()
     alone: dict[str, Any] = {"source": source.reordered(Picked(members)), "sharding": Sharding(Place(), "pad")}
     each: Pipe[Sample] = Pipe(dataclasses.replace(program_of(pipe), **alone))
     is_quick = program_of(pipe).chain.is_maps and (by or not len(each) or _is_listed(each[0]))
     classes_of = _own_classes if by is None else partial(_given_classes, getter("by", by))
     with each.map(partial(_unless_replaced, classes_of)).loader(0 if is_quick else None) as loader:
-        found = list(loader)
-    shares = {one: count**-power for one, count in Counter(one for classes in found for one in classes).items()}
-    # Sorted, since a set's order differs between processes, and so would a sum's last bit.
-    weights = (sum(sorted(shares[one] for one in classes), 0.0) for classes in found)
-    return {source.listing.key(index): weight for index, weight in zip(members.tolist(), weights, strict=True)}
+        return dict(zip(map(source.listing.key, members.tolist()), loader, strict=True))
 
 
 def _unless_replaced(classes_of: Callable[[Sample], frozenset[Hashable]], sample: Sample) -> frozenset[Hashable]:

@@ -48,7 +48,9 @@ def listed_classes(sample: Sample) -> frozenset[int] | None:
         return frozenset([sample.label])
     if isinstance(targets := sample.extras.get("targets"), Targets) and targets.are_classes:
         return frozenset(targets.array.nonzero()[0].tolist())
-    return None if (objects := sample.instances) is None else frozenset(objects.labels.tolist())
+    if (objects := sample.instances) is not None:
+        return frozenset(objects.labels.tolist())
+    return sample.decoder.listed_classes() if sample.decoder else None
 
 
 def getter(name: str, given: str | Callable[[Sample], Any]) -> Callable[[Sample], Any]:

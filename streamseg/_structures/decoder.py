@@ -95,6 +95,10 @@ class Decoder(ABC):
         """The objects, if they are known without decoding."""
         return None
 
+    def listed_classes(self) -> frozenset[int] | None:
+        """The classes of its 3D boxes, if they are known without decoding."""
+        return None
+
     def require_classes(self, count: int) -> None:  # noqa: B027
         """Raise ValueError if it would give a class id of `count` or more."""
 

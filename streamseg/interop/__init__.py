@@ -10,6 +10,7 @@ from streamseg.interop._mmdet import to_mmdet
 from streamseg.interop._mmseg import to_mmseg
 from streamseg.interop._mmseg_datasets import from_mmseg
 from streamseg.interop._mmselfsup import to_mmselfsup
+from streamseg.interop._openpcdet import to_openpcdet
 from streamseg.interop._paddle import to_paddle
 from streamseg.interop._pointcept import to_pointcept
 from streamseg.interop._torchvision import from_torchvision
@@ -31,6 +32,7 @@ __all__ = [
     "to_mmdet3d",
     "to_mmseg",
     "to_mmselfsup",
+    "to_openpcdet",
     "to_paddle",
     "to_pointcept",
     "to_torchvision",

@@ -3,25 +3,29 @@
 import itertools
 import math
 import os
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from streamseg._arguments import integer
+from streamseg._arguments import flag, integer
 from streamseg._fields.provenance import Camera
 from streamseg._formats.kitti import wrap_angle
 from streamseg._structures.batch import Batch
 from streamseg._typing import Array, PathLike
 from streamseg.interop._coco import PerSample
+from streamseg.interop._openmmlab import data_elements
+from streamseg.interop._unpadding import require_batch
 
 _NEAREST_DEPTH = 0.1
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), (-1, 0), (-0.5, 0.5))))
 
 
-def to_mmdet3d(batch: Batch, *, ignore_index: int | None = None) -> dict[str, Any]:
-    """`inputs` and `data_samples` with the keys that mmdetection3d's preprocessor gives, as tensors and plain dicts.
+def to_mmdet3d(batch: Batch, *, ignore_index: int | None = None, plain: bool | None = None) -> dict[str, Any]:
+    """`inputs` and `data_samples` as mmdetection3d's preprocessor gives them, for `model(**result, mode="loss")`.
 
     `inputs` has `points`, a list, and perhaps `imgs` and `voxels`: a dict of `voxels`, `coors`, `num_points` and
     `voxel_centers`. In dynamic mode that has just each point, and its `coors`, with −1 outside the range.
@@ -31,7 +35,10 @@ def to_mmdet3d(batch: Batch, *, ignore_index: int | None = None) -> dict[str, An
         ignore_index: What unlabelled points hold there. If the batch ignores 0 and this is not 0, the classes move
             down to begin at 0. SemanticKITTI's is 19, which is the default on a batch that a pipe has yielded. In
             a `map`, or for another source that ignores 0, it must be given.
+        plain: Give each sample as a dict of tensors, and not as a `Det3DDataSample`. By default it does so only if
+            mmdetection3d is not installed.
     """
+    require_batch(batch, "to_mmdet3d")
     points = batch.points
     inputs: dict[str, Any] = {"points": points.split()}
     if hasattr(batch, "images"):
@@ -51,11 +58,37 @@ def to_mmdet3d(batch: Batch, *, ignore_index: int | None = None) -> dict[str, An
         sample["gt_instances_3d"] = {"bboxes_3d": instances.boxes, "labels_3d": instances.labels}
     for sample, matrix in zip(samples, getattr(batch, "lidar_to_image", ()), strict=False):
         sample["metainfo"]["lidar2img"] = torch.cat([matrix, matrix.new_tensor([[0, 0, 0, 1]])])
+    if "lidar_to_cameras" in (extras := getattr(batch, "extras", {})):
+        inputs["imgs"] = extras["cameras"]
+        for sample, *matrices in zip(samples, extras["lidar_to_cameras"], extras["camera_intrinsics"], strict=True):
+            sample["metainfo"] |= _camera_matrices(*matrices)
     labels = None if points.labels is None else _their_labels(batch, points.labels, ignore_index)
     for name, values in (("pts_semantic_mask", labels), ("pts_instance_mask", points.instance_ids)):
         for sample, own in zip(samples, [] if values is None else points.split(values), strict=False):
             sample.setdefault("gt_pts_seg", {})[name] = own
-    return {"inputs": inputs, "data_samples": samples}
+    is_plain = find_spec("mmdet3d") is None if plain is None else flag("plain", plain)
+    return {"inputs": inputs, "data_samples": samples if is_plain else list(map(_data_sample, samples))}
+
+
+def _camera_matrices(lidar_to_cameras: Tensor, intrinsics: Tensor) -> dict[str, Tensor]:
+    """(cameras, 4, 4) each."""
+    square = torch.nn.functional.pad(intrinsics, (0, 1, 0, 1))
+    square[:, 3, 3] = 1
+    matrices = {"lidar2cam": lidar_to_cameras, "cam2img": square, "lidar2img": square @ lidar_to_cameras}
+    return {name: matrix.float() for name, matrix in matrices.items()}
+
+
+def _data_sample(plain: dict[str, Any]) -> Any:
+    theirs = import_module("mmdet3d.structures")
+    metainfo = {name: v.numpy(force=True) if isinstance(v, Tensor) else v for name, v in plain["metainfo"].items()}
+    kinds = {"box_type_3d": theirs.LiDARInstance3DBoxes, "box_mode_3d": theirs.Box3DMode.LIDAR}
+    sample, empty = theirs.Det3DDataSample(metainfo=metainfo | kinds), data_elements().InstanceData
+    sample.gt_instances_3d, sample.gt_instances = empty(), empty()
+    sample.gt_pts_seg = theirs.PointData(**plain.get("gt_pts_seg", {}))
+    if found := plain.get("gt_instances_3d"):
+        sample.gt_instances_3d.bboxes_3d = theirs.LiDARInstance3DBoxes(found["bboxes_3d"], found["bboxes_3d"].shape[1])
+        sample.gt_instances_3d.labels_3d = found["labels_3d"]
+    return sample
 
 
 def _their_labels(batch: Batch, labels: Tensor, given: int | None) -> Tensor:

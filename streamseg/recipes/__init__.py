@@ -13,6 +13,7 @@ from streamseg.recipes._lidar import (
     second_test,
     second_train,
 )
+from streamseg.recipes._nuscenes import nuscenes_test, nuscenes_train
 from streamseg.recipes._rooms import s3dis_test, s3dis_train, scannet_test, scannet_train
 from streamseg.recipes._segmentation import (
     ade20k_test,
@@ -54,6 +55,8 @@ __all__ = [
     "imagenet_train",
     "mae",
     "moco_v2",
+    "nuscenes_test",
+    "nuscenes_train",
     "pointpillars_test",
     "pointpillars_train",
     "relative_location",

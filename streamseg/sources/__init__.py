@@ -11,6 +11,7 @@ from streamseg.sources._kitti import kitti, semantic_kitti
 from streamseg.sources._labelme import labelme
 from streamseg.sources._memory import samples, stream
 from streamseg.sources._named import ade20k, cityscapes, voc
+from streamseg.sources._nuscenes import nuscenes
 from streamseg.sources._parquet import parquet
 from streamseg.sources._point_clouds import point_clouds
 from streamseg.sources._rooms import rooms
@@ -35,6 +36,7 @@ __all__ = [
     "images",
     "kitti",
     "labelme",
+    "nuscenes",
     "parquet",
     "point_clouds",
     "rooms",

@@ -3,8 +3,9 @@
 from streamseg.writers._coco import Coco
 from streamseg.writers._geotiffs import GeoTiffs
 from streamseg.writers._label_maps import LabelMaps
+from streamseg.writers._nuscenes import Nuscenes, NuscenesLidarseg
 from streamseg.writers._volumes import Volumes
 from streamseg.writers._writer import Writer
 from streamseg.writers._yolo import Yolo
 
-__all__ = ["Coco", "GeoTiffs", "LabelMaps", "Volumes", "Writer", "Yolo"]
+__all__ = ["Coco", "GeoTiffs", "LabelMaps", "Nuscenes", "NuscenesLidarseg", "Volumes", "Writer", "Yolo"]

@@ -2,16 +2,13 @@
 
 from typing import Any
 
-import msgspec
-
 from streamseg._arguments import flag
 from streamseg._pipe.pipe import Pipe
-from streamseg._pipe.stitcher import group_place
 from streamseg._storage import absolute
 from streamseg._structures.coco_documents import ImageRecords, document, image_records
 from streamseg._structures.stitching import Stitched
 from streamseg._typing import PathLike
-from streamseg.writers._files import require_free, write_whole
+from streamseg.writers._files import require_free, require_group, write_on_first_rank
 from streamseg.writers._writer import Writer
 
 
@@ -32,24 +29,13 @@ class Coco(Writer):
         self._path, self._overwrites = absolute(path), flag("overwrite", overwrite)
         self._is_results_only = flag("results_only", results_only)
         require_free(self._path, overwrite)
-        if self._program.place() != group_place(self._program):
-            raise ValueError(
-                "the pipe is sharded, but there is no process group to gather one file over; start one, or give the "
-                "writer the pipe without shard and the batches of all ranks"
-            )
+        require_group(self._program)
         self._images: list[ImageRecords] = []
 
     def _write(self, whole: Stitched) -> None:
         self._images.append(image_records(whole.identity, whole.shape, self._objects(whole)))
 
     def _finish(self) -> None:
-        everyones, failure = self._gathered(self._images), None
-        whole = document([image for images in everyones for image in images], self._program.classes)
-        if group_place(self._program).rank == 0:
-            try:
-                data = msgspec.json.encode(whole["annotations"] if self._is_results_only else whole)
-                write_whole(self._path, data, self._overwrites)
-            except Exception as error:  # the other ranks wait to hear of it
-                failure = error
-        if (first := self._gathered(failure and f"{failure}")[0]) is not None:
-            raise failure or OSError(f"rank 0 could not write {self._path}: {first}")
+        whole = document([image for images in self._gathered(self._images) for image in images], self._program.classes)
+        kept = whole["annotations"] if self._is_results_only else whole
+        write_on_first_rank(self._program, self._path, kept, self._overwrites)

@@ -1,13 +1,17 @@
-"""Writers of one file for each sample."""
+"""Writers of one file for each sample, and writing whole files."""
 
 import os
 import re
 from typing import Any, ClassVar
 
+import msgspec
+
 from streamseg._arguments import flag
 from streamseg._formats.images import LABEL_SUFFIXES
 from streamseg._listings.pairing import fold
+from streamseg._loading.program import Program
 from streamseg._pipe.pipe import Pipe
+from streamseg._pipe.stitcher import gathered, group_place
 from streamseg._storage import absolute, exists, is_url
 from streamseg._storage.writing import replace_file
 from streamseg._structures.stitching import Stitched
@@ -84,3 +88,23 @@ def write_whole(path: str, data: bytes, overwrites: bool) -> None:
     if not is_url(path):
         os.makedirs(os.path.dirname(path), exist_ok=True)
     replace_file(path, data)
+
+
+def require_group(program: Program) -> None:
+    if program.place() != group_place(program):
+        raise ValueError(
+            "the pipe is sharded, but there is no process group to gather one file over; start one, or give the "
+            "writer the pipe without shard and the batches of all ranks"
+        )
+
+
+def write_on_first_rank(program: Program, path: str, document: Any, overwrites: bool) -> None:
+    """As JSON. Every rank calls it, and hears of a failure."""
+    failure = None
+    if group_place(program).rank == 0:
+        try:
+            write_whole(path, msgspec.json.encode(document), overwrites)
+        except Exception as error:  # the other ranks wait to hear of it
+            failure = error
+    if (first := gathered(program, failure and f"{failure}")[0]) is not None:
+        raise failure or OSError(f"rank 0 could not write {path}: {first}")

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from streamseg._cli.main import main
-
 pytestmark = pytest.mark.filterwarnings("ignore::streamseg.DataWarning")
 
 REAL_SETS = {
@@ -29,7 +27,6 @@ REAL_SETS = {
     "indoor_labelled": ("rooms rooms", [], []),
     "kitti": ("kitti", [], []),
     "las": ("point_clouds", [], []),
-    "lyft_tables": ("images", [], ["v1.01-train"]),
     "nifti": ("slices slices", [], []),
     "nuscenes": ("point_clouds", [], []),
     "pcd": ("point_clouds", ["mixed_clouds", "not_finite"], []),
@@ -44,7 +41,7 @@ REAL_SETS = {
     "yolo_seg": ("yolo yolo", ["missing"], []),
 }
 """Each one's sources, other kinds of finding, and unread files or folders."""
-REFUSED_SETS = {"nuscenes_tables": "attribute.json"}
+CUT_SETS = {"lyft_tables": "has the prev", "nuscenes_tables": "No such file"}
 
 
 @pytest.mark.parametrize("name", REAL_SETS)
@@ -60,16 +57,18 @@ def test_real_sets_load_through_their_lines_or_are_named_as_unread(data, check, 
             assert next(iter(checked.pipe(at).decode())).fields
 
 
-@pytest.mark.parametrize("name", REFUSED_SETS)
-def test_real_sets_that_no_source_reads_are_refused_by_name(data, capsys, name):
-    assert main(["check", str(data / name)]) == 1
-    assert REFUSED_SETS[name] in capsys.readouterr().err
+@pytest.mark.parametrize("name", CUT_SETS)
+def test_real_tables_that_were_cut_name_what_they_lack(data, check, name):
+    found = check(data / name).sets[0]
+    (error,) = [finding for finding in found["findings"] if finding["kind"] == "missing"]
+    assert (found["source"], error["path"].rpartition("/")[2]) == ("nuscenes", "sample_data.json")
+    assert CUT_SETS[name] in error["problem"]
 
 
 def test_no_real_set_is_missing_from_these_tests(data):
     folders = {path.name for path in data.iterdir() if path.is_dir()} - {"exports"}
     folders |= {f"exports/{path.name}" for path in (data / "exports").iterdir()}
-    assert folders == REAL_SETS.keys() | REFUSED_SETS.keys()
+    assert folders == REAL_SETS.keys() | CUT_SETS.keys()
 
 
 def test_the_real_aerial_tiles_load_in_one_line_with_an_id_for_each_colour(data, check):

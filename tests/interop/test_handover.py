@@ -36,6 +36,8 @@ FILLERS = {
     ],
     "to_paddle": [(interop.to_paddle, lambda result: result["is_filler"][:, 0])],
     "to_mmdet3d": [(interop.to_mmdet3d, lambda result: [s["metainfo"]["is_filler"] for s in result["data_samples"]])],
+    "to_openpcdet": [(interop.to_openpcdet, lambda result: result["is_filler"])],
+    "to_pointcept": [(interop.to_pointcept, lambda result: result["is_filler"])],
     "to_mmseg": [
         (interop.to_mmseg, lambda result: [meta["is_filler"] for meta in result["img_metas"]]),
         (partial(interop.to_mmseg, version="1.x"), in_data_samples),
@@ -48,7 +50,7 @@ FILLERS = {
 
 
 def test_every_adapter_is_tried_with_fillers():
-    leaving_them_out = {"to_coco_results", "to_coco_panoptic", "to_kitti_results"}
+    leaving_them_out = {"to_coco_results", "to_coco_panoptic", "to_coco_truth", "to_kitti_results"}
     assert FILLERS.keys() | leaving_them_out == {name for name in interop.__all__ if name.startswith("to_")}
 
 

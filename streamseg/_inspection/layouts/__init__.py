@@ -13,6 +13,7 @@ from streamseg._formats.volumes import NIFTI_SUFFIXES
 from streamseg._inspection.layouts.layout import Folder, Layout, file_head
 from streamseg._inspection.layouts.like import joined
 from streamseg._inspection.layouts.named import find_ade20k, find_cityscapes, find_kitti, find_semantic_kitti, find_voc
+from streamseg._inspection.layouts.nuscenes import find_nuscenes
 from streamseg._inspection.layouts.objects import YAML_SUFFIXES, coco_file, find_coco, find_dota, find_yolo, yolo_splits
 from streamseg._inspection.layouts.outlines import find_outlines
 from streamseg._inspection.layouts.packed import (
@@ -48,6 +49,7 @@ _FORMAT_FINDERS = (
     find_voc,
     find_kitti,
     find_semantic_kitti,
+    find_nuscenes,
     find_coco,
     find_dota,
     find_yolo,

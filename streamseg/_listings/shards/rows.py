@@ -138,6 +138,9 @@ class InShard(Decoder):
             self.inner.listed_objects(sample, Reads(self.stored.contents()) if needs_files else reads)
         )
 
+    def listed_classes(self) -> frozenset[int] | None:
+        return self.inner.listed_classes()
+
     def _fillable(self, found: Objects | None) -> Objects | None:
         """Only now is the size known that the outlines must fit."""
         if found is not None and found.masks is not None:
