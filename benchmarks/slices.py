@@ -70,7 +70,9 @@ def theirs(folder, side):
     ]
     slices = monai.data.CacheDataset(cut, transforms.Compose(drawn), copy_cache=False, progress=False)
     loaders = {
-        "MONAI, volumes": monai.data.DataLoader(monai.data.ShuffleBuffer(patches, None, len(cut)), batch_size=BATCH_SIZE),
+        "MONAI, volumes": monai.data.DataLoader(
+            monai.data.ShuffleBuffer(patches, None, len(cut)), batch_size=BATCH_SIZE
+        ),
         "MONAI, slices": monai.data.DataLoader(slices, batch_size=BATCH_SIZE, shuffle=True),
     }
     return {name: lambda own=own: sum(len(batch["image"]) for batch in own) for name, own in loaders.items()}

@@ -234,11 +234,14 @@ class SmoothRaster:
 
     def view(self) -> Array:
         """The same values as `array`, without a copy if only crops and flips are pending."""
-        rows, columns, source = self.rows, self.columns, self.source
-        has_work = self.warp or self.tones or self.normalization or self._is_resized or self.is_padded
-        if has_work or self.is_rendered:
-            return self.array()
-        (top, rows), (left, columns) = rows.trimmed(), columns.trimmed()
+        return self._cut() if self._is_only_cut and not (self.normalization or self.is_rendered) else self.array()
+
+    @property
+    def _is_only_cut(self) -> bool:
+        return not (self.warp or self.tones or self._is_resized or self.is_padded)
+
+    def _cut(self) -> Array:
+        source, (top, rows), (left, columns) = self.source, self.rows.trimmed(), self.columns.trimmed()
         bottom, right = top + rows.size, left + columns.size
         cut = source.window(top, left, bottom, right) if isinstance(source, Paged) else source[top:bottom, left:right]
         return cut[:: rows.step, :: columns.step]
@@ -256,12 +259,28 @@ class SmoothRaster:
         rounds = source.dtype.kind != "f" and self._is_resized
         return partial(render, source, tuple(rows), tuple(columns), self.antialias, self.is_cubic, rounds)
 
+    def _copy_into(self, plane: Array) -> None:
+        """One channel of float32 that is only cropped, flipped and normalised. The renderer computes three at once."""
+        height, width = self.shape
+        own = plane[:height, :width]
+        if self.normalization is None:
+            own[...] = self._cut()[..., 0]
+        else:
+            (mean,), (gain,) = factors_of(self.normalization)
+            with np.errstate(all="ignore"):
+                np.multiply(np.subtract(self._cut()[..., 0], mean, out=own), gain, out=own)
+        if own.shape != plane.shape:
+            plane[height:], plane[:height, width:] = 0, 0
+
     def render_into(self, out: Array, planar: bool, half: str | None = None) -> None:
         """Write all of `out`, (C, H, W) if `planar` else (H, W, C), with zeros past this image's size.
 
         With `half` ("float16" or "bfloat16"), `out` is uint16 and receives that type's bits.
         """
         rows, columns, fill, dtype = self.rows, self.columns, self.fill, self._source_dtype
+        if len(fill) == 1 and dtype == out.dtype == _FLOAT32 and self._is_only_cut:
+            self._copy_into(out[0] if planar else out[..., 0])
+            return
         if half is not None and any(fill):
             bits = np.empty((1, 1, len(fill)), np.uint16)
             self._fill_pixel().render_into(bits, planar=False, half=half)

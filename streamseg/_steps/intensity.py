@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -45,12 +46,20 @@ class IntensityWindow(FixedStep):
 
     def apply(self, sample: Sample) -> Sample:
         def change(image: Image) -> Image:
-            if {np.size(self.low), np.size(self.high)} - {1, channels := image.raster.channels}:
+            if (scale := _between(self.low, self.high, channels := image.raster.channels)) is None:
                 raise sample.error(f"{self} does not suit an image of {channels} channel(s)", "give one value for each")
-            low, high = (np.broadcast_to(np.asarray(end), channels) for end in (self.low, self.high))
-            return Image(_scaled(image.raster, sample.canvas(), Normalization(tuple(low), tuple(high - low)), True))
+            return Image(_scaled(image.raster, sample.canvas(), scale, True))
 
         return sample.recolored(change)
+
+
+@lru_cache(64)
+def _between(low: float | tuple[float, ...], high: float | tuple[float, ...], channels: int) -> Normalization | None:
+    """None if they are for another number of channels."""
+    if {np.size(low), np.size(high)} - {1, channels}:
+        return None
+    lows, highs = np.broadcast_to(low, channels), np.broadcast_to(high, channels)
+    return Normalization(tuple(lows), tuple(highs - lows))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,12 +183,14 @@ def _scaled(raster: SmoothRaster, geometry: Geometry, scale: Normalization, clip
 def _scaled_window(raster: SmoothRaster, geometry: Geometry, scale: Normalization, clips: bool, *box: int) -> Array:
     pixels, gaps = _part(raster, geometry, *box)
     exact = np.result_type(pixels.dtype, np.float32)
-    origins, units = (np.tile(np.array(own, exact), pixels.shape[1]) for own in scale)  # whole rows are faster
+    origins, units = factors = np.array(scale, exact)
+    if len(origins) > 1:
+        origins, units = np.tile(factors, pixels.shape[1])  # whole rows are faster
     with np.errstate(over="ignore"):  # nodata is often the largest float
         values = pixels.reshape(len(pixels), -1) - origins
         values /= units
         out: Array = (values.clip(0, 1, out=values) if clips else values).astype(np.float32, copy=False)
-    if pixels.dtype.kind == "f":
+    if pixels.dtype.kind == "f" and not (math.isfinite(out.max()) and (clips or math.isfinite(out.min()))):
         out[~np.isfinite(out)] = 0
     out = out.reshape(pixels.shape)
     if gaps is not None:

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import pytest
 import torch
 from chains import build, chains, sides, step
 from hypothesis import given, settings
@@ -79,3 +80,17 @@ def test_only_the_window_is_rendered():
 
 def test_kernels_with_bounds_checks_are_cached_apart_from_the_fast_ones():
     assert render.py_func.__qualname__.endswith("_checked") == (os.environ["NUMBA_BOUNDSCHECK"] == "1")
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("normalizes", [False, True])
+def test_one_float_channel_is_copied_as_the_renderer_would_give_it(channels_last, normalizes):
+    planes = [np.random.default_rng(side).normal(0, 900, (side, side + 3, 1)).astype(np.float32) for side in (9, 40)]
+
+    def batch(channels):
+        pipe = ss.sources.samples([ss.Sample(image=plane.repeat(channels, 2)) for plane in planes])
+        pipe = pipe.flip().center_crop(height=21, width=19)
+        pipe = pipe.normalize(mean=(40.3,) * channels, std=(7.7,) * channels) if normalizes else pipe
+        return pipe.batch(2, stride=8, channels_last=channels_last)[0].images.tensors.numpy()
+
+    assert np.array_equal(batch(1), batch(2)[:, :1])
