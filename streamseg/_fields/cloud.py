@@ -16,16 +16,15 @@ from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field, Gather, Refusal
 from streamseg._fields.instances import Instances3d, objects_of, viewed
 from streamseg._fields.objects import Objects
-from streamseg._fields.provenance import Camera, Provenance
+from streamseg._fields.provenance import UNMOVED, Camera, Provenance
 from streamseg._formats.points import Origin
 from streamseg._rendering.boxes3d import is_upright, transform_boxes
 from streamseg._rendering.grid import Grid
 from streamseg._rendering.moves import Move
-from streamseg._rendering.points import PendingPoints, all_rows, is_all_rows
+from streamseg._rendering.points import PendingPoints, all_rows, chosen_rows, is_all_rows
 from streamseg._typing import Array
 
 _NO_BOXES = read_only(np.empty((0, 7), np.float32))
-_IDENTITY = read_only(np.eye(4))
 _PER_POINT = {"labels": (), "instance_ids": (), "cells": (3,)}
 
 
@@ -59,7 +58,7 @@ class Cloud(Field):
     def of(points: Array, per_point: dict[str, Array], columns: tuple[str, ...], origin: Origin) -> "Cloud":
         indices = all_rows(len(points))
         return Cloud(
-            points, per_point, Provenance(columns, origin, _IDENTITY, indices, len(points), per_point.get("labels"))
+            points, per_point, Provenance(columns, origin, UNMOVED, indices, len(points), per_point.get("labels"))
         )
 
     if not TYPE_CHECKING:  # to mypy, this would make every misspelt name pass
@@ -135,7 +134,7 @@ class Cloud(Field):
             is_same = indices is work.rows or (
                 is_all_rows(indices) and is_all_rows(work.rows)
             )  # one choice serves both
-            indices = chosen.rows if is_same else indices.take(rows)
+            indices = chosen.rows if is_same else chosen_rows(indices, rows)
         cloud = self._awaiting(chosen, values, provenance=self.provenance._replace(indices=indices))
         vars(cloud).pop("per_point", None)
         return cloud

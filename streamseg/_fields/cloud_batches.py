@@ -82,8 +82,7 @@ def _voxelize(values: Array, spans: list[slice], points: Points, grid: Grid, bat
     for i, (keys, outside, refused) in enumerate(assigned):
         own = slice(start, start + len(keys))
         coords[own, 0] = i
-        full = scatter(clouds[i], voxels_of[i], keys, features[own], coords[own], counts[own])
-        voxels_of[i] += (voxels_of[i] >= 0) * np.int32(start)
+        full = scatter(clouds[i], voxels_of[i], keys, features[own], coords[own], counts[own], start)
         batch.drop(i, lost := +Counter(out_of_range=outside, too_many_voxels=refused, voxel_full=full))
         dropped += lost
         start = own.stop

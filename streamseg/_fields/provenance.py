@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from streamseg._fields.arrays import read_only
 from streamseg._formats.points import Origin
 from streamseg._rendering.points import all_rows
 from streamseg._typing import Array, Shape
+
+UNMOVED = read_only(np.eye(4))
 
 
 class Camera(NamedTuple):
@@ -52,8 +55,8 @@ class Provenance(NamedTuple):
     def lidar_to_image(self, image_matrix: Array) -> Array | None:
         if self.camera is None:
             return None
-        moved: Array = image_matrix @ self.camera.projection @ self.camera.lidar_to_camera @ np.linalg.inv(self.matrix)
-        return moved
+        moved: Array = image_matrix @ self.camera.projection @ self.camera.lidar_to_camera
+        return moved if self.matrix is UNMOVED else moved @ np.linalg.inv(self.matrix)
 
     def to_arrays(self, labels: Array | None) -> dict[str, Any]:
         """What equals a freshly read cloud's is left out."""

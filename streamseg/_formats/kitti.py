@@ -1,20 +1,22 @@
 """KITTI's calibration and label text. Its camera frame has x right, y down and z forward."""
 
 import math
-from functools import lru_cache
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamseg._errors import DataError
-from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
+from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES, read_annotation
+from streamseg._formats.recent import Recent
 from streamseg._formats.text import read_lines
 from streamseg._storage import DIRECT, Reads
 from streamseg._typing import Array
 
 # Each level's least height in pixels, most occlusion and most truncation.
 _DIFFICULTIES = ((40, 0, 0.15), (25, 1, 0.3), (25, 2, 0.5))
-_MATRICES = {"R0_rect": 3, "Tr_velo_to_cam": 4, "P2": 4}
+_LONGEST_KEPT = 1 << 14
+_recent: Recent["Calibration"] = Recent(1 << 20, lambda _: _LONGEST_KEPT)
 _LARGEST = 1e7  # so that no product of these overflows float32
 
 
@@ -59,35 +61,31 @@ def _numbers(path: str, number: int, words: list[str], counts: tuple[int, ...]) 
         values = list(map(float, words))
     except ValueError:
         values = []
-    if len(values) not in counts or not all(abs(value) < _LARGEST for value in values):
+    if len(values) not in counts or math.isnan(sum(values)) or max(map(abs, values)) >= _LARGEST:
         problem = f"line {number}: expected {counts[0]} numbers, found {' '.join(words)[:80]!r}"
         raise DataError(path, problem, kind="annotation", fix="correct it")
     return values
 
 
 def read_calibration(path: str, reads: Reads = DIRECT) -> Calibration:
-    numbered = read_lines(path, MAX_IMAGE_ANNOTATION_BYTES, reads)
+    """All frames of one day of recording have the same file, so recent contents are not parsed again."""
+    data = read_annotation(path, MAX_IMAGE_ANNOTATION_BYTES, reads=reads)
+    parse = partial(_calibration, data, path)
+    return _recent.get(data, parse) if len(data) <= _LONGEST_KEPT else parse()
+
+
+def _calibration(data: bytes, path: str) -> Calibration:
+    numbered = read_lines(path, MAX_IMAGE_ANNOTATION_BYTES, Reads({path: data}))
     lines = {words[0].lower(): (n, words[1:]) for n, line in numbered if (words := line.replace(":", " ").split())}
-    values = []
-    for name, columns in _MATRICES.items():
+    matrices = []
+    for name, columns in (("R0_rect", 3), ("Tr_velo_to_cam", 4), ("P2", 4)):
         if name.lower() not in lines:
             problem = f"expected a line for {name}, found {', '.join(lines) or 'none'}"
             raise DataError(path, problem, kind="invalid", fix="replace the file")
-        values.append(tuple(_numbers(path, *lines[name.lower()], (3 * columns,))))
-    if isinstance(found := _calibration(*values), str):
-        raise DataError(path, f"{found} cannot be inverted", kind="invalid", fix="replace the file")
-    return found
-
-
-@lru_cache(64)
-def _calibration(*values: tuple[float, ...]) -> Calibration | str:
-    """Or the name of a matrix that cannot be inverted. All frames of one day of recording share theirs."""
-    matrices = []
-    for (name, columns), own in zip(_MATRICES.items(), values, strict=True):
         matrices.append(matrix := np.eye(4))
-        matrix[:3, :columns] = np.reshape(own, (3, columns))
+        matrix[:3, :columns] = np.reshape(_numbers(path, *lines[name.lower()], (3 * columns,)), (3, columns))
         if np.linalg.cond(matrix[:3, :3]) > _LARGEST or abs(np.linalg.det(matrix)) < 1e-6:
-            return name
+            raise DataError(path, f"{name} cannot be inverted", kind="invalid", fix="replace the file")
     forwards = matrices[0] @ matrices[1]
     calibration = Calibration(forwards, np.linalg.inv(forwards), matrices[2][:3])
     for matrix in calibration:

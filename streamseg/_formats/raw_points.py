@@ -58,8 +58,8 @@ def _likely_width(values: Array, width: int) -> int | None:
         return None
     widths = [*_WIDTHS, width]
     contrasts, variance = column_contrasts(sample, np.array(widths))
-    contrast, chance = dict(zip(widths, contrasts.tolist(), strict=True)), max(0.05, 60 / len(sample)) * variance
-    chance = max(chance, _ROUNDING)
+    contrast = dict(zip(widths, contrasts.tolist(), strict=True))
+    chance = max(max(0.05, 60 / len(sample)) * variance, _ROUNDING)
     # A multiple of the true width can gain from a scanner's own period, so it must gain more.
     rivals = {w: c for w, c in contrast.items() if c > max(chance, contrast[width] * (1.3 if w % width else 4))}
     return min((w for w, value in rivals.items() if value > 0.9 * max(rivals.values())), default=None)

@@ -5,8 +5,10 @@ import numpy as np
 from streamseg._kernels.compiler import kernel
 from streamseg._kernels.lanes import FLOAT32, Lanes, Memory, inline, when
 from streamseg._kernels.memory import prefetch
-from streamseg._kernels.voxels import AXIS_BITS, SPREAD
+from streamseg._kernels.voxels import AXIS_BITS
 from streamseg._typing import Array
+
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
@@ -115,8 +117,8 @@ def group_by_cell(points: Array, size: float, lowest: Array) -> tuple[Array, Arr
     numbers, ranks, counts = np.empty(count, np.int32), np.empty(count, np.int32), np.zeros(count, np.int32)
     known, found = np.empty(count + 1, np.uint64), 0
     for i in range(count):
-        prefetch(table, keys[min(i + 16, count - 1)] * SPREAD >> shift)
-        slot = keys[i] * SPREAD >> shift
+        prefetch(table, keys[min(i + 16, count - 1)] * _SPREAD >> shift)
+        slot = keys[i] * _SPREAD >> shift
         while table[slot] != 0 and known[table[slot]] != keys[i]:
             slot = (slot + np.uint64(1)) & wrap
         if table[slot] == 0:

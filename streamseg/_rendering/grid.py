@@ -11,6 +11,7 @@ from streamseg._kernels.voxels import AXIS_BITS, assign, point_cells
 from streamseg._typing import Array
 
 _MOST_CELLS = 1 << AXIS_BITS
+_MOST_SLOTS = (1 << 31) - 1
 
 
 def checked_range(point_cloud_range: Any) -> tuple[float, ...]:
@@ -80,4 +81,7 @@ class Grid(NamedTuple):
 
     def assign(self, points: Array, voxel_of: Array) -> tuple[Array, int, int]:
         """See `_kernels.voxels.assign`."""
-        return assign(points, *self._arrays(), len(points) if self.is_dynamic else self.max_voxels, voxel_of)
+        most = len(points) if self.is_dynamic else min(len(points), self.max_voxels)
+        # Sized by the points, and not by the grid. NumPy's large arrays get huge pages, which Numba's do not.
+        table = np.empty((min(3 * most, 2 * len(points), _MOST_SLOTS) + 1, 2), np.uint32)
+        return assign(points, *self._arrays(), most, table, voxel_of)

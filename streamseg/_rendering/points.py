@@ -37,6 +37,12 @@ def _frozen(array: Array) -> Array:
     return array
 
 
+def chosen_rows(rows: Array, places: Array) -> Array:
+    """`rows[places]`, read-only."""
+    is_compiled = rows.dtype == places.dtype == np.int32 and places.flags.carray and not rows.flags.writeable
+    return _frozen(clouds.taken(rows, places) if is_compiled else rows.take(places))
+
+
 def shuffled_rows(count: int, generator: np.random.Generator) -> Array:
     """What a new `generator`'s `permutation(count)` gives, as int32, in a third of the time."""
     order, last = _rows(count), count - 1
@@ -66,7 +72,7 @@ class PendingPoints(NamedTuple):
         return PendingPoints(source, all_rows(len(points)), tuple(range(points.shape[1])))
 
     def chosen(self, rows: Array) -> "PendingPoints":
-        return PendingPoints(self.source, _frozen(self.rows.take(rows)), *self[2:])
+        return PendingPoints(self.source, chosen_rows(self.rows, rows), *self[2:])
 
     def moved(self, matrix: Array, normals: tuple[tuple[int, ...], ...]) -> "PendingPoints":
         return PendingPoints(self.source, self.rows, self.columns, (*self.matrices, matrix), normals)
@@ -80,7 +86,8 @@ class PendingPoints(NamedTuple):
 
     def seen(self, camera: Array, shape: Shape) -> Array:
         """The places of the points that (3, 4) `camera` projects into an image of this shape."""
-        return clouds.places_seen(*self._parts(), np.array(camera, np.float64), float(shape[0]), float(shape[1]))
+        is_untouched = not self.matrices and is_all_rows(self.rows) and self.source.shape[1] == 4
+        return clouds.places_seen(*self._parts(), np.array([*camera.flat, *shape], np.float64), is_untouched)
 
     def bounds(self) -> Array:
         """(2, 3) float64: the lowest and the highest x, y and z, or zeros without points."""

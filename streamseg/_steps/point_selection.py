@@ -27,10 +27,10 @@ class FilterRange(FixedStep):
     def apply(self, sample: Sample) -> Sample:
         cloud, bounds = sample.movable_cloud(), np.array(self.point_cloud_range, np.float32)
         if (instances := cloud.instances) is not None:
-            centres = instances.boxes[:, :2]
-            rows = np.flatnonzero(((centres > bounds[:2]) & (centres < bounds[3:5])).all(1))
+            (left, front, _, right, back, _), centres = bounds.tolist(), instances.boxes[:, :2].tolist()
+            rows = [row for row, (x, y) in enumerate(centres) if left < x < right and front < y < back]
             if lost := len(centres) - len(rows):
-                sample = sample.with_field("cloud", cloud.having(instances=instances[rows]))
+                sample = sample.with_field("cloud", cloud.having(instances=instances[np.array(rows, np.intp)]))
                 sample = sample.with_dropped(boxes_out_of_range=lost)
         return sample.chosen_points(cloud.work.within(bounds), "out_of_range")
 

@@ -199,3 +199,11 @@ def test_wrong_grids_are_refused(setting):
 def test_the_spconv_example(data):
     pytest.importorskip("spconv")
     assert float(python(PROJECT / "examples/sparse_convolution.py", data / "semantickitti", "val").split()[-1]) > 0.5
+
+
+def test_cells_of_a_huge_grid_stay_apart_where_their_tags_meet():
+    """Among 300,000 cells, about ten pairs share their 32-bit tag."""
+    points = torch.from_numpy(np.random.default_rng(0).uniform(0, 10**5, (300_000, 4)).astype(np.float32))
+    voxels, _, counts = ss.Voxelization((1, 1, 1), (0, 0, 0, 10**5, 10**5, 10**5), 1, 10**6)(points.repeat(2, 1))
+    assert torch.equal(voxels[:, 0], points)
+    assert counts.eq(1).all()

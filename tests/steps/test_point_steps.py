@@ -186,6 +186,19 @@ def test_the_projection_stays_right_when_both_are_augmented():
         assert not batch.images.mask[0][now[:, 1].astype(int), now[:, 0].astype(int)].any()
 
 
+@pytest.mark.parametrize("width", [3, 4, 5])
+def test_the_camera_keeps_exactly_the_points_of_a_scan_that_it_sees(width):
+    turns, rng = np.linspace(0, 9 * math.tau, 9001), np.random.default_rng(0)
+    points = rng.uniform(8, 9, (9001, width)).astype(np.float32)
+    points[:, :3] *= np.column_stack([np.cos(turns), np.sin(turns), turns / 30 - 1])
+    camera = np.array([[20, -30, 0, 1], [15, 0, -30, 2], [1, 0, 0, 0.1]])
+    places = pixels(camera, points)
+    is_seen = (points[:, 0] > -0.1) & ((places >= 0) & (places < (40, 30))).all(1)
+    pipe = one(image=noise(30, 40, 3), points=points, lidar_to_image=camera)
+    assert np.array_equal(pipe.filter_camera_view()[0].points, points[is_seen])
+    assert np.array_equal(pipe.flip_points().filter_camera_view().flip_points()[0].points, points[is_seen])
+
+
 def test_kitti_boxes_come_back_as_their_labels_and_project_onto_the_2d_boxes(data, tmp_path):
     source = ss.sources.kitti(data / "kitti", class_names=ALL_CLASSES).decode()
     for batch in source.random_flip_points().random_rotate_points().random_scale_points().batch(2):
