@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import tomllib
 
 import api
 import numpy as np
@@ -87,8 +88,8 @@ def write_scenes(folder):
     (folder / "scenes.csv").write_text("\n".join(rows), "utf-8-sig")
 
 
-def run(page):
-    names = {"epochs": 1, "model": torch.nn.Conv2d(3, 150, 1), "criterion": torch.nn.CrossEntropyLoss(ignore_index=255)}
+def run(page, **names):
+    torch.manual_seed(0)  # the guides train, and assert their scores
     for code in examples(page):
         exec(compile(code.replace('device="cuda"', 'device="cpu"'), str(page), "exec"), names)
     return names
@@ -96,28 +97,29 @@ def run(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, workspace, monkeypatch):
-    if page.name in ("custom.md", "translating.md"):
-        pytest.importorskip("albumentations"), pytest.importorskip("torchvision")
-    if page.name == "trainers.md":
-        pytest.importorskip("transformers"), pytest.importorskip("torchvision")
-    if page.name == "existing-data.md":
-        pytest.importorskip("datasets", reason="needs scripts/install-peers")
+    for peer in ("torchvision", "datasets"):
+        if re.search(rf"^(import|from) {peer}\b", "".join(examples(page)), re.MULTILINE):
+            pytest.importorskip(peer, reason="needs scripts/install-peers")
     monkeypatch.chdir(workspace)
     assert "ss" in run(page)
 
 
 @pytest.mark.parametrize("files", ["generated", "real"])
 def test_the_opening_example(files, request, tmp_path, monkeypatch):
-    (tmp_path / "data").mkdir()
     if files == "real":
-        folder = request.getfixturevalue("data") / "ade20k"
+        folders = [request.getfixturevalue("data") / "camvid" / name for name in ("train", "trainannot")]
     else:
-        folder = request.getfixturevalue("workspace") / "data/ADEChallengeData2016"
-    (tmp_path / "data/ADEChallengeData2016").symlink_to(folder)
+        folders = [request.getfixturevalue("workspace") / "data/shapes" / name for name in ("images", "labels")]
+    (tmp_path / "data").mkdir()
+    for name, folder in zip(("images", "labels"), folders, strict=True):
+        (tmp_path / "data" / name).symlink_to(folder)
     monkeypatch.chdir(tmp_path)
-    names = run(PAGES[0])
+    model, criterion = torch.nn.Conv2d(3, 12, 1), torch.nn.CrossEntropyLoss(ignore_index=255)
+    names = run(PAGES[0], epochs=1, model=model, criterion=criterion)
     assert names["loss"].isfinite()
     assert names["loader"].epoch == 1
+    translated = names["files"].apply(ss.interop.from_albumentations(names["recipe"], native=True))
+    assert "from_albumentations" not in repr(translated)  # the README says that all of it becomes our steps
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -128,6 +130,17 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    linked = {PROJECT / name for name in re.findall(r"\]\(([^)#]+)", PAGES[0].read_text())}
+    assert [page.name for page in PAGES[1:] if page not in linked and page.parent.name != "api"] == []
+
+
+def test_the_manual_names_every_extra():
+    extras = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    rows = re.findall(r"^\| (`.*?) \|", (PROJECT / "docs/installing.md").read_text(), re.MULTILINE)
+    assert set(re.findall(r"\w+", " ".join(rows))) == extras.keys()
 
 
 @pytest.mark.parametrize(
