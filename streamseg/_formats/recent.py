@@ -30,12 +30,11 @@ class Recent(Generic[T]):
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         if self._process != os.getpid():  # the threads that others would wait for did not survive the fork
             self._empty()
-        own: Future[T] = Future()
         with self._lock:
             if key in self._kept:
                 self._kept.move_to_end(key)
                 return self._kept[key][0]
-            pending = self._pending.setdefault(key, own)
+            pending = self._pending.setdefault(key, own := Future[T]())
         if pending is not own:
             # After a failure each thread meets its own error, since steps add notes to it.
             return make() if pending.exception() else pending.result()

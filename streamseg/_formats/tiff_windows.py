@@ -1,6 +1,7 @@
 """Large TIFFs in tiles or strips, of which only the segments under a window are read."""
 
 import io
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -33,6 +34,8 @@ class _Layout(NamedTuple):
     offsets: Array
     lengths: Array
     decode: Callable[[bytes, int], Any]
+    first_reader: Array
+    """For each segment, the number of the `TiffWindows` that first decoded it in this process, or 0."""
 
 
 _layouts: Recent[_Layout | None] = Recent(64 << 20, lambda layout: 0 if layout is None else 100 * len(layout.offsets))
@@ -59,13 +62,20 @@ def _size_of(segment: Array) -> int:
     return segment.nbytes
 
 
+_revisited: Recent[Array] = Recent(512 << 20, _size_of)
+"""Segments that a second sample has needed, as under random crops. One sweep over a scene leaves nothing here."""
+_numbers = itertools.count(1)
+
+
 class TiffWindows:
     """It keeps the segments that it read last, since tiles overlap and a crop may be tried several times."""
 
     def __init__(self, file: _File, version: object, layout: _Layout) -> None:
         self.path, self.version, self._file, self._layout = file.path, version, file, layout
         self.shape, self.segment_shape, self.has_mask = layout.shape, layout.segment_shape, layout.mask is not None
-        self._segments: Recent[Array] = Recent(_KEPT_SEGMENT_BYTES, _size_of)
+        # A row of tiles needs the same strips again and again, but each of a tiled file's segments only briefly.
+        self._budget = _KEPT_SEGMENT_BYTES // (2 if self.segment_shape[1] < self.shape[1] else 1)
+        self._segments, self._number = Recent(self._budget, _size_of), next(_numbers)
 
     def __reduce__(self) -> tuple[Any, ...]:
         pixels = max(math.prod(self.shape), math.prod(self.segment_shape))
@@ -74,7 +84,7 @@ class TiffWindows:
     @property
     def most_kept_bytes(self) -> int:
         whole = math.prod(self.shape) * self._layout.blank.pixels.nbytes
-        return min(_KEPT_SEGMENT_BYTES, whole) + len(self._file.data or b"")
+        return min(self._budget, whole) + len(self._file.data or b"")
 
     def blank(self) -> Picture:
         return tiff.with_samples(self._layout.blank, self._layout.blank.pixels)
@@ -102,10 +112,16 @@ class TiffWindows:
                         x, start, stop = column * across, max(column * across, left), min((column + 1) * across, right)
                         index = (plane * rows + row) * columns + column
                         decode = partial(self._segment, file, index, (self.shape[0] - y, self.shape[1] - x, samples))
-                        segment = self._segments.get(index, decode) if keeps else decode()
+                        segment = self._segments.get(index, partial(self._shared, index, decode)) if keeps else decode()
                         target = out[first - top : last - top, start - left : stop - left, plane * samples :]
                         target[..., :samples] = segment[first - y : last - y, start - x : stop - x]
         return tiff.with_samples(layout.blank, out)
+
+    def _shared(self, index: int, decode: Callable[[], Array]) -> Array:
+        if self._layout.first_reader.item(index) not in (0, self._number):
+            return _revisited.get((self.path, self.version, index, self._layout.offsets.item(index)), decode)
+        self._layout.first_reader[index] = self._number
+        return decode()
 
     def _segment(self, file: BinaryIO, index: int, rest: tuple[int, int, int]) -> Array:
         """(h, w, samples). `rest` is the image's size from the segment's corner, with its number of samples."""
@@ -196,4 +212,5 @@ def _layout_of(page: Any, path: str, max_pixels: int, is_mask: bool = False) -> 
         offsets,
         lengths,
         decode,
+        np.zeros(len(offsets), np.int64),
     )

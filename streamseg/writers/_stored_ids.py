@@ -23,7 +23,8 @@ def class_ids(whole: Stitched) -> Array:
         )
     if planes.is_floating_point() and planes.isnan().any():
         raise ValueError(f"the prediction for {whole.key!r} holds NaN")
-    return (planes.argmax(0) if planes.is_floating_point() else planes[0].long()).numpy(force=True)
+    # On a CPU, max finds the same places several times as fast as argmax.
+    return (planes.max(0).indices if planes.is_floating_point() else planes[0].long()).numpy(force=True)
 
 
 class StoredIds:
