@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 from streamseg._fields.arrays import as_array, read_only
 from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field, Gather, Refusal
-from streamseg._rendering.box import Box
 from streamseg._rendering.moves import Move
-from streamseg._typing import Array, Shape
+
+MOST_CLASSES = 1_000_000
+_MOST_LISTED = 64
 
 
 class Targets(Field):
-    """Numbers for a whole sample. Moves leave them, and `mixup`, `cutmix` and `mosaic` mix them by share or by area.
+    """Numbers for a whole sample. Moves leave them, and `mixup`, `cutmix` and `mosaic` mix them as they mix classes.
 
     A batch holds them as one float32 tensor, with the samples first.
 
@@ -43,31 +44,34 @@ class Targets(Field):
     def gathered(self, gather: Gather) -> Self:
         return self
 
-    def joined(self, other: Self, where: Array | None) -> "Targets":
-        return self.blended(other, 0.5 if where is None else float(where.mean()))
-
-    def blended(self, other: Self, share: float) -> "Targets":
-        return _mixed([self, other], [1 - share, share])
-
-    @classmethod
-    def assembled(cls, fields: Sequence[Self], boxes: Sequence[Box], shape: Shape, fill: tuple[float, ...]) -> Field:
-        areas = [(bottom - top) * (right - left) for top, left, bottom, right in boxes]
-        return _mixed(fields, areas) if any(areas) else fields[0]
-
     @classmethod
     def collate(cls, fields: Sequence[Self], batch: Collation) -> torch.Tensor:
         batch.require_alike([f"shape {field.array.shape}" for field in fields], "give them one shape")
         return torch.from_numpy(np.stack([field.array for field in fields]))
 
     def to_arrays(self) -> dict[str, Any]:
-        return {"array": self.array, "are_classes": self.are_classes}
+        """Classes and a few numbers are plain values, which shards keep in their listing."""
+        array = self.array
+        if self.are_classes and array.size <= MOST_CLASSES and (array[classes := array.nonzero()[0]] == 1).all():
+            return {"classes": classes.tolist(), "count": array.size}
+        is_plain = 0 < array.size <= _MOST_LISTED and np.isfinite(array).all()
+        return {"array": array.tolist() if is_plain else array, "are_classes": self.are_classes}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
-        return cls(arrays["array"], are_classes=arrays["are_classes"])
+        if "classes" not in arrays:
+            return cls(arrays["array"], are_classes=arrays["are_classes"])
+        classes, count = arrays["classes"], arrays["count"]
+        if count > MOST_CLASSES or not all(type(one) is int and 0 <= one < count for one in classes):
+            raise ValueError(f"targets have the classes {classes!r:.60}, of {count}")
+        array = np.zeros(count, np.float32)
+        array[classes] = 1
+        return cls(array, are_classes=True)
 
 
-def _mixed(fields: Sequence[Targets], shares: Sequence[float]) -> Targets:
+def mixed_targets(fields: Sequence[Any], shares: Sequence[float]) -> Targets:
+    """Their mean, weighted by `shares`, which may be in any unit."""
     if len(shapes := {field.array.shape for field in fields}) > 1:
         raise Refusal(f"cannot be mixed, since the samples' have the shapes {sorted(shapes)}")
-    return Targets(np.average([field.array for field in fields], 0, shares), are_classes=fields[0].are_classes)
+    array = np.average([field.array for field in fields], 0, shares) if any(shares) else fields[0].array
+    return Targets(array, are_classes=fields[0].are_classes)

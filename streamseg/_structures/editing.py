@@ -78,8 +78,10 @@ def _with_plain_values(sample: "Sample", given: Mapping[str, Any]) -> "Sample":
     sample = sample.identified(**identity) if identity else sample
     if "label" in given or "pseudo_labels" in given:
         label, targets = given.get("label", sample.label), given.get("pseudo_labels", sample.pseudo_labels)
+        label = label.item() if getattr(label, "shape", None) == () else label
         if not isinstance(label, Integral | None):
-            raise TypeError(f"label must be an integer class, got {label!r:.60}; a label map is `semantic`")
+            others = "a label map is `semantic`, and several classes or numbers are an extra of the kind ss.Targets"
+            raise TypeError(f"label must be an integer class, got {label!r:.60}; {others}")
         named = _named("pseudo_labels", "numbers or arrays", targets).items()
         arrays = {name: read_only(as_array(f"pseudo_labels[{name!r}]", value)) for name, value in named}
         sample = sample.with_targets(None if label is None else int(label), arrays)

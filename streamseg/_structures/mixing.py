@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamseg._fields.field import Field, Refusal
+from streamseg._fields.targets import Targets, mixed_targets
 from streamseg._rendering.box import Box
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.limits import require_renderable
@@ -28,7 +29,7 @@ def joined(sample: "Sample", partner: "Sample", where: Any) -> "Sample":
         if geometry.is_padded or partner.canvas().is_padded:
             np.copyto(padding := geometry.padding(), partner.canvas().padding(), where=mask)
         geometry = geometry.restarted(geometry.shape, padding)
-        if sample.label is not None:
+        if sample.label is not None or any(isinstance(field, Targets) for _, field in sample.each_field()):
             own, its = (np.count_nonzero(part if padding is None else part & ~padding) for part in (~mask, mask))
             shares = int(own), int(its)
     mixed = _merged([sample, partner], lambda fields: fields[0].joined(fields[1], mask), geometry, shares)
@@ -94,7 +95,7 @@ def _require_alike(samples: Sequence["Sample"]) -> None:
 def _merged(
     samples: Sequence["Sample"], merge: Callable[[list[Any]], Field], geometry: Geometry | None, shares: Sequence[float]
 ) -> "Sample":
-    """`shares`, in any unit, weigh the samples' classes."""
+    """`shares`, in any unit, weigh the samples' classes and targets. Padding has none."""
     sample, each = samples[0], [dict(one.each_field()) for one in samples]
     in_turn = iter(each[0])
     checks = [refuse_pixels(geometry.shape)] if geometry else []
@@ -103,7 +104,8 @@ def _merged(
     def merged(_: Field) -> Field:
         if (name := next(in_turn)) == "cloud" and geometry is not None and sample.lidar_to_image is not None:
             raise Refusal("has a camera, which cannot fit an image that is made of several")
-        return merge([fields[name] for fields in each])
+        alike = [fields[name] for fields in each]
+        return mixed_targets(alike, shares) if isinstance(alike[0], Targets) else merge(alike)
 
     def check(name: str, value: Any) -> None:
         for refuse in checks:

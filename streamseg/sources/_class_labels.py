@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from streamseg._errors import DataError, some_of
@@ -44,6 +45,13 @@ def bare_spelling(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".,;\0")
 
 
+def list_of_classes(cells: Iterable[str]) -> str | None:
+    """A cell such as "rain;road", each of whose parts is in another cell too. "maillot, tank suit" is one name."""
+    parts = {cell: {part.strip() for part in re.split("[,;|]", cell)} - {""} for cell in dict.fromkeys(cells)}
+    uses = Counter(part for own in parts.values() for part in own)
+    return next((cell for cell, own in parts.items() if len(own) > 1 and all(uses[part] > 1 for part in own)), None)
+
+
 def class_ids(
     written: Sequence[Any], count: int | None, names: Sequence[str] | None, origin: Origin, first: Sequence[str] = ()
 ) -> tuple[list[int], Classes]:
@@ -64,6 +72,9 @@ def class_ids(
                 f"has the class {cells[row]!r:.60} among whole numbers",
                 "correct it, or give class_names=; a table reads measures with targets=",
             )
+        if several := list_of_classes(cells):
+            problem = f"has {several!r:.60} for a class, which looks like several classes"
+            raise error(cells.index(several), problem, "give multi_label=True, or class_names= if it is one name")
         spellings: dict[str, str] = {}
         for name in sorted(set(cells)):
             if (other := spellings.setdefault(bare_spelling(name), name)) != name:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from streamseg._fields.targets import MOST_CLASSES
 from streamseg._formats.table import Table, is_blank
 from streamseg._listings.targets import ClassSets, Numbers
 from streamseg._structures.classes import Classes
@@ -16,7 +17,6 @@ from streamseg.sources._class_labels import Origin, class_ids
 
 _MARKS = re.compile(r"[,;|]")
 _LARGEST = float(np.finfo(np.float32).max)
-_MOST_CLASSES = 1_000_000
 
 
 def checked_separator(multi_label: object) -> None:
@@ -45,7 +45,7 @@ def class_sets(
         if is_blank(one):
             raise flat.error(at, "has a gap in its list of classes", "remove it")
     ids, classes = class_ids(written, count, names, flat)
-    if classes.number is None or classes.number > _MOST_CLASSES:
+    if classes.number is None or classes.number > MOST_CLASSES:
         raise ValueError("multi_label needs the number of classes, up to a million; give class_names= or num_classes=")
     ends = list(accumulate(map(len, each), initial=0))
     for row, own in enumerate(each):

@@ -87,3 +87,49 @@ def test_they_are_mixed_as_the_pixels_are(folder, step):
 def test_what_is_unclear_is_refused(folder, cells, options, message):
     with pytest.raises(ValueError, match=message):
         table(folder, cells, **options)
+
+
+@pytest.mark.parametrize("mix", [lambda p: p.cutmix(), lambda p: p.mosaic(height=24, width=24)])
+def test_padding_has_no_share_in_mixed_targets(mix):
+    """Each image is bright in the channel of its class, so the channels' sums are the true shares."""
+    colors = np.eye(3, dtype=np.uint8)
+    samples = [
+        ss.Sample(image=np.tile(255 * color, (*shape, 1)), extras={"targets": ss.Targets(color)})
+        for color, shape in zip(colors, [(16, 16), (4, 16), (16, 6)], strict=True)
+    ]
+    for sample in mix(ss.sources.samples(samples).pad(height=16, width=16, position="center")).repeat(4):
+        sums = sample.image.sum((0, 1))
+        np.testing.assert_allclose(sample.extras["targets"].array, sums / sums.sum(), atol=1e-6)
+
+
+def test_shards_list_their_targets_as_the_source_does(folder):
+    def fold_keys(pipe):
+        return [[sample.key for sample in val] for _, val in pipe.folds(2, stratify=True)]
+
+    tagged = table(folder, ["cat;dog", "", "dog"], label="y", multi_label=True)
+    for name, source in {"numbers": table(folder, [0.1, 2.5, -3], targets="y"), "tags": tagged}.items():
+        shards = ss.sources.shards(ss.pack(source, folder / name, progress=False)[0])
+        assert fold_keys(shards) == fold_keys(source)
+        assert targets(shards).equal(targets(source))
+    assert ss.balanced_weights(shards) == ss.balanced_weights(tagged)
+
+
+@pytest.mark.parametrize(("classes", "count"), [([-1], 3), ([3], 3), ([True], 3), ([0], 10**12)])
+def test_stored_classes_are_not_taken_on_trust(classes, count):
+    with pytest.raises(ValueError, match="targets have the classes"):
+        ss.Targets.from_arrays({"classes": classes, "count": count})
+
+
+@pytest.mark.parametrize("cells", [["cat", "dog;cat", "dog"], ["cat, dog", "dog, fox", "cat"]])
+def test_lists_of_classes_do_not_become_classes_of_their_own(folder, cells):
+    with pytest.raises(ss.DataError, match=r"looks like several classes.*multi_label=True"):
+        table(folder, cells, label="y")
+    assert table(folder, cells, label="y", class_names=cells).num_classes == 3
+    assert table(folder, ["maillot", "maillot, tank suit", "tench, Tinca tinca"], label="y").num_classes == 3
+
+
+def test_a_class_may_be_a_tensor_of_one_integer():
+    assert ss.Sample(label=torch.tensor(2)).label == 2
+    for label in (torch.tensor(1.5), [1, 0, 1]):
+        with pytest.raises(TypeError, match=r"ss\.Targets"):
+            ss.Sample(label=label)

@@ -14,6 +14,7 @@ from streamseg._errors import DataError
 from streamseg._fields.dense import Dense
 from streamseg._fields.objects import Objects
 from streamseg._fields.registry import UnknownKind
+from streamseg._fields.targets import Targets
 from streamseg._formats.npy import parse_npy
 from streamseg._formats.rle import require_fillable
 from streamseg._formats.text import decode_text
@@ -82,15 +83,15 @@ def listed(record: Record) -> Sample:
         kind, paths = DECODERS.named(reading.kind), {role: stored.path(suffix) for role, suffix in row.files.items()}
         decoder = kind.from_shard(paths, settings, own | ({"shape": row.shape} if row.shape else {}))
         decoder.require_classes(record.num_classes or 2**63)
+        stored_targets = ((name, field) for name, field in row.extra_fields.items() if field.kind == Targets.stored_as)
+        extras = row.extras | {name: field.built({}) for name, field in stored_targets if not field.arrays}
     except FAULTS as error:
         raise stored.bad_notes(error) from None
     path = paths.get(kind.main_role) if kind.main_role else next(iter(paths.values()), None)
     identity = Identity(
         record.key, path, reading.ignore_index, image_id=row.image_id, category_ids=reading.category_ids
     )
-    return (
-        Sample.listed(identity, InShard(stored, row, decoder)).with_targets(row.label, {}).with_only_extras(row.extras)
-    )
+    return Sample.listed(identity, InShard(stored, row, decoder)).with_targets(row.label, {}).with_only_extras(extras)
 
 
 @lru_cache(256)
