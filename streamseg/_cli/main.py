@@ -9,7 +9,8 @@ from typing import NoReturn
 from rich.console import Console
 
 from streamseg._cli import bench, check, demo, index, pack, show
-from streamseg._errors import printable
+from streamseg._cli.datasets import FLAGS_FOR_ERRORS
+from streamseg._errors import DataError, printable
 
 _COMMANDS = {"demo": demo, "check": check, "show": show, "bench": bench, "pack": pack, "index": index}
 
@@ -44,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return int(arguments.run(arguments, out) or 0)
     except (ValueError, OSError, ImportError) as error:
         err.print(printable(f"error: {error}"))
+        if isinstance(error, DataError) and error.kind in FLAGS_FOR_ERRORS:
+            err.print(FLAGS_FOR_ERRORS[error.kind])
         return 1
     except KeyboardInterrupt:
         return 130

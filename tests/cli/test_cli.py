@@ -1,10 +1,12 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
-from support import python
+from support import noise, python, save
 
+import streamseg as ss
 from streamseg._cli.main import main
 
 
@@ -39,3 +41,40 @@ def test_a_wrong_folder_is_one_line(tmp_path, capsys):
 def test_the_demo_recognises_real_layouts(data, tmp_path, capsys, folder, source):
     assert demo(tmp_path, data / folder) == 0
     assert capsys.readouterr().out.startswith(f"{source}(")
+
+
+@pytest.mark.parametrize("colors", ["palette=[(9, 9, 200), (255, 0, 0)]", "#0909c8,FF0000"])
+def test_colour_labels_are_packed_with_the_palette_that_the_error_asks_for(tmp_path, capsys, colors):
+    ids = noise(8, 8, high=2)
+    save(tmp_path / "set/images/a.png", noise(8, 8, 3))
+    save(tmp_path / "set/labels/a.png", np.array([(9, 9, 200), (255, 0, 0)], np.uint8)[ids])
+    assert main(["show", str(tmp_path / "set"), "-o", str(tmp_path / "a.png")]) == 1
+    assert "--palette" in capsys.readouterr().err
+    assert main(["check", str(tmp_path / "set"), "--strict", "--palette", colors]) == 0
+    assert main(["pack", str(tmp_path / "set"), str(tmp_path / "out"), "--palette", colors]) == 0
+    assert (ss.sources.shards(tmp_path / "out").decode()[0].semantic == ids).all()
+
+
+@pytest.mark.parametrize("colors", ["red", "(0, 0, 0), (1, 2)", "{(0, 0, 0): 1}", "#000000,#fff"])
+def test_a_palette_is_read_whole_or_refused(colors, capsys):
+    with pytest.raises(SystemExit):
+        main(["show", "set", "--palette", colors])
+    assert "#000000,#ff0000" in capsys.readouterr().err
+
+
+def test_the_commands_take_globs(tmp_path, capsys):
+    for site in "ab":
+        save(tmp_path / site / "images/0.png", noise(8, 8, 3))
+        save(tmp_path / site / "masks/0.png", noise(8, 8, high=3))
+    assert main(["check", f"{tmp_path}/*/images", "--labels", f"{tmp_path}/*/masks"]) == 0
+    assert "*/masks', num_classes=3)" in capsys.readouterr().out
+    assert main(["check", f"{tmp_path}/*/images"]) == 1
+    assert "--labels" in capsys.readouterr().err
+
+
+def test_check_finds_lists_of_classes_in_a_table(tmp_path, capsys):
+    for name in "abc":
+        save(tmp_path / f"{name}.png", noise(8, 8, 3, seed=ord(name)))
+    (tmp_path / "tags.csv").write_text("image,label\na.png,cat\nb.png,cat|dog\nc.png,dog\n")
+    assert main(["check", str(tmp_path)]) == 0
+    assert "multi_label=True" in capsys.readouterr().out

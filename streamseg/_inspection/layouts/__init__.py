@@ -36,6 +36,7 @@ from streamseg._inspection.layouts.plain import (
 from streamseg._inspection.layouts.rooms import find_rooms
 from streamseg._inspection.layouts.sidecars import find_sidecars
 from streamseg._inspection.layouts.volumes import find_volumes, in_folders, volume_file
+from streamseg._storage.globs import is_glob
 from streamseg._storage.patterns import is_shard_name
 from streamseg.sources._parquet import PARQUET_SUFFIXES
 
@@ -107,6 +108,9 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
         return Survey([shard_layout(path, options)], [], [Folder.read(path)] if is_folder else [])
     if path.lower().endswith(NIFTI_SUFFIXES) and not _is_folder(path):
         folders, layouts = [], [volume_file(path, labels and storage.absolute(labels))]
+    elif labels is not None and (is_glob(path) or is_glob(storage.absolute(labels))):
+        source = "slices" if path.lower().endswith(NIFTI_SUFFIXES) else "segmentation"
+        folders, layouts = [], [Layout(source, path, "", path, storage.absolute(labels))]
     elif labels is not None:
         folders = [Folder.read(path), Folder.read(labels)]
         layouts = [in_folders(folders[0], folders[1], folders[0], "") or pair(folders[0], folders[1], folders[0], "")]
@@ -114,6 +118,8 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
         folders, layouts = [], [parquet_layout(path)]
     elif path.lower().endswith((".json", *YAML_SUFFIXES, *TABLE_SUFFIXES, *POINT_SUFFIXES)) and not _is_folder(path):
         folders, layouts = [], _of_file(path)
+    elif is_glob(path):
+        raise ValueError(f"{path} is a glob; give its labels' glob as --labels, or give the folder above it")
     else:
         root, is_recoded = Folder.read(path), bool(options.keys() - {"max_annotation_bytes"})
         folders, layouts = [root], _labelled(root, _DEEPEST, is_recoded) or without_label_folders(root)
@@ -146,7 +152,7 @@ def _with_options(layout: Layout, options: dict[str, Any]) -> Layout:
     names = layout.options.get("class_names", ())
     # A list with gaps or colours describes the stored values, and not the recoded ones.
     is_stored = "" in names or layout.options.keys() & {"palette", "label_map"}
-    is_recoded = options.keys() & {"label_map", "reduce_zero_label"}
+    is_recoded = options.keys() & {"label_map", "reduce_zero_label", "palette"}
     if layout.class_list and (options.get("num_classes", len(names)) != len(names) or (is_stored and is_recoded)):
         layout = layout.given(class_names=None)
     if "class_masks" in layout.options and (is_recoded or "label_suffix" in options):

@@ -12,6 +12,7 @@ from streamseg._inspection.layouts.layout import Folder, Layout, file_head
 from streamseg._inspection.layouts.splits import SPLITS
 from streamseg._storage import can_list, isdir, isfile, listdir
 from streamseg._storage.patterns import is_shard_name
+from streamseg.sources._class_labels import list_of_classes
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 _TABLE_HEAD_BYTES = 1 << 16
@@ -75,8 +76,9 @@ def _tables(root: Folder) -> list[Table]:
 
 def read_table(root: Folder, name: str) -> Table | None:
     """None if no row names an image."""
-    if not (row := _first_row(root.join(name))):
+    if not (rows := _first_rows(root.join(name))):
         return None
+    row = rows[0]
     files = [column for column, cell in row.items() if cell.lower().endswith(IMAGE_SUFFIXES)]
     image = min(files, key=lambda column: bool(_LABEL_COLUMN.search(column)))
     label = next((column for column in (*files, *row) if column != image and _LABEL_COLUMN.search(column)), None)
@@ -85,6 +87,9 @@ def read_table(root: Folder, name: str) -> Table | None:
         label, classes = runs, [name for name in row if name not in (runs, *files) and _LABEL_COLUMN.search(name)]
         options |= {"run_class": classes[0]} if classes else {}
     options |= {} if label == "label" else {"label": label}
+    if label and not runs and label not in files and not any(map(_BOX_COLUMN.fullmatch, row)):
+        several = list_of_classes(own.get(label, "") for own in rows)
+        options |= {"multi_label": True} if several and any(map(str.isalpha, several)) else {}
     homes = (folder.path for folder in (root, *root.folders.values()))
     home = next((at for at in homes if isfile(os.path.join(at, row[image].replace("\\", "/")))), None)
     options |= {} if home in (None, root.path) else {"root": home}
@@ -100,15 +105,15 @@ def read_table(root: Folder, name: str) -> Table | None:
     return Table(layout, home is not None, "boxes" if has_boxes else "other" if label else "")
 
 
-def _first_row(path: str) -> dict[str, str]:
-    """The first that names an image, by the names in the line above."""
+def _first_rows(path: str) -> list[dict[str, str]]:
+    """From the first that names an image, by the names in the line above it."""
     text = file_head(path, _TABLE_HEAD_BYTES).lstrip(b"\xef\xbb\xbf\xff\xfe").decode(errors="replace")
-    lines, rows = [line for line in text.splitlines() if line.strip(" ,;\t")], []
+    lines, tables = [line for line in text.splitlines() if line.strip(" ,;\t")], []
     for delimiter in ",;\t|":
         with suppress(csv.Error):
             cells = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
             has_image = (any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in row) for row in cells)
             if at := next((at for at, found in enumerate(has_image) if found), 0):
-                rows.append(dict(zip(cells[at - 1], cells[at], strict=False)))
-    rows = [row for row in rows if any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in row.values())]
-    return max(rows, key=len, default={})
+                tables.append([dict(zip(cells[at - 1], row, strict=False)) for row in cells[at:]])
+    tables = [rows for rows in tables if any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in rows[0].values())]
+    return max(tables, key=lambda rows: len(rows[0]), default=[])
