@@ -88,3 +88,10 @@ def function(name: str, value: T) -> T:
     if not callable(value):
         raise TypeError(f"{name} takes a function, got {value!r}")
     return value
+
+
+def pipe_function(name: str, value: T) -> T:
+    """Another library's transform can be called too, but would fail on a pipe with an error of its own."""
+    if (library := type(value).__module__.partition(".")[0]) in ("albumentations", "torchvision"):
+        raise TypeError(f"{name} takes a function of a pipe; wrap this transform in ss.interop.from_{library}(...)")
+    return function(name, value)

@@ -27,6 +27,9 @@ class _Method:
             except TypeError as error:
                 unknown = next((name for name in kwargs if name not in signature.parameters), None)
                 problem = f"it takes no {unknown!r}{did_you_mean(unknown, signature.parameters)}" if unknown else error
+                named = [own for own in signature.parameters.values() if own.kind is own.KEYWORD_ONLY]
+                if named and not unknown and "positional" in str(error):
+                    problem = f"{error}; give them by name, as in {', '.join(f'{own.name}=' for own in named[:2])}"
                 raise TypeError(f"{method.__name__}({', '.join(signature.parameters)}): {problem}") from None
             return run(pipe, *args, **kwargs)
 

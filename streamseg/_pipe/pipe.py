@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar, cast
 import numpy as np
 import torch
 
-from streamseg._arguments import flag, function, integer, integer_interval, number, numbers, option, probability
+from streamseg._arguments import (
+    flag,
+    integer,
+    integer_interval,
+    number,
+    numbers,
+    option,
+    pipe_function,
+    probability,
+)
 from streamseg._batching.collate import Batching
 from streamseg._fields.collation import HALF_TYPES
 from streamseg._listings.listing import Listing
@@ -401,7 +410,7 @@ class Pipe(DataPipe[T_co]):
 
     def apply(self, fn: Callable[[Self], U]) -> U:
         """Return `fn(self)`, so that a recipe or a sub-pipe of your own can stand in a chain."""
-        return cast(U, call_for_value(function("apply", fn), self))
+        return cast(U, call_for_value(pipe_function("apply", fn), self))
 
     def batch(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from streamseg._arguments import function
+from streamseg._arguments import pipe_function
 from streamseg._loading.program import Program
 from streamseg._pipe.datapipe import DataPipe, program_of
 from streamseg._steps.step import Chain
@@ -12,7 +12,7 @@ from streamseg._steps.step import Chain
 def lowered(pipe: DataPipe[Any], method: str, sub_pipe: Callable[[Any], Any]) -> Chain:
     """The steps that `sub_pipe` adds."""
     blank = Program(program_of(pipe).source, (), program_of(pipe).classes, may_have_pixels=True)
-    result = function(method, sub_pipe)(type(pipe)(blank))
+    result = pipe_function(method, sub_pipe)(type(pipe)(blank))
     if not isinstance(result, DataPipe):
         raise TypeError(f"{method} takes functions from a pipe to a pipe, but one returned {result!r:.60}")
     program = program_of(result)

@@ -266,7 +266,10 @@ def _instances(old: Instances, result: Payload, trace: _Trace | None, shape: Sha
         is_only_rounded = np.allclose(boxes, picked.boxes, rtol=1e-5, atol=1e-3)
         return picked if is_only_rounded else picked.replace(boxes=boxes), rows
     if "rotated_boxes" in old.fields:
-        raise ValueError("rotated_boxes cannot follow another library's transform that moves pixels; use our own step")
+        raise ValueError(
+            "rotated_boxes cannot follow another library's transform that moves pixels; use our own step, or "
+            "native=True without what print(pipe) then shows in the adapter"
+        )
     new: dict[str, Any] = {"boxes": boxes}
     growth = box_areas(boxes) / box_areas(picked.boxes)
     if "masks" in old.fields:

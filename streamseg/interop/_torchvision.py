@@ -1,5 +1,6 @@
 """torchvision's v2 transforms as steps."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -53,8 +54,11 @@ def from_torchvision(transform: Any, *, native: bool = False) -> Callable[[Pipe[
         name, module = type(leaf).__name__, type(leaf).__module__
         if module == "torchvision.transforms.transforms":
             raise TypeError(f"this {name} would move the image alone; import it from torchvision.transforms.v2")
+        if module.startswith("albumentations."):
+            raise TypeError(f"this {name} is from albumentations; give it to from_albumentations")
         if name in _REFUSED:
             raise ValueError(f"{name} cannot be a step: {_REFUSED[name]}")
+    parts = _for_tensors(parts)
     whole = FromTorchvision(_Torchvision(parts))
     return sub_pipe(str(whole), _Translator().recipe(parts) if flag("native", native) else [whole])
 
@@ -67,6 +71,22 @@ def _leaves(parts: Any) -> Iterator[Any]:
     for part in parts:
         is_v2 = type(part).__module__ != "torchvision.transforms.transforms"
         yield from _leaves(part.transforms) if is_v2 and hasattr(part, "transforms") else [part]
+
+
+def _for_tensors(parts: Iterable[Any]) -> list[Any]:
+    """ToTensor scales a Pillow image but passes a tensor by, so it becomes the two steps that replace it in v2."""
+    from torchvision.transforms import v2
+
+    found = []
+    for part in parts:
+        if type(part) is v2.ToTensor:
+            found += [v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
+            continue
+        if type(part) is v2.Compose:
+            part = copy.copy(part)
+            part.transforms = _for_tensors(part.transforms)
+        found.append(part)
+    return found
 
 
 class _Translator(Translator):

@@ -215,3 +215,21 @@ def test_the_manual_tells_what_each_transform_becomes():
     for name, steps in found.items():
         assert steps - {"either", "from_torchvision"} <= table[name]
         assert bool(steps) == bool(table[name])
+
+
+@pytest.mark.filterwarnings("ignore:The transform `ToTensor")
+@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize("first", [[], [v2.ToPILImage()]])
+@pytest.mark.parametrize("last", [[], [v2.Normalize([0.4, 0.5, 0.6], [0.2] * 3)]])
+def test_to_tensor_scales_the_image(native, first, last):
+    recipe = v2.Compose([*first, v2.ToTensor(), *last])
+    source = ss.sources.samples([ss.Sample(image=SMOOTH, semantic=LABELS)])
+    batch = source.apply(ss.interop.from_torchvision(recipe, native=native)).batch(1)[0]
+    torch.testing.assert_close(batch.images.tensors[0], recipe(np.array(SMOOTH)))
+    assert (batch.semantic[0].numpy() == LABELS).all()
+
+
+@pytest.mark.parametrize("method", ["apply", "maybe", "views"])
+def test_a_bare_transform_is_sent_to_the_adapter(method):
+    with pytest.raises(TypeError, match=r"ss\.interop\.from_torchvision"):
+        getattr(ss.sources.samples([ss.Sample(image=SMOOTH)]), method)(v2.RandomHorizontalFlip())
