@@ -14,11 +14,13 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import nibabel
 import numpy as np
 import tifffile
 from mutations import mutate, with_png_checksums, with_tar_checksums
@@ -241,6 +243,38 @@ def _check(folder):
         json.dumps([report.to_dict(), str(report)], allow_nan=False)
 
 
+def _read_volumes(label, folder):
+    """Whatever is read can also be written back."""
+    options = {"axis": 0} if label == "a.npy" else {"axis": "coronal", "neighbors": 1}
+    image = folder / (label if label == "a.npy" else "a.nii")
+    source = ss.sources.slices(image, label and folder / label, num_classes=4, memory_mb=20, **options)
+    pipe = source.decode(**LIMITS).batch(4)
+    with ss.writers.Volumes(pipe, folder / "written", overwrite=True) as writer:
+        for batch in pipe:
+            writer.add(batch, batch.semantic if label else batch.images.mask)
+
+
+def _volumes():
+    ids, affine = _IDS.reshape(10, 12, 5), np.diag([1, -2, 1.5, 1])
+    labels = [
+        kind(ids.astype(stored), affine, kind.header_class(endianness=order), dtype=dtype)
+        for kind, order in ((nibabel.Nifti1Image, "<"), (nibabel.Nifti2Image, ">"))
+        for stored, dtype in (("u1", "u1"), ("f4", "f4"), ("f4", "i2"))
+    ]
+    labels[1].set_qform(affine, 1), labels[1].set_sform(None, 0)
+    labels[2].header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"a note"))
+    seeds = [label.to_bytes() for label in labels]
+    images = [*seeds, nibabel.Nifti1Image(_RGB.reshape(10, 12, 5, 3), affine).to_bytes()]
+    arrays = [_written(partial(np.save, arr=array)) for array in (ids, ids.T.astype(">f8"))]
+    read = partial(_read_volumes, "b.nii")
+    return {
+        "nifti": FileTarget("a.nii", images, partial(_read_volumes, None)),
+        "nifti_label": FileTarget("b.nii", seeds, read, {"a.nii": images[-1]}, gzip.compress),
+        "nifti_gzip": FileTarget("b.nii", list(map(gzip.compress, seeds)), read, {"a.nii": images[-1]}),
+        "npy_volume": FileTarget("a.npy", arrays, partial(_read_volumes, "a.npy")),
+    }
+
+
 def _ply(order):
     header = (
         f"ply\nformat binary_{order}_endian 1.0\nelement face 1\nproperty list uchar int corners\nelement vertex 3\n"
@@ -403,7 +437,7 @@ FILE_TARGETS = {
     for name, tiny in (TEXT_SETS | SCENES).items()
     if name != "cloud_pcd" or find_spec("pypcd4")
 }
-FILE_TARGETS |= _images() | _fields() | _clouds() | _archives() | _shards()
+FILE_TARGETS |= _images() | _fields() | _clouds() | _volumes() | _archives() | _shards()
 FILE_TARGETS |= {
     f"check_{name}": FILE_TARGETS[name]._replace(read=_check)
     for name in (
@@ -416,6 +450,7 @@ FILE_TARGETS |= {
         "label",
         "tiff",
         "npy",
+        "nifti",
         "coco_notes",
     )
 }

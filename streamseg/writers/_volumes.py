@@ -133,7 +133,7 @@ def _template(volume: Volume) -> Header:
 
 def _holds(dtype: np.dtype[Any], low: int, high: int) -> bool:
     if dtype.kind == "f":
-        return max(-low, high) <= 2 ** (np.finfo(dtype).nmant + 1)
+        return max(-low, high) <= 2 << int(np.finfo(dtype).nmant)
     return can_hold(dtype, low) and can_hold(dtype, high)
 
 

@@ -12,6 +12,7 @@ import tifffile
 import torch
 from scenes import box, geotiff, outlines, polygon
 from support import PROJECT, noise, python, rectangle, save
+from volumes import scans
 
 import streamseg as ss
 from streamseg._inspection.generated import write_shapes
@@ -39,6 +40,7 @@ def workspace(tmp_path_factory):
     save(folder / "data/dota/images/a.png", noise(200, 300, 3))
     (folder / "data/dota/labelTxt").mkdir()
     (folder / "data/dota/labelTxt/a.txt").write_text("120 50 135 65 125 75 110 60 ship 0\n")
+    scans(folder / "data/scans", shape=(40, 44, 5))
     write_changes(folder / "data/changes")
     for number in range(4):
         lanes = save(folder / f"data/roads/{number}.jpg", noise(90, 160, 3)).with_suffix(".json")

@@ -25,7 +25,8 @@ _LABELS_LOOKED_AT = 50
 def find_volumes(root: Folder) -> Iterator[Layout]:
     found = False
     for images, labels, split in _folder_pairs(root):
-        for name, (own, its) in ((labels and images.splits_with(labels)) or {split: (images, labels)}).items():
+        splits: dict[str, tuple[Folder, Folder | None]] = {**images.splits_with(labels)} if labels else {}
+        for name, (own, its) in (splits or {split: (images, labels)}).items():
             if layout := in_folders(own, its, root, name):
                 found = True
                 yield layout
