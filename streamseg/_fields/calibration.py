@@ -8,7 +8,7 @@ import torch
 
 from streamseg._fields.arrays import read_only
 from streamseg._fields.collation import Collation
-from streamseg._fields.field import Field, Refusal
+from streamseg._fields.field import Field, Gather, Refusal
 from streamseg._rendering.moves import Move
 from streamseg._rendering.moves.move import matrix_of
 from streamseg._typing import Array
@@ -34,8 +34,13 @@ class Calibration(Field):
         if self.follows != "pixels":
             return self
         if (matrix := matrix_of([move])) is None:
-            raise Refusal("would no longer hold after a perspective or a distortion; leave out that step, or it")
+            raise Refusal("would no longer hold after a perspective or a distortion; leave that step out")
         return Calibration(matrix @ self.array, self.follows)
+
+    def gathered(self, gather: Gather) -> Self:
+        if self.follows == "pixels":
+            raise Refusal("cannot follow another library's transform; translate that with native=True")
+        return self
 
     def moved_points(self, matrix: Array, rows: Array | None = None) -> "Calibration":
         if self.follows != "points" or rows is not None:

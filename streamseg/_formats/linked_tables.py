@@ -82,8 +82,8 @@ class Table:
             self._refuse(rows[broken], problem, f"take all tables from one download{fix}", "missing")
         return found
 
-    def require(self, is_sound: Array, problem: str, rows: Array | None = None, fix: str = "correct it") -> None:
-        """`is_sound` has a value for each of `rows`, or for all."""
+    def require(self, is_sound: Any, problem: str, rows: Array | None = None, fix: str = "correct it") -> None:
+        """`is_sound` has a boolean for each of `rows`, or for all."""
         if not is_sound.all():
             self._refuse(np.flatnonzero(~is_sound) if rows is None else rows[~is_sound], problem, fix, "annotation")
 

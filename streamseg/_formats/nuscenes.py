@@ -83,7 +83,7 @@ def rotations(quaternions: Array) -> Array:
         *(x * y + w * z, 0.5 - x * x - z * z, y * z - w * x),
         *(x * z - w * y, y * z + w * x, 0.5 - x * x - y * y),
     )
-    return 2 * np.stack(halves, 1).reshape(-1, 3, 3)
+    return np.stack([2 * half for half in halves], 1).reshape(-1, 3, 3)
 
 
 def _require_poses(table: Table) -> None:
