@@ -11,6 +11,8 @@ import pytest
 import torch
 from nuscenes_set import CATEGORIES, make_tables, write_nuscenes, write_tables
 from scipy.spatial.transform import Rotation
+from support import PROJECT
+from text_sets import TEXT_SETS
 
 import streamseg as ss
 from streamseg._formats import linked_tables
@@ -405,3 +407,13 @@ def test_a_results_file_keeps_the_best_boxes_and_refuses_what_is_wrong(root, tmp
     writer.add(pipe[0], [many]), writer.add(pipe[0], [many])
     with pytest.raises(ValueError, match="added twice"):
         writer.finish()
+
+
+def test_the_first_form_of_its_shards_still_opens(tmp_path):
+    (tiny := TEXT_SETS["nuscenes_sample"]).write(tmp_path)
+    stored = ss.sources.shards(PROJECT / "tests/fixtures/nuscenes_shards_v1")
+    for found, expected in zip(stored.decode(), tiny.source(tmp_path).decode(), strict=True):
+        np.testing.assert_allclose(found.points, expected.points, atol=1e-5)
+        np.testing.assert_allclose(found.instances3d.boxes, expected.instances3d.boxes, atol=1e-5)
+        np.testing.assert_allclose(found.lidar_to_image, expected.lidar_to_image, atol=1e-5)
+        assert found.point_labels.tolist() == expected.point_labels.tolist()
