@@ -64,7 +64,7 @@ def yolo_train(
     )
     pipe = at_first(_without_slivers(pipe.tighten_boxes()), blended, strong_epochs)
     if any(gains):
-        pipe = pipe.random_hsv_scale(hue_degrees=360 * gains[0], saturation=gains[1], value=gains[2])
+        pipe = pipe.random_hsv_scale(hue_degrees=round(360 * gains[0], 9), saturation=gains[1], value=gains[2])
     pipe = pipe.random_flip(flipud, direction="vertical") if flipud else pipe
     return pipe.random_flip(fliplr) if fliplr else pipe
 
