@@ -128,7 +128,7 @@ def _inflating(file: BinaryIO, path: str) -> Iterator[Any]:
         is_compressed = file.read(len(_GZIP)) == _GZIP
         file.seek(0)
         with np.errstate(all="ignore"):
-            yield igzip.open(file) if is_compressed else file
+            yield igzip.open(file) if is_compressed else file  # type: ignore[no-untyped-call]
     except (DataError, ImportError, MemoryError):
         raise
     except Exception as error:  # the headers' parsers raise many types
