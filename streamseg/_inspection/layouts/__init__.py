@@ -106,6 +106,7 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
             raise ValueError("shards have no splits; leave --split out")
         is_folder = not is_shard_name(path) and storage.can_list(path) and _is_folder(path)
         return Survey([shard_layout(path, options)], [], [Folder.read(path)] if is_folder else [])
+    folders: list[Folder]
     if path.lower().endswith(NIFTI_SUFFIXES) and not _is_folder(path):
         folders, layouts = [], [volume_file(path, labels and storage.absolute(labels))]
     elif labels is not None and (is_glob(path) or is_glob(storage.absolute(labels))):
