@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from streamseg._fields.arrays import as_array, read_only
+from streamseg._drawing.canvas import Canvas
+from streamseg._fields.arrays import as_array, read_only, to_numpy
 from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field, Gather, Refusal
 from streamseg._rendering.moves import Move
 
 MOST_CLASSES = 1_000_000
 _MOST_LISTED = 64
+_MOST_SHOWN = 6
 
 
 class Targets(Field):
@@ -48,6 +50,22 @@ class Targets(Field):
     def collate(cls, fields: Sequence[Self], batch: Collation) -> torch.Tensor:
         batch.require_alike([f"shape {field.array.shape}" for field in fields], "give them one shape")
         return torch.from_numpy(np.stack([field.array for field in fields]))
+
+    @classmethod
+    def uncollate(cls, collated: torch.Tensor, row: int) -> Self:
+        return cls(to_numpy(collated[row]))
+
+    def draw(self, canvas: Canvas) -> None:
+        """A batch does not know which targets are classes, so there they are shown as numbers."""
+        values, places = self.array.ravel(), np.flatnonzero(self.array)
+        if self.are_classes:
+            words = [canvas.legend.name(at) + f" {values[at]:.0%}" * bool(values[at] != 1) for at in places.tolist()]
+        elif values.size <= _MOST_SHOWN:
+            words = [f"{value:.3g}" for value in values]
+        else:
+            words = [f"[{at}]={values[at]:.3g}" for at in places[: _MOST_SHOWN + 1]]
+        shown = words[:_MOST_SHOWN] + ["..."] * (len(words) > _MOST_SHOWN)
+        canvas.facts.append(f"{canvas.name}: {', '.join(shown) or 'none'}")
 
     def to_arrays(self) -> dict[str, Any]:
         """Classes and a few numbers are plain values, which shards keep in their listing."""

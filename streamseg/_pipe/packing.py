@@ -3,11 +3,15 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import chain
 from typing import Any
 
 from streamseg._arguments import positive
+from streamseg._listings.joined import split_keys
+from streamseg._listings.listing import Listing
+from streamseg._listings.shards.listing import ShardListing
 from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.packing import Packed, packed
 from streamseg._loading.program import Program
@@ -29,8 +33,8 @@ def pack(pipe: Pipe[Sample], destination: PathLike, *, shard_mb: float = 256, pr
     """Write the samples of epoch 0 as WebDataset shards with their indexes, and return the shards' paths.
 
     Files are copied as they are, with notes on how their labels are read, so `sources.shards(destination)` gives
-    the same batches as `pipe`. Samples that no file stands for are stored as arrays. No shard appears until
-    all are whole.
+    the same batches, splits and folds as `pipe`. Samples that no file stands for are stored as arrays. No shard
+    appears until all are whole.
 
     Args:
         pipe: Before `decode`. It may be filtered, shuffled, split or joined, and maps may set keys, labels or extras.
@@ -45,13 +49,14 @@ def pack(pipe: Pipe[Sample], destination: PathLike, *, shard_mb: float = 256, pr
     staging = Staging(folder)
     require_empty(folder)
     is_remote = program.source.plan is not None and program.source.plan.listing.is_remote
+    group_of = _grouping(program)
     each = pipe.map(_packed).shard(0, 1)
     with each.loader(_REMOTE_READERS if is_remote else _READERS) as loader, staging, progress_bar(progress) as bar:
         samples = _counted(loader, bar, None if program.is_stream else len(each))
         whole, count = _each_once(sample for sample in samples if sample), 0
         try:
             for first in whole:
-                _write_shard(staging, chain([first], whole), program.classes, limit)
+                _write_shard(staging, chain([first], whole), program.classes, group_of, limit)
                 count += 1
             if not count:
                 raise ValueError("there is nothing to pack: the pipe is empty")
@@ -70,6 +75,24 @@ def _require_packable(program: Program) -> None:
     for step in Chain(program.chain.earlier + program.chain.steps).all_steps():
         if not step.is_map:
             raise ValueError(f"pack copies files as they are; give it the source before {step.kind}")
+
+
+def _grouping(program: Program) -> Callable[[Packed], str] | None:
+    """Without the source's groups, a split of the shards would part one scan's slices or one image's tiles."""
+    if (plan := program.source.plan) is None:
+        return None
+    listing = plan.listing
+    if type(listing).group is Listing.group or (isinstance(listing, ShardListing) and not listing.has_groups):
+        return None
+    indices = plan.order.members().tolist()
+    groups = dict(zip(indices, split_keys(listing, indices), strict=True))
+
+    @cache
+    def by_key() -> dict[str, str]:
+        """For a sample that a map has made anew, and that so has no index."""
+        return {listing.key(index): group for index, group in groups.items()}
+
+    return lambda one: groups[one.listed_at] if one.listed_at in groups else by_key().get(one.key, one.key)
 
 
 def _counted(items: Iterable[Any], bar: Any, total: int | None) -> Iterator[Any]:
@@ -97,14 +120,21 @@ def _each_once(samples: Iterable[Packed]) -> Iterator[Packed]:
         yield sample
 
 
-def _write_shard(staging: Staging, samples: Iterator[Packed], classes: Classes, limit: float) -> None:
+def _write_shard(
+    staging: Staging,
+    samples: Iterator[Packed],
+    classes: Classes,
+    group_of: Callable[[Packed], str] | None,
+    limit: float,
+) -> None:
     """And its index."""
     readings: dict[str, int] = {}
-    keys, rows = [], []
+    keys, rows, groups = [], [], list[str]()
     with tempfile.TemporaryFile(dir=staging.scratch) as body:
         tar = TarWriter(body)
         for sample in samples:
             keys.append(sample.key)
+            groups += [group_of(sample)] if group_of else []
             row = {"reading": readings.setdefault(sample.reading, len(readings)), **sample.row}
             rows.append(json.dumps(row, separators=(",", ":")))
             for suffix, data in sample.contents.items():
@@ -112,6 +142,7 @@ def _write_shard(staging: Staging, samples: Iterator[Packed], classes: Classes, 
             if tar.size >= limit:
                 break
         with staging.created() as file:
-            index = tar.finish(file, NOTES_NAME, Notes(classes, tuple(readings), keys, rows).encoded(tar.digest()))
+            notes = Notes(classes, tuple(readings), keys, rows, groups or None)
+            index = tar.finish(file, NOTES_NAME, notes.encoded(tar.digest()))
     with staging.created() as file:
         file.write(index.encoded())

@@ -385,3 +385,25 @@ def test_a_failed_pack_leaves_no_thread(shapes, tmp_path, monkeypatch):
     for thread in set(threading.enumerate()) - before:
         thread.join(5)
         assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("form", ["tiles", "slices", "copies", "groups", "made anew"])
+def test_shards_are_split_as_their_source_is(form, tmp_path):
+    samples = [ss.Sample(image=noise(8, 16, 3, seed=number)) for number in range(6)]
+    plain, grouped = S.samples(samples), S.dataset(samples, lambda sample: sample, groups=list("aabbcc"))
+    for name in "abc":
+        np.save(tmp_path / f"{name}.npy", noise(4, 8, 8))
+    source = {
+        "tiles": plain.tiles(height=8, width=8),
+        "slices": S.slices(tmp_path, axis=0),
+        "copies": ss.concat([plain, plain]),
+        "groups": grouped,
+        "made anew": grouped.map(lambda sample: ss.Sample(sample.key, image=sample.image)),
+    }[form]
+
+    def sides(pipe):
+        return [{sample.key for sample in side} for side in (*pipe.split((0.5, 0.5)), *pipe.folds(3)[0])]
+
+    shards = S.shards(ss.pack(source.shuffle(), tmp_path / "once", shard_mb=0.004, progress=False))
+    again = S.shards(ss.pack(shards, tmp_path / "twice", progress=False))
+    assert sides(shards) == sides(again) == sides(source)

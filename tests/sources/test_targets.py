@@ -6,6 +6,9 @@ import torch
 from support import save
 
 import streamseg as ss
+from streamseg._drawing.colors import Legend
+from streamseg._structures.pictures import card
+from streamseg._structures.unbatching import samples_of
 
 
 @pytest.fixture
@@ -133,3 +136,10 @@ def test_a_class_may_be_a_tensor_of_one_integer():
     for label in (torch.tensor(1.5), [1, 0, 1]):
         with pytest.raises(TypeError, match=r"ss\.Targets"):
             ss.Sample(label=label)
+
+
+def test_pictures_show_targets(folder):
+    tagged = table(folder, ["cat;dog", "", "dog"], label="y", multi_label=True).decode()
+    legend = Legend(tagged.class_names, None)
+    captions = [card(sample, 16, legend)[1] for sample in (tagged[0], tagged[1], *samples_of(tagged.batch(1)[0], 1))]
+    assert [caption.partition("targets: ")[2] for caption in captions] == ["cat, dog", "none", "1, 1"]

@@ -39,6 +39,7 @@ class _Shard(NamedTuple):
     rows: Strings
     suffixes: Strings
     members: Ragged
+    groups: Strings | None
 
 
 class ShardListing(Listing):
@@ -55,6 +56,7 @@ class ShardListing(Listing):
         self._starts = [0, *accumulate(len(shard.keys) for shard in self._shards)]
         self._prefixes = _key_prefixes(self._shards)
         self.classes = self._shards[0].kind.classes
+        self.has_groups = any(shard.groups is not None for shard in self._shards)
         self.is_remote, self.reader = any(map(is_url, archives)), listed
         if "semantic" in (self._shards[0].kind.roles or ()):
             options.coding.learn(list(map(self._label_file, sampled(len(self)))))
@@ -84,6 +86,11 @@ class ShardListing(Listing):
     def key(self, index: int) -> str:
         number = bisect_right(self._starts, index) - 1
         return self._prefixes[number] + self._shards[number].keys[index - self._starts[number]]
+
+    def group(self, index: int) -> str:
+        number = bisect_right(self._starts, index) - 1
+        groups = self._shards[number].groups
+        return self.key(index) if groups is None else groups[index - self._starts[number]]
 
     def shape(self, index: int) -> Shape:
         record = self.record(index)
@@ -130,7 +137,8 @@ def _shard(archive: str, index: TarIndex, notes: Notes | None, options: Options)
     places = dict(zip(index.names, index.members, strict=True))
     members = [places[f"{stem}.{suffix}"] for stem, own in zip(stems, suffixes, strict=True) for suffix in own]
     table = Ragged.of(np.array(members, np.int64).reshape(-1, len(TarMember._fields)), list(map(len, suffixes)))
-    return _Shard(archive, kind, readings, Strings(keys), Strings(rows), Strings(map("/".join, suffixes)), table)
+    noted = None if notes is None or notes.groups is None else Strings(notes.groups)
+    return _Shard(archive, kind, readings, Strings(keys), Strings(rows), Strings(map("/".join, suffixes)), table, noted)
 
 
 def packed_suffixes(names: Sequence[str]) -> dict[str, list[str]]:

@@ -24,17 +24,20 @@ class Notes(NamedTuple):
     """Attributes:
     readings: Each way in which its files are decoded, as JSON.
     rows: For each key, as JSON: its reading's number, which file is what, and its labels.
+    groups: For each key, what its source's splits went by, if that was not the key.
     """
 
     classes: Classes
     readings: tuple[str, ...]
     keys: list[str]
     rows: list[str]
+    groups: list[str] | None = None
 
     def encoded(self, digest: str) -> bytes:
         """With a `digest` of the other members, an index that fits this one fits them all."""
         readings = list(map(json.loads, self.readings))
         head = {"version": VERSION, "digest": digest, "classes": self.classes._asdict(), "readings": readings}
+        head |= {} if self.groups is None else {"groups": self.groups}
         return gzip.compress("\n".join([json.dumps(head | {"keys": self.keys}), *self.rows]).encode(), 4, mtime=0)
 
     @staticmethod
@@ -46,10 +49,12 @@ class Notes(NamedTuple):
                 head = parsed(first, Head)
                 if not unpacker.eof or not len(head.keys) == len(set(head.keys)) == len(rows):
                     raise ValueError("it lacks a row or a key")
+                if head.groups is not None and len(head.groups) != len(rows):
+                    raise ValueError("it lacks a group")
                 classes = Classes(**msgspec.structs.asdict(head.classes))._replace(recoding=_recoding(head))
                 if classes.names is not None and len(classes.names) != classes.number:
                     raise ValueError("its classes and their names differ in number")
-                return Notes(classes, tuple(map(json.dumps, head.readings)), head.keys, rows)
+                return Notes(classes, tuple(map(json.dumps, head.readings)), head.keys, rows, head.groups)
         except (isal_zlib.error, *FAULTS) as error:  # type: ignore[misc]
             problem = f"its {NOTES_NAME} is damaged ({error})"
             raise DataError(archive, problem, kind="invalid", fix="restore the shard") from error

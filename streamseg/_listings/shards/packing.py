@@ -39,6 +39,7 @@ class Packed(NamedTuple):
     reading: str
     row: dict[str, Any]
     contents: dict[str, bytes]
+    listed_at: int | None
 
 
 def packed(sample: Sample) -> Packed:
@@ -83,7 +84,8 @@ def packed(sample: Sample) -> Packed:
         "ignore_index": sample.ignore_index,
         "category_ids": sample.identity.category_ids,
     }
-    return Packed(sample.key, json.dumps(reading), row | {k: v for k, v in given.items() if v is not None}, contents)
+    row |= {name: value for name, value in given.items() if value is not None}
+    return Packed(sample.key, json.dumps(reading), row, contents, sample.identity.index)
 
 
 def _own(values: Mapping[str, Any], common: type[Reading | Row], method: str) -> dict[str, Any]:

@@ -74,3 +74,4 @@ class Head(Strict, frozen=True):
     classes: StoredClasses
     readings: list[Any]
     keys: list[str]
+    groups: list[str] | None = None
