@@ -43,6 +43,7 @@ USES = {
     "nifti": (["nibabel"], volume),
     "parquet": (["pyarrow"], lambda folder: ss.sources.parquet(folder / "a.parquet")),
     "pcd": (["pypcd4"], cloud("a.pcd")),
+    "ray": (["ray"], lambda _: ss.sources.samples([ss.Sample()]).loader(executor="ray")),
     "tiff": ([], lzw_tiff),
     "s3": (["s3fs"], lambda _: ss.sources.images("s3://without-the-extra/images")),
     "http": (["pycurl"], lambda _: ss.sources.images("http://127.0.0.1:1/a.zip")),

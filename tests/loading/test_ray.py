@@ -6,9 +6,7 @@ from importlib.util import find_spec
 
 import private_ray
 import pytest
-from support import PROJECT, numbered, python
-
-from streamseg._loading import options
+from support import PROJECT, python
 
 PROGRAM = PROJECT / "tests/programs/on_ray.py"
 pytestmark = pytest.mark.xdist_group("shared_memory")
@@ -29,9 +27,3 @@ def results(shapes_folder, tmp_path_factory):
 @pytest.mark.parametrize("name", re.findall(r"^def (check_\w+)", PROGRAM.read_text(), re.MULTILINE))
 def test_on_a_cluster(results, name):
     assert not results[name], results[name]
-
-
-def test_without_ray_the_error_says_how_to_install_it(monkeypatch):
-    monkeypatch.setattr(options, "find_spec", lambda name: None)
-    with pytest.raises(ImportError, match=r"\.\[ray\]"):
-        numbered(1).loader(executor="ray")
