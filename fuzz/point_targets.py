@@ -59,7 +59,6 @@ def raw_widths(rng):
     random, widths = np.random.default_rng(rng.getrandbits(32)), np.array([3, 4, 7, 12, rng.randrange(3, 13)])
     values = (random.normal(0, 1, rng.choice([240, 241, 1000, 4096])) * 10.0 ** rng.randrange(-3, 9)).astype(np.float32)
     values[:: rng.randrange(3, 13)] = rng.choice([0, 5, np.nan, -np.inf])
-    values.flags.writeable = False
     squashed = np.arcsinh(10 * np.where(np.isfinite(values), values, 0).astype(np.float64))
     both, places = (squashed, abs(squashed)), np.arange(len(values))
     expected = [sum((np.bincount(places % w, v) / np.bincount(places % w)).var() for v in both) for w in widths]

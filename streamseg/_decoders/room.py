@@ -48,7 +48,7 @@ class RoomDecoder(Decoder):
         if further := [role for role in _COLUMNS if role in found]:
             columns += tuple(name for role in further for name in _COLUMNS[role])
             with np.errstate(over="ignore"):
-                points = np.concatenate([points, *map(found.get, further)], 1, dtype=np.float32)
+                points = np.concatenate([points, *(found[role] for role in further)], 1, dtype=np.float32)
         per_point = {}
         if (labels := found.get("point_labels")) is not None and self.coding is not None:
             per_point["labels"] = class_ids_of(labels, self.coding, self.paths["point_labels"])

@@ -57,8 +57,8 @@ def _likely_width(values: Array, width: int) -> int | None:
     if len(sample) < max(_FEWEST_VALUES, 20 * width):
         return None
     widths = [*_WIDTHS, width]
-    contrasts, variance = column_contrasts(sample, np.array(widths))
-    contrast = dict(zip(widths, contrasts.tolist(), strict=True))
+    contrasts, variance = column_contrasts(sample, widths)
+    contrast = dict(zip(widths, contrasts, strict=True))
     chance = max(max(0.05, 60 / len(sample)) * variance, _ROUNDING)
     # A multiple of the true width can gain from a scanner's own period, so it must gain more.
     rivals = {w: c for w, c in contrast.items() if c > max(chance, contrast[width] * (1.3 if w % width else 4))}

@@ -23,7 +23,7 @@ _MAGNITUDE_BITS = 0x7FFFFFFF
 
 @inline()
 def _gather(points: Memory, starts: Memory, count: Lanes, planes: Memory) -> None:
-    """Past `count`, `starts` holds places that are stale but valid."""
+    """`starts` is filled up to a whole group."""
     with loop(0, count, GROUP) as i:
         group = joined(points.load(starts[i + n], 3).picked([0, 1, 2, 2]) for n in range(GROUP))
         for axis in range(3):
@@ -123,6 +123,8 @@ def _load(points: Array, rows: Array, matrices: Array, starts: Array, planes: Ar
     width = points.shape[1]
     for i in range(rows.size):
         starts[i] = rows[i] * width
+    for i in range(rows.size, rows.size + -rows.size % GROUP):
+        starts[i] = starts[0]
     _gather(points, starts, rows.size, planes)
     _move(matrices, rows.size, planes)
 
@@ -130,7 +132,7 @@ def _load(points: Array, rows: Array, matrices: Array, starts: Array, planes: Ar
 @kernel
 def places_within(points: Array, rows: Array, matrices: Array, bounds: Array) -> Array:
     """The places in `rows`, int32, of the points strictly inside `bounds`, (6,) float32: the lows, then the highs."""
-    starts, planes = np.zeros(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
+    starts, planes = np.empty(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
     places, kept = np.empty(rows.size + GROUP, np.int32), 0
     for first in range(0, rows.size, _BLOCK):
         block = rows[first : first + _BLOCK]
@@ -146,7 +148,7 @@ def places_seen(points: Array, rows: Array, matrices: Array, camera: Array, is_u
     With `is_untouched`, nothing is pending and the points have four columns. A scanner's points come in runs of near
     neighbours, so most runs can then be passed over by their bounds.
     """
-    starts, planes = np.zeros(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
+    starts, planes = np.empty(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
     places, kept = np.empty(rows.size + GROUP, np.int32), 0
     box, sides = np.empty((2, 4), np.float32), np.empty((3, 4))
     for at in range(4):  # left of the image, right of it, and below it
@@ -191,7 +193,6 @@ def extremes(points: Array, rows: Array, matrices: Array) -> Array:
     ends[0], ends[1] = np.inf, -np.inf
     for first in range(0, rows.size, _BLOCK):
         block = rows[first : first + _BLOCK]
-        starts[block.size :] = block[0] * points.shape[1]
         _load(points, block, matrices, starts, planes)
         _widen(planes, block.size, ends)
     return ends
@@ -206,7 +207,7 @@ def render_points(
     `columns`, (G,) int64, are the chosen ones, and begin with 0, 1, 2. Each of `normals`, (some, 3) int64, names three
     columns of `out` that go through `turns`, which is like `matrices`.
     """
-    starts, planes = np.zeros(_BLOCK, np.int64), np.zeros((3, _BLOCK), np.float32)
+    starts, planes = np.empty(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
     flat, width = points.reshape(points.size), columns.size
     is_leading = width >= 4
     for column in range(width):
@@ -214,8 +215,8 @@ def render_points(
     for first in range(0, rows.size, _BLOCK):
         block, target = rows[first : first + _BLOCK], out[first : first + _BLOCK]
         _load(points, block, matrices, starts, planes)
-        for row in rows[first + _BLOCK : first + 2 * _BLOCK]:
-            prefetch(points, row * points.shape[1])
+        for i in range(first + _BLOCK, min(first + 2 * _BLOCK, rows.size)):
+            prefetch(points, rows[np.uint64(i)] * points.shape[1])
         if is_leading:
             _copy_rows(points, starts, block.size, width, out, first)
         for column in range(width if is_leading else 3, width):

@@ -181,7 +181,7 @@ def assign(
     found, tags = np.empty((3, _BLOCK), np.int32), np.empty(_BLOCK, np.uint32)
     inside, firsts = np.empty(_BLOCK + GROUP, np.uint32), np.empty(_BLOCK + GROUP, np.uint32)
     marks = np.empty(_BLOCK, np.int32)
-    count = outside = refused = 0
+    count = outside = refused = most - most  # with a literal 0, Numba would compile each helper twice
     for first in range(0, points.shape[0], _BLOCK):
         length = min(_BLOCK, points.shape[0] - first)
         _find_cells(points, first, length, width, low, size, cells, found)

@@ -1,5 +1,7 @@
 """How plainly a run of float32 values repeats like a table of some width."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamseg._kernels.compiler import brief_kernel
@@ -31,32 +33,37 @@ def _add_up(values: Memory, count: Lanes, period: Lanes, sums: Memory) -> None:
 
 
 @brief_kernel
-def column_contrasts(sample: Array, widths: Array) -> tuple[Array, float]:
+def _contrasts(values: Array, count: int, widths: Array, sums: Array, contrasts: Array) -> float:
+    _squash(values, count)
+    variance = 0.0
+    for i in range(count):
+        variance += 2 * values[i] * values[i]
+    variance /= count
+    for at in range(widths.size):
+        width, contrasts[at] = widths[at], 0
+        for i in range(2 * _GROUP * width):
+            sums[i] = 0
+        _add_up(values, count, _GROUP * width, sums)
+        for first in range(0, 2 * _GROUP * width, _GROUP * width):
+            total = means = squares = 0.0
+            for column in range(width):
+                own = 0.0
+                for part in range(_GROUP):
+                    own += sums[first + part * width + column]
+                mean = own / ((count - column + width - 1) // width)
+                total, means, squares = total + own / count, means + mean / width, squares + mean * mean / width
+            contrasts[at] += squares - means * means
+            variance -= total * total * (at == 0)
+    return variance
+
+
+def column_contrasts(sample: Array, widths: Sequence[int]) -> tuple[list[float], float]:
     """For each of `widths`, the variance among its columns' means; and the variance among all values.
 
     Each is the sum of that of the squashed values and that of their magnitudes.
     """
-    count, widest = sample.size, 1
-    for width in widths:
-        widest = max(widest, width)
-    values = np.zeros(count + _GROUP * widest, np.float32)
-    for i in range(count):
-        values[i] = sample[i]
-    _squash(values, count)
-    contrasts, means = np.zeros(widths.size), np.zeros(2)
-    for at, width in enumerate(widths):
-        sums = np.zeros((2, _GROUP, width), np.float32)
-        _add_up(values, count, _GROUP * width, sums)
-        for kind in range(2):
-            total = squares = means[kind] = 0.0
-            for column in range(width):
-                own = 0.0
-                for part in range(_GROUP):
-                    own += sums[kind, part, column]
-                mean = own / ((count - column + width - 1) // width)
-                total, squares, means[kind] = total + mean, squares + mean * mean, means[kind] + own / count
-            contrasts[at] += squares / width - (total / width) ** 2
-    squares = 0.0
-    for i in range(count):
-        squares += values[i] * values[i]
-    return contrasts, 2 * squares / count - means[0] ** 2 - means[1] ** 2
+    period = _GROUP * max(widths)
+    values, contrasts = np.zeros(len(sample) + period, np.float32), np.empty(len(widths))
+    values[: len(sample)] = sample
+    variance = _contrasts(values, len(sample), np.array(widths, np.int64), np.empty(2 * period, np.float32), contrasts)
+    return contrasts.tolist(), variance

@@ -36,7 +36,7 @@ def scale_of(matrix: Array) -> float:
 def is_upright(matrix: Array) -> bool:
     """Whether a (4, 4) matrix keeps z up, as boxes need."""
     x, y, z = matrix[:3, 2].tolist()
-    return math.hypot(x, y) < 1e-9 * z
+    return bool(math.hypot(x, y) < 1e-9 * z)
 
 
 def shift_by(offset: Array | tuple[float, ...]) -> Array:

@@ -179,6 +179,7 @@ class AdjustPointColors(FixedStep):
         self._set(seed=checked_seed(self.seed), full_scale=positive("full_scale", self.full_scale))
         if max(map(abs, per_axis("shift", self.shift))) > 1:
             raise ValueError(f"shift must be from -1 to 1, as a share of the full scale, got {self.shift!r}")
+        self._set(shift=self.shift if np.isscalar(self.shift) else per_axis("shift", self.shift))
 
     def apply(self, sample: Sample) -> Sample:
         cloud, top = sample.movable_cloud(), self.full_scale

@@ -69,6 +69,10 @@ DRAWS = {
     "random_flip_points": lambda p: p.random_flip_points(),
     "random_rotate_points": lambda p: p.random_rotate_points(),
     "random_scale_points": lambda p: p.random_scale_points(),
+    "random_rotate_points about x": lambda p: p.random_rotate_points(axis="x"),
+    "random_jitter_points": lambda p: p.random_jitter_points(0.5),
+    "random_elastic_points": lambda p: p.random_elastic_points(1, 5),
+    "random_point_colors": lambda p: p.add_columns({"r": 50, "g": 100, "b": 200}).random_point_colors(noise=0.01),
 }
 
 
