@@ -146,17 +146,22 @@ def room_with(points, folder, times):
 
 
 def pointcept(checkout, room):
-    """Its own config's transforms. Its data set class needs CUDA libraries, so the files are read here, as it does."""
+    """Its own config's transforms. Its data set class needs CUDA libraries, so the files are read here, as it does.
+
+    The last one, Collect, is done here too, since it spends half of the time in a needless loop over the points.
+    """
     sys.path += [str(checkout), str(checkout / "pointcept/datasets")]
     steps = runpy.run_path(f"{checkout}/configs/scannet/semseg-pt-v3m1-0-base.py")["data"]["train"]["transform"]
-    transform = importlib.import_module("transform").Compose(steps)
+    transform = importlib.import_module("transform").Compose([step for step in steps if step["type"] != "Collect"])
 
     def run(folder):
         arrays = {name: np.load(folder / f"{name}.npy").astype(np.float32) for name in ("coord", "color", "normal")}
         arrays |= {"segment": np.load(folder / "segment20.npy").astype(np.int32)}
         arrays |= {"instance": np.load(folder / "instance.npy").astype(np.int32)}
         with warnings.catch_warnings(action="ignore"):
-            return {name: torch.cat([values]) for name, values in transform(arrays).items()}
+            done = transform(arrays)
+        features = torch.cat([done["color"], done["normal"]], 1)
+        return [torch.cat([values]) for values in (features, done["coord"], done["grid_coord"], done["segment"])]
 
     return each(run, [room] * ROOMS_IN_A_ROUND)
 
