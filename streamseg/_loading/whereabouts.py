@@ -14,7 +14,8 @@ _FRAMES_SHOWN = 6
 
 class Whereabouts(NamedTuple):
     """Attributes:
-    work: Such as "in step map(load) on sample 'a'". It is empty outside a step.
+    work: Such as "in step map(load) on sample 'a'". It is empty outside a step. Within another step, as for a
+        mosaic's partner, the outermost follows.
     stack: The innermost calls, as in a traceback.
     """
 
@@ -27,9 +28,9 @@ def whereabouts_of(thread: threading.Thread) -> Whereabouts | None:
     if (innermost := sys._current_frames().get(thread.ident or 0)) is None:
         return None
     frames = [frame for frame, _ in traceback.walk_stack(innermost)]
-    works = (_work(frame.f_code, frame.f_locals) for frame in reversed(frames))
+    works = list(filter(None, (_work(frame.f_code, frame.f_locals) for frame in frames)))
     return Whereabouts(
-        printable(next(filter(None, works), "")),
+        printable(", ".join(works[:1] + works[1:][-1:])),
         "".join(traceback.format_stack(innermost, _FRAMES_SHOWN)).rstrip(),
         any(frame.f_code.co_qualname == "_DispatcherBase._compile_for_args" for frame in frames),
     )

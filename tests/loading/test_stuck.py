@@ -58,6 +58,12 @@ def test_a_timeout_names_the_sample_the_step_and_the_line_after_all_earlier_batc
     assert loader.state_dict()["position"] == 4
 
 
+def test_a_timeout_names_the_partner_that_is_stuck(hang):
+    pipe = numbered(2).map(stuck_at("1", hang)).combine(lambda sample, partners, rng: sample).batch(1)
+    with pytest.raises(TimeoutError, match=r"in step map\(load\) on sample '1', in step combine.* on sample '0'"):
+        list(pipe.loader(1, timeout=0.5))
+
+
 def test_a_worker_that_holds_the_gil_is_named_by_its_job_and_killed():
     load = stuck_at("2", lambda: ctypes.PyDLL(None).sleep(600))
     before = psutil.Process().children()
