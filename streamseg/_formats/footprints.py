@@ -18,7 +18,7 @@ _FINEST = 2.0**-20
 """Corners are rounded to this share of a pixel, so that moving them by whole pixels is exact."""
 _SIDE = 512
 """A large map is filled in these fixed squares, so that no pixel depends on the window that is asked for."""
-_squares: Recent[Array] = Recent(32 << 20, lambda square: square.nbytes)
+_squares: Recent[Array] = Recent(8 << 20, lambda square: square.nbytes)
 
 
 class Footprints:

@@ -15,7 +15,7 @@ from streamseg._formats.tiff import first_page
 from streamseg._typing import Array, Color
 
 _TILE = 256
-_CACHE_BYTES = 32 << 20
+_CACHE_BYTES = 2 << 20
 """By default GDAL holds written tiles back until they fill a twentieth of the machine's memory."""
 
 

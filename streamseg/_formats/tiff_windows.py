@@ -74,7 +74,7 @@ class TiffWindows:
         self.path, self.version, self._file, self._layout = file.path, version, file, layout
         self.shape, self.segment_shape, self.has_mask = layout.shape, layout.segment_shape, layout.mask is not None
         # A row of tiles needs the same strips again and again, but each of a tiled file's segments only briefly.
-        self._budget = _KEPT_SEGMENT_BYTES // (2 if self.segment_shape[1] < self.shape[1] else 1)
+        self._budget = _KEPT_SEGMENT_BYTES // (4 if self.segment_shape[1] < self.shape[1] else 1)
         self._segments, self._number = Recent(self._budget, _size_of), next(_numbers)
 
     def __reduce__(self) -> tuple[Any, ...]:

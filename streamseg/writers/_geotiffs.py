@@ -1,9 +1,10 @@
 """Predictions as tiled GeoTIFFs that lie on their sources."""
 
-import dataclasses
+import ctypes
+import itertools
 import os
+import sys
 import tempfile
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -21,13 +22,14 @@ from streamseg._storage import is_url, remote
 from streamseg._storage.urls import HTTP
 from streamseg._structures.batch import Batch
 from streamseg._structures.meta import History
-from streamseg._structures.piecewise import PiecewiseStitching
+from streamseg._structures.piecewise import PiecewiseStitching, Take
 from streamseg._structures.stitching import Assembly, Stitched, dense_on_tile
 from streamseg._typing import Array, PathLike
 from streamseg.writers._files import FileWriter, require_free
 from streamseg.writers._stored_ids import StoredIds, class_ids
 
 _NO_OBJECTS = "a GeoTIFF is written from a tensor of scores or class ids, and not from objects"
+_STEPS_BETWEEN_TRIMS = 4
 
 
 class GeoTiffs(FileWriter):
@@ -60,7 +62,7 @@ class GeoTiffs(FileWriter):
         super().__init__(pipe, folder, overwrite)
         if self._folder.startswith(HTTP):
             raise ValueError(f"{self._folder} cannot be written over HTTP; give a folder or an object store's URL")
-        self._stitcher = _PiecewiseStitcher(pipe, self._put_marked)
+        self._stitcher = _PiecewiseStitcher(pipe, self._put)
         self._stored = StoredIds(self._program.classes, flag("stored_ids", stored_ids) and dtype != "float32")
         is_wide = self._stored.largest > 255 or self._stored.spare_value(255) is None
         option("dtype", dtype, (None, "uint8", "uint16", "float32"))
@@ -95,13 +97,9 @@ class GeoTiffs(FileWriter):
         finally:
             draft.discard()
 
-    def _put_marked(self, piece: Stitched, top: int, left: int) -> None:
+    def _put(self, piece: Stitched, is_void: Array | None, top: int, left: int) -> None:
         if self._is_finished:
             raise ValueError("this writer has finished; make a new one for another pass")
-        planes, is_void = piece.prediction[:-1], (piece.prediction[-1] < 0.5).numpy(force=True)
-        self._put(dataclasses.replace(piece, prediction=planes), is_void, top, left)
-
-    def _put(self, piece: Stitched, is_void: Array | None, top: int, left: int) -> None:
         if not isinstance(piece.prediction, Tensor):
             raise TypeError(_NO_OBJECTS)
         values = self._scores(piece) if self._dtype.kind == "f" else self._classes(piece)
@@ -144,12 +142,19 @@ class GeoTiffs(FileWriter):
         return GeoTiffDraft(folder, shape, self._dtype, piece.identity.ground, self._nodata, colors), path
 
 
+def _trim_heap() -> None:
+    """glibc keeps the holes that torch's aligned blocks leave, which over a large scene grow past 100 MB."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 class _PiecewiseStitcher(Stitcher):
     """Each prediction gets a last plane, which is 0 where the image has no data. So that reaches the writing rank."""
 
-    def __init__(self, pipe: Pipe[Any], take: Callable[[Stitched, int, int], None]) -> None:
+    def __init__(self, pipe: Pipe[Any], take: Take) -> None:
         super().__init__(pipe)
-        self._take = take
+        self._take, self._scratches = take, dict[int, Tensor]()
+        self._steps = itertools.count(1)
 
     def _assembly(self, history: History, label: ArrayLike | None, are_objects: bool) -> Assembly:
         if are_objects:
@@ -157,13 +162,22 @@ class _PiecewiseStitcher(Stitcher):
         return PiecewiseStitching(history, label, self._take)
 
     def _dense(self, views: list[Batch], predictions: Any, slots: list[int]) -> list[Any]:
+        if next(self._steps) % _STEPS_BETWEEN_TRIMS == 0:
+            _trim_heap()
         marked = []
         for slot, values in zip(slots, super()._dense(views, predictions, slots), strict=True):
             planes, history = values.reshape(-1, *values.shape[-2:]), views[0].histories[slot]
-            planes = planes if planes.is_floating_point() else planes.long()
-            has_data = planes.new_ones(planes.shape[1:])
+            both = self._scratch(slot, planes)
+            both[:-1], both[-1] = planes, 1
             if history.geometry and history.geometry.voids and history.geometry.voids.are_padding:
-                is_real = torch.from_numpy(~history.geometry.padding())
-                has_data = dense_on_tile(is_real, history, False).to(planes)
-            marked.append(torch.cat([planes, has_data[None]]))
+                both[-1] = dense_on_tile(torch.from_numpy(~history.geometry.padding()), history, False)
+            marked.append(both)
         return marked
+
+    def _scratch(self, slot: int, planes: Tensor) -> Tensor:
+        """With room for one more plane. It is used again at the next step, which keeps the heap small."""
+        shape, dtype = (len(planes) + 1, *planes.shape[1:]), planes.dtype if planes.is_floating_point() else torch.long
+        kept = self._scratches.get(slot)
+        if kept is None or (kept.shape, kept.dtype, kept.device) != (shape, dtype, planes.device):
+            kept = self._scratches[slot] = planes.new_empty(shape, dtype=dtype)
+        return kept
