@@ -11,7 +11,7 @@ import pytest
 import tifffile
 import torch
 from scenes import box, geotiff, outlines, polygon
-from support import PROJECT, noise, python, rectangle, save
+from support import PROJECT, noise, python, rectangle, save, torchrun
 from volumes import scans
 
 import streamseg as ss
@@ -91,19 +91,34 @@ def write_scenes(folder):
 
 
 def run(page, **names):
-    torch.manual_seed(0)  # the guides train, and assert their scores
+    torch.manual_seed(0)  # the guides train to a score
     for code in examples(page):
         exec(compile(code.replace('device="cuda"', 'device="cpu"'), str(page), "exec"), names)
     return names
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.name)
+ON_RANKS = PROJECT / "docs/distributed.md"
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES[1:] if examples(page) and page != ON_RANKS], ids=lambda page: page.name
+)
 def test_examples_run(page, workspace, monkeypatch):
     for peer in ("torchvision", "datasets"):
         if re.search(rf"^(import|from) {peer}\b", "".join(examples(page)), re.MULTILINE):
             pytest.importorskip(peer, reason="needs scripts/install-peers")
     monkeypatch.chdir(workspace)
-    assert "ss" in run(page)
+    names = run(page)
+    assert "ss" in names
+    if page.name in ("segmentation.md", "existing-data.md"):
+        assert names["miou"].compute() > 0.8
+
+
+def test_the_guide_to_several_machines_runs_on_two_ranks(workspace):
+    (workspace / "train.py").write_text("\n".join(["import torch; torch.manual_seed(0)", *examples(ON_RANKS)]))
+    first, second = re.findall(r"mIoU (\d\.\d{3})", python(*torchrun(2), "train.py", cwd=workspace))
+    assert float(first) == float(second) > 0.8
+    assert torch.load(workspace / "checkpoint.pt")["loader"]["epoch"] == 5
 
 
 @pytest.mark.parametrize("files", ["generated", "real"])
