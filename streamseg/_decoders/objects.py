@@ -153,10 +153,11 @@ def with_objects(
         *((name, fields[flag]) for flag, name in rules.dropped_by.items()),
         ("empty_boxes", areas == 0),
     ):
-        dropped[name] = int((is_kept & is_dropped).sum())
-        is_kept &= ~is_dropped
+        if np.count_nonzero(is_dropped):
+            dropped[name] = int((is_kept & is_dropped).sum())
+            is_kept &= ~is_dropped
     objects = Objects(fields, None if forms is None else Masks(tuple(map(Outline, forms)), shape), rules.mirror_order)
-    objects = objects if is_kept.all() else objects.chosen_objects(np.flatnonzero(is_kept))
+    objects = objects.chosen_objects(np.flatnonzero(is_kept)) if dropped else objects
     return sample.with_field("instances", objects).with_dropped(**dropped)
 
 

@@ -195,9 +195,9 @@ def stacked_images(rasters: Sequence[SmoothRaster], batch: Collation, dtype: tor
     half, channels = None if dtype is None else HALF_TYPES.get(dtype), rasters[0].channels
     shape = (*batch.shape, channels) if batch.channels_last else (channels, *batch.shape)
     pixels = batch.allocate((len(rasters), *shape), np.uint16 if half else np.float32 if dtype else rasters[0].dtype)
-    for raster, own in zip(rasters, pixels, strict=True):
-        raster.render_into(own, not batch.channels_last, half)
     tensor = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if batch.channels_last else pixels)
+    for render in [one.renderer(own, not batch.channels_last, half) for one, own in zip(rasters, pixels, strict=True)]:
+        render()
     return tensor.view(dtype) if half and dtype else tensor
 
 

@@ -78,8 +78,8 @@ class LabelMap(Field):
     def collate(cls, fields: Sequence[Self], batch: Collation) -> torch.Tensor:
         batch.require_alike([f"ignore_index {field.raster.fill}" for field in fields], "use one")
         out = batch.allocate((len(fields), *batch.shape), np.int64)
-        for field, own in zip(fields, out, strict=True):
-            field.raster.render_into(own)
+        for render in [field.raster.renderer(own) for field, own in zip(fields, out, strict=True)]:
+            render()
         return torch.from_numpy(out)
 
     @classmethod

@@ -44,7 +44,7 @@ class Objects(Field):
     ) -> None:
         for values in columns.values():
             if isinstance(values, np.ndarray):
-                values.flags.writeable = False
+                values.setflags(False)  # not writable; its `flags` would take three times as long
         self.columns, self.masks, self.mirror_order, self.rows = columns, masks, mirror_order, rows
         self.shown = shown
 
@@ -142,7 +142,8 @@ class Objects(Field):
         else:
             columns["boxes"], share = move_boxes(boxes, matrix, bounds, height, width)
         if "areas" in columns:
-            columns["areas"] = (columns["areas"] * growth * share).astype(np.float32)
+            areas, is_whole = columns["areas"] * growth, not move.can_cut and "rotated_boxes" not in columns
+            columns["areas"] = (areas if is_whole else areas * share).astype(np.float32, copy=False)
         if "keypoints" in columns:
             keypoints = columns["keypoints"][:, self.swapped_keypoints()] if move.mirrors else columns["keypoints"]
             columns["keypoints"] = coordinates.placed_keypoints(keypoints, move.points(keypoints[..., :2]), move.after)

@@ -1,7 +1,7 @@
 """Arrays that are read or computed only by the window."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -36,7 +36,7 @@ class Windows(Protocol):
     def read(self, top: int, left: int, bottom: int, right: int) -> Picture: ...
 
 
-class Paged(ABC):
+class Paged:  # not an ABC, for which `isinstance` runs Python code
     """Stands for an (H, W) or (H, W, C) array. `nbytes` is the most memory that it holds."""
 
     shape: tuple[int, ...]

@@ -10,6 +10,9 @@ STEP = 32
 """Pixels converted at once. Planes and the output need room for that many past their ends."""
 _PAIRED = (0, 4, 2, 6, 1, 3, 5, 7)
 _ZIGZAG = sorted(range(64), key=lambda n: (n // 8 + n % 8, n // 8 if (n // 8 + n % 8) % 2 else n % 8))
+_BY_COLUMN = [8 * row + column for at in range(0, 8, 2) for column in _PAIRED for row in _PAIRED[at : at + 2]]
+PLACES = [_BY_COLUMN.index(n) for n in _ZIGZAG]
+"""Where the transform wants each of a block's coefficients. Reordering whole vectors is slow without AVX-512."""
 
 
 def _fixed(value: float, bits: int = 13) -> int:
@@ -42,13 +45,11 @@ def _inverse_dct_pass(pairs: Lanes, shift: int) -> Lanes:
 def inverse_dct(
     blocks: Memory, block: Lanes, level: Lanes, steps: Memory, table: Lanes, plane: Memory, at: Lanes, stride: Lanes
 ) -> None:
-    """Write a block's 8×8 bytes, and clear it. It is 64 int16 in the file's order, with `level` as the first."""
+    """Write a block's 8×8 bytes, and clear it. It is 64 int16 as PLACES orders them, with `level` as the first."""
     stored = blocks.load(block, 64)
     blocks.store(block, stored * 0)
     values = stored.with_lane(0, level.cast("trunc", INT16)) * steps.load(table, 64)
-    pairs = [_PAIRED[at : at + 2] for at in range(0, 8, 2)]
-    by_column = values.picked(_ZIGZAG.index(8 * row + column) for pair in pairs for column in _PAIRED for row in pair)
-    middle = _inverse_dct_pass(by_column, 11).clipped(-32768, 32767).cast("trunc", INT16).viewed(INT32, 32)
+    middle = _inverse_dct_pass(values, 11).clipped(-32768, 32767).cast("trunc", INT16).viewed(INT32, 32)
     by_row = middle.picked(4 * row + pair for pair in range(4) for row in range(8)).viewed(INT16, 64)
     pixels = _inverse_dct_pass(by_row, 18).clipped(-128, 127).cast("trunc", INT8) ^ -128
     rows = pixels.picked(8 * column + row for row in range(8) for column in range(8)).viewed(INT64, 8)

@@ -12,7 +12,7 @@ import numpy as np
 from numba.core import types
 
 from streamseg._kernels.compiler import kernel, row_helper
-from streamseg._kernels.jpeg_pixels import fill_block, inverse_dct
+from streamseg._kernels.jpeg_pixels import PLACES, fill_block, inverse_dct
 from streamseg._kernels.lanes import INT16, INT64, Lanes, Memory, inline
 from streamseg._typing import Array
 
@@ -22,6 +22,7 @@ _SHORT, _LONG = 1 << _SHORT_BITS, 4096
 _LONG_ORIGIN = (1 << _LONG_BITS) - _LONG - _SHORT
 _END_OF_BLOCK, _TOO_LONG = 96, 192
 """Moves that leave the block. Their value is 0, which harms none of the cleared blocks that follow."""
+_PLACES = np.array([*PLACES, *range(64, 256)], np.uint8)
 _UNITS_AT_ONCE = 6
 _MOST_BYTES_AT_ONCE = _UNITS_AT_ONCE * 6 * 256 + 16
 
@@ -101,14 +102,14 @@ def _fill_table(data: Array, at: int, is_dc: bool, table: Array) -> bool:
 @row_helper
 def _long_entry(bits: np.uint64) -> np.uint64:
     """Bits that begin no code give an entry that is too long again."""
-    return U(max(int(bits >> U(64 - _LONG_BITS)), _LONG_ORIGIN + _SHORT)) - U(_LONG_ORIGIN)
+    return max(bits >> U(64 - _LONG_BITS), U(_LONG_ORIGIN + _SHORT)) - U(_LONG_ORIGIN)
 
 
 @row_helper
 def _read_block(
     stream: Array, position: np.uint64, dc: Array, ac: Array, blocks: Array, start: np.uint64
 ) -> tuple[np.uint64, int]:
-    """Read the coefficients into `blocks` from `start`, in the file's order. The first is still a difference.
+    """Read the coefficients into `blocks` from `start`, each at its one of PLACES. The first is still a difference.
 
     Returns the next position in bits, and 1 if it has no other coefficient, 0 if it has, or −1 if it is wrong.
     """
@@ -127,8 +128,8 @@ def _read_block(
             position += length
             # The next lookup needs only bits that are here already, so it does not wait for the load.
             entry, bits = bits << (length & U(63)) >> U(64 - _SHORT_BITS), _peek(stream, position)
-            blocks[start + k] = second
-            blocks[start + first] = value
+            blocks[start + _PLACES[k]] = second
+            blocks[start + _PLACES[first]] = value
             if k >= U(63):
                 break
         if k < U(_TOO_LONG):
@@ -199,7 +200,7 @@ def read_scan(
     for k in range(blocks.size):
         blocks[k] = 0
     for k in range(steps.size):
-        steps[k] = data[starts[4 + (k >> 6)] + (k & 63)]
+        steps[(k & -64) + _PLACES[k & 63]] = data[starts[4 + (k >> 6)] + (k & 63)]
     for number in range(4):
         if not _fill_table(data, starts[number], not number & 1, tables[number]):
             return False

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamseg._kernels.compiler import brief_kernel, kernel
 from streamseg._kernels.lanes import FLOAT32, FLOAT64, INT64, Lanes, Memory, inline, loop, when
-from streamseg._kernels.memory import clear, load_uint64, store_uint64
+from streamseg._kernels.memory import STREAMED_BYTES, clear, load_uint64, settle, store_uint64, stream
 from streamseg._typing import Array
 
 _GROUP, _SPAN, _COLUMNS = 16, 32, 7
@@ -53,10 +53,11 @@ def trace(program: Array, height: int, width: int) -> tuple[Array, Array]:
 
 
 @inline()
-def _look_up_row(source: Memory, at: Lanes, bases: Memory, places: Memory, line: Memory, to: Lanes) -> None:
+def _look_up_row(source: Memory, at: Lanes, ahead: Lanes, bases: Memory, places: Memory, line: Memory, to: Lanes) -> None:
     """For bytes. Each _GROUP of the line comes from the _SPAN that begins at its base, by its `places` in that."""
     if getattr(source.element, "width", 0) == 8:
         with loop(0, bases.size) as group:
+            source.prefetch(at + ahead + bases[group])
             values = source.load(at + bases[group], _SPAN)
             line.store(to + group * _GROUP, values.looked_up(places.load(group * _GROUP, _GROUP)))
 
@@ -81,20 +82,26 @@ def gather(source: Array, rows: Array, columns: Array, fill: Array, out: Array) 
         bases[x // _GROUP] = base = min(columns[first], columns[first + _GROUP - 1], width - _SPAN)
         places[x] = columns[start + x] - base
         groups = groups if columns[start + x] - base < _SPAN else 0
-    bases, row_in_line = bases[:groups], -1
+    bases, row_in_line = bases[:groups], -2
+    is_streamed = out.itemsize == 8 and out.size * 8 >= STREAMED_BYTES  # narrower maps are soon read again
+    staged = np.empty(line.size, out.dtype)
     for y in range(out.shape[0]):
         row = rows[y] if y < rows.size else -1
-        if row < 0:
-            for x in range(line.size):
-                out[y, x] = padding
-            continue
-        if row != row_in_line:
-            row_in_line = row
-            _look_up_row(source, row * width, bases, places, line, start)
+        is_new, row_in_line = row != row_in_line, row
+        if is_new and row >= 0:
+            _look_up_row(source, row * width, 3 * width, bases, places, line, start)
             for x in range(start + groups * _GROUP, stop):
                 line[np.uint64(x)] = source[np.uint64(row), np.uint64(columns[np.uint64(x)])]
-        for x in range(line.size):
-            out[y, x] = line[x]
+        elif is_new:
+            for x in range(start, stop):
+                line[np.uint64(x)] = padding
+        if is_new or not is_streamed:
+            target = staged if is_streamed else out[y]
+            for x in range(line.size):
+                target[x] = line[x]
+        if is_streamed:
+            stream(staged, 0, line.size, out, y * line.size)
+    settle(out)
 
 
 @kernel

@@ -17,6 +17,7 @@ from numba.extending import intrinsic
 
 Operand: TypeAlias = "Lanes | int | float"
 BIT, INT8, INT16, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+LINE_BYTES = 64
 FLOAT32, FLOAT64 = ir.FloatType(), ir.DoubleType()
 
 
@@ -165,6 +166,7 @@ class Memory:
         self._context, self._builder, self._array = context, builder, context.make_array(kind)(context, builder, value)
         self.element, self.is_signed = self._array.data.type.pointee, getattr(kind.dtype, "signed", True)
         self.size = Lanes(builder, self._array.nitems)
+        self.itemsize: int = context.get_abi_sizeof(self.element)
         self._origin, self._data = self.size.filled(0), self._array.data
 
     def from_index(self, origin: Lanes) -> "Memory":
@@ -174,9 +176,9 @@ class Memory:
         return moved
 
     def as_bytes(self) -> "Memory":
-        raw, itemsize = copy.copy(self), Lanes(self._builder, self._array.itemsize)
-        raw.element, raw._data = INT8, self._builder.bitcast(self._data, INT8.as_pointer())
-        raw.size, raw._origin = self.size * itemsize, self._origin * itemsize
+        raw = copy.copy(self)
+        raw.element, raw.itemsize, raw._data = INT8, 1, self._builder.bitcast(self._data, INT8.as_pointer())
+        raw.size, raw._origin = self.size * self.itemsize, self._origin * self.itemsize
         return raw
 
     def _pointer(self, index: "Lanes | int", count: int) -> Any:
@@ -184,7 +186,7 @@ class Memory:
         for end in (first, first + (count - 1))[:count] if self._context.enable_boundscheck else ():
             cgutils.do_boundscheck(self._context, self._builder, (self._origin + end).value, self.size.value)
         address = self._builder.gep(self._data, [first.value])
-        return self._builder.bitcast(address, ir.VectorType(self.element, count).as_pointer())
+        return self._builder.bitcast(address, ir.VectorType(self.element, count or 1).as_pointer())
 
     def load(self, index: "Lanes | int", count: int) -> Lanes:
         return Lanes(self._builder, self._builder.load(self._pointer(index, count), align=1))
@@ -192,6 +194,20 @@ class Memory:
     def store(self, index: "Lanes | int", values: Lanes) -> None:
         vector = values if values.count else values.spread(1)
         self._builder.store(vector.value, self._pointer(index, vector.count), align=1)
+
+    def to_next_line(self, index: "Lanes | int") -> Lanes:
+        """How many bytes lie between an element and the start of a cache line."""
+        address = Lanes(self._builder, self._builder.ptrtoint(self._pointer(index, 0), INT64))
+        return (address * -1) & (LINE_BYTES - 1)
+
+    def stream(self, index: "Lanes | int", values: Lanes) -> None:
+        """Store whole cache lines past the cache, which spares reading them first. `settle` must follow."""
+        store = self._builder.store(values.value, self._pointer(index, values.count), align=LINE_BYTES)
+        store.set_metadata("nontemporal", self._builder.module.add_metadata([INT32(1)]))
+
+    def settle(self) -> None:
+        """Make what was streamed visible to other cores."""
+        self._builder.fence("seq_cst")
 
     def __getitem__(self, index: "Lanes | int") -> Lanes:
         return self.load(index, 1).lane(0)

@@ -100,9 +100,9 @@ def render(
                     row, slot = first + tap, (first + tap) % y_taps
                     starts[taps], taps = slot * channels * pitch, taps + 1
                     if row_in_slot[slot] != row:
-                        row_in_slot[slot], to, is_last = row, slot * channels * pitch, row + 1 == source_height
+                        row_in_slot[slot], to = row, slot * channels * pitch
                         if is_rgb8:
-                            resample_rgb_row(source, row * stride, is_last, offsets, x_weights, x_taps, lines, to)
+                            resample_rgb_row(source, row * stride, stride, offsets, x_weights, x_taps, lines, to)
                         else:
                             resample_row(source, row * stride, channels, x_starts, x_weights, x_taps, lines, to)
             if mixes_first:

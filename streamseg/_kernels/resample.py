@@ -87,17 +87,18 @@ def copy_rgb_row(source: Memory, at: Lanes, step: Lanes, count: Lanes, pitch: La
 
 @inline()
 def resample_rgb_row(
-    source: Memory, at: Lanes, is_last: Lanes, offsets: Memory, weights: Memory, taps: Lanes, line: Memory, to: Lanes
+    source: Memory, at: Lanes, stride: Lanes, offsets: Memory, weights: Memory, taps: Lanes, line: Memory, to: Lanes
 ) -> None:
     """From a row of uint8 RGB, two pixels in each word. `offsets` are in bytes; `weights` end in a tap of zeros."""
     if not _is_bytes(source):
         return
-    pitch = offsets.size
+    pitch, is_last = offsets.size, (at + stride).equals(source.size)
     with loop(0, taps, 2) as tap:
         # In the last row, a word ends with its last pixel, since the array may too.
         back = tap.filled(2).where(tap + 1 < taps, 5).where(is_last, 0)
         row = source.from_index(at + tap * 3 - back)
         with loop(0, pitch, WIDTH) as x:
+            row.prefetch(offsets[x] + stride * 2)
             words = joined(row.load(offsets[x + n], 8).viewed(INT64, 1) for n in range(WIDTH))
             halves = (words >> back * 8).viewed(INT32, 2 * WIDTH)
             low, high = (halves.picked(range(half, 2 * WIDTH, 2)) for half in (0, 1))

@@ -1,6 +1,8 @@
 """Any chain of crops, flips, pads and at most one resize, folded into eight numbers per axis."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 
@@ -20,7 +22,7 @@ class Axis(NamedTuple):
 
     @staticmethod
     def whole(length: int) -> "Axis":
-        return Axis(0, length, length, 0, 1, length, 0, length)
+        return _axis((0, length, length, 0, 1, length, 0, length))
 
     @property
     def is_resized(self) -> bool:
@@ -34,7 +36,7 @@ class Axis(NamedTuple):
         """For an axis that is not resized yet; it loses any padding. The filter is symmetric, so a flip can wait."""
         lowest = self.first if self.step > 0 else self.first - self.visible + 1
         first = 0 if self.step > 0 else length - 1
-        return Axis(self.start + lowest, self.visible, length, first, self.step, length, 0, length)
+        return _axis((self.start + lowest, self.visible, length, first, self.step, length, 0, length))
 
     def trimmed(self) -> tuple[int, "Axis"]:
         """Where the source pixels that it reads begin, and the same axis on those pixels alone."""
@@ -55,11 +57,14 @@ class Axis(NamedTuple):
         start, size, scaled, first, step, visible, offset, _ = self
         low, high = max(offset, begin), min(offset + visible, begin + length)
         if low >= high:
-            return Axis(start, size, scaled, 0, step, 0, 0, length)
-        return Axis(start, size, scaled, first + step * (low - offset), step, high - low, low - begin, length)
+            return _axis((start, size, scaled, 0, step, 0, 0, length))
+        return _axis((start, size, scaled, first + step * (low - offset), step, high - low, low - begin, length))
 
     def mirrored(self) -> "Axis":
         start, size, scaled, first, step, visible, offset, length = self
-        return Axis(
-            start, size, scaled, first + step * (visible - 1), -step, visible, length - offset - visible, length
-        )
+        last = first + step * (visible - 1)
+        return _axis((start, size, scaled, last, -step, visible, length - offset - visible, length))
+
+
+_axis: Callable[[tuple[int, ...]], Axis] = partial(tuple.__new__, Axis)
+"""Unlike the constructor, it runs no Python."""

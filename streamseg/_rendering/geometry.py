@@ -87,16 +87,15 @@ class Geometry(NamedTuple):
         )
 
     def moved(self, move: Move) -> "Geometry":
-        if move.after[0] + move.after[1] > _ALWAYS_FITS:
-            require_sides(move.after, move.before)
+        (original, _, real, moves, is_restorable, first_padding, voids), after = self, move.after
+        if after[0] + after[1] > _ALWAYS_FITS:
+            require_sides(after, move.before)
             if not move.is_separable:  # masks are traced through it pixel by pixel
-                require_renderable(move.after, self.original)
-        real = self.real
+                require_renderable(after, original)
         if real is not None and (real != NOTHING or not move.is_separable):
             real = move.moved_box(real)
             real = real if real is None or (real.top < real.bottom and real.left < real.right) else NOTHING
-        moves = (*self.moves, move)
-        return Geometry(self.original, move.after, real, moves, self.is_restorable, self.first_padding, self.voids)
+        return tuple.__new__(Geometry, (original, after, real, (*moves, move), is_restorable, first_padding, voids))
 
     def matrix(self) -> Array | None:
         """(3, 3) float64: takes the original's (x, y, 1) to the canvas. None after a perspective or a distortion."""

@@ -1,5 +1,7 @@
 """A label map with pending geometry. Nearest-neighbour moves compose exactly, however many there are."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ class NearestRaster:
         """`source` must be C-contiguous and must never change. Its type must hold `fill`."""
         self._rendered: Array | None = None
         if not moves and not isinstance(source, Paged):
-            source.flags.writeable = False
+            source.setflags(write=False)
             self._rendered = source
         self.source = source
         self.fill = fill
@@ -60,6 +62,13 @@ class NearestRaster:
             out.flags.writeable = False
             self._rendered = out
         return self._rendered
+
+    def renderer(self, out: Array) -> Callable[[], None]:
+        """What does `render_into` later, as in `SmoothRaster`."""
+        source = self.source
+        if isinstance(source, Paged) or source.ndim != 2 or source.dtype.kind == "f" or not are_separable(self.moves):
+            return partial(self.render_into, out)
+        return partial(gather, *self._traced(), np.array([self.fill], source.dtype), out)
 
     def render_into(self, out: Array) -> None:
         """Write all of `out`, (H, W) or (H, W, C), with `fill` past this map's size."""

@@ -22,8 +22,7 @@ from streamseg._rendering.warping import PendingWarp
 from streamseg._typing import Array, Shape
 
 _FLOAT32 = np.dtype(np.float32)
-
-
+_NO_TONES = np.empty((0, 4), np.float32)
 _HALF_BITS = {None: OWN_TYPE, "float16": FLOAT16_BITS, "bfloat16": BFLOAT16_BITS}
 
 
@@ -33,10 +32,34 @@ def _color(fill: tuple[float, ...], dtype: np.dtype[Any]) -> Array:
     return np.array(fill, np.float32 if dtype.itemsize <= 2 or dtype == _FLOAT32 else np.float64)
 
 
+@lru_cache(maxsize=16)
+def _unchanged(channels: int) -> Array:
+    return factors_of(Normalization((0.0,) * channels, (1.0,) * channels))
+
+
 def _planes(shape: tuple[int, int, int], dtype: np.dtype[Any]) -> tuple[Array, Array]:
     """Scratch memory, flat with its slack, and in `shape`."""
     flat = np.empty(shape[0] * shape[1] * shape[2] + SLACK, dtype)
     return flat, flat[:-SLACK].reshape(shape)
+
+
+def _render_in_stages(
+    first_pass: Callable[..., None],
+    shape: tuple[int, int, int],
+    dtype: np.dtype[Any],
+    stages: list[int],
+    program: Array,
+    factors: Array,
+    color: Array,
+    *output: Any,
+) -> None:
+    """From `program` on, the arguments are those of `render`. `shape` and `dtype` are the scratch planes'."""
+    (flat, planes), unchanged = _planes(shape, dtype), _unchanged(shape[0])
+    first_pass(program[: stages[0]], unchanged, color, OWN_TYPE, planes, True)
+    for start, stop in pairwise(stages):
+        earlier, (flat, planes) = flat, _planes(shape, dtype)
+        run_stage(earlier, shape, program[start:stop], unchanged, color, OWN_TYPE, planes, True)
+    run_stage(flat, shape, program[stages[-1] :], factors, color, *output)
 
 
 def _paged_window(source: Paged, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
@@ -73,7 +96,7 @@ class SmoothRaster:
         """`source` must be C-contiguous and must never change."""
         self._rendered: Array | None = None
         if not isinstance(source, Paged):
-            source.flags.writeable = False
+            source.setflags(write=False)
             self._rendered = source
         self.source = source
         self.rows = Axis.whole(source.shape[0])
@@ -120,11 +143,13 @@ class SmoothRaster:
 
     @property
     def is_padded(self) -> bool:
-        return self.rows.is_padded or self.columns.is_padded
+        rows, columns = self.rows, self.columns
+        return rows.visible != rows.length or columns.visible != columns.length
 
     @property
     def _is_resized(self) -> bool:
-        return self.rows.is_resized or self.columns.is_resized
+        rows, columns = self.rows, self.columns
+        return rows.size != rows.scaled or columns.size != columns.scaled
 
     def resized(self, shape: Shape, antialias: bool, is_cubic: bool, is_drawn: bool = False) -> "SmoothRaster":
         new = self._next(self._is_resized or self.is_padded or self.tones or self.normalization)
@@ -277,25 +302,26 @@ class SmoothRaster:
 
         With `half` ("float16" or "bfloat16"), `out` is uint16 and receives that type's bits.
         """
-        rows, columns, fill, dtype = self.rows, self.columns, self.fill, self._source_dtype
+        self._prepared(out, planar, half)()
+
+    def renderer(self, out: Array, planar: bool, half: str | None = None) -> Callable[[], None]:
+        """What does `render_into` later. Kernels evict Python from the CPU's cache, so a batch prepares all first."""
+        if self.warp is None and not isinstance(self.source, Paged):
+            return self._prepared(out, planar, half)
+        return partial(self.render_into, out, planar, half)  # preparing would make pixels, and hold them meanwhile
+
+    def _prepared(self, out: Array, planar: bool, half: str | None) -> Callable[[], None]:
+        fill, dtype, tones = self.fill, self._source_dtype, self.tones
         if len(fill) == 1 and dtype == out.dtype == _FLOAT32 and self._is_only_cut:
-            self._copy_into(out[0] if planar else out[..., 0])
-            return
+            return partial(self._copy_into, out[0] if planar else out[..., 0])
         if half is not None and any(fill):
             bits = np.empty((1, 1, len(fill)), np.uint16)
             self._fill_pixel().render_into(bits, planar=False, half=half)
             fill = tuple(bits.ravel().tolist())
-        unchanged, color = factors_of(Normalization((0.0,) * len(fill), (1.0,) * len(fill))), _color(fill, dtype)
-        factors, bits_kind = factors_of(self.normalization) if self.normalization else unchanged, _HALF_BITS[half]
-        first_pass = self._first_pass(color.dtype)
-        program = np.array(self.tones, np.float32).reshape(-1, 4)
-        if not (stages := stages_in(self.tones)):
-            first_pass(program, factors, color, bits_kind, out, planar)
-            return
-        shape = len(fill), rows.length, columns.length
-        flat, planes = _planes(shape, dtype)
-        first_pass(program[: stages[0]], unchanged, color, OWN_TYPE, planes, True)
-        for start, stop in pairwise(stages):
-            earlier, (flat, planes) = flat, _planes(shape, dtype)
-            run_stage(earlier, shape, program[start:stop], unchanged, color, OWN_TYPE, planes, True)
-        run_stage(flat, shape, program[stages[-1] :], factors, color, bits_kind, out, planar)
+        color = _color(fill, dtype)
+        factors = factors_of(self.normalization) if self.normalization else _unchanged(len(fill))
+        program = np.array(tones, np.float32) if tones else _NO_TONES
+        draw, rest = self._first_pass(color.dtype), (program, factors, color, _HALF_BITS[half], out, planar)
+        if tones and (stages := stages_in(tones)):
+            return partial(_render_in_stages, draw, (len(fill), *self.shape), dtype, stages, *rest)
+        return partial(draw, *rest)

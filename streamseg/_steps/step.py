@@ -283,7 +283,7 @@ class Chain:
 
         With `failures`, a bad sample's error goes there, by its index, and the others go on.
         """
-        results = list(values)
+        results, run = list(values), self._run_step
         is_rehearsal = occasions and (supply := occasions[0].supply) and supply.is_rehearsal
         for place, step, label, combines in self._labelled[steps]:
             if is_rehearsal and not combines:
@@ -295,7 +295,7 @@ class Chain:
                 if combines:
                     occasion = occasion._replace(above=Above(self, slice(steps.start, place), occasions[index]))
                 try:
-                    results[index] = self._run_step(step, value, occasion)
+                    results[index] = run(step, value, occasion)
                 except Exception as raised:
                     error = blamed_on(value, raised)
                     error.add_note(printable(f"in step {step}{subject(values[index])}"))

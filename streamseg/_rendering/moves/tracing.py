@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 import numpy as np
 
@@ -9,12 +10,13 @@ from streamseg._kernels import labels, routes, stage_maps
 from streamseg._rendering.moves.move import IDENTITY, Matrix, Move, product
 from streamseg._typing import Array, Shape
 
+_IS_SEPARABLE = attrgetter("is_separable")
 _NO_NODES = np.empty(0, np.float32)
 _UNFILLED = (0,) * (stage_maps.COLUMNS - stage_maps.LOW)
 
 
 def are_separable(moves: Sequence[Move]) -> bool:
-    return all(move.is_separable for move in moves)
+    return all(map(_IS_SEPARABLE, moves))
 
 
 def trace(moves: Sequence[Move], shape: Shape) -> tuple[Array, Array]:
