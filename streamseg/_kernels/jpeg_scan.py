@@ -120,14 +120,16 @@ def _read_block(
     length, k = _field(dc, entry, 0), U(0)
     position += length
     entry, bits = bits << (length & U(63)) >> U(64 - _SHORT_BITS), _peek(stream, position)
+    fresh = bits
     while length:
         while True:
             length, shift = _field(ac, entry, 0), _field(ac, entry, 3)
             first, k = k + _field(ac, entry, 1), k + _field(ac, entry, 2)
             value, second = (bits >> (shift & U(63))) + _wide_field(ac, entry, 4), _wide_field(ac, entry, 6)
             position += length
-            # The next lookup needs only bits that are here already, so it does not wait for the load.
-            entry, bits = bits << (length & U(63)) >> U(64 - _SHORT_BITS), _peek(stream, position)
+            # No lookup waits for a load. `bits` has 30 or more, and all 57 after an entry that was too long.
+            entry, bits = bits << (length & U(63)) >> U(64 - _SHORT_BITS), fresh << (length & U(63))
+            fresh = _peek(stream, position)
             blocks[start + _PLACES[k]] = second
             blocks[start + _PLACES[first]] = value
             if k >= U(63):

@@ -53,7 +53,9 @@ def trace(program: Array, height: int, width: int) -> tuple[Array, Array]:
 
 
 @inline()
-def _look_up_row(source: Memory, at: Lanes, ahead: Lanes, bases: Memory, places: Memory, line: Memory, to: Lanes) -> None:
+def _look_up_row(
+    source: Memory, at: Lanes, ahead: Lanes, bases: Memory, places: Memory, line: Memory, to: Lanes
+) -> None:
     """For bytes. Each _GROUP of the line comes from the _SPAN that begins at its base, by its `places` in that."""
     if getattr(source.element, "width", 0) == 8:
         with loop(0, bases.size) as group:

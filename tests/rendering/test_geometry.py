@@ -159,3 +159,13 @@ def test_a_hole_in_a_bilinear_field_does_not_grow_when_it_is_only_moved():
 def test_an_unmarked_extra_of_the_images_size_is_refused(extra):
     with pytest.raises(ValueError, match=r"extras\['depth'\].*ss\.Dense"):
         one(image=noise(4, 6, 3), extras={"depth": extra}).flip()[0]
+
+
+@pytest.mark.parametrize("shape", [(300, 301), (256, 512), (22_000, 3)])
+def test_large_label_maps_reach_the_batch_at_any_alignment(shape):
+    ids = np.random.default_rng(0).integers(0, 200, (shape[0] // 2, shape[1]), np.uint8)
+    pipe = ss.sources.samples([ss.Sample(key, semantic=ids) for key in "abc"])
+    tall = pipe.resize(height=shape[0], width=shape[1])
+    (batch,) = tall.batch(3, height=shape[0] + 3, width=shape[1] + 2)
+    expected = np.pad(ids.repeat(2, 0), ((0, 3), (0, 2)), constant_values=255)
+    np.testing.assert_array_equal(batch.semantic, [expected] * 3)
