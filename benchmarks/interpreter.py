@@ -21,12 +21,12 @@ print(time.perf_counter() - start, flush=True)
 """
 
 
-def first_batch(root):
-    """Seconds after importing torch: with no compiled kernel, and the median of five later runs."""
+def first_batch(root, rounds):
+    """Seconds after importing torch: with no compiled kernel, and the median of `rounds` later runs."""
     compileall.compile_dir(Path(streamseg.__file__).parent, quiet=1)  # as pip does when it installs
     with tempfile.TemporaryDirectory() as kernels:
         command, variables = [sys.executable, "-c", START, str(root)], os.environ | {"NUMBA_CACHE_DIR": kernels}
-        first, *later = (float(subprocess.check_output(command, env=variables)) for _ in range(6))
+        first, *later = (float(subprocess.check_output(command, env=variables)) for _ in range(1 + rounds))
     return first, statistics.median(later)
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import torch
 from timing import Pass
-from torch.utils.data import default_collate
+from torch.utils.data import DataLoader, Dataset, default_collate
 
 MEAN, STD = [123.675, 116.28, 103.53], [58.395, 57.12, 57.375]
 
@@ -22,16 +22,46 @@ class Recipe:
     long: int = 2048
 
 
-def in_batches(load, items, size, collate=default_collate) -> Pass:
-    def run():
-        for start in range(0, len(items), size):
-            collate([load(item) for item in items[start : start + size]])
-        return len(items)
+class Batches(Dataset):
+    """Calling it makes a pass on this thread."""
 
-    return run
+    def __init__(self, load, items, size, collate):
+        self.load, self.items, self.size, self.collate = load, items, size, collate
+
+    def __getitem__(self, index):
+        return self.load(self.items[index])
+
+    def __call__(self):
+        for start in range(0, len(self.items), self.size):
+            self.collate([self.load(item) for item in self.items[start : start + self.size]])
+        return len(self.items)
+
+    def on_workers(self, workers, repeats) -> Pass:
+        """Through torch's DataLoader, whose processes stay from pass to pass."""
+        indices = [*range(len(self.items))] * repeats
+        loader = DataLoader(
+            self,
+            self.size,
+            sampler=indices,
+            num_workers=workers,
+            collate_fn=self.collate,
+            persistent_workers=True,
+            multiprocessing_context="fork",
+        )
+
+        def run():
+            for _ in loader:
+                pass
+            return len(indices)
+
+        return run
 
 
-def mmsegmentation(pairs, recipe: Recipe) -> Pass:
+def in_batches(load, items, size, collate=default_collate) -> Batches:
+    return Batches(load, items, size, collate)
+
+
+def mmsegmentation(pairs, recipe: Recipe) -> Batches:
     from mmseg.datasets import pipelines
 
     steps = pipelines.Compose(
@@ -55,7 +85,7 @@ def mmsegmentation(pairs, recipe: Recipe) -> Pass:
     return in_batches(load, pairs, recipe.batch_size)
 
 
-def albumentations(pairs, recipe: Recipe) -> Pass:
+def albumentations(pairs, recipe: Recipe) -> Batches:
     """As a careful user would write it: OpenCV for files, resizing and the class-aware crop."""
     augment = albumentations_steps(recipe)
 
@@ -135,11 +165,12 @@ def torchvision_v2(images, annotations, masks):
         for i, (image, _) in enumerate(samples):
             pixels[i, :, : image.shape[1], : image.shape[2]] = image
             padding[i, : image.shape[1], : image.shape[2]] = False
+        return pixels, padding, [target for _, target in samples]
 
     return lambda count: in_batches(dataset.__getitem__, labelled[:count], 2, collate)
 
 
-def simclr_albumentations(paths, batch_size) -> Pass:
+def simclr_albumentations(paths, batch_size) -> Batches:
     import albumentations as A
 
     view = A.Compose(

@@ -1,4 +1,8 @@
-"""Each training recipe, its peers and its floor, as passes from the same files to batches, on one thread."""
+"""Each training recipe, its peers and its floor, as passes from the same files to batches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import peers
@@ -28,9 +32,22 @@ def floor(source, batched):
     return run
 
 
-def contenders(source, batched, others):
-    loader = batched.loader(workers=0)
-    return {"streamseg": lambda: drain(loader), **others, "floor": floor(source, batched)}
+@dataclass
+class Workload:
+    source: ss.Pipe
+    batched: Callable[[ss.Pipe], ss.Pipe]
+    peers: dict[str, peers.Batches]
+
+    def on_one_thread(self):
+        batched = self.batched(self.source)
+        ours = partial(drain, batched.loader(workers=0))
+        return {"streamseg": ours, **self.peers, "floor": floor(self.source, batched)}
+
+    def on_workers(self, workers, samples):
+        """Our default loader, and each peer in torch's. A pass repeats the files up to about `samples`."""
+        repeats = max(samples // len(self.source), 1)
+        ours = partial(drain, self.batched(self.source.repeat(repeats)).loader(workers))
+        return {"streamseg": ours} | {name: peer.on_workers(workers, repeats) for name, peer in self.peers.items()}
 
 
 def segmentation(source, train, label_of, recipe):
@@ -39,7 +56,7 @@ def segmentation(source, train, label_of, recipe):
         "mmsegmentation": peers.mmsegmentation(pairs, recipe),
         "albumentations": peers.albumentations(pairs, recipe),
     }
-    return contenders(source, train(source).batch(recipe.batch_size, stride=32), others)
+    return Workload(source, lambda pipe: train(pipe).batch(recipe.batch_size, stride=32), others)
 
 
 def at_least(count, source):
@@ -70,10 +87,10 @@ def detr(root, files, masks):
     source = ss.sources.coco(images, annotations, masks=masks, crowd="keep")
     source = source.filter(lambda sample: len(sample.instances)).take(files)
     peer = peers.torchvision_v2(images, annotations, masks)(len(source))
-    return contenders(source, ss.recipes.detr_train(source).batch(2), {"torchvision v2": peer})
+    return Workload(source, lambda pipe: ss.recipes.detr_train(pipe).batch(2), {"torchvision v2": peer})
 
 
 def simclr(root, files):
     source = at_least(64, ss.sources.images(root / "val2017").take(files))
     peer = peers.simclr_albumentations([sample.path for sample in source], 16)
-    return contenders(source, ss.recipes.simclr(source).batch(16), {"albumentations": peer})
+    return Workload(source, lambda pipe: ss.recipes.simclr(pipe).batch(16), {"albumentations": peer})
