@@ -29,7 +29,7 @@ GRID = [0.1, 0.1, 0.2], [-51.2, -51.2, -5, 51.2, 51.2, 3]
 # With 40 key frames and 44 objects a scene, these give as many records in each table as the real set has.
 REAL_RATES = {"LIDAR_TOP": 10} | {f"CAM_{n}": 6 for n in range(6)} | {f"RADAR_{n}": 6 + n % 2 for n in range(5)}
 OPENING = """
-import json, re, time
+import json, re, sys, time
 {}
 def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
 def held(): return int(re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
@@ -48,12 +48,12 @@ def opening(folder, count):
     print(f"Opening {sum(path.stat().st_size for path in folder.rglob('*.json')) / 1e6:,.0f} MB of tables: {sizes}")
     del tables
     calls = {
-        "streamseg": ("import streamseg as ss", "ss.sources.nuscenes('.', 'all')"),
-        "with cameras": ("import streamseg as ss", "ss.sources.nuscenes('.', 'all', cameras='all')"),
-        "devkit": ("from nuscenes import NuScenes", "NuScenes('v1.0-trainval', '.', verbose=False)"),
+        "streamseg": ("import streamseg as ss", "ss.sources.nuscenes(sys.argv[1], 'all')"),
+        "with cameras": ("import streamseg as ss", "ss.sources.nuscenes(sys.argv[1], 'all', cameras='all')"),
+        "devkit": ("from nuscenes import NuScenes", "NuScenes('v1.0-trainval', sys.argv[1], verbose=False)"),
     }
     for name, call in calls.items():
-        printed = subprocess.check_output([sys.executable, "-c", OPENING.format(*call)], cwd=folder)
+        printed = subprocess.check_output([sys.executable, "-c", OPENING.format(*call), folder])
         print("  {:16}{:8.2f} s, {:,.0f} MB at the peak, {:,.0f} MB kept".format(name, *json.loads(printed)))
 
 
@@ -128,7 +128,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scan", type=Path, help="one real .pcd.bin, from which all sweeps are made")
     parser.add_argument("--scenes", type=int, default=40, help="in the tables to open; the full set has 850")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as name:

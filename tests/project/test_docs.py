@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
+from nuscenes_set import make_tables, write_nuscenes
 from scenes import box, geotiff, outlines, polygon
 from support import PROJECT, noise, python, rectangle, save, torchrun
 from volumes import scans
@@ -17,6 +18,7 @@ from volumes import scans
 import streamseg as ss
 from streamseg._inspection.generated import write_shapes
 from streamseg._pipe.methods import StepMethod
+from streamseg.sources._nuscenes_splits import official_scenes
 
 PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
@@ -49,6 +51,9 @@ def workspace(tmp_path_factory):
         (folder / "data/clouds" / kind).mkdir(parents=True)
         np.save(folder / "data/clouds" / kind / "a.npy", array)
     write_rooms(folder / "data/scannet")
+    write_nuscenes(
+        folder / "data/nuscenes", make_tables(official_scenes("mini_train") + official_scenes("mini_val"), 2)
+    )
     return folder
 
 
