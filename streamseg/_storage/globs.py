@@ -1,18 +1,40 @@
-"""A glob where a folder is expected, such as "Tile */images"."""
+"""Globs: matching paths, and standing where a folder is expected, as "Tile */images" does."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase, translate
 
 from streamseg._errors import DataError
 from streamseg._storage.folders import Matched, absolute, can_list, existing_folder, exists, is_junk, isdir, listdir
-from streamseg._storage.patterns import first_wildcard
-from streamseg._storage.urls import is_url
+from streamseg._storage.urls import is_url, origin
 from streamseg._typing import PathLike
 
+_WILDCARD = re.compile(r"[*?\[]")
 _TOKEN = re.compile(r"(\*+|\?|\[!?\]?[^\]]*\])")
 _NAMES_FILES = re.compile(r"\.(?!(zip|tar)$)[a-z]\w{1,4}$", re.IGNORECASE)
+
+
+def first_wildcard(path: str) -> re.Match[str] | None:
+    """Past the host, and past the folders whose own names hold such a character."""
+    literal = origin(path) if is_url(path) else path
+    while not is_url(path) and not os.path.exists(literal) and literal != os.path.dirname(literal):
+        literal = os.path.dirname(literal)
+    return _WILDCARD.search(path, len(literal))
+
+
+def path_matcher(parts: Sequence[str], flags: int = 0) -> Callable[[str], bool]:
+    """For paths with forward slashes. `parts` has a glob for each level, or "**" for any number of levels."""
+    globs = [None if part == "**" else re.compile(translate(part), flags) for part in parts]
+    return lambda path: _fits(path.split("/"), globs)
+
+
+def _fits(names: list[str], globs: list[re.Pattern[str] | None]) -> bool:
+    if not globs:
+        return not names
+    if globs[0] is None:
+        return any(_fits(names[skipped:], globs[1:]) for skipped in range(len(names) + 1))
+    return bool(names and globs[0].match(names[0])) and _fits(names[1:], globs[1:])
 
 
 def is_glob(path: str) -> bool:

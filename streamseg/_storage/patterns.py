@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from itertools import islice
 
 from braceexpand import braceexpand
@@ -14,13 +13,13 @@ from streamseg._errors import DataError, some_of
 from streamseg._storage import versions
 from streamseg._storage.faults import Missing
 from streamseg._storage.folders import absolute, can_list, exists, is_junk, listdir, walk
+from streamseg._storage.globs import first_wildcard, path_matcher
 from streamseg._storage.tars import INDEX_SUFFIX, TAR_SUFFIXES
-from streamseg._storage.urls import is_url, origin
+from streamseg._storage.urls import is_url
 from streamseg._typing import PathLike
 
 _MOST_SHARDS = 1_000_000
 _RANGE = re.compile(r"\{(-?\d+)\.\.(-?\d+)(?:\.\.-?(\d+))?\}")
-_WILDCARD = re.compile(r"[*?\[]")
 _NUMBERED = re.compile(r"(.*[-_])(\d{1,6})(-of-(\d{1,6})\.[^/]*)")
 
 
@@ -56,7 +55,7 @@ def _expanded(path: str, suffixes: tuple[str, ...]) -> list[str]:
         folder = os.path.dirname(path[: wildcard.start()])
         globs = path[len(folder) :].replace(os.sep, "/").strip("/").split("/")
         names = walk(folder) if len(globs) > 1 or "**" in globs else listdir(folder)
-        return _chosen(path, folder, sorted(names), suffixes, lambda name: _matches(name.split("/"), globs))
+        return _chosen(path, folder, sorted(names), suffixes, path_matcher([*globs, *["*"] * (globs[-1] == "**")]))
     if os.path.isdir(path) or (is_url(path) and not is_shard_name(path, suffixes) and can_list(path)):
         with suppress(Missing):  # asking first whether it is a folder would cost two more requests
             if (names := listdir(path)) or not is_url(path):
@@ -66,14 +65,6 @@ def _expanded(path: str, suffixes: tuple[str, ...]) -> list[str]:
         fix = "check the path" if can_list(path) else f"HTTP cannot list a folder, so name them, as in {example}"
         raise DataError(path, "expected shards, found nothing", kind="missing", fix=fix)
     return [path]
-
-
-def first_wildcard(path: str) -> re.Match[str] | None:
-    """Past the host, and past the folders whose own names hold such a character."""
-    literal = origin(path) if is_url(path) else path
-    while not is_url(path) and not os.path.exists(literal) and literal != os.path.dirname(literal):
-        literal = os.path.dirname(literal)
-    return _WILDCARD.search(path, len(literal))
 
 
 def _chosen(
@@ -96,11 +87,3 @@ def _missing(names: list[str]) -> Iterator[str]:
     for (head, width, tail, count), present in sets.items():
         first = int(count in present)
         yield from (f"{head}{n:0{width}}{tail}" for n in range(first, first + count) if n not in present)
-
-
-def _matches(parts: list[str], globs: list[str]) -> bool:
-    if globs[:1] == ["**"]:
-        return any(_matches(parts[skipped:], globs[1:] or ["*"]) for skipped in range(len(parts)))
-    if not parts or not globs:
-        return not parts and not globs
-    return fnmatchcase(parts[0], globs[0]) and _matches(parts[1:], globs[1:])

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from fnmatch import translate
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.images import image_names
@@ -10,7 +9,7 @@ from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import list_unlabelled
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import walk
-from streamseg._storage.globs import folder_or_glob
+from streamseg._storage.globs import folder_or_glob, path_matcher
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._band_files import BandFiles
@@ -27,8 +26,7 @@ def files(root: PathLike, pattern: str = "*") -> Pipe[Sample]:
         raise TypeError(f"pattern must be a glob such as '*.png', got {pattern!r}")
     folder = folder_or_glob(root)
     parts = pattern.removeprefix("./").split("/") if "/" in pattern else ["**", pattern]
-    globs = [None if part == "**" else re.compile(translate(part), re.IGNORECASE) for part in parts]
-    names = sorted(name for name in walk(folder) if _matches(name.split("/"), globs))
+    names = sorted(filter(path_matcher(parts, re.IGNORECASE), walk(folder)))
     return listed_pipe(listing_of(folder, names, f"files that match {pattern!r}"), f"files({folder!r}, {pattern!r})")
 
 
@@ -44,14 +42,6 @@ def images(root: PathLike, *, band_files: Sequence[str] | None = None) -> Pipe[S
         return listed_pipe(bands.added_to(list_unlabelled(bands.folder, [bands.suffix])), f"images({folder!r})")
     names = sorted(image_names(walk(folder)))
     return listed_pipe(listing_of(folder, names, "image files"), f"images({folder!r})")
-
-
-def _matches(parts: list[str], globs: list[re.Pattern[str] | None]) -> bool:
-    if not globs:
-        return not parts
-    if globs[0] is None:
-        return any(_matches(parts[skipped:], globs[1:]) for skipped in range(len(parts) + 1))
-    return bool(parts and globs[0].match(parts[0])) and _matches(parts[1:], globs[1:])
 
 
 def listing_of(folder: str, names: list[str], wanted: str) -> FileListing:
