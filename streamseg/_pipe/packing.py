@@ -20,8 +20,9 @@ from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.progress import progress_bar
 from streamseg._steps.step import Chain
 from streamseg._storage import absolute
+from streamseg._storage.tar_writer import TarWriter
 from streamseg._storage.tars import INDEX_SUFFIX
-from streamseg._storage.writing import Staging, TarWriter, require_empty
+from streamseg._storage.writing import Staging, require_empty
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike

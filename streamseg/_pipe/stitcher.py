@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -15,10 +14,9 @@ from streamseg._errors import some_of
 from streamseg._fields.instances import Instances, objects_of
 from streamseg._fields.objects import Objects
 from streamseg._loading.device import checked_device
-from streamseg._loading.program import Program
 from streamseg._pipe.datapipe import program_of
+from streamseg._pipe.gathering import cpu_group, gathered, group_place
 from streamseg._pipe.pipe import Pipe
-from streamseg._plan.ranks import Place
 from streamseg._structures.batch import Batch
 from streamseg._structures.meta import History
 from streamseg._structures.restore import dense_pairs, geometries
@@ -153,24 +151,6 @@ class Stitcher:
         return owner
 
 
-def group_place(program: Program) -> Place:
-    """This process's place among those that share the pipe and can reach each other."""
-    place = program.place()
-    if place.world_size == 1 or not (dist.is_available() and dist.is_initialized()):
-        return Place()
-    if place != (dist.get_rank(), dist.get_world_size()):
-        raise ValueError(f"predictions are joined over the whole process group, but the pipe has shard{tuple(place)}")
-    return place
-
-
-def gathered(program: Program, value: Any) -> list[Any]:
-    """The `value` of each process in `group_place`."""
-    everyones = [value] * group_place(program).world_size
-    if len(everyones) > 1:
-        dist.all_gather_object(everyones, value, _cpu_group(dist.group.WORLD))
-    return everyones
-
-
 def _by_view(batch: Batch, prediction: Any) -> tuple[list[Batch], Any]:
     views, predictions = (batch.views, prediction) if hasattr(batch, "views") else ([batch], [prediction])
     if isinstance(predictions, Tensor) or len(predictions) != len(views):
@@ -200,11 +180,6 @@ def _device_of(prediction: Any) -> torch.device:
     return prediction.device if isinstance(prediction, Tensor) else _device_of(prediction[0])
 
 
-@lru_cache(maxsize=1)
-def _cpu_group(world: Any) -> Any:
-    return world if dist.get_backend(world) == "gloo" else dist.new_group(backend="gloo")
-
-
 def _exchanged(own: list[Tensor], notes: list[Any], owners: list[list[int]], rank: int) -> list[tuple[Tile, Tensor]]:
     """Send each tile to its owner. Returns this rank's, in the plan's order, so that sums do not depend on ranks."""
     mine, transfers = [], []
@@ -214,11 +189,11 @@ def _exchanged(own: list[Tensor], notes: list[Any], owners: list[list[int]], ran
                 mine.append((tile, own[slot]))
             elif sender == rank:
                 data = own[slot].cpu().reshape(-1).contiguous().view(torch.uint8)
-                transfers.append((data, dist.isend(data, owner, _cpu_group(dist.group.WORLD), slot)))
+                transfers.append((data, dist.isend(data, owner, cpu_group(dist.group.WORLD), slot)))
             elif owner == rank:
                 mine.append((tile, torch.empty(shape, dtype=dtype)))
                 data = mine[-1][1].view(-1).view(torch.uint8)
-                transfers.append((data, dist.irecv(data, sender, _cpu_group(dist.group.WORLD), slot)))
+                transfers.append((data, dist.irecv(data, sender, cpu_group(dist.group.WORLD), slot)))
     for _, transfer in transfers:
         if transfer is not None:
             transfer.wait()

@@ -19,9 +19,9 @@ from streamseg._storage import settings
 from streamseg._storage.disk_cache import DiskCache
 from streamseg._storage.faults import Refused, raise_if_outside
 from streamseg._storage.links import followed
+from streamseg._storage.members import member_name, require_bounded
 from streamseg._storage.ranges import open_range, open_stream, plain_stamp, read_range
 from streamseg._storage.urls import is_url
-from streamseg._storage.zips import member_name, require_bounded
 
 INDEX_VERSION = 1
 TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz", ".tar.zst")

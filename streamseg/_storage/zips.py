@@ -3,11 +3,9 @@
 import bz2
 import io
 import lzma
-import re
 import stat
 import struct
 import zipfile
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 from typing import BinaryIO, NamedTuple
@@ -17,12 +15,9 @@ from isal import isal_zlib
 from streamseg._errors import DataError
 from streamseg._storage.faults import raise_if_outside
 from streamseg._storage.links import followed
+from streamseg._storage.members import member_name, require_bounded
 from streamseg._storage.ranges import open_range, overlapped, read_range
 
-MOST_MEMBER_BYTES = 4 << 30
-_LARGEST_UNSEEN = 16 << 20
-_IMAGE_NAME = re.compile(r".*\.(?:png|jpe?g|webp|gif|bmp|tiff?|p[bgp]m|jp2|avif|npy)", re.IGNORECASE | re.DOTALL)
-_IMAGE_START = re.compile(rb"\x89PNG|\xff[\xd8\x4f]|RIFF|GIF8|BM|II|MM|P[1-7fF]|\x93NUMPY|....(?:jP|ftyp)", re.DOTALL)
 _UNREAD, _BROKEN_LINK = -1, -2
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED, _UTF8 = 0x1, 0x800
@@ -88,16 +83,6 @@ class ZipMember(NamedTuple):
             return b""
 
 
-def require_bounded(path: str, size: int, head: Callable[[], bytes]) -> None:
-    """Before a member is unpacked. `head` gives its first bytes."""
-    if size > MOST_MEMBER_BYTES:
-        problem = f"it unpacks to {size:,} bytes, past the limit of 4 GiB"
-        raise DataError(path, problem, kind="limit", fix="unpack the archive")
-    if size > _LARGEST_UNSEEN and _IMAGE_NAME.fullmatch(path) and not _IMAGE_START.match(start := head()[:16]):
-        problem = f"expected an image, found {size:,} bytes that start with {start!r}"
-        raise DataError(path, problem, kind="unreadable", fix="replace it")
-
-
 def _data_offset(header: bytes) -> int:
     _, name_length, extra_length = _LOCAL_HEADER.unpack_from(header)
     return int(_LOCAL_HEADER.size + name_length + extra_length)
@@ -140,7 +125,3 @@ def _name(entry: zipfile.ZipInfo) -> str:
         with suppress(UnicodeError):  # macOS and Linux write UTF-8 without saying so
             name = name.encode("cp437").decode()
     return member_name(name.replace("\\", "/"))
-
-
-def member_name(written: str) -> str:
-    return "/".join(part for part in written.split("/") if part not in ("", "."))

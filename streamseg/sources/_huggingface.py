@@ -9,7 +9,7 @@ from streamseg._decoders.runs import PixelOrder
 from streamseg._errors import DataError
 from streamseg._fields.dense import Interpolation
 from streamseg._formats.agreement import sampled
-from streamseg._formats.cells import ArrowColumn, Row, holds_bytes, stored_class_names, unwrapped
+from streamseg._formats.cells import ArrowColumn, Row, stored_class_names, unwrapped
 from streamseg._formats.table import Table
 from streamseg._listings.cells import Cells
 from streamseg._pipe.pipe import Pipe
@@ -17,7 +17,8 @@ from streamseg._storage import existing_folder
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._coding import Palette
-from streamseg.sources._rows import WIDEST_LISTED, Store, TableOptions, columns_to_read, tabled
+from streamseg.sources._rows import Store, tabled
+from streamseg.sources._table_options import TableOptions, columns_to_read
 
 _NAME = "the data set"
 
@@ -58,8 +59,7 @@ def huggingface(
     _require_plain_split(dataset)
     schema, count = dataset.features.arrow_schema, len(dataset)
     widths = {name: dataset.data.column(name).nbytes / max(len(dataset.data), 1) for name in schema.names}
-    large = {field.name for field in schema if holds_bytes(field.type) or widths[field.name] > WIDEST_LISTED}
-    listed, unlisted = columns_to_read(_NAME, schema.names, large, options, extras)
+    listed, unlisted = columns_to_read(_NAME, schema, widths, options, extras)
     small = dataset.select_columns(listed).with_format("arrow")[:] if listed else None
     columns: dict[str, Any] = {name: ArrowColumn(small[name]) for name in listed if small is not None}
     sheet = Table(_NAME, columns | dict.fromkeys(unlisted, range(count)), range(count))

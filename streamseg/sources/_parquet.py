@@ -10,7 +10,7 @@ from streamseg._arguments import positive
 from streamseg._decoders.runs import PixelOrder
 from streamseg._errors import DataError, some_of
 from streamseg._fields.dense import Interpolation
-from streamseg._formats.cells import ArrowColumn, arrow, holds_bytes, stored_class_names
+from streamseg._formats.cells import ArrowColumn, arrow, stored_class_names
 from streamseg._formats.parquet import Footer, read_columns, read_footer
 from streamseg._formats.table import Table
 from streamseg._listings.parquet import ParquetCells
@@ -20,7 +20,8 @@ from streamseg._storage.patterns import find_shards
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._coding import Palette
-from streamseg.sources._rows import WIDEST_LISTED, Store, TableOptions, column_named, columns_to_read, tabled
+from streamseg.sources._rows import Store, tabled
+from streamseg.sources._table_options import TableOptions, column_named, columns_to_read
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _SPLIT = re.compile(r"(?<![a-z])(train|training|val|valid|validation|eval|dev|test|testing)(?![a-z])")
@@ -76,8 +77,7 @@ def parquet(
         name: sum(sum(footer.sizes.get(name, ())) for footer in footers.values()) / max(len(cells), 1)
         for name in schema.names
     }
-    large = {field.name for field in schema if holds_bytes(field.type) or widths[field.name] > WIDEST_LISTED}
-    listed, unlisted = columns_to_read(files[0], schema.names, large, options, extras)
+    listed, unlisted = columns_to_read(files[0], schema, widths, options, extras)
     _require_alike(footers, listed + unlisted)
     columns: dict[str, Any] = _read(files, listed) | dict.fromkeys(unlisted, range(len(cells)))
     sheet = Table(written, columns, range(len(cells)), None, lambda at: ((row := cells.row(at)).table, row.number))

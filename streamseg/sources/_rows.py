@@ -2,19 +2,14 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
-from streamseg._arguments import option, ordered_names
 from streamseg._decoders.cells import file_in, in_row
-from streamseg._decoders.image import DenseColumn
-from streamseg._decoders.runs import PixelOrder
-from streamseg._errors import DataError, some_of
-from streamseg._fields.dense import Interpolation
+from streamseg._errors import DataError
 from streamseg._formats.agreement import LabelFile, sampled
 from streamseg._formats.images import LABEL_SUFFIXES
 from streamseg._formats.labels import LabelCoding
@@ -28,72 +23,12 @@ from streamseg._storage import absolute, is_url, isfile
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg.sources._class_labels import Origin, class_ids
-from streamseg.sources._coding import Palette, checked_classes, checked_coding
+from streamseg.sources._coding import checked_classes, checked_coding
 from streamseg.sources._run_lengths import mask_classes, masks_by_image, values_by_image
-from streamseg.sources._targets import checked_separator, class_sets, target_numbers
+from streamseg.sources._table_options import NamedColumns, TableOptions, dense_columns
+from streamseg.sources._targets import class_sets, target_numbers
 
 _ROWS_TRIED = 8
-WIDEST_LISTED = 4096
-"""Bytes a row. A wider column is not held in memory, but read with the images."""
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    """The arguments of `table`."""
-
-    image: str
-    label: str | None
-    dense: Any
-    run_lengths: PixelOrder | None
-    run_class: str | None
-    multi_label: bool | str
-    targets: str | Sequence[str] | None
-    key: str | None
-    num_classes: int | None
-    reduce_zero_label: bool
-    label_map: Mapping[int, int] | None
-    palette: Palette | None
-    ignore_index: int | None
-    class_names: Sequence[str] | None
-
-    def __post_init__(self) -> None:
-        _dense_columns(self.dense)
-        for argument in ("image", "label", "key", "run_class"):
-            if not isinstance(name := getattr(self, argument), str) and (name or argument == "image"):
-                raise TypeError(f"{argument} must be a column's name, got {name!r:.60}")
-        if self.run_lengths is not None:
-            option("run_lengths", self.run_lengths, get_args(PixelOrder))
-        if (self.run_class and not self.run_lengths) or (self.run_lengths and not self.label):
-            raise ValueError("run_class= needs run_lengths=, and that needs label= to name the column of masks")
-        checked_separator(self.multi_label)
-        if sum(map(bool, (self.multi_label, self.target_names, self.run_lengths))) > 1:
-            raise ValueError("give only one of multi_label=, targets= and run_lengths=")
-        if self.multi_label and not self.label:
-            raise ValueError("multi_label= needs label= to name the column of classes")
-
-    @property
-    def target_names(self) -> tuple[str, ...]:
-        names = [self.targets] if isinstance(self.targets, str) else self.targets
-        return () if names is None else ordered_names("targets", names)
-
-    def named(self, table: str, columns: Collection[str]) -> "_Named":
-        find, label = partial(column_named, table, columns), self.label
-        image, targets = find(self.image), [find(name) for name in self.target_names]
-        if label == "label" and not (self.run_lengths or self.multi_label):
-            label = label if any(own.casefold() == label and own not in targets for own in columns) else None
-        label, key, run_class = (name and find(name) for name in (label, self.key, self.run_class))
-        return _Named(image, label, key, run_class, [find(own.name) for own in _dense_columns(self.dense)], targets)
-
-
-class _Named(NamedTuple):
-    """The columns that the arguments name, as the table spells them."""
-
-    image: str
-    label: str | None
-    key: str | None
-    run_class: str | None
-    dense: list[str]
-    targets: list[str]
 
 
 class Store(NamedTuple):
@@ -107,21 +42,6 @@ class Store(NamedTuple):
     cells: Cells
     unlisted: list[str]
     class_names: Mapping[str, tuple[str, ...]]
-
-
-def columns_to_read(
-    table: str, columns: list[str], large: set[str], options: TableOptions, extras: Sequence[str] | None
-) -> tuple[list[str], list[str]]:
-    """Those to list now, and those of `large` that `decode` reads."""
-    named = options.named(table, columns)
-    values = {named.key, named.run_class, *named.targets}
-    values |= {named.label} if options.run_lengths or options.multi_label else set()
-    if extras is None:
-        further = set(columns) - large
-    else:
-        further = {column_named(table, columns, name) for name in (ordered_names("extras", extras) if extras else ())}
-    used = [name for name in columns if name in {named.image, named.label, *named.dense, *values, *further}]
-    return [name for name in used if name not in large - values], [name for name in used if name in large - values]
 
 
 def tabled(
@@ -171,14 +91,14 @@ def tabled(
     elif coding is not None:
         coding.learn([LabelFile(located(folder, paths[1][row])) for row in sampled(len(paths[1]))])
     ignore_index = classes.ignore_index if options.run_lengths else 255
-    columns = FileColumns(coding, _dense_columns(options.dense), options.run_lengths, ignore_index)
+    columns = FileColumns(coding, dense_columns(options.dense), options.run_lengths, ignore_index)
     listed = TableListing(folder, keys, paths, columns, labels, extras, masks)
     later = CellColumns(tuple(files), tuple(name for name in unlisted if name not in files), folder)
     return listed_pipe(CellListing(listed, cells, rows, later) if cells else listed, call, classes)
 
 
 def _labels(
-    sheet: Table, named: _Named, options: TableOptions, origin: Origin, store: Store | None
+    sheet: Table, named: NamedColumns, options: TableOptions, origin: Origin, store: Store | None
 ) -> tuple[Classes, LabelCoding | None, list[int] | None, Any]:
     """The classes, how label maps are read, each row's class, and each row's `Targets`."""
     label, count, names = named.label, options.num_classes, options.class_names
@@ -254,33 +174,6 @@ def _rows_by_key(sheet: Table, keys: list[str], paths: list[list[str]]) -> list[
         if any(column[row] != column[rows[0]] for column in paths):
             raise sheet.error(row, f"repeats {key!r} of {sheet.place(rows[0])} with other files", "correct it")
     return list(groups.values())
-
-
-def _dense_columns(dense: Any) -> tuple[DenseColumn, ...]:
-    named = (
-        dense if isinstance(dense, Mapping) else dict.fromkeys([dense] if isinstance(dense, str) else dense, "nearest")
-    )
-    columns = []
-    for name, given in named.items():
-        arguments = given if isinstance(given, Mapping) else {"interpolation": given}
-        fill = arguments.get("fill", 0)
-        if (
-            not isinstance(name, str)
-            or arguments.keys() - {"interpolation", "fill"}
-            or not isinstance(fill, int | float)
-        ):
-            raise TypeError(f"dense takes columns' names, each with an interpolation and a fill, got {dense!r:.80}")
-        columns.append(DenseColumn(name, **arguments))
-        option("interpolation", columns[-1].interpolation, get_args(Interpolation))
-    return tuple(columns)
-
-
-def column_named(table: str, columns: Collection[str], name: str) -> str:
-    fits = [name] if name in columns else [own for own in columns if own.strip().casefold() == name.casefold()]
-    if len(fits) != 1:
-        problem = f"expected one column named {name!r}, found {some_of(list(columns), 20)}"
-        raise DataError(table, problem, kind="invalid", fix="name one of them")
-    return fits[0]
 
 
 def _names_a_file(cell: Any) -> bool:

@@ -15,7 +15,8 @@ from streamseg._storage import absolute, existing_folder
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._coding import Palette
-from streamseg.sources._rows import TableOptions, column_named, stripped, tabled
+from streamseg.sources._rows import stripped, tabled
+from streamseg.sources._table_options import TableOptions, column_named
 
 
 def table(

@@ -10,8 +10,8 @@ from streamseg._arguments import flag
 from streamseg._formats.images import LABEL_SUFFIXES
 from streamseg._listings.pairing import fold
 from streamseg._loading.program import Program
+from streamseg._pipe.gathering import gathered, group_place
 from streamseg._pipe.pipe import Pipe
-from streamseg._pipe.stitcher import gathered, group_place
 from streamseg._storage import absolute, exists, is_url
 from streamseg._storage.writing import replace_file
 from streamseg._structures.stitching import Stitched

@@ -14,8 +14,8 @@ from streamseg._arguments import flag, integer, option
 from streamseg._fields.arrays import to_numpy
 from streamseg._fields.instances import Instances3d
 from streamseg._pipe.datapipe import program_of
+from streamseg._pipe.gathering import gathered
 from streamseg._pipe.pipe import Pipe
-from streamseg._pipe.stitcher import gathered
 from streamseg._rendering.boxes3d import is_upright, transform_boxes
 from streamseg._storage import absolute
 from streamseg._structures.batch import Batch

@@ -15,8 +15,8 @@ from streamseg._formats.volumes import VOLUME_SUFFIXES, Header, encode_like
 from streamseg._listings.joined import traced
 from streamseg._listings.slices import SliceListing
 from streamseg._loading.streams import Planned
+from streamseg._pipe.gathering import group_place
 from streamseg._pipe.pipe import Pipe
-from streamseg._pipe.stitcher import group_place
 from streamseg._structures.batch import Batch
 from streamseg._structures.stitching import Stitched
 from streamseg._typing import PathLike

@@ -6,8 +6,9 @@ from typing import Any, Self
 from streamseg._fields.instances import Instances, objects_of
 from streamseg._fields.objects import Objects
 from streamseg._pipe.datapipe import program_of
+from streamseg._pipe.gathering import gathered
 from streamseg._pipe.pipe import Pipe
-from streamseg._pipe.stitcher import Stitcher, gathered
+from streamseg._pipe.stitcher import Stitcher
 from streamseg._structures.batch import Batch
 from streamseg._structures.stitching import Stitched
 

@@ -11,7 +11,7 @@ from isal import isal_zlib
 from streamseg._decoders.schema import FAULTS, Coding
 from streamseg._errors import DataError
 from streamseg._listings.shards.schema import Head, parsed
-from streamseg._storage.zips import MOST_MEMBER_BYTES
+from streamseg._storage.members import MOST_MEMBER_BYTES
 from streamseg._structures.classes import Classes, Recoding, common_recoding
 
 VERSION = 2
