@@ -12,13 +12,10 @@ from streamseg._formats.agreement import FILES_SAMPLED
 from streamseg._formats.parquet import Footer, KeptGroups, ParquetRow, RowGroup
 from streamseg._listings.cells import Cells
 from streamseg._storage import is_url, stamp
-from streamseg._structures.chunks import Chunks
+from streamseg._structures.chunks import Chunks, chunks_within
 
 _GROUPS_SAMPLED = 4
-_FEWEST_GROUPS_KEPT = 3
 _KEPT_PER_BYTE = 1.1
-_KEPT_PER_WINDOW = 1.5
-"""A row group that is still in use may lie idle for a while, and must outlive those that are spent."""
 
 
 class ParquetCells(Cells):
@@ -58,13 +55,11 @@ class ParquetCells(Cells):
     def chunks(self, columns: Sequence[str]) -> list[Chunks]:
         by_file = (np.array([footer.sizes[name] for name in columns], np.int64) for footer in self._footers.values())
         sizes = np.concatenate([own.sum(0) for own in by_file])
-        if (whole := int(sizes.sum() * _KEPT_PER_BYTE)) <= self._budget:
-            return []
-        largest = int(sizes.max())
-        if largest * _FEWEST_GROUPS_KEPT > self._budget:
-            group = self._groups[int(sizes.argmax())]
-            needed = -(-min(largest * _FEWEST_GROUPS_KEPT, whole) // 10**6)
-            problem = f"the row group from row {group.first} has {largest / 1e6:,.1f} MB, and is read whole"
+
+        def too_large(number: int, needed: int) -> DataError:
+            group = self._groups[number]
+            problem = f"the row group from row {group.first} has {sizes[number] / 1e6:,.1f} MB, and is read whole"
             fix = f"give memory_mb={needed} or more, or write the file with a smaller row_group_size"
-            raise DataError(group.path, problem, kind="limit", fix=fix)
-        return [Chunks(np.array(self._starts), sizes, int((self._budget - largest) / _KEPT_PER_WINDOW))]
+            return DataError(group.path, problem, kind="limit", fix=fix)
+
+        return chunks_within(self._budget, self._starts, sizes, int(sizes.sum() * _KEPT_PER_BYTE), too_large)

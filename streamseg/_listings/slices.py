@@ -14,14 +14,11 @@ from streamseg._errors import DataError
 from streamseg._formats.labels import LabelCoding
 from streamseg._listings.listing import Listing
 from streamseg._storage import is_url
-from streamseg._structures.chunks import Chunks
+from streamseg._structures.chunks import Chunks, chunks_within
 from streamseg._structures.identity import Identity
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, Shape
 
-_FEWEST_VOLUMES_KEPT = 3
-_KEPT_PER_WINDOW = 1.5
-"""A volume that is still in use may lie idle for a while, and must outlive those that are spent."""
 _BYTES_PER_VOLUME = 4096
 
 
@@ -70,14 +67,13 @@ class SliceListing(Listing):
 
     def _within(self, budget: int) -> list[Chunks]:
         sizes = [_kept_bytes(volume, self._slicing.coding) for volume in self._volumes]
-        if (whole := sum(sizes)) <= budget:
-            return []
-        if (largest := max(sizes)) * _FEWEST_VOLUMES_KEPT > budget:
-            path = self._volumes[sizes.index(largest)].images[0].path
-            problem = f"it takes {largest / 1e6:,.1f} MB of memory, and is read whole"
-            fix = f"give memory_mb={-(-min(largest * _FEWEST_VOLUMES_KEPT, whole) // 10**6)} or more"
-            raise DataError(path, problem, kind="limit", fix=fix)
-        return [Chunks(np.array(self._starts), np.array(sizes), int((budget - largest) / _KEPT_PER_WINDOW))]
+
+        def too_large(number: int, needed: int) -> DataError:
+            path = self._volumes[number].images[0].path
+            problem = f"it takes {sizes[number] / 1e6:,.1f} MB of memory, and is read whole"
+            return DataError(path, problem, kind="limit", fix=f"give memory_mb={needed} or more")
+
+        return chunks_within(budget, self._starts, np.array(sizes), sum(sizes), too_large)
 
     def _digest(self) -> str:
         named = "\0".join(f"{volume.key}\0{volume.shape[0]}\0{tuple(volume.cut)}" for volume in self._volumes)

@@ -1,7 +1,7 @@
 """Many strings in two flat arrays."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -25,6 +25,9 @@ class Strings:
 
     def __getitem__(self, index: int) -> str:
         return self._bytes[self._offsets.item(index) : self._offsets.item(index + 1)].decode(errors="surrogatepass")
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.__getitem__, range(len(self)))
 
     def digest(self) -> str:
         """Stored in loader state: it must never change."""

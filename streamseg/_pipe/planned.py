@@ -9,6 +9,7 @@ from streamseg._errors import printable, some_of
 from streamseg._fields.targets import Targets
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
+from streamseg._pipe.building import require_unbatched
 from streamseg._plan.order import one_round
 from streamseg._steps.custom import call
 from streamseg._steps.draws import Occasion
@@ -17,8 +18,7 @@ from streamseg._structures.sample import Sample
 
 
 def plan_of(program: Program, method: str, must_be_stable: bool = True) -> Planned:
-    if program.batching is not None:
-        raise ValueError(f"{method} works on samples; put it before batch")
+    require_unbatched(program, method)
     if not isinstance(program.source, Planned):
         raise ValueError(
             f"{method} needs a listing, and a stream has none; put it before the step that makes the stream"

@@ -26,6 +26,7 @@ from streamseg._loading.runner import Runner, Sweep
 from streamseg._loading.streams import Planned
 from streamseg._loading.thread_budget import single_threaded
 from streamseg._loading.threads import Threads
+from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe
 from streamseg._pipe.progress import progress_bar
 from streamseg._plan.keys import derive
@@ -55,7 +56,7 @@ def check(pipe: Pipe[Any], *, workers: int | None = None, progress: bool = True)
 
 def take_census(pipe: Pipe[Any], workers: int | None, shows_progress: bool) -> Census:
     workers = default_workers() if workers is None else integer("workers", workers, 0)
-    program = pipe._program
+    program = program_of(pipe)
     census, examine = Census(program.classes), Examiner(program.chain)
     for lacks, path in orphans(pipe):
         problem, fix = f"it has no {lacks} of the same name, and is left out", f"add its {lacks}, or remove it"
@@ -144,7 +145,7 @@ def _streamed_jobs(program: Program, examine: Examiner, threads: Threads) -> Ite
 
 def orphans(pipe: Pipe[Any]) -> Iterator[tuple[str, str]]:
     """The files that its source left out: what each lacks, and its path."""
-    source = pipe._program.source
+    source = program_of(pipe).source
     return _orphans(source.listing) if isinstance(source, Planned) else iter(())
 
 
@@ -154,4 +155,4 @@ def _orphans(listing: Listing) -> Iterator[tuple[str, str]]:
     if isinstance(listing, TiledListing):
         yield from _orphans(listing.inner)
     for lacks, paths in listing.orphans.items():
-        yield from ((lacks, paths[number]) for number in range(len(paths)))
+        yield from ((lacks, path) for path in paths)

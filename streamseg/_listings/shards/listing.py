@@ -3,7 +3,7 @@
 import json
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -72,25 +72,28 @@ class ShardListing(Listing):
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def record(self, index: int) -> Record:
+    def _located(self, index: int) -> tuple[str, _Shard, int]:
+        """Its key's prefix, its shard, and its index there."""
         number = bisect_right(self._starts, index) - 1
-        shard, own = self._shards[number], index - self._starts[number]
+        return self._prefixes[number], self._shards[number], index - self._starts[number]
+
+    def record(self, index: int) -> Record:
+        prefix, shard, own = self._located(index)
         key, members = shard.keys[own], map(TarMember._make, shard.members.item(own).tolist())
         parts = dict(zip(filter(None, shard.suffixes[own].split("/")), members, strict=True))
         stored = Stored(shard.archive, stem_of(key) if shard.kind.roles is None else key, parts)
-        return Record(self._prefixes[number] + key, shard.rows[own], shard.readings, self.classes.number, stored)
+        return Record(prefix + key, shard.rows[own], shard.readings, self.classes.number, stored)
 
     def fetch(self, record: Record) -> dict[str, bytes]:
         return record.stored.contents()
 
     def key(self, index: int) -> str:
-        number = bisect_right(self._starts, index) - 1
-        return self._prefixes[number] + self._shards[number].keys[index - self._starts[number]]
+        prefix, shard, own = self._located(index)
+        return prefix + shard.keys[own]
 
     def group(self, index: int) -> str:
-        number = bisect_right(self._starts, index) - 1
-        groups = self._shards[number].groups
-        return self.key(index) if groups is None else groups[index - self._starts[number]]
+        _, shard, own = self._located(index)
+        return self.key(index) if shard.groups is None else shard.groups[own]
 
     def shape(self, index: int) -> Shape:
         record = self.record(index)
@@ -107,7 +110,7 @@ class ShardListing(Listing):
 
     def _digest(self) -> str:
         named = zip(self._prefixes, self._shards, strict=True)
-        return Strings(prefix + key for prefix, shard in named for key in _each(shard.keys)).digest()
+        return Strings(prefix + key for prefix, shard in named for key in shard.keys).digest()
 
 
 def _index_and_notes(archive: str) -> tuple[TarIndex, Notes | None]:
@@ -156,13 +159,9 @@ def unnoted(archive: str, stem: str) -> DataError:
     return DataError(archive, problem, kind="invalid", fix="pack it again")
 
 
-def _each(strings: Strings) -> Iterator[str]:
-    return map(strings.__getitem__, range(len(strings)))
-
-
 def _key_prefixes(shards: list[_Shard]) -> list[str]:
     """Where keys come again in another shard, as when each numbers its own from 0, they get the shard's name."""
-    hashes = np.sort(np.concatenate([np.fromiter(map(hash, _each(shard.keys)), np.int64) for shard in shards]))
+    hashes = np.sort(np.concatenate([np.fromiter(map(hash, shard.keys), np.int64) for shard in shards]))
     if (hashes[1:] != hashes[:-1]).all():
         return [""] * len(shards)
     paths = [shard.archive.replace(os.sep, "/").split("/") for shard in shards]
