@@ -14,6 +14,7 @@ from torch import nn
 from torch.nn import functional
 
 from streamseg import sources
+from streamseg._cli.datasets import source_options
 from streamseg._errors import DataError, printable
 from streamseg._inspection.generated import CLASS_NAMES, write_shapes
 from streamseg._inspection.layouts import recognise
@@ -48,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, console: Console) -> None:
     if not 0 < arguments.seconds < math.inf:
         raise ValueError(f"--seconds must be above 0, got {arguments.seconds}")
-    options = {name: v for name in ("num_classes", "label_suffix") if (v := getattr(arguments, name)) is not None}
+    options = source_options(arguments)
     if arguments.path is not None:
         layout = recognise(arguments.path, arguments.labels, **options)
         if layout.source not in _WITH_LABEL_MAPS:

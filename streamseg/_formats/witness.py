@@ -1,14 +1,16 @@
 """What the readers saw on the way to a sample, for a check that looks on. Without one, they keep nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from streamseg._errors import DataError, DataWarning, restated
 from streamseg._formats.picture import Picture
 from streamseg._typing import Array, Shape
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -52,3 +54,11 @@ def refuse(error: DataError) -> None:
     if (witness := current_witness()) is None:
         raise error
     witness.errors.append(restated(error))
+
+
+def attempted(read: Callable[..., T], *arguments: Any) -> T | DataError:
+    """For a read on another thread. The caller gives its error to `refuse`, in the thread where a check looks on."""
+    try:
+        return read(*arguments)
+    except DataError as error:
+        return error

@@ -61,6 +61,12 @@ def checked_label_map(label_map: Mapping[int, int] | None, classes: Classes) -> 
     return mapping
 
 
+def class_count(ids: set[int], ignore_index: int | None) -> int:
+    """For a set that names its ids. 255 is a class only in a table that is long enough to reach it."""
+    ignored = (255 if 254 not in ids else None) if ignore_index is None else ignore_index
+    return max(ids - {ignored}, default=0) + 1
+
+
 def checked_classes(
     count: int | None, names: Sequence[str] | None, colors: Mapping[Color, int] | None, ignore_index: int | None
 ) -> Classes:
@@ -68,10 +74,7 @@ def checked_classes(
     if count is None and names is not None:
         count = len(names)
     if count is None and colors is not None:
-        values = set(colors.values())
-        # 255 is a class only in a table that is long enough to reach it.
-        ignored = (255 if 254 not in values else None) if ignore_index is None else ignore_index
-        count = max(values - {ignored}, default=0) + 1
+        count = class_count(set(colors.values()), ignore_index)
     if count is not None:
         count = integer("num_classes", count, 1)
         if names is not None and len(names) != count:

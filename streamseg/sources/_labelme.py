@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -12,7 +13,7 @@ from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.labelme import BACKGROUND, IGNORED, Drawing, parse_drawing
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES, read_annotation
-from streamseg._formats.witness import refuse
+from streamseg._formats.witness import attempted, refuse
 from streamseg._listings.labelme import LabelmeListing
 from streamseg._listings.locating import FileFinder
 from streamseg._listings.pairing import fold
@@ -99,16 +100,13 @@ def labelme(
 
 
 def _drawings(folder: str, max_bytes: int) -> Iterator[tuple[str, Drawing | DataError]]:
-    def read(name: str) -> Drawing | DataError:
-        try:
-            drawing = parse_drawing(read_annotation(path := os.path.join(folder, name), max_bytes), path)
-        except DataError as error:
-            return error
+    def read(name: str) -> Drawing:
+        drawing = parse_drawing(read_annotation(path := os.path.join(folder, name), max_bytes), path)
         drawing.image_data = drawing.image_data and "…"  # only `decode` needs more than that it is there
         return drawing
 
     names = sorted((name for name in walk(folder) if name.lower().endswith(".json")), key=lambda name: name[:-5])
-    return zip(names, overlapped(read, names, folder), strict=True)
+    return zip(names, overlapped(partial(attempted, read), names, folder), strict=True)
 
 
 def _labels(drawing: Drawing) -> set[str]:

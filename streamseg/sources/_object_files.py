@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
 from streamseg._errors import DataError, some_of, without_fix
 from streamseg._formats.images import IMAGE_SUFFIXES
-from streamseg._formats.witness import refuse
+from streamseg._formats.witness import attempted, refuse
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, fold, pair_files
 from streamseg._storage import is_url, isdir, overlapped
@@ -35,17 +36,10 @@ def paired(images: str, annotations: str, suffix: str, listed: str | None) -> Fi
 
 def read_each(files: FileListing, read: Callable[[str], T], folder: str) -> Iterator[tuple[int, str, T]]:
     """Each image's index, and its annotation's path and contents. A check passes over the bad ones."""
-
-    def attempt(path: str) -> T | DataError:
-        try:
-            return read(path)
-        except DataError as error:
-            return error
-
     paths = [str(files.record(owner)[2]) for owner in range(len(files))]
-    for owner, (path, file) in enumerate(zip(paths, overlapped(attempt, paths, folder), strict=True)):
+    for owner, (path, file) in enumerate(zip(paths, overlapped(partial(attempted, read), paths, folder), strict=True)):
         if isinstance(file, DataError):
-            refuse(file)  # in this thread, where a check looks on
+            refuse(file)
         else:
             yield owner, path, file
 

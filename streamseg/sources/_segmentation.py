@@ -16,7 +16,7 @@ from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._band_files import BandFiles
-from streamseg.sources._coding import Palette, checked_classes, checked_coding
+from streamseg.sources._coding import Palette, checked_classes, checked_coding, class_count
 
 
 def segmentation(
@@ -99,8 +99,7 @@ def _mask_rules(
         raise ValueError(f"class_masks maps paths with one * to class ids, as in {{'*_car.png': 1}}, got {masks!r:.80}")
     ids = tuple(integer("class_masks", class_id) for class_id in masks.values())
     if count is None and names is None:
-        void = (255 if 254 not in ids else None) if ignore_index is None else ignore_index
-        count = max({0, *ids} - {void}, default=0) + 1
+        count = class_count({0, *ids}, ignore_index)
     classes = checked_classes(count, names, None, ignore_index)
     for class_id in ids:
         if class_id != classes.ignore_index and not 0 <= class_id < min(classes.number or 0, 2**31):

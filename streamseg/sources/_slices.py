@@ -4,7 +4,6 @@ import hashlib
 import math
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, Literal, NamedTuple, get_args
 
 from streamseg._arguments import integer, numbers, option, ordered_names, positive
@@ -12,7 +11,7 @@ from streamseg._decoders.slices import KeptVolumes, Slicing, Volume
 from streamseg._errors import DataError
 from streamseg._formats.anatomy import Cut, Plane, is_orientation
 from streamseg._formats.volumes import NIFTI_SUFFIXES, VOLUME_SUFFIXES, Header, read_header
-from streamseg._formats.witness import refuse
+from streamseg._formats.witness import attempted, refuse
 from streamseg._listings.pairing import Folders, Orphans, list_unlabelled, pair_files, split_ending
 from streamseg._listings.slices import SliceListing
 from streamseg._listings.strings import Strings
@@ -99,7 +98,7 @@ def slices(
     places = [absolute(place) for place in (images, labels) if place is not None]
     files, left_out = _files(places, *suffixes, split, orphans)
     volumes = []
-    for volume in overlapped(partial(_attempted, rules), files, places[0]):
+    for volume in overlapped(lambda own: attempted(_volume, rules, *own), files, places[0]):
         if isinstance(volume, DataError):
             refuse(volume)
         else:
@@ -158,13 +157,6 @@ class _Rules(NamedTuple):
     spacing: str | tuple[float, float]
     compares_affines: bool
     channels: tuple[str, ...]
-
-
-def _attempted(rules: _Rules, files: _Files) -> Volume | DataError:
-    try:
-        return _volume(rules, *files)
-    except DataError as error:
-        return error
 
 
 def _volume(rules: _Rules, key: str, path: str, label_path: str | None) -> Volume:

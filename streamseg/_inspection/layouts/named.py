@@ -8,7 +8,7 @@ from streamseg._errors import DataError
 from streamseg._formats.voc import read_voc_xml
 from streamseg._inspection.layouts.layout import Folder, Layout
 from streamseg._inspection.layouts.pairs import pair
-from streamseg._inspection.layouts.splits import SPLITS
+from streamseg._inspection.layouts.splits import SPLITS, without_union
 from streamseg._inspection.layouts.twins import some
 from streamseg._listings.pairing import fold
 from streamseg.sources._kitti import SEQUENCES
@@ -34,7 +34,7 @@ def find_voc(root: Folder) -> Iterator[Layout]:
         present = [name for name in SPLITS if lists and f"{name}.txt" in lists.files]
         if lists and not present and task == "Segmentation":  # CVAT names them after its subsets
             present = [name.removesuffix(".txt") for name in lists.files if name.endswith(".txt")]
-        return [name for name in present if name != "trainval" or not {"train", "val"} <= set(present)]
+        return without_union(present)
 
     if not (images := root.get("JPEGImages")):
         return

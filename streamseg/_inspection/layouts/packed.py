@@ -17,7 +17,7 @@ from streamseg.sources._class_labels import list_of_classes
 TABLE_SUFFIXES = (".csv", ".tsv")
 _TABLE_HEAD_BYTES = 1 << 16
 _MOST_TABLES = 16
-_LABEL_COLUMN = re.compile(r"(?i)label|mask|class|categor|target|seg|annot|(?<![a-z])gt(?![a-z])")
+LABEL_COLUMN = re.compile(r"(?i)label|mask|class|categor|target|seg|annot|(?<![a-z])gt(?![a-z])")
 _RUNS_COLUMN = re.compile(r"(?i)encoded.?pixels|run.?length|(?<![a-z])rle(?![a-z])")
 _BOX_COLUMN = re.compile(r"(?i)[xy]_?(min|max|center|[12])|b?box(es)?|bbox_\w+|predictionstring")
 _RUNS = re.compile(r"\d+ \d+( \d+ \d+){2,}")
@@ -80,14 +80,15 @@ def read_table(root: Folder, name: str) -> Table | None:
         return None
     row = rows[0]
     files = [column for column, cell in row.items() if cell.lower().endswith(IMAGE_SUFFIXES)]
-    image = min(files, key=lambda column: bool(_LABEL_COLUMN.search(column)))
-    label = next((column for column in (*files, *row) if column != image and _LABEL_COLUMN.search(column)), None)
+    image = min(files, key=lambda column: bool(LABEL_COLUMN.search(column)))
+    label = next((column for column in (*files, *row) if column != image and LABEL_COLUMN.search(column)), None)
     options: dict[str, Any] = {} if image == "image" else {"image": image}
     if runs := next((name for name, cell in row.items() if _RUNS_COLUMN.search(name) or _RUNS.fullmatch(cell)), None):
-        label, classes = runs, [name for name in row if name not in (runs, *files) and _LABEL_COLUMN.search(name)]
+        label, classes = runs, [name for name in row if name not in (runs, *files) and LABEL_COLUMN.search(name)]
         options |= {"run_class": classes[0]} if classes else {}
     options |= {} if label == "label" else {"label": label}
-    if label and not runs and label not in files and not any(map(_BOX_COLUMN.fullmatch, row)):
+    has_boxes = not runs and any(map(_BOX_COLUMN.fullmatch, row))
+    if label and not runs and label not in files and not has_boxes:
         several = list_of_classes(own.get(label, "") for own in rows)
         options |= {"multi_label": True} if several and any(map(str.isalpha, several)) else {}
     homes = (folder.path for folder in (root, *root.folders.values()))
@@ -101,7 +102,6 @@ def read_table(root: Folder, name: str) -> Table | None:
     if label and not runs and root.class_lists and (pipe := layout.tried()) is not None:
         used = pipe.class_names  # a list orders a column's names, or names its numbers
         layout = layout.with_names_from(root, used) if used else layout.with_classes_from(root, [])
-    has_boxes = not runs and any(map(_BOX_COLUMN.fullmatch, row))
     return Table(layout, home is not None, "boxes" if has_boxes else "other" if label else "")
 
 

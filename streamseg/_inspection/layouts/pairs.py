@@ -9,7 +9,7 @@ from typing import Any
 
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._inspection.layouts.layout import Folder, Layout
-from streamseg._inspection.layouts.splits import SPLITS
+from streamseg._inspection.layouts.splits import SPLITS, without_union
 from streamseg._inspection.layouts.twins import Twins, are_labelled, is_binary, mostly, some, twins
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "img_dir", "jpegimages")
@@ -42,7 +42,7 @@ def _listed_splits(root: Folder, whole: Layout) -> list[Layout]:
             layout = whole.given(split=root.join(name))
             layout.split = split
             found |= {split: layout} if (pipe := layout.tried()) is not None and len(pipe) else {}
-    return [layout for split, layout in found.items() if split != "trainval" or not {"train", "val"} <= found.keys()]
+    return [found[split] for split in without_union(found)]
 
 
 def _folder_pairs(root: Folder, used: set[Folder]) -> Iterator[tuple[Folder, Folder, str]]:

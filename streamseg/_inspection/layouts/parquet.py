@@ -13,9 +13,9 @@ from streamseg._formats.cells import arrow, holds_bytes, stored_class_names
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.parquet import read_columns, read_footer
 from streamseg._inspection.layouts.layout import Folder, Layout
+from streamseg._inspection.layouts.packed import LABEL_COLUMN
 from streamseg.sources._parquet import PARQUET_SUFFIXES, parquet_files, split_of
 
-_LABEL = re.compile(r"(?i)label|mask|class|categor|target|seg|annot|(?<![a-z])gt(?![a-z])")
 _IMAGE = re.compile(r"(?i)image|img|pixel|photo|jpe?g|png")
 
 
@@ -50,10 +50,14 @@ def _columns(path: str) -> dict[str, Any] | None:
             files = [name for row in first for name in texts if (row[name] or "").lower().endswith(IMAGE_SUFFIXES)]
         if not files:
             return None
-        image = min(files, key=lambda name: (bool(_LABEL.search(name)), not _IMAGE.search(name)))
+        image = min(files, key=lambda name: (bool(LABEL_COLUMN.search(name)), not _IMAGE.search(name)))
         named = stored_class_names(schema)
         plain = [field.name for field in schema if arrow().types.is_integer(field.type) or field.name in texts]
-        labels = [name for name in files if _LABEL.search(name)] + [*named] + [n for n in plain if _LABEL.search(n)]
+        labels = (
+            [name for name in files if LABEL_COLUMN.search(name)]
+            + [*named]
+            + [n for n in plain if LABEL_COLUMN.search(n)]
+        )
         label = next((name for name in labels if name != image), None)
         if label in named and set(map(str, read_columns(path, [label])[label].to_pylist())) <= {"-1", "None"}:
             label = None  # as in the hub's test splits

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 SPLITS = ("train", "training", "trainval", "val", "valid", "validation", "test", "testing")
 _WORDS = (*SPLITS, "eval", "dev")
@@ -19,6 +19,11 @@ def split_names(names: Iterable[str]) -> list[str]:
         if word := next((word for word in _WORD.finditer(name) if word[0].lower() in _WORDS), None):
             alike[f"{name[: word.start()]}/{name[word.end() :]}".lower()].append(name)
     return sorted(name for own in alike.values() for name in own if own[1:] or name.lower() in SPLITS)
+
+
+def without_union(splits: Collection[str]) -> list[str]:
+    """Without "trainval" if both its parts are there."""
+    return [split for split in splits if split != "trainval" or not {"train", "val"} <= set(splits)]
 
 
 def splits_among(paths: Iterable[str]) -> list[str]:
