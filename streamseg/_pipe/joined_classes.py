@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, zip_longest
 
+from streamseg._arguments import ordered_names
 from streamseg._errors import DataError
 from streamseg._loading.program import Program
 from streamseg._pipe.pipe import Pipe
@@ -47,9 +48,7 @@ def _merged(known: Mapping[str, Classes]) -> Classes:
 
 
 def _stated(class_names: Sequence[str], unmapped: Mapping[str, Classes]) -> Classes:
-    names = () if isinstance(class_names, str) else tuple(class_names)
-    if not names or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"class_names must be a list of names, got {class_names!r:.60}")
+    names = ordered_names("class_names", class_names)
     for name, own in unmapped.items():
         clash = f"it has {own.number} classes" if (own.number or 0) > len(names) else _renamed(own.names or (), names)
         if clash:

@@ -35,6 +35,8 @@ def checked_coding(
 
 
 def _color_table(palette: Any) -> dict[Color, int]:
+    if isinstance(palette, set | frozenset):  # its order, and so every class id, can differ between processes
+        raise TypeError("palette takes its colours in class order, which a set does not keep; give a list")
     pairs = palette.items() if isinstance(palette, Mapping) else ((c, i) for i, c in enumerate(palette))
     table: dict[Color, int] = {}
     for color, value in pairs:

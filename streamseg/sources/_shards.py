@@ -102,6 +102,8 @@ def _archives(url: Any) -> tuple[str, list[str]]:
         raise ValueError("shards got an empty list")
     if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         raise TypeError(f"shards takes a path or a URL, or a list of them, got a {type(url).__name__}")
+    if isinstance(url, set | frozenset):  # else each rank would list the shards in an order of its own
+        patterns.sort(key=os.fspath)
     found = list(map(find_shards, patterns))
     archives = [archive for _, own in found for archive in own]
     if (most := Counter(archives).most_common(1)[0])[1] > 1:

@@ -75,6 +75,13 @@ def test_folders_globs_and_ranges(url, expected, tmp_path):
     assert labels(shards(folder / url)) == list(expected)
 
 
+def test_a_set_of_shards_has_one_order_in_every_process(tmp_path):
+    paths = [tmp_path / f"{number:02}.tar" for number in range(12)]
+    for number, path in enumerate(paths):
+        write_tar(path, {f"{number}.png": picture(1), f"{number}.cls": b"%d" % number})
+    assert labels(shards(set(map(str, paths)))) == list(range(12))
+
+
 @pytest.mark.parametrize(
     ("url", "message"),
     [

@@ -87,6 +87,13 @@ def test_class_names_vouches_only_for_pipes_with_maps(source, join):
         join([first, second.map(swapped)], class_names=["sky", "sea", *map(str, range(300))])
 
 
+@joins
+@pytest.mark.parametrize("names", [{"sky", "sea"}, {"sea": 1, "sky": 0}, "ab"])
+def test_common_class_names_must_be_in_class_order(source, join, names):
+    with pytest.raises(TypeError, match="class_names must be a list of names"):
+        join([source(num_classes=2), source(num_classes=2)], class_names=names)
+
+
 def test_only_pipes_with_labels_have_a_say_in_the_ignore_value(source):
     assert ss.concat([one(image=noise(2, 2)), source(num_classes=2, ignore_index=-1)]).ignore_index == -1
     clouds = [one(points=noise(2, 3), point_labels=noise(2), ignore_index=value) for value in (0, 255)]

@@ -273,3 +273,8 @@ def test_a_sequence_that_is_asked_for_by_number_must_be_there(tmp_path):
     (tmp_path / "sequences/11/velodyne").mkdir(parents=True)
     np.ones((2, 4), np.float32).tofile(tmp_path / "sequences/11/velodyne/0.bin")
     assert refusal(lambda: ss.sources.semantic_kitti(tmp_path, [11, 12])).kind == "missing"
+
+
+def test_a_set_cannot_number_colours(tmp_path):
+    with pytest.raises(TypeError, match="palette takes its colours in class order"):
+        ss.sources.segmentation(tmp_path, tmp_path, palette={"#000000", "#ff0000"})
