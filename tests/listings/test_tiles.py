@@ -212,6 +212,8 @@ def test_windows_give_the_bytes_of_the_whole_file(scene, chain, seed):
 
 @pytest.fixture
 def segments(monkeypatch):
+    for kept in (tiff_windows._layouts, tiff_windows._revisited):  # earlier tests have read the same scene
+        kept._empty()
     read, segment = [], tiff_windows.TiffWindows._segment
     monkeypatch.setattr(
         tiff_windows.TiffWindows, "_segment", lambda *given: read.append((given[0].path, given[2])) or segment(*given)
