@@ -41,7 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     decoding.add_argument("--exif", choices=("apply", "ignore"), help="apply or ignore (default: apply)")
     decoding.add_argument("--bands", type=int, nargs="+", metavar="N", help="the bands to take, counted from 0")
     decoding.add_argument("--frames", choices=("error", "first"), help="error or first (default: error)")
-    decoding.add_argument("--georeference", choices=("compare", "ignore"), help="compare or ignore (default: compare)")
+    decoding.add_argument(
+        "--georeference", choices=("compare", "align", "ignore"), help="compare, align or ignore (default: compare)"
+    )
     for name in (*_DECODE_OPTIONS[4:], "max_annotation_bytes"):
         decoding.add_argument(f"--{name.replace('_', '-')}", type=int, metavar="N")
     voxels = parser.add_argument_group("as in voxelize, to find overflow; give all four")

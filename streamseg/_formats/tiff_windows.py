@@ -151,7 +151,9 @@ class _Masked:
 
     def read(self, top: int, left: int, bottom: int, right: int) -> Picture:
         picture = self._file.read(top, left, bottom, right)
-        return picture._replace(mask=self._mask and self._mask.read(top, left, bottom, right).pixels[..., 0])
+        return (
+            picture._replace(mask=self._mask.read(top, left, bottom, right).pixels[..., 0]) if self._mask else picture
+        )
 
 
 def open_windows(path: str, max_pixels: int, reads: Reads = DIRECT) -> TiffWindows | None:

@@ -79,8 +79,9 @@ class Decode(FixedStep):
         limits = self.max_pixels, self.max_points, self.max_instances
         choices = tuple(self.bands) if self.bands else None, self.frames == "first", self.georeference != "ignore"
         nodata = self.nodata != "keep", None if isinstance(self.nodata, str) else self.nodata
-        further = self.reduced, self.georeference == "align", *nodata, ()
-        return sample.decoded(Decoding(self.exif == "apply", *limits, *choices, *further, reads))
+        aligns = self.georeference == "align"
+        decoding = Decoding(self.exif == "apply", *limits, *choices, self.reduced, aligns, *nodata, reads=reads)
+        return sample.decoded(decoding)
 
 
 def _with_a_decoder(sample: Sample) -> Sample:

@@ -101,7 +101,7 @@ def geojson(
         listing = list_unlabelled(folder, suffixes, split) if is_shared else pair_files(folders, None, split, orphans)
 
     records = map(listing.record, range(len(listing)))
-    paths = [label_place] if is_shared else [label_path for _, _, label_path in records]
+    paths = [label_place] if is_shared else [cast(str, label_path) for _, _, label_path in records]
     classes, ids = _ClassIds(class_property, max_bytes, ignore_index).of(label_place, paths, class_names, label_map)
     rules = OutlineRules(
         class_property, tuple(ids.items()), code, *kinds, drops_others, classes.ignore_index, max_bytes
