@@ -248,12 +248,18 @@ def _plain_values(picture: Picture, path: str) -> Array:
     return values.astype(np.uint8) if values.dtype == np.bool_ else values
 
 
+def packed_colors(pixels: Array) -> Array:
+    """(H, W) int32, from (H, W, 3) uint8."""
+    packed: Array = pixels[..., 0].astype(np.int32) << 16 | pixels[..., 1].astype(np.int32) << 8 | pixels[..., 2]
+    return packed
+
+
 def _color_values(picture: Picture, known: Mapping[int, int], path: str) -> Array:
     rgb = _shown(picture)
     if rgb.dtype != np.uint8 or rgb.shape[2] != 3:
         problem = f"palette= expects 8-bit RGB, found {rgb.shape[2]} channels of {rgb.dtype}"
         raise DataError(path, problem, kind="invalid", fix="leave palette= out")
-    packed = (rgb[..., 0].astype(np.int32) << 16 | rgb[..., 1].astype(np.int32) << 8 | rgb[..., 2]).reshape(-1)
+    packed = packed_colors(rgb).reshape(-1)
     starts = np.flatnonzero(np.diff(packed, prepend=-1))  # look up each run of one colour once
     colors, color_of_run = np.unique(packed[starts], return_inverse=True)
     unknown = [color for color in colors.tolist() if color not in known]

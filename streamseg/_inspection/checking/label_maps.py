@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamseg._errors import some_of
-from streamseg._formats.agreement import ANY_PALETTE, Agreement
-from streamseg._formats.labels import LabelCoding
+from streamseg._formats.agreement import ANY_PALETTE, Agreement, is_grey
+from streamseg._formats.labels import LabelCoding, packed_colors
 from streamseg._formats.paged import value_counts
 from streamseg._formats.picture import Picture
 from streamseg._inspection.checking.report import Finding, Findings, Severity
@@ -22,12 +22,6 @@ _MOST_COLORS = 256
 
 def count_values(array: Array) -> dict[int, int]:
     return dict(zip(*(part.tolist() for part in value_counts(array)), strict=True)) if array.size else {}
-
-
-def packed_colors(pixels: Array) -> Array:
-    """(H, W) int32, from (H, W, 3) uint8."""
-    packed: Array = pixels[..., 0].astype(np.int32) << 16 | pixels[..., 1].astype(np.int32) << 8 | pixels[..., 2]
-    return packed
 
 
 class StoredLabel(NamedTuple):
@@ -51,7 +45,7 @@ class StoredLabel(NamedTuple):
     @staticmethod
     def of(path: str, picture: Picture, coding: LabelCoding | None) -> "StoredLabel | None":
         pixels = picture.pixels
-        is_rgb = pixels.shape[2] > 1 and not (pixels == pixels[..., :1]).all()
+        is_rgb = not is_grey(pixels)
         is_odd_color = is_rgb and (pixels.shape[2] != 3 or pixels.dtype != np.uint8)
         if picture.is_lossy or pixels.dtype.kind == "f" or is_odd_color:
             return None  # the reader has its own word on these

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamseg._formats.images import IMAGE_SUFFIXES
+from streamseg._formats.labels import packed_colors
 from streamseg._formats.text import read_class_list, read_text
-from streamseg._inspection.checking.label_maps import packed_colors
 from streamseg._inspection.layouts.twins import peek
 from streamseg._typing import Color
 

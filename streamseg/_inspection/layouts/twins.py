@@ -12,8 +12,8 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats.images import read_picture
+from streamseg._formats.labels import packed_colors
 from streamseg._formats.picture import Picture
-from streamseg._inspection.checking.label_maps import packed_colors
 
 T = TypeVar("T")
 Twins = dict[tuple[str, str], list[tuple[str, str]]]
