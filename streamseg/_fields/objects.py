@@ -44,7 +44,7 @@ class Objects(Field):
     ) -> None:
         for values in columns.values():
             if isinstance(values, np.ndarray):
-                values.setflags(False)  # not writable; its `flags` would take three times as long
+                values.setflags(False)  # type: ignore[call-arg]  # by position it is faster
         self.columns, self.masks, self.mirror_order, self.rows = columns, masks, mirror_order, rows
         self.shown = shown
 
