@@ -176,7 +176,8 @@ class GeoJsonDecoder(Decoder):
                 fix = "save it with its true one, or give crs='image' if the outlines are in the same"
                 target = gdal.known_system(ground.keys, image, fix)
                 if (source := gdal.named_system(code)) is None:
-                    raise DataError(self.path, f"its coordinate system {code} is unknown", kind="georeference")
+                    problem = f"its coordinate system {code} is unknown"  # as when a newer PROJ packed it
+                    raise DataError(self.path, problem, kind="georeference", fix="upgrade rasterio")
                 features = features.with_points(gdal.reprojected(features.points(), source, target, self.path))
             return _OnMap(features, features.bounds(), code)
 
