@@ -169,7 +169,7 @@ class SliceDecoder(Decoder):
         headers = [header for header in self.volume.images for _ in range(header.channels)]
         if bands is not None and max(bands) >= len(channels):
             problem = f"bands= names channel {max(bands)}, but it has {len(channels)}, counted from 0"
-            raise DataError(headers[0].path, problem, fix="correct bands=, or the file")
+            raise DataError(headers[0].path, problem, kind="invalid", fix="correct bands=, or the file")
         bands, span, reach = bands or tuple(range(len(channels))), self._span, self.slicing.neighbors
         image = np.empty((*self.volume.shape[1:], 2 * reach + 1, len(bands)), np.float32)
         for place, number in enumerate(range(self.number - reach, self.number + reach + 1)):

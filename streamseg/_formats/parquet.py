@@ -36,7 +36,7 @@ def read_footer(path: str) -> Footer:
     with _opened(path) as file:
         metadata, schema = file.metadata, file.schema_arrow
         if len(set(schema.names)) < len(schema.names):
-            raise DataError(path, f"several columns have one name: {schema.names}", fix="rename them")
+            raise DataError(path, f"several columns have one name: {schema.names}", kind="invalid", fix="rename them")
         groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
         leaves = iter(range(metadata.num_columns))
         owned = {field.name: [next(leaves) for _ in range(_leaves(field.type))] for field in schema}
@@ -113,7 +113,9 @@ class KeptGroups:
     def cells(self, group: RowGroup, column: str) -> list[Any]:
         key: Hashable = group, column, (now := stamp(group.path))
         if now[0] != group.file_size:
-            raise DataError(group.path, "it has changed since it was listed", fix="call the source again")
+            raise DataError(
+                group.path, "it has changed since it was listed", kind="invalid", fix="call the source again"
+            )
         return self._recent.get(key, partial(_read_cells, group, column))
 
 

@@ -92,7 +92,7 @@ def parse_voxels(data: bytes, header: Header) -> Array:
             if len(content.read(_MOST_AFTER_VOXELS)) == _MOST_AFTER_VOXELS:  # only the end has the checksum
                 raise ValueError("it goes on long after its last voxel")
         if _parsed(data[:_HEAD_BYTES], path) != header:
-            raise DataError(path, "it has changed since it was listed", fix="call the source again")
+            raise DataError(path, "it has changed since it was listed", kind="invalid", fix="call the source again")
     if len(data) < end:
         raise _cut_short(header, f"it ends after {len(data):,}")
     flat = np.frombuffer(data, header.dtype, header.voxel_bytes // header.dtype.itemsize, header.offset)
@@ -107,7 +107,9 @@ def encode_like(like: Header, values: Array, is_compressed: bool) -> bytes:
     with open_file(like.path) as source, _inflating(source, like.path) as content:
         start = content.read(max(like.offset, _HEAD_BYTES))
         if _parsed(start, like.path) != like:
-            raise DataError(like.path, "it has changed since it was listed", fix="call the source again")
+            raise DataError(
+                like.path, "it has changed since it was listed", kind="invalid", fix="call the source again"
+            )
     header = _nifti_header(start, like.path)
     if like.channels > 1:
         header.set_data_shape(like.shape)
@@ -155,7 +157,9 @@ def _of_npy(start: bytes, path: str) -> Header:
     shape, is_fortran, dtype = npy.read_npy_header(file := io.BytesIO(start))
     if len(shape) not in (3, 4):
         problem = f"expected a volume with three axes, or four with channels last, found the shape {shape}"
-        raise DataError(path, problem, fix="read images with sources.segmentation or sources.images")
+        raise DataError(
+            path, problem, kind="unsupported", fix="read images with sources.segmentation or sources.images"
+        )
     return Header(path, shape[:3], math.prod(shape[3:]), dtype, file.tell(), "F" if is_fortran else "C")
 
 

@@ -99,7 +99,7 @@ class NuscenesListing(Listing):
     def shape(self, index: int) -> Shape:
         _, path, decoder, _ = self.record(index)
         if not decoder.cameras:
-            raise DataError(path, "it has no image", fix="give the source cameras=")
+            raise DataError(path, "it has no image", kind="missing", fix="give the source cameras=")
         return read_shape(decoder.cameras[0])
 
     def _digest(self) -> str:

@@ -21,7 +21,12 @@ class Twins:
             return None
         if len({len(wild) for own in (images, labels) for wild in (own.folders | own.files).values()}) > 1:
             problem = f"it has another number of wildcards than {images.pattern}, so its folders cannot be paired"
-            raise DataError(labels.pattern, problem, fix="write both alike, as in 'Tile */images' and 'Tile */masks'")
+            raise DataError(
+                labels.pattern,
+                problem,
+                kind="ambiguous_name",
+                fix="write both alike, as in 'Tile */images' and 'Tile */masks'",
+            )
         return Twins(images, labels)
 
     def names(self) -> tuple[list[str], list[str]]:

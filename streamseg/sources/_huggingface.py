@@ -83,7 +83,7 @@ def _require_plain_split(dataset: Any) -> None:
 
 
 def _no_other_split(path: str, column: str) -> NoReturn:
-    raise DataError(path, "it has no file")
+    raise DataError(path, "it has no file", kind="missing", fix="give its cell the bytes or the path of an image")
 
 
 class _DatasetCells(Cells):

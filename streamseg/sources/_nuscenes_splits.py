@@ -77,5 +77,9 @@ def chosen_scenes(scenes: Table, split: str | Sequence[str], version: str) -> Ar
         problem = f"it lacks the scenes {some_of(missing) or 'of an empty split'}, and has {some_of(present) or 'none'}"
         raise DataError(scenes.path, problem, kind="missing", fix="give split= the names of yours, or 'all'")
     if missing:
-        warn(f"{version} lacks {some_of(missing)} of the split {split}", fix="give split= the names of yours")
+        warn(
+            f"{version} lacks {some_of(missing)} of the split {split}",
+            kind="notice",
+            fix="give split= the names of yours",
+        )
     return np.isin(scenes["name"], wanted)

@@ -119,7 +119,7 @@ def _require_alike(footers: dict[str, Footer], columns: list[str]) -> None:
         for column in columns:
             if column not in footer.sizes:
                 problem = f"its rows, from row 0, have no column {column!r}, which {first} has"
-                raise DataError(path, problem, fix="leave out the file, or that column with extras=")
+                raise DataError(path, problem, kind="invalid", fix="leave out the file, or that column with extras=")
             if own.get(column) != names.get(column):
                 problem = f"its column {column!r} has other class names than in {first}"
                 raise DataError(path, problem, kind="label_range", fix="write the files with the same classes")
@@ -133,7 +133,9 @@ def _read(files: list[str], columns: list[str]) -> dict[str, ArrowColumn]:
         table = arrow().concat_tables(tables, promote_options="permissive")
     except arrow().ArrowException as error:
         problem = f"the files' columns differ in type ({error})"
-        raise DataError(files[0], problem, fix="write them alike, or leave that column out with extras=") from None
+        raise DataError(
+            files[0], problem, kind="invalid", fix="write them alike, or leave that column out with extras="
+        ) from None
     return {name: ArrowColumn(table.column(name)) for name in columns}
 
 

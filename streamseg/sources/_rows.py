@@ -69,7 +69,9 @@ def tabled(
     extras: dict[str, Any] = {name: sheet.values(name) for name in sheet.columns if name not in taken}
     if targets is not None:
         if "targets" in extras or "targets" in unlisted:
-            raise DataError(sheet.name, "its column 'targets' would be hidden by the targets", fix="rename it")
+            raise DataError(
+                sheet.name, "its column 'targets' would be hidden by the targets", kind="invalid", fix="rename it"
+            )
         extras["targets"] = targets
 
     cells = store.cells if store and unlisted else None

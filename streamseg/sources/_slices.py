@@ -104,7 +104,7 @@ def slices(
         else:
             volumes.append(volume)
     if not volumes:
-        raise DataError(places[0], "it holds no volume that can be used", fix="correct the files")
+        raise DataError(places[0], "it holds no volume that can be used", kind="invalid", fix="correct the files")
     settings = repr((places, suffixes, rules, reach, coding.to_json())).encode()
     listing = SliceListing(volumes, Slicing(KeptVolumes(hashlib.sha256(settings).hexdigest(), budget), coding, reach))
     listing.orphans = left_out
@@ -168,7 +168,7 @@ def _volume(rules: _Rules, key: str, path: str, label_path: str | None) -> Volum
         _require_one_grid(other, images[0], rules.compares_affines)
     if label and label.channels > 1:
         problem = f"expected one class id for each voxel, found {label.channels} channels"
-        raise DataError(label.path, problem, fix="for a channel for each class, save their argmax")
+        raise DataError(label.path, problem, kind="invalid", fix="for a channel for each class, save their argmax")
     cut = _cut(rules, images[0])
     return Volume(key, images, label, cut, cut.ordered(images[0].shape), _resampled(rules.spacing, images[0], cut))
 
@@ -205,7 +205,7 @@ def _resampled(spacing: str | tuple[float, float], header: Header, cut: Cut) -> 
     _, height, width = cut.ordered(header.shape)
     if header.voxel_size is None and not isinstance(spacing, str):
         problem = "a .npy file does not say how large its voxels are"
-        raise DataError(header.path, problem, fix="leave spacing= out, or save it as NIfTI")
+        raise DataError(header.path, problem, kind="invalid", fix="leave spacing= out, or save it as NIfTI")
     _, down, across = cut.ordered(header.voxel_size or (1.0, 1.0, 1.0))
     if isinstance(spacing, str):
         if spacing == "stored" or max(down, across) <= _SQUARE_WITHIN * min(down, across):
