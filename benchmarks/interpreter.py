@@ -26,6 +26,7 @@ def first_batch(root, rounds):
     compileall.compile_dir(Path(streamseg.__file__).parent, quiet=1)  # as pip does when it installs
     with tempfile.TemporaryDirectory() as kernels:
         command, variables = [sys.executable, "-c", START, str(root)], os.environ | {"NUMBA_CACHE_DIR": kernels}
+        variables.pop("NUMBA_CACHE_LOCATOR_CLASSES", None)  # it could lead to kernels from before
         first, *later = (float(subprocess.check_output(command, env=variables)) for _ in range(1 + rounds))
     return first, statistics.median(later)
 
