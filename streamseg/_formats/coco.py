@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streamseg._collector import collector_paused
 from streamseg._errors import DataError, warn
 from streamseg._formats import coco_records as records
 from streamseg._formats.annotations import Annotations, Outlines, OutlinesBuilder, all_corners, turned_corners
@@ -64,7 +65,7 @@ class CocoFile:
         """`labels` are indices into `categories`."""
         raws, points = self._annotations, len(self.keypoint_names()) if keypoints else 0
         chunks, outlines, turned, count = [], OutlinesBuilder(), dict[int, Array](), 0
-        with records.without_collection():
+        with collector_paused():  # the millions of short-lived lists are in no cycle
             for first in range(0, max(len(raws), 1), _CHUNK):
                 for fields, shapes in self._good_chunks(first, min(first + _CHUNK, len(raws)), points):
                     rows = np.flatnonzero(fields.pop("is_turned")).tolist()

@@ -1,9 +1,8 @@
 """The records of a COCO JSON file. Numbers may be saved as strings, and whole ones as floats."""
 
-import gc
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -142,15 +141,3 @@ def plain_id(value: Id) -> Id:
     if isinstance(value, str) and (digits := value.removesuffix(".0")).isascii() and digits.isdecimal():
         return int(digits) if len(digits) < 19 else value
     return value
-
-
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """Millions of short-lived lists would set off the cycle collector again and again, and none is in a cycle."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

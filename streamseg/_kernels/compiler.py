@@ -4,7 +4,6 @@ Multiplications and additions never fuse. The compiler would fuse them different
 and a pixel's last bit would then depend on the output's type or on an array's address.
 """
 
-import gc
 import os
 import zlib
 from collections.abc import Callable
@@ -12,8 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
+
+from streamseg._collector import collector_paused
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,32 +30,20 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-class _CollectorPause(event.Listener):  # type: ignore[misc]
-    """Compiling makes so many objects that the collector would search all of torch's again and again."""
-
-    _paused_for: Any = None
-
-    def on_start(self, compiling: Any) -> None:
-        if gc.isenabled() and compiling.data["dispatcher"].py_func.__module__.startswith(__package__):
-            self._paused_for = compiling.data
-            gc.disable()
-
-    def on_end(self, compiling: Any) -> None:
-        if self._paused_for is compiling.data:
-            self._paused_for = None
-            gc.enable()
-
-
-event.register("numba:compile", _CollectorPause())
+def _without_collections(dispatcher: Any) -> Any:
+    """Numba's `compile` also loads from the cache. Holding its lock keeps a fork from inheriting the pause."""
+    dispatcher.compile = global_compiler_lock(collector_paused()(dispatcher.compile))
+    return dispatcher
 
 
 def kernel(function: F, nogil: bool = True) -> F:
     """Compile a function that Python calls. Its arithmetic is strict IEEE."""
     function.__qualname__ += f"_{_SOURCES_DIGEST:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
     try:
-        return cast(F, numba.njit(cache=True, nogil=nogil, fastmath=False, **_OPTIONS)(function))
+        dispatcher = numba.njit(cache=True, nogil=nogil, fastmath=False, **_OPTIONS)(function)
     except RuntimeError:  # no folder is writable, so each process compiles for itself
-        return cast(F, numba.njit(nogil=nogil, fastmath=False, **_OPTIONS)(function))
+        dispatcher = numba.njit(nogil=nogil, fastmath=False, **_OPTIONS)(function)
+    return cast(F, _without_collections(dispatcher))
 
 
 def brief_kernel(function: F) -> F:

@@ -34,7 +34,7 @@ def render(
     out: Array,
     planar: bool,
 ) -> None:
-    """Write every element of `out`. Ordinary stores are used: non-temporal ones measured slower.
+    """Write every element of `out`. Stores that bypass the cache measured slower here, straight or from a row buffer.
 
     Args:
         source: (H, W, C), C-contiguous.

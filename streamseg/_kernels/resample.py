@@ -130,12 +130,13 @@ def mix_rows(
 @inline()
 def resample_mixed_row(mixed: Memory, offsets: Memory, weights: Memory, taps: Lanes, line: Memory) -> None:
     """From a row of interleaved RGB floats, which has one more value at its end."""
-    pitch = offsets.size
+    pitch, order = offsets.size, (0, 4, 1, 5, 2, 6, 3, 7)  # so no value crosses the middle of an AVX2 register
     with loop(0, pitch, 8) as x:
-        starts, total = [offsets[x + n] for n in range(8)], Variables([weights[0].filled(0).spread(32)])
+        starts, total = [offsets[x + n] for n in order], Variables([weights[0].filled(0).spread(32)])
         with loop(0, taps) as tap:
             shifted = mixed.from_index(tap * 3)
             pixels = joined(shifted.load(start, 4) for start in starts)
-            total.set(t + pixels * weights.load(tap * pitch + x, 8).picked(n // 4 for n in range(32)) for t in total)
+            factors = weights.load(tap * pitch + x, 8).picked(order[n // 4] for n in range(32))
+            total.set(t + pixels * factors for t in total)
         for channel in range(3):
-            line.store(pitch * channel + x, next(iter(total)).picked(range(channel, 32, 4)))
+            line.store(pitch * channel + x, next(iter(total)).picked(4 * order.index(n) + channel for n in range(8)))

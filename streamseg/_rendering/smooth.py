@@ -111,10 +111,11 @@ class SmoothRaster:
         return SmoothRaster, (self.array(),)
 
     def __copy__(self) -> "SmoothRaster":
-        new = SmoothRaster.__new__(SmoothRaster)
-        new.source, new.rows, new.columns, new.antialias = self.source, self.rows, self.columns, self.antialias
-        new.tones, new.normalization, new.fill, new._rendered = self.tones, self.normalization, self.fill, None
-        new.warp, new.is_cubic, new.is_drawn = self.warp, self.is_cubic, self.is_drawn
+        new = object.__new__(SmoothRaster)
+        new.source, new.rows, new.columns = self.source, self.rows, self.columns  # more than three would make a tuple
+        new.tones, new.normalization, new.fill = self.tones, self.normalization, self.fill
+        new.antialias, new.is_cubic, new.is_drawn = self.antialias, self.is_cubic, self.is_drawn
+        new.warp, new._rendered = self.warp, None
         return new
 
     def _next(self, must_render: object) -> "SmoothRaster":

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from functools import partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -94,4 +95,8 @@ class Occasion(NamedTuple):
     is_partner: bool = False
 
     def under(self, label: str) -> "Occasion":
-        return tuple.__new__(Occasion, (self[0] + label, self[1] + label, *self[2:]))  # it runs for every step
+        return _occasion((self.sample + label, self.batch + label) + self[2:])  # noqa: RUF005
+
+
+_occasion: Callable[[tuple[Any, ...]], Occasion] = partial(tuple.__new__, Occasion)
+"""Unlike the constructor, it runs no Python. Every step needs one."""

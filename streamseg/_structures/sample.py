@@ -335,7 +335,7 @@ class Sample:
 
     def _with(self, **state: Any) -> "Sample":
         sample = object.__new__(Sample)
-        vars(sample).update(self.__dict__, **state)
+        object.__setattr__(sample, "__dict__", self.__dict__ | state)
         return sample
 
     def identified(self, **changes: Any) -> "Sample":
