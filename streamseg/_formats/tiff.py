@@ -23,10 +23,10 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 SUFFIXES = (".tif", ".tiff")
 _INVERTED_GREY, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 1, 2, 3, 5, 6, 8
 _ALPHAS = ((1,), (2,))
-_OLD_JPEG, _JPEG, _LERC, _ZSTD, _WEBP = 6, 7, 34887, 50000, (34927, 50001)
+_OLD_JPEG, _JPEG, _LERC, _WEBP = 6, 7, 34887, (34927, 50001)
 _JPEG_2000, _JPEG_XL = (33003, 33004, 33005, 34712), (50002, 52546)
 _ALWAYS_LOSSY = (_OLD_JPEG, _JPEG, 22610, 33007, 34892, 34934)
-_IN_PILLOW = (1, 2, 3, 4, 5, 6, 7, 8, 32771, 32773, 32809, 32946, 34925, _ZSTD)
+_IN_PILLOW = (1, 2, 3, 4, 5, 6, 7, 8, 32771, 32773, 32809, 32946, 34925, 50000)
 _OVERVIEW, _MASK = 1, 4
 _GDAL_METADATA = 42112
 _MOST_TILE_VALUES = 1 << 26
@@ -224,12 +224,7 @@ def _suits_pillow(page: Any) -> bool:
 def _by_pillow(page: Any, data: bytes, path: str, max_pixels: int) -> Picture:
     """Pillow turns a TIFF upright unasked, so it is turned back."""
     orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
-    try:
-        turned = decode_with_pillow(data, path, max_pixels)
-    except DataError as error:
-        if page.compression == _ZSTD and error.kind == "unreadable":  # before version 12, Pillow was built without it
-            raise _without_codec(page, path) from error
-        raise
+    turned = decode_with_pillow(data, path, max_pixels)
     return (
         turned._replace(orientation={6: 8, 8: 6}.get(orientation, orientation))
         .upright()

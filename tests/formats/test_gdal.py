@@ -1,7 +1,6 @@
 """Files that GDAL writes mean what they mean to GDAL: whole, by the window, and without imagecodecs."""
 
 import numpy as np
-import PIL
 import pytest
 from support import noise
 
@@ -67,8 +66,7 @@ def test_labels_without_imagecodecs_are_right_or_ask_for_it(tmp_path, monkeypatc
     write(tmp_path / "labels/a.tif", ids, nbits=bits, compress=compress, **options)
     assert np.array_equal(pair(tmp_path), ids)
     monkeypatch.setattr(tiff, "_has_imagecodecs", lambda: False)
-    lacks_zstd = compress == "zstd" and int(PIL.__version__.split(".")[0]) < 12
-    if lacks_zstd or (bits == 16 and "photometric" in options and compress in ("lzw", "zstd")):
+    if bits == 16 and "photometric" in options and compress in ("lzw", "zstd"):
         with pytest.raises(ss.DataError, match="needs imagecodecs"):
             pair(tmp_path)
     else:

@@ -59,7 +59,8 @@ def test_that_padding_follows_warps_caches_and_processes(tmp_path):
 def warped_by_gdal(values, transform, system, fill):
     out, warp = np.full(SHAPE, fill, values.dtype), gdal.library().warp
     places = {"src_transform": transform, "src_crs": system, "dst_transform": GRID, "dst_crs": UTM}
-    return warp.reproject(values, out, **places, init_dest_nodata=False, tolerance=0)[0]
+    warp.reproject(values, out, **places, init_dest_nodata=False, tolerance=0)
+    return out
 
 
 @pytest.mark.parametrize(

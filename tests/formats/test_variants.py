@@ -121,7 +121,7 @@ def test_an_extension_in_capitals(tmp_path, name):
 def test_a_set_made_of_links(tmp_path, name, pattern):
     real, linked = tmp_path / "real", tmp_path / "données (copy 2)"
     tiny = written(name, real)
-    for path in real.glob(pattern):
+    for path in (path for path in real.glob(pattern) if pattern == "*" or path.is_file()):
         (link := linked / path.relative_to(real)).parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(path)
     assert contents(tiny.source(linked)) == contents(tiny.source(real))

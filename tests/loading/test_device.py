@@ -84,7 +84,7 @@ def fake_cuda(monkeypatch):
 
 @pytest.mark.parametrize("executor", ["threads", "processes"])
 def test_cuda_copies_are_pinned_run_ahead_on_a_side_stream_and_leave_the_state_exact(fake_cuda, executor):
-    loader = numbered(6).batch(2).loader(2, executor=executor, device="cuda")
+    loader, before = numbered(6).batch(2).loader(2, executor=executor, device="cuda"), set(threading.enumerate())
     running = iter(loader)
     assert next(running).keys == ["0", "1"]
     running._run.helpers[0].pause()
@@ -102,7 +102,7 @@ def test_cuda_copies_are_pinned_run_ahead_on_a_side_stream_and_leave_the_state_e
     loader.close()
     assert [batch.keys for batch in running] == [["2", "3"], ["4", "5"]]
     loader.close()
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("streamseg")]
+    assert not [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("streamseg")]
 
 
 def test_every_epoch_behind_a_prefetcher_uses_the_callers_gpu_and_one_side_stream(fake_cuda):

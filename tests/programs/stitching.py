@@ -32,4 +32,5 @@ if __name__ == "__main__":
     torch.save(list(map(stitch, pipes)), f"{sys.argv[1]}/{dist.get_rank()}.pt")
     if dist.get_rank() == 0:  # a pipe that is not sharded must not wait for the others
         assert len(stitch(tiles().shard(0, 1).batch(3, height=16, width=16))) == 4
+    dist.barrier()
     dist.destroy_process_group()

@@ -243,7 +243,7 @@ def test_grid_sampling_keeps_one_point_a_cell_and_every_point_gets_its_cells_pre
         assert (len(batch.points.cells), batch.dropped) == (len(firsts), {"grid_sampled": 600 - len(firsts)})
         tallies[batch.extras["twin"]] += 1
     _, cell_of, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
-    chances = 1 / counts[cell_of]
+    chances = 1 / counts[cell_of.ravel()]
     assert (abs(tallies - 200 * chances) <= 4.5 * np.sqrt(200 * chances * (1 - chances))).all()
     twice = source.grid_sample_points(0.25).grid_sample_points(0.5).batch(1)[0]
     assert np.array_equal(twice.restore_points(twice.points.cells)[0], cells)
