@@ -1,6 +1,7 @@
 """Rendering samples straight into a batch's memory."""
 
 import math
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Number
@@ -48,7 +49,7 @@ class Batching:
         canvas = self._canvas(samples) if _all_have(samples, geometries, "pixels") else (0, 0)
         batch: Collation = Collation(
             canvas,
-            lambda shape, dtype: _allocated(samples, batch, allocate, shape, dtype),
+            lambda shape, dtype: _allocated(samples, weak_batch, allocate, shape, dtype),
             [sample.key for sample in samples],
             [sample.path for sample in samples],
             geometries,
@@ -58,6 +59,7 @@ class Batching:
             self.channels_last,
             self.normalize_on_device,
         )
+        weak_batch: Collation = weakref.proxy(batch)  # a cycle would hold the decoded files until the collector ran
         kinds: dict[str, type[Field]] = {}
         fields = _collated(samples, [sample.fields for sample in samples], "{}", batch, kinds)
         fields["extras"] = _collated(samples, [sample.extras for sample in samples], "extras[{!r}]", batch, kinds)

@@ -17,6 +17,10 @@ ALIGNMENT = 64
 SMALL_BYTES = 1 << 16
 _SPARE_BLOCKS_PER_SIZE = 16
 
+# glibc keeps free memory up to twice the largest block below 32 MiB that it has freed. Without this untouched one, it
+# may give back what each batch's files were decoded into, and the next batch then faults that in again.
+np.empty(31 << 20, np.uint8)
+
 
 def lease(buffer: Any, on_release: Callable[..., object], *arguments: Any) -> Array:
     """`buffer` as a uint8 array. `on_release` runs once no array or tensor made from it is left."""

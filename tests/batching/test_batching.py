@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ from support import augmented, contents, noise, one
 from torch.nn.functional import interpolate
 
 import streamseg as ss
+from streamseg._collector import collector_paused
 
 
 def test_padding_is_ignored_and_masked_and_images_stay_uint8():
@@ -165,3 +168,16 @@ def test_views_draw_apart_and_share_what_came_before():
 def test_restored_ids_are_widened_to_hold_the_ignore_value():
     batch = one(semantic=noise(1, 2), ignore_index=-100).crop(top=0, left=0, height=1, width=1).batch(1)[0]
     assert batch.restore_dense(torch.ones(1, 1, 1, dtype=torch.uint8))[0].tolist() == [[1, -100]]
+
+
+def test_decoded_pixels_are_freed_with_no_help_from_the_collector():
+    decoded = []
+
+    def load(sample):
+        sample = sample.replace(image=np.zeros((8, 8, 3), np.uint8))
+        decoded.append(weakref.ref(sample.sources()[0]))
+        return sample
+
+    with collector_paused():
+        assert len(list(ss.sources.samples([ss.Sample(key) for key in "abcd"]).map(load).batch(2))) == 2
+        assert [pixels() for pixels in decoded] == [None] * 4
