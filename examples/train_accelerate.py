@@ -30,6 +30,7 @@ def main(images, labels, classes, checkpoint):
 
     accelerator.save_state(checkpoint)
     accelerator.print(f"{int(accelerator.reduce(seen))} samples on {accelerator.num_processes} ranks")
+    accelerator.wait_for_everyone()  # gloo aborts a process that ends while it still holds a tensor
     accelerator.end_training()
 
 

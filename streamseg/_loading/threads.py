@@ -23,6 +23,7 @@ from streamseg._batching.memory import Allocate
 from streamseg._loading.executors import SECONDS_TO_STOP, THREAD_NAME, Pending
 from streamseg._loading.whereabouts import Whereabouts, whereabouts_of
 
+_SECONDS_ASLEEP = 0.5
 _started: "weakref.WeakSet[Threads]" = weakref.WeakSet()
 
 
@@ -46,7 +47,7 @@ class Threads:
             return bool(self._waiting) or not all(future.done() for future in self._running.values())
 
     def submit(self, job: Any) -> Pending:
-        return self.start(job).result if self._workers else partial(job, self._allocate)
+        return partial(result_of, self.start(job)) if self._workers else partial(job, self._allocate)
 
     def start(self, job: Callable[[Allocate], Any]) -> Future[Any]:
         future: Future[Any] = Future()
@@ -113,6 +114,17 @@ class Threads:
         with self._changed:
             del self._running[thread]
         return True
+
+
+def result_of(future: Future[Any]) -> Any:
+    """It wakes now and then, since a Ctrl-C that comes just before a wait begins is noticed only when that ends."""
+    try:
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(_SECONDS_ASLEEP)
+        return future.result()
+    finally:
+        del future  # an error's traceback holds this frame
 
 
 def _ended() -> RuntimeError:

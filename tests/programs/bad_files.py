@@ -21,4 +21,5 @@ if __name__ == "__main__":
     dist.all_gather_object(gathered, (keys, [error.path for error in loader.errors], real_keys(torch_loader)))
     if dist.get_rank() == 0:
         print(json.dumps([sorted(item for part in parts for item in part) for parts in zip(*gathered, strict=True)]))
+    dist.barrier()
     dist.destroy_process_group()

@@ -31,4 +31,5 @@ for step, batches in enumerate(zip(*loaders, strict=False), 1):
     dist.barrier()
     if step == kill_after:
         os.kill(os.getpid(), signal.SIGKILL)
+dist.barrier()
 dist.destroy_process_group()

@@ -40,6 +40,7 @@ def main(data, out):
 def on_rank(rank, data, out):
     dist.init_process_group("gloo", f"file://{out / 'store'}", rank=rank, world_size=3)
     main(data, out / "three")
+    dist.barrier()
     dist.destroy_process_group()
 
 
