@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,19 @@ def sample_contents(batch):
     """(key, digest of its real pixels and labels) for each sample that is no filler."""
     parts = zip(batch.keys, batch.images.to_img_list(), batch.semantic, batch.images.mask, batch.is_filler, strict=True)
     return [(key, digest(image, labels[~mask])) for key, image, labels, mask, filler in parts if not filler]
+
+
+def assert_same_however_loaded(pipe, by_key, expected, batch_size):
+    """On several ranks, on workers that make batches of `batch_size`, and after a resume."""
+    for ranks, size in ((2, 3), (4, 2)):
+        assert by_key(batch for rank in range(ranks) for batch in pipe.shard(rank, ranks).batch(size)) == expected
+    for options in ({}, {"executor": "processes", "start_method": "fork"}):
+        with pipe.batch(batch_size).loader(2, **options) as loader:
+            assert by_key(loader) == expected
+    first, second = pipe.batch(2).loader(1), pipe.batch(5).loader(0)
+    head = by_key(islice(iter(first), 3))
+    second.load_state_dict(first.state_dict())
+    assert head | by_key(second) == expected
 
 
 def save(path, pixels, **options):

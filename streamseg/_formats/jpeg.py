@@ -80,10 +80,8 @@ def read_header(data: bytes, path: str) -> Header:
     marker, bits, height, width, channels = _FRAME.unpack_from(data, at)
     at = facts[EXIF]
     orientation = exif_orientation(data[at + 4 : at + 2 + int.from_bytes(data[at + 2 : at + 4])]) if at else 1
-    has_more_frames, has_stray_bytes = (
-        facts[PICTURE_LIST] > 0 and has_further_views(data),
-        facts[KEPT_BYTES] + 2 != facts[SCAN],
-    )
+    has_more_frames = facts[PICTURE_LIST] > 0 and has_further_views(data)
+    has_stray_bytes = facts[KEPT_BYTES] + 2 != facts[SCAN]
     return Header(
         height, width, channels, bits, marker != _LOSSLESS, orientation, has_more_frames, has_stray_bytes, facts
     )

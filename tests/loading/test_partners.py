@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import servers
 import torch
-from support import digest, noise, numbered, save
+from support import assert_same_however_loaded, digest, noise, numbered, save
 
 import streamseg as ss
 from streamseg._decoders import image as image_decoders
@@ -46,15 +46,7 @@ def test_each_key_has_the_same_bytes_however_it_is_loaded(shapes):
     pipe = mixed(shapes)
     expected = by_key(pipe.batch(1))
     assert len(set(expected.values())) == len(pipe) == len(shapes)
-    for ranks, size in ((2, 3), (4, 2)):
-        assert by_key(batch for rank in range(ranks) for batch in pipe.shard(rank, ranks).batch(size)) == expected
-    for options in ({}, {"executor": "processes", "start_method": "fork"}):
-        with pipe.batch(5).loader(2, **options) as loader:
-            assert by_key(loader) == expected
-    first, second = pipe.batch(2).loader(1), pipe.batch(5).loader(0)
-    head = by_key(islice(iter(first), 3))
-    second.load_state_dict(first.state_dict())
-    assert head | by_key(second) == expected
+    assert_same_however_loaded(pipe, by_key, expected, batch_size=5)
     assert by_key(pipe.filter(lambda sample: True).batch(3)) == expected
     key = next(iter(expected))
     assert by_key(ss.sources.samples([pipe.batch(4).replay(key)]).batch(1)) == {key: expected[key]}

@@ -3,7 +3,6 @@
 import colorsys
 import runpy
 from collections import Counter
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import PROJECT, digest, noise, one, save
+from support import PROJECT, assert_same_however_loaded, digest, noise, one, save
 
 import streamseg as ss
 from streamseg._steps.draws import Draws
@@ -42,15 +41,7 @@ def by_key(batches):
 def test_yolo_train_gives_each_key_the_same_bytes_however_it_is_loaded():
     pipe = ss.recipes.yolo_train(blocks(9).shuffle(), 32, mixup=0.5, cutmix=0.3, copy_paste=0.5, strong_epochs=1)
     expected = by_key(pipe.batch(1))
-    for ranks, size in ((2, 3), (4, 2)):
-        assert by_key(batch for rank in range(ranks) for batch in pipe.shard(rank, ranks).batch(size)) == expected
-    for options in ({}, {"executor": "processes", "start_method": "fork"}):
-        with pipe.batch(4).loader(2, **options) as loader:
-            assert by_key(loader) == expected
-    first, second = pipe.batch(2).loader(1), pipe.batch(5).loader(0)
-    head = by_key(islice(iter(first), 3))
-    second.load_state_dict(first.state_dict())
-    assert head | by_key(second) == expected
+    assert_same_however_loaded(pipe, by_key, expected, batch_size=4)
     assert all(sample.instances.labels.tolist() == [sample.index] for sample in pipe.at_epoch(1))
 
 
