@@ -105,7 +105,7 @@ class Engine:
         runner, epoch = Runner(self.errors, watchdog or executor, in_processes), program.epoch_at(cursor.epoch)
         sweep = Sweep(runner, epoch, program.place(found), cursor.position, cursor.mark)
         made = deliveries(program, sweep, first, every, renders=workers > 0)
-        moved = self.mover.moved(watchdog.timed(made) if watchdog else made, copier)
+        moved = self.mover.moved(watchdog.timed(made, runner.awaited) if watchdog else made, copier)
         self._runs.add(run := Run(cursor, moved, executor, (copier, maker)))
         return run
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias, TypeVar
 
@@ -12,6 +13,7 @@ from streamseg._loading.jobs import Entry, Epoch
 from streamseg._steps.partners import partners_taken
 from streamseg._steps.step import Chain
 from streamseg._storage.ranges import fetchers
+from streamseg._storage.waiting import result_of
 
 Tag = TypeVar("Tag")
 Fetch: TypeAlias = Callable[[Entry], Entry]
@@ -19,6 +21,20 @@ _REQUESTS_AT_ONCE = 64
 _SAMPLES_AHEAD, _BYTES_AHEAD = 128, 256 << 20
 _REFILLED_AT = 0.75
 """Of the lead. Requests that go in bursts find their code in the CPU's cache."""
+
+
+@dataclass
+class Awaited:
+    """The sample whose bytes a pass is waiting for, as its listing and its index there. A timeout names it."""
+
+    sample: tuple[Listing, int] | None = None
+
+    def result(self, listing: Listing, entry: Entry, fetched: Future[Entry]) -> Entry:
+        self.sample = listing, entry.listed_at
+        try:
+            return result_of(fetched)
+        finally:
+            self.sample = None
 
 
 def fetch_for(listing: Listing, chain: Chain, epoch: Epoch, in_processes: bool) -> Fetch | None:
@@ -49,24 +65,24 @@ def _fetch(listing: Listing, caching: Chain | None, entry: Entry) -> Entry:
 
 
 def fetched_ahead(
-    groups: Iterable[tuple[Tag, list[Entry]]], fetch: Fetch | None
+    groups: Iterable[tuple[Tag, list[Entry]]], fetch: Fetch | None, listing: Listing, awaited: Awaited
 ) -> Generator[tuple[Tag, list[Entry]], None, None]:
     """The same groups, whose entries hold their files. The lead grows step by step, so a peek fetches little."""
     if fetch is None:
         yield from groups
         return
-    pending: deque[tuple[Tag, list[Future[Entry]]]] = deque()
+    pending: deque[tuple[Tag, list[tuple[Entry, Future[Entry]]]]] = deque()
     source, wanted, ahead, typical_bytes = iter(groups), 1, 0, 0.0
     with fetchers(_REQUESTS_AT_ONCE) as pool:
         while True:
             is_due = ahead <= _REFILLED_AT * wanted
             while is_due and ahead < wanted and (group := next(source, None)):
-                pending.append((group[0], [pool.submit(fetch, entry) for entry in group[1]]))
+                pending.append((group[0], [(entry, pool.submit(fetch, entry)) for entry in group[1]]))
                 ahead += len(group[1])
             if not pending:
                 return
             tag, futures = pending.popleft()
-            entries = [future.result() for future in futures]
+            entries = [awaited.result(listing, *one) for one in futures]
             held = (own.files or {} for entry in entries for own in (entry, *entry.partners))
             size = sum(len(data) for files in held for data in files.values()) / len(entries)
             typical_bytes, ahead = max(size, 0.9 * typical_bytes, 1), ahead - len(entries)

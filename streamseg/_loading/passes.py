@@ -61,7 +61,8 @@ def _planned(
     runner, epoch, ranks = sweep.runner, sweep.epoch, sweep.place.world_size
     mode = Mode(renders=renders, collects_errors=runner.collects_errors)
     fetch = fetch_for(source.listing, task.chain, epoch, runner.in_processes)
-    with closing(fetched_ahead(_steps(source, epoch, shares, task.partners), fetch)) as steps:
+    planned = _steps(source, epoch, shares, task.partners)
+    with closing(fetched_ahead(planned, fetch, source.listing, runner.awaited)) as steps:
         jobs = (((share, entries), Job(task, mode, epoch, entries, share.end, ranks)) for share, entries in steps)
         for (share, entries), result in runner.map(jobs):
             attempts = [0] * len(entries)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from streamseg._batching.memory import MemoryPool
 from streamseg._loading.error_log import ErrorLog
 from streamseg._loading.executors import Executor, Pending, Tag, map_in_order
+from streamseg._loading.fetching import Awaited
 from streamseg._loading.jobs import Epoch, Job, Mark
 from streamseg._loading.threads import Threads
 from streamseg._plan.ranks import Place
@@ -23,7 +24,7 @@ class Runner:
     """Maps jobs in order on an executor: by default, in the caller's thread. Inspection overrides it to look on."""
 
     def __init__(self, errors: ErrorLog, executor: Executor | None = None, in_processes: bool = False) -> None:
-        self.in_processes = in_processes
+        self.in_processes, self.awaited = in_processes, Awaited()
         self.errors, self._executor = errors, executor or Threads(MemoryPool())
         self.depth = self._executor.depth
 

@@ -120,7 +120,7 @@ class Planned(Stream):
         positions = count(first, every) if self.is_endless else range(first, self.order.finite_length, every)
         planned = ((None, self.entries(np.array([at]), sweep.epoch, [False], partners)) for at in positions)
         fetch = fetch_for(self.listing, sweep.next_steps, sweep.epoch, sweep.runner.in_processes)
-        with closing(fetched_ahead(planned, fetch)) as fetched:
+        with closing(fetched_ahead(planned, fetch, self.listing, sweep.runner.awaited)) as fetched:
             yield from (entry for _, (entry,) in fetched)
 
     def open(self, sweep: Sweep) -> Iterator[Item]:

@@ -22,8 +22,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from streamseg._batching.memory import Allocate
 from streamseg._loading.executors import SECONDS_TO_STOP, THREAD_NAME, Pending
 from streamseg._loading.whereabouts import Whereabouts, whereabouts_of
+from streamseg._storage.waiting import result_of
 
-_SECONDS_ASLEEP = 0.5
 _started: "weakref.WeakSet[Threads]" = weakref.WeakSet()
 
 
@@ -114,17 +114,6 @@ class Threads:
         with self._changed:
             del self._running[thread]
         return True
-
-
-def result_of(future: Future[Any]) -> Any:
-    """It wakes now and then, since a Ctrl-C that comes just before a wait begins is noticed only when that ends."""
-    try:
-        while not future.done():
-            with suppress(TimeoutError):
-                future.exception(_SECONDS_ASLEEP)
-        return future.result()
-    finally:
-        del future  # an error's traceback holds this frame
 
 
 def _ended() -> RuntimeError:

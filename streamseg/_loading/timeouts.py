@@ -1,25 +1,22 @@
 """`loader(timeout=)`. A thread of its own makes the pass, so that the loop can stop waiting wherever that is stuck."""
 
-import sys
 from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import wait
 from contextvars import copy_context
 from functools import partial
-from operator import attrgetter
-from traceback import walk_stack
 from typing import Any
 
 from streamseg._errors import printable, some_of
 from streamseg._listings.listing import Listing
 from streamseg._listings.sequence import lazy_ends
-from streamseg._loading import fetching
 from streamseg._loading.executors import Pending, Workers
+from streamseg._loading.fetching import Awaited
 from streamseg._loading.jobs import Entry, Item, Job
 from streamseg._loading.passes import Delivery
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Mapped, Planned, Stream
 from streamseg._loading.threads import Threads
+from streamseg._storage.waiting import is_done_within
 from streamseg._structures.sample import Sample
 
 _MOST_NAMED = 64
@@ -40,22 +37,22 @@ class Watchdog:
         pending = self._awaiting(self._recent[0], partial(self._executor.submit, job))
         return partial(self._awaiting, job, pending)
 
-    def timed(self, deliveries: Generator[Delivery, None, None]) -> Generator[Delivery, None, None]:
+    def timed(self, deliveries: Generator[Delivery, None, None], fetch: Awaited) -> Generator[Delivery, None, None]:
         """Each is made only when it is asked for, as without a timeout."""
         context = copy_context()
-        while (delivery := self.result_of(partial(context.run, next, deliveries, None))) is not None:
+        while (delivery := self.result_of(partial(context.run, next, deliveries, None), fetch)) is not None:
             yield delivery
             del delivery  # so that its memory can be used again while the next one is awaited
 
-    def result_of(self, call: Callable[[], Any]) -> Any:
+    def result_of(self, call: Callable[[], Any], fetch: Awaited | None = None) -> Any:
         """Raises TimeoutError if it takes too long. The time starts again after any compiling."""
         made, was_compiling = self._maker.start(lambda _: call()), False
-        while not wait([made], self._seconds).done:
+        while not is_done_within(made, self._seconds):
             job = self._awaited
             found = (self._executor if job else self._maker).whereabouts()
             is_compiling = found is not None and found.is_compiling
             if not (is_compiling or was_compiling or made.done()):
-                work = (found and found.work) or self._work(job)
+                work = (found and found.work) or self._work(job, fetch and fetch.sample)
                 error = TimeoutError(f"no batch came within timeout={self._seconds:g} s; the loader is {work}")
                 if found:
                     error.add_note(f"It is at:\n{found.stack}")
@@ -70,20 +67,10 @@ class Watchdog:
         finally:
             self._awaited = None
 
-    def _work(self, job: Job | None) -> str:
+    def _work(self, job: Job | None, fetched: tuple[Listing, int] | None) -> str:
         if job is not None:
             return f"waiting for a worker that has {named_inputs(self._program, job)}"
-        plans = [stage for stage in self._program.last.stages(beside=True) if isinstance(stage, Planned)]
-        for plan in plans:
-            if fetched := _being_fetched(plan.listing):
-                return f"fetching {printable(_named(min(fetched, key=attrgetter('end')), plan))}"
-        return "reading its source"
-
-
-def _being_fetched(listing: Listing) -> list[Entry]:
-    frames = (frame for innermost in sys._current_frames().values() for frame, _ in walk_stack(innermost))
-    calls = (frame.f_locals for frame in frames if frame.f_globals is vars(fetching))
-    return [names["entry"] for names in calls if names.get("listing") is listing and "entry" in names]
+        return f"fetching {printable(_listed(*fetched))}" if fetched else "reading its source"
 
 
 def named_inputs(program: Program, job: Job) -> str:
@@ -94,9 +81,11 @@ def named_inputs(program: Program, job: Job) -> str:
 
 
 def _named(one: Entry | Item, source: Stream | None) -> str:
-    """It reads no lazy sequence, which may be what is stuck."""
     if isinstance(one, Item):
         return f"sample {one.value.key!r}" if isinstance(one.value, Sample) else f"item {one.end - 1}"
-    if isinstance(source, Planned) and not lazy_ends(source.listing):
-        return f"sample {source.listing.key(one.listed_at)!r}"
-    return f"item {one.listed_at}"
+    return _listed(source.listing, one.listed_at) if isinstance(source, Planned) else f"item {one.listed_at}"
+
+
+def _listed(listing: Listing, index: int) -> str:
+    """It reads no lazy sequence, which may be what is stuck."""
+    return f"item {index}" if lazy_ends(listing) else f"sample {listing.key(index)!r}"

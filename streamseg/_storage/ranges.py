@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, BinaryIO, TypeVar
 
@@ -16,6 +17,7 @@ from streamseg._storage import remote
 from streamseg._storage.faults import abandoned, raise_if_outside
 from streamseg._storage.urls import is_url
 from streamseg._storage.versions import Stamp
+from streamseg._storage.waiting import result_of
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -25,6 +27,9 @@ _SMALLEST_READ = 1 << 16
 _LARGEST_BLIND_READ = 16 << 20
 """Up to here, a range is read without first asking for the file's size."""
 _STREAMED_BLOCK, _BLOCKS_AHEAD = 4 << 20, 3
+
+paths_read: ContextVar[set[str] | None] = ContextVar("paths_read", default=None)
+"""While it is set, each `Reads` adds its paths, in this thread and in its `fetchers`."""
 
 
 def read_range(
@@ -122,15 +127,15 @@ def overlapped(function: Callable[[T], U], items: Iterable[T], place: str, ahead
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > ahead:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+                yield result_of(pending.popleft())
+        yield from map(result_of, pending)
 
 
 @contextmanager
 def fetchers(count: int) -> Iterator[ThreadPoolExecutor]:
     """Threads whose requests are given up at the end of the block."""
-    stop = threading.Event()
-    pool = ThreadPoolExecutor(count, "streamseg fetch", abandoned.set, (stop,))
+    stop, paths = threading.Event(), paths_read.get()
+    pool = ThreadPoolExecutor(count, "streamseg fetch", lambda: (abandoned.set(stop), paths_read.set(paths)))
     try:
         yield pool
     finally:

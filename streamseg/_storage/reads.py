@@ -1,10 +1,12 @@
 """The context through which a job reads its files."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import BinaryIO, TypeAlias
 
 from streamseg._storage.files import open_file, read_bytes, version
+from streamseg._storage.ranges import paths_read
 from streamseg._storage.versions import Stamp
 
 Versions: TypeAlias = dict[str, Stamp | None]
@@ -28,6 +30,8 @@ class Reads:
 
     def held(self, path: str) -> bytes | None:
         """The file's bytes, if they are at hand. Every read asks here first."""
+        if (paths := paths_read.get()) is not None:
+            paths.add(path)
         if self._noted is not None and path not in self._noted:
             self._noted[path] = version(path)  # before the read, so that a change during it is noticed later
         return self._held.get(path) if self._held else None
@@ -44,6 +48,16 @@ class Reads:
         """For a result that is used again without a read: its files count as read now."""
         if self._noted is not None:
             self._noted.update(earlier)
+
+
+@contextmanager
+def all_reads() -> Iterator[set[str]]:
+    """The paths that the block reads, for code that makes its own `Reads`. A loader beside it adds none."""
+    token = paths_read.set(paths := set[str]())
+    try:
+        yield paths
+    finally:
+        paths_read.reset(token)
 
 
 def are_current(versions: Versions) -> bool:

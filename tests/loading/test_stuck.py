@@ -1,5 +1,6 @@
 """Nothing waits for ever: not for a function that never returns, nor across a fork."""
 
+import _thread
 import ctypes
 import itertools
 import multiprocessing
@@ -99,6 +100,24 @@ def test_a_timeout_names_the_sample_whose_server_is_silent(hang, tmp_path):
         server.on_get = hang
         with pytest.raises(TimeoutError, match=r"fetching sample '.*a"):
             list(pipe.loader(1, timeout=1))
+
+
+@pytest.mark.parametrize("wait", ["threads", "processes", "timeout", "server"])
+def test_a_ctrl_c_that_does_not_wake_the_wait_is_noticed(hang, tmp_path, wait, monkeypatch):
+    """`interrupt_main` only marks the signal, which is all that is left of one that came just before the wait."""
+    save(tmp_path / "a.png", noise(8, 8))
+    monkeypatch.setenv("STREAMSEG_RETRY_SECONDS", "1000")
+    options = {"processes": {"executor": "processes"}, "timeout": {"timeout": 1000}}.get(wait, {})
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with WebServer(tmp_path) as server:
+        remote = ss.sources.table([{"image": f"{server.url}/a.png"}]).decode()
+        server.on_get, pipe = hang, remote if wait == "server" else numbered(1).map(stuck_at("0", hang))
+        try:
+            with pipe.loader(1, **options) as loader, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+                threading.Timer(0.4, _thread.interrupt_main).start()
+                list(loader)
+        finally:
+            signal.signal(signal.SIGINT, handler)
 
 
 @EXECUTORS

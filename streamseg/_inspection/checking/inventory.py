@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from fnmatch import fnmatch
 from typing import NamedTuple
 
@@ -17,8 +17,9 @@ from streamseg._inspection.layouts.plain import TEXT_SUFFIXES
 from streamseg._inspection.layouts.splits import splits_among
 from streamseg._inspection.layouts.twins import looks_like_labels, some
 from streamseg._pipe.pipe import Pipe
-from streamseg._storage import Reads, normpath
+from streamseg._storage import normpath
 from streamseg._storage.patterns import find_shards
+from streamseg._storage.reads import all_reads
 from streamseg._storage.tars import INDEX_SUFFIX
 from streamseg._structures.sample import Sample
 from streamseg.sources._parquet import parquet_files
@@ -41,28 +42,12 @@ class Opened(NamedTuple):
 
 def open_source(layout: Layout) -> Opened:
     pipe = None
-    with warnings_to_witness(), witnessed() as witness, _all_reads() as read:
+    with warnings_to_witness(), witnessed() as witness, all_reads() as read:
         try:
             pipe = layout.given().pipe
         except DataError as error:
             witness.errors.append(error)
     return Opened(layout, pipe, witness, read)
-
-
-@contextmanager
-def _all_reads() -> Iterator[set[str]]:
-    """The paths that any thread reads. A source makes its own `Reads`, so there is none to hand it."""
-    paths, held = set[str](), Reads.held
-
-    def noted(self: Reads, path: str) -> bytes | None:
-        paths.add(path)
-        return held(self, path)
-
-    Reads.held = noted  # type: ignore[method-assign]
-    try:
-        yield paths
-    finally:
-        Reads.held = held  # type: ignore[method-assign]
 
 
 class Inventory:

@@ -24,6 +24,7 @@ from streamseg._loading.processes.pickling import Raised, job_message, tasks_mes
 from streamseg._loading.processes.slabs import SlabReader
 from streamseg._loading.processes.worker import STOP, as_socket, serve
 from streamseg._loading.whereabouts import Whereabouts
+from streamseg._storage.waiting import SECONDS_ASLEEP
 
 _SECONDS_TO_END = _SECONDS_TO_ANSWER = 1.0
 _children: "weakref.WeakSet[BaseProcess]" = weakref.WeakSet()
@@ -141,7 +142,9 @@ class Processes:
         return result
 
     def _receive(self, worker: _Worker) -> None:
-        ready = wait([worker.connection, *(other.process.sentinel for other in self._workers)])
+        watched = [worker.connection, *(other.process.sentinel for other in self._workers)]
+        while not (ready := wait(watched, SECONDS_ASLEEP)):
+            pass
         for other in self._workers:
             if other.process.sentinel in ready:
                 raise _died(other.process)
