@@ -29,6 +29,8 @@ class Place(NamedTuple):
 
     def pixels_from(self, other: "Place", shape: Shape) -> float:
         """How far the corners of a picture of `shape` lie from where `other` puts them, at most, in our pixels."""
+        if self == other:
+            return 0.0
         corners = np.array([(0, shape[1], 0, shape[1]), (0, 0, shape[0], shape[0]), (1, 1, 1, 1)])
         own = np.reshape(self, (2, 3))
         with np.errstate(all="ignore"):

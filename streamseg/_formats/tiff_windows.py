@@ -22,6 +22,25 @@ from streamseg._typing import Array, Shape
 _FEWEST_PIXELS = 1 << 22
 """A smaller file is decoded whole. Its header would cost more than its windows save."""
 _KEPT_SEGMENT_BYTES = 128 << 20
+_MOST_CROPPED_BYTES = 32 << 20
+"""A sample that reads more of its file is taken to sweep over it."""
+_ALL = -1
+
+
+class _Readers:
+    """Tells random crops, which come back to a file's segments, from one sweep over it, which does not."""
+
+    def __init__(self, segments: int) -> None:
+        self._first = np.zeros(segments, np.int64)
+        """For each segment, 0 until it is read, and then the number of its first reader, or `_ALL`."""
+        self._have_met = False
+
+    def share(self, index: int, reader: int, is_sweeping: bool) -> bool:
+        """Whether other samples are likely to need a segment that `reader` needs now."""
+        if (first := self._first.item(index)) == 0:
+            first = self._first[index] = _ALL if self._have_met and not is_sweeping else reader
+        self._have_met |= first != reader
+        return bool(first != reader)
 
 
 class _Layout(NamedTuple):
@@ -34,8 +53,7 @@ class _Layout(NamedTuple):
     offsets: Array
     lengths: Array
     decode: Callable[[bytes, int], Any]
-    first_reader: Array
-    """For each segment, the number of the `TiffWindows` that first decoded it in this process, or 0."""
+    readers: "_Readers"
 
 
 _layouts: Recent[_Layout | None] = Recent(64 << 20, lambda layout: 0 if layout is None else 100 * len(layout.offsets))
@@ -63,7 +81,7 @@ def _size_of(segment: Array) -> int:
 
 
 _revisited: Recent[Array] = Recent(512 << 20, _size_of)
-"""Segments that a second sample has needed, as under random crops. One sweep over a scene leaves nothing here."""
+"""Segments that several samples need, as under random crops. One sweep over a scene leaves nothing here."""
 _numbers = itertools.count(1)
 
 
@@ -75,7 +93,7 @@ class TiffWindows:
         self.shape, self.segment_shape, self.has_mask = layout.shape, layout.segment_shape, layout.mask is not None
         # A row of tiles needs the same strips again and again, but each of a tiled file's segments only briefly.
         self._budget = _KEPT_SEGMENT_BYTES // (4 if self.segment_shape[1] < self.shape[1] else 1)
-        self._segments, self._number = Recent(self._budget, _size_of), next(_numbers)
+        self._segments, self._number, self._bytes_read = Recent(self._budget, _size_of), next(_numbers), 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         pixels = max(math.prod(self.shape), math.prod(self.segment_shape))
@@ -104,6 +122,7 @@ class TiffWindows:
         blank = layout.blank.pixels
         out, samples = np.empty((bottom - top, right - left, blank.size), blank.dtype), blank.size // layout.planes
         keeps = keeps and out.nbytes < _KEPT_SEGMENT_BYTES // 4
+        self._bytes_read += out.nbytes
         with self._file.open() as file:
             for plane in range(layout.planes):
                 for row in range(top // down, (bottom - 1) // down + 1):
@@ -112,16 +131,15 @@ class TiffWindows:
                         x, start, stop = column * across, max(column * across, left), min((column + 1) * across, right)
                         index = (plane * rows + row) * columns + column
                         decode = partial(self._segment, file, index, (self.shape[0] - y, self.shape[1] - x, samples))
-                        segment = self._segments.get(index, partial(self._shared, index, decode)) if keeps else decode()
+                        segment = self._kept(index, decode) if keeps else decode()
                         target = out[first - top : last - top, start - left : stop - left, plane * samples :]
                         target[..., :samples] = segment[first - y : last - y, start - x : stop - x]
         return tiff.with_samples(layout.blank, out)
 
-    def _shared(self, index: int, decode: Callable[[], Array]) -> Array:
-        if self._layout.first_reader.item(index) not in (0, self._number):
+    def _kept(self, index: int, decode: Callable[[], Array]) -> Array:
+        if self._layout.readers.share(index, self._number, self._bytes_read > _MOST_CROPPED_BYTES):
             return _revisited.get((self.path, self.version, index, self._layout.offsets.item(index)), decode)
-        self._layout.first_reader[index] = self._number
-        return decode()
+        return self._segments.get(index, decode)
 
     def _segment(self, file: BinaryIO, index: int, rest: tuple[int, int, int]) -> Array:
         """(h, w, samples). `rest` is the image's size from the segment's corner, with its number of samples."""
@@ -214,5 +232,5 @@ def _layout_of(page: Any, path: str, max_pixels: int, is_mask: bool = False) -> 
         offsets,
         lengths,
         decode,
-        np.zeros(len(offsets), np.int64),
+        _Readers(len(offsets)),
     )

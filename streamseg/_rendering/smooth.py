@@ -285,18 +285,18 @@ class SmoothRaster:
         rounds = source.dtype.kind != "f" and self._is_resized
         return partial(render, source, tuple(rows), tuple(columns), self.antialias, self.is_cubic, rounds)
 
-    def _copy_into(self, plane: Array) -> None:
-        """One channel of float32 that is only cropped, flipped and normalised. The renderer computes three at once."""
+    def _copy_into(self, planes: Array) -> None:
+        """Bands that are only cropped, flipped and normalised, as float32. The renderer copies only RGB as fast."""
         height, width = self.shape
-        own = plane[:height, :width]
+        own, cut = planes[:, :height, :width], self._cut().transpose(2, 0, 1)
         if self.normalization is None:
-            own[...] = self._cut()[..., 0]
+            own[...] = cut
         else:
-            (mean,), (gain,) = factors_of(self.normalization)
             with np.errstate(all="ignore"):
-                np.multiply(np.subtract(self._cut()[..., 0], mean, out=own), gain, out=own)
-        if own.shape != plane.shape:
-            plane[height:], plane[:height, width:] = 0, 0
+                for plane, band, mean, gain in zip(own, cut, *factors_of(self.normalization), strict=True):
+                    np.multiply(np.subtract(band, mean, out=plane), gain, out=plane)
+        if own.shape != planes.shape:
+            planes[:, height:], planes[:, :height, width:] = 0, 0
 
     def render_into(self, out: Array, planar: bool, half: str | None = None) -> None:
         """Write all of `out`, (C, H, W) if `planar` else (H, W, C), with zeros past this image's size.
@@ -313,8 +313,9 @@ class SmoothRaster:
 
     def _prepared(self, out: Array, planar: bool, half: str | None) -> Callable[[], None]:
         fill, dtype, tones = self.fill, self._source_dtype, self.tones
-        if len(fill) == 1 and dtype == out.dtype == _FLOAT32 and self._is_only_cut:
-            return partial(self._copy_into, out[0] if planar else out[..., 0])
+        is_banded = len(fill) == 1 or (planar and len(fill) != 3)
+        if is_banded and self._is_only_cut and out.dtype == _FLOAT32 and np.can_cast(dtype, _FLOAT32):
+            return partial(self._copy_into, out if planar else out.transpose(2, 0, 1))
         if half is not None and any(fill):
             bits = np.empty((1, 1, len(fill)), np.uint16)
             self._fill_pixel().render_into(bits, planar=False, half=half)

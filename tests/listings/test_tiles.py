@@ -232,6 +232,22 @@ def test_only_the_segments_under_a_window_are_read_and_tiles_read_each_once(scen
     assert len(segments) == len(set(segments)) == 3 * 60
 
 
+def test_once_crops_have_met_each_further_segment_is_decoded_once(scene, segments):
+    source = scene_pipe(scene)
+    for _ in range(2):
+        source.crop(top=40, left=40, height=20, width=20).batch(1)[0]
+    segments.clear()
+    for _ in range(3):
+        source.crop(top=200, left=200, height=20, width=20).batch(1)[0]
+    assert len(segments) == len(set(segments)) > 0
+
+
+def test_one_sweep_leaves_no_segments_behind(scene, segments):
+    list(scene_pipe(scene).tiles(height=50, width=50, stride=30).batch(4))
+    assert segments
+    assert not tiff_windows._revisited._kept
+
+
 @pytest.mark.parametrize(
     ("array", "options"),
     [

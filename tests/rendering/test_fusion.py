@@ -84,13 +84,16 @@ def test_kernels_with_bounds_checks_are_cached_apart_from_the_fast_ones():
 
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize("normalizes", [False, True])
-def test_one_float_channel_is_copied_as_the_renderer_would_give_it(channels_last, normalizes):
-    planes = [np.random.default_rng(side).normal(0, 900, (side, side + 3, 1)).astype(np.float32) for side in (9, 40)]
+@pytest.mark.parametrize(("bands", "dtype"), [(1, np.float32), (4, np.float32), (4, np.uint16)])
+def test_bands_are_copied_as_the_renderer_would_give_them(channels_last, normalizes, bands, dtype):
+    planes = [np.random.default_rng(side).uniform(0, 900, (side, side + 3, bands)).astype(dtype) for side in (9, 40)]
 
-    def batch(channels):
-        pipe = ss.sources.samples([ss.Sample(image=plane.repeat(channels, 2)) for plane in planes])
+    def batch(picked):
+        pipe = ss.sources.samples([ss.Sample(image=plane[..., picked]) for plane in planes])
         pipe = pipe.flip().center_crop(height=21, width=19)
-        pipe = pipe.normalize(mean=(40.3,) * channels, std=(7.7,) * channels) if normalizes else pipe
-        return pipe.batch(2, stride=8, channels_last=channels_last)[0].images.tensors.numpy()
+        if normalizes:
+            pipe = pipe.normalize(mean=[40.3 + band for band in picked], std=[7.7 + band for band in picked])
+        return pipe.batch(2, stride=8, dtype=torch.float32, channels_last=channels_last)[0].images.tensors.numpy()
 
-    assert np.array_equal(batch(1), batch(2)[:, :1])
+    for band in range(bands):
+        assert np.array_equal(batch(list(range(bands)))[:, band], batch([band] * 3)[:, 0])
