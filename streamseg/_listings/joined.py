@@ -16,15 +16,15 @@ from streamseg._typing import Shape
 
 
 class JoinedListing(Listing):
-    """Each key gets its listing's prefix."""
+    """Each key gets its listing's prefix. Unless it `keeps_categories`, samples lose their files' own category ids."""
 
-    def __init__(self, parts: Sequence[Listing], prefixes: Sequence[str]) -> None:
+    def __init__(self, parts: Sequence[Listing], prefixes: Sequence[str], keeps_categories: bool) -> None:
         self.parts, self._prefixes = parts, prefixes
         self.joins: int = 1 + max(getattr(part, "joins", 0) for part in parts)  # inside one another
         self.offsets = list(accumulate(map(len, parts), initial=0))
         self.is_remote, self.decodes = any(part.is_remote for part in parts), any(part.decodes for part in parts)
         self.keeps_reads = any(part.keeps_reads for part in parts)
-        self.reader = _Reader([part.reader for part in parts], prefixes)
+        self.reader = _Reader([part.reader for part in parts], prefixes, keeps_categories)
 
     def __len__(self) -> int:
         return self.offsets[-1]
@@ -68,13 +68,17 @@ class JoinedListing(Listing):
 
 
 class _Reader:
-    def __init__(self, readers: Sequence[Callable[[Any], Sample]], prefixes: Sequence[str]) -> None:
-        self._readers, self._prefixes = readers, prefixes
+    def __init__(
+        self, readers: Sequence[Callable[[Any], Sample]], prefixes: Sequence[str], keeps_categories: bool
+    ) -> None:
+        self._readers, self._prefixes, self._keeps_categories = readers, prefixes, keeps_categories
         self.has_user_code = any(getattr(reader, "has_user_code", False) for reader in readers)
 
     def __call__(self, record: tuple[int, Any]) -> Sample:
         number, own = record
-        return self._readers[number](own).reidentified(lambda own: own.in_part(number, self._prefixes[number]))
+        sample = self._readers[number](own).reidentified(lambda own: own.in_part(number, self._prefixes[number]))
+        is_stale = sample.identity.category_ids and not self._keeps_categories
+        return sample.identified(category_ids=None) if is_stale else sample
 
 
 def split_keys(listing: Listing, indices: Sequence[int]) -> list[str]:

@@ -96,7 +96,7 @@ class Engine:
     def start(self, cursor: Cursor, found: Place | None = None, first: int = 0, every: int = 1) -> Run:
         """Begin a pass that makes this rank's steps `first`, `first + every`, …"""
         program, workers = self.program, self._options.workers
-        _check_shares(program, found)
+        _check_shares(program, found, workers)
         idle, self._idle = self._idle, None
         executor = idle if idle and idle.is_reusable else self._executor(program.tasks(), workers)
         copier, maker, seconds = Threads(self._memory, min(workers, 1)), Threads(self._memory, 1), self._options.timeout
@@ -187,11 +187,13 @@ class Engine:
         return Processes(tasks, workers, options.prefetch, options.start_method, options.timeout is not None)
 
 
-def _check_shares(program: Program, found: Place | None) -> None:
-    if program.sharding is None and not is_nested() and (world_size := (found or find_place()).world_size) > 1:
+def _check_shares(program: Program, found: Place | None, workers: int) -> None:
+    if program.sharding is None and not is_nested() and (place := found or find_place()).world_size > 1:
         fix = "add .shard(), or .shard(0, 1) if you mean it"
         if program.varies:
-            raise ValueError(f"all {world_size} ranks would get the same samples with the same draws; {fix}")
-        warn(f"each of the {world_size} ranks will read every sample", fix=fix)
+            raise ValueError(f"all {place.world_size} ranks would get the same samples with the same draws; {fix}")
+        # Rank 0 may validate alone, and any rank may look through the samples. What is left is work done twice.
+        if place.rank and (workers or found or any(task.batching for task in program.tasks())):
+            raise ValueError(f"all {place.world_size} ranks would read every sample; {fix}")
     if not program.is_stream and (schedule := program.schedule(program.place(found))).length and schedule.count() == 0:
         warn(f"an epoch is empty: its {schedule.length} samples are all dropped as an incomplete step")

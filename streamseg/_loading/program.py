@@ -68,6 +68,12 @@ class Program:
         return (step for task in self.tasks() for chain in (task.chain, task.after) for step in chain.all_steps())
 
     @property
+    def has_user_code(self) -> bool:
+        """Whether a user's function or another library's transform may change what it yields."""
+        has_through = any(stage.has_user_code for stage in self.last.stages())
+        return has_through or any(task.has_user_code or task.after.steps for task in self.tasks())
+
+    @property
     def has_epochs(self) -> bool:
         """False if it is pinned to one, or endless."""
         return self.epoch is None and not self.source.is_endless

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -32,6 +32,9 @@ _MOST_FAILURES_IN_A_ROW = 1000
 
 
 class Stream(ABC):
+    has_user_code: ClassVar[bool] = False
+    """Whether this stage's items are what a user's generator makes of them."""
+
     @abstractmethod
     def open(self, sweep: Sweep) -> Iterator[Item]:
         """This rank's items."""

@@ -60,6 +60,7 @@ class Through(Stage):
     others: tuple[Program, ...] = ()
 
     call = staticmethod(next)
+    has_user_code = True
 
     def stages(self, beside: bool = False) -> Iterator[Stream]:
         for other in self.others if beside else ():

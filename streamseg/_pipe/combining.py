@@ -54,9 +54,10 @@ def concat(pipes: Pipes[T], *, class_names: Sequence[str] | None = None) -> Pipe
             raise ValueError(
                 f"concat would never leave the endless pipe {printable(name)}; repeat after it, or use mix"
             )
-    listing = _listing(parts)
+    classes = _classes(parts, class_names)
+    listing = _listing(parts, classes)
     order = Concatenated([part.plan.order for part in parts.values()], listing.offsets[:-1])
-    return Pipe(_joined("concat(…)", parts, Planned(listing, order), _classes(parts, class_names)))
+    return Pipe(_joined("concat(…)", parts, Planned(listing, order), classes))
 
 
 def mix(
@@ -92,9 +93,10 @@ def mix(
                 f"pipe {printable(name)} would never be drawn: it is empty, or its share of {count} rounds to 0"
             )
         orders.append(Taken(Repeated(shuffled(order, part.plan.listing.chunks()), None), quota))
-    listing, written = _listing(parts), f"mix(…, {shares.tolist()}, num_samples={count})"
+    classes = _classes(parts, class_names)
+    listing, written = _listing(parts, classes), f"mix(…, {shares.tolist()}, num_samples={count})"
     plan = Planned(listing, shuffled(Concatenated(orders, listing.offsets[:-1]), listing.chunks()))
-    return Pipe(_joined(written, parts, plan, _classes(parts, class_names)))
+    return Pipe(_joined(written, parts, plan, classes))
 
 
 def mix_batches(
@@ -118,13 +120,15 @@ def mix_batches(
         class_names: With `merge`, as in `concat`.
     """
     parts, batchings = _batched_parts(pipes)
-    if class_names is not None and not flag("merge", merge):
+    if not flag("merge", merge) and class_names is not None:
         raise ValueError("class_names= needs merge=True; otherwise each batch has its own pipe's classes")
     sizes, rounds = [own.size for own in batchings], [one_round(part.plan.order) for part in parts.values()]
     if not all(order.length for order in rounds):
         raise ValueError("mix_batches cannot fill a batch from an empty pipe")
     longest = max(-(-order.finite_length // size) for order, size in zip(rounds, sizes, strict=True))
-    count, listing = longest if num_batches is None else integer("num_batches", num_batches, 1), _listing(parts)
+    count = longest if num_batches is None else integer("num_batches", num_batches, 1)
+    classes = _classes(parts, class_names) if merge else None
+    listing = _listing(parts, classes)
     orders = [
         Taken(Repeated(order if order.shuffles else shuffled(order, part.plan.listing.chunks()), None), count * size)
         for order, part, size in zip(rounds, parts.values(), sizes, strict=True)
@@ -132,8 +136,7 @@ def mix_batches(
     order: Order = Alternating(orders, listing.offsets[:-1], sizes)
     if num_batches is None and all(part.plan.is_endless for part in parts.values()):
         order = Repeated(order, None)
-    if flag("merge", merge):
-        classes = _classes(parts, class_names)
+    if classes is not None:
         if len(alike := {replace(own, size=sum(sizes), drop_last=True, num_classes=None) for own in batchings}) > 1:
             raise ValueError("to be merged, the pipes must give batch the same options, but for the size")
         widths = (classes.number or 0, *(own.num_classes or 0 for own in batchings))
@@ -189,8 +192,10 @@ def _parts(method: str, pipes: Any) -> dict[str, _Part]:
     return parts
 
 
-def _listing(parts: dict[str, _Part]) -> JoinedListing:
-    return JoinedListing([part.plan.listing for part in parts.values()], [f"{name}/" for name in parts])
+def _listing(parts: dict[str, _Part], common: Classes | None) -> JoinedListing:
+    """Without `common` classes, each pipe keeps its own."""
+    listings, prefixes = [part.plan.listing for part in parts.values()], [f"{name}/" for name in parts]
+    return JoinedListing(listings, prefixes, common is None or common.category_ids is not None)
 
 
 def _classes(parts: dict[str, _Part], class_names: Sequence[str] | None) -> Classes:

@@ -1,11 +1,13 @@
 """The classes of several pipes that are joined. An id must mean one thing in all of them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, zip_longest
 
 from streamseg._arguments import ordered_names
 from streamseg._errors import DataError
+from streamseg._fields.targets import Targets
 from streamseg._loading.program import Program
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.classes import Classes, common_recoding, default_ignore_index
@@ -22,7 +24,7 @@ def joined_classes(programs: Mapping[str, Program], class_names: Sequence[str] |
     if class_names is None:
         classes = _merged(known) if known else next(iter(programs.values())).classes
     else:
-        classes = _stated(class_names, {name: own for name, own in known.items() if not _has_maps(programs[name])})
+        classes = _stated(class_names, {name: own for name, own in known.items() if not programs[name].has_user_code})
     ignored, counts = _common_ignore_index(programs), [own.number or 0 for own in known.values()]
     is_new_class = counts and max(counts) <= ignored < (classes.number or 0)
     if is_new_class and any(_used_ignore_index(program) is not None for program in programs.values()):
@@ -30,7 +32,9 @@ def joined_classes(programs: Mapping[str, Program], class_names: Sequence[str] |
             f"the pipes ignore {ignored}, which class_names makes a class; give the sources "
             f"ignore_index={default_ignore_index(classes.number)}"
         )
-    return classes._replace(ignore_index=ignored)
+    _require_like_targets(programs, classes)
+    recodings = (own.recoding for own in (one.classes for one in programs.values()) if own.number or own.recoding)
+    return classes._replace(ignore_index=ignored, recoding=common_recoding(recodings))
 
 
 def _merged(known: Mapping[str, Classes]) -> Classes:
@@ -42,7 +46,6 @@ def _merged(known: Mapping[str, Classes]) -> Classes:
     columns = zip_longest(*(classes.names or () for classes in known.values()), fillvalue="")
     return largest._replace(
         names=tuple(next(filter(None, names), "") for names in columns) or None,
-        recoding=common_recoding(classes.recoding for classes in distinct),
         category_ids=largest.category_ids if len({classes.category_ids for classes in distinct}) == 1 else None,
     )
 
@@ -82,9 +85,37 @@ def _renamed(one: Sequence[str], other: Sequence[str]) -> str:
     return ""
 
 
-def _has_maps(program: Program) -> bool:
-    reader = getattr(getattr(program.source, "listing", None), "reader", None)  # it runs the maps before `tiles`
-    return program.chain.has_user_code or getattr(reader, "has_user_code", False)
+def _require_like_targets(programs: Mapping[str, Program], classes: Classes) -> None:
+    """A batch stacks them. Only if the listings disagree is a sample loaded, since a map may have mended that."""
+    for first in (_first_listed, _first_decoded):
+        shapes = {}
+        for name, program in programs.items():
+            if (sample := first(program)) and isinstance(targets := sample.extras.get("targets"), Targets):
+                shapes[targets.array.shape] = f"pipe {name!r} has {targets.array.shape}"
+                if targets.are_classes and classes.number:
+                    shapes.setdefault((classes.number,), f"there are {classes.number} classes")
+        if len(shapes) < 2:
+            return
+    raise ValueError(
+        f"the targets differ in shape: {' and '.join(shapes.values())}; give the sources the same class_names or "
+        "targets, or give the targets one shape in a map"
+    )
+
+
+def _first_listed(program: Program) -> Sample | None:
+    """None if that would read a file or run a user's code."""
+    listing = program.source.plan and program.source.plan.listing
+    if listing and not listing.decodes and not getattr(listing.reader, "has_user_code", False):
+        with suppress(DataError):
+            return listing.sample(0)
+    return None
+
+
+def _first_decoded(program: Program) -> Sample | None:
+    with suppress(DataError, IndexError):
+        if isinstance(sample := Pipe[object](replace(program, error_limit=None)).decode()[0], Sample):
+            return sample
+    return None
 
 
 def _common_ignore_index(programs: Mapping[str, Program]) -> int:
@@ -103,10 +134,6 @@ def _common_ignore_index(programs: Mapping[str, Program]) -> int:
 
 def _used_ignore_index(program: Program) -> int | None:
     """None if it has no labels for pixels or points, which only a decoded sample can tell."""
-    try:
-        sample: object = Pipe(replace(program, error_limit=None)).decode()[0]
-    except (DataError, IndexError):
-        sample = None
-    if not isinstance(sample, Sample):
+    if (sample := _first_decoded(program)) is None:
         return program.classes.ignore_index
     return None if sample.semantic is None and sample.point_labels is None else sample.ignore_index

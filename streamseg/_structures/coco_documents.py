@@ -21,13 +21,15 @@ class ImageRecords(NamedTuple):
     annotations: list[dict[str, Any]]
 
 
-def image_records(identity: Identity, shape: Shape, objects: Objects) -> ImageRecords:
-    """`objects` lie on the original image, whose size is `shape`."""
+def image_records(
+    identity: Identity, shape: Shape, objects: Objects, classes: Classes, is_stored: bool
+) -> ImageRecords:
+    """`objects` lie on the original image, of `shape`. With `is_stored`, labels become the file's own ids."""
     key, columns, boxes = identity.key, objects.columns, objects.columns["boxes"].astype(np.float64)
-    image_id = key if identity.image_id is None or identity.parts else identity.image_id  # joined sets repeat their ids
+    image_id = identity.result_id
     stem, suffix = os.path.splitext(identity.path or "")
     name = key + suffix if os.path.basename(stem) == key.rpartition("/")[2] else key
-    labels, ids = columns["labels"].tolist(), identity.category_ids
+    labels, ids = columns["labels"].tolist(), (identity.category_ids or classes.category_ids) if is_stored else None
     values: dict[str, list[Any]] = {
         "category_id": labels if ids is None else [ids[label] for label in labels],
         "bbox": np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).tolist(),

@@ -46,6 +46,9 @@ def replaced(old: "Sample", given: Mapping[str, Any]) -> "Sample":
         is_sound = isinstance(value, Instances) and not isinstance(value, Instances3d)
         if value is not None and not (is_sound and isinstance(value.boxes, np.ndarray)):
             raise TypeError(f"instances must be ss.Instances(boxes, labels, ...) of NumPy arrays, got {value!r:.60}")
+        if value is not None and old.identity.category_ids and (known := old.fields.get("instances")):
+            has_new_class = not set(value.labels.tolist()) <= set(known.columns["labels"].tolist())
+            new = new.identified(is_renumbered=True) if has_new_class else new
         new = new.with_field("instances", None if value is None else objects_of(value))
     if "patch_mask" in given:
         new = new.with_field(

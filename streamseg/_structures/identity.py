@@ -11,6 +11,7 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     image_id, category_ids: The annotation file's own, for writing results.
     parts: For each concat or mix that it came through, outermost first: its pipe's number, and its key's prefix.
     ground: Where its image's file lies on a map.
+    is_renumbered: Whether a user has given its objects other classes, so that `category_ids` may no longer fit.
     """
 
     key: str = ""
@@ -23,6 +24,14 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     tile: Tile | None = None
     parts: tuple[tuple[int, str], ...] = ()
     ground: Ground | None = None
+    is_renumbered: bool = False
+
+    @property
+    def result_id(self) -> int | str:
+        """What names its image in results. Joined sets repeat their own ids, so there it is the key."""
+        if self.image_id is not None and not self.parts:
+            return self.image_id
+        return self.tile.whole_key if self.tile else self.key
 
     def in_part(self, number: int, prefix: str) -> "Identity":
         tile = self.tile and self.tile._replace(whole_key=prefix + self.tile.whole_key)

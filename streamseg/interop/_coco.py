@@ -10,34 +10,39 @@ from PIL import Image
 from pycocotools.coco import COCO
 from torch import Tensor
 
+from streamseg._arguments import flag
 from streamseg._formats.rle import encode_masks
+from streamseg._loading.passes import one_pass
 from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.batch import Batch
 from streamseg._structures.coco_documents import document, image_records
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, PathLike
+from streamseg.writers._stored_ids import object_classes
 
 PerSample = Sequence[Tensor] | Tensor
 _SHAPES = {"labels": (1, None), "scores": (1, None), "boxes": (2, 4), "masks": (3, None), "keypoints": (3, 3)}
 
 
-def to_coco_truth(source: Pipe[Sample]) -> COCO:
+def to_coco_truth(source: Pipe[Sample], *, stored_ids: bool | None = None) -> COCO:
     """The objects of any source, as pycocotools' truth for what `writers.Coco` writes. It decodes each image once.
 
     Args:
         source: Before any resize, tiles, `shard` or `batch`. Give a COCO source `crowd="keep"` for the official score.
+        stored_ids: As for the writer.
     """
     if not isinstance(source, Pipe) or program_of(source).place().world_size > 1:
         raise TypeError("to_coco_truth takes the whole source, before shard")
-    images = []
-    for listed in source:
+    images, (classes, is_stored) = [], object_classes(program_of(source), stored_ids)
+    for listed in one_pass(program_of(source)):
         sample = listed.decoded() if isinstance(listed, Sample) and listed.decoder else listed
         if not isinstance(sample, Sample) or "instances" not in sample.fields or sample.canvas().moves:
             raise ValueError("to_coco_truth takes samples with instances, before any resize, crop, tiles or batch")
-        images.append(image_records(sample.identity, sample.canvas().shape, sample.fields["instances"]))
+        shape, objects = sample.canvas().shape, sample.fields["instances"]
+        images.append(image_records(sample.identity, shape, objects, classes, is_stored))
     truth = COCO()
-    truth.dataset = document(images, program_of(source).classes)
+    truth.dataset = document(images, classes)
     with redirect_stdout(None):
         truth.createIndex()
     return truth
@@ -51,9 +56,11 @@ def to_coco_results(
     boxes: PerSample | None = None,
     masks: PerSample | None = None,
     keypoints: PerSample | None = None,
+    stored_ids: bool | None = None,
 ) -> list[dict[str, Any]]:
-    """JSON-safe records for `COCO.loadRes`, with the file's own category ids. Fillers are left out.
+    """JSON-safe records for `COCO.loadRes`, with the file's own ids. Fillers are left out.
 
+    The images of joined pipes have their keys as ids, as in `to_coco_truth`.
     Each argument has one entry for each sample, **in the original image's pixels**: see `Batch.restore_boxes`,
     `restore_dense` and `restore_keypoints`.
 
@@ -62,10 +69,12 @@ def to_coco_results(
         boxes: (N, 4) xyxy.
         masks: (N, H, W) bool.
         keypoints: (N, K, 3).
+        stored_ids: Under `contiguous_ids`, take labels back to the file's category ids. False leaves them as they are.
+            It is true by default, but must be given if a map has given objects other classes.
     """
     given = {"labels": labels, "scores": scores, "boxes": boxes, "masks": masks, "keypoints": keypoints}
     results: list[dict[str, Any]] = []
-    for image_id, fields in _real_samples(batch, {name: value for name, value in given.items() if value is not None}):
+    for image_id, fields in _real_samples(batch, {n: v for n, v in given.items() if v is not None}, stored_ids):
         columns = {"category_id": fields["labels"].tolist(), "score": fields["scores"].tolist()}
         if boxes is not None:
             corners = fields["boxes"].astype(np.float64)
@@ -79,14 +88,16 @@ def to_coco_results(
     return results
 
 
-def to_coco_panoptic(batch: Batch, folder: PathLike, *, labels: PerSample, masks: PerSample) -> list[dict[str, Any]]:
+def to_coco_panoptic(
+    batch: Batch, folder: PathLike, *, labels: PerSample, masks: PerSample, stored_ids: bool | None = None
+) -> list[dict[str, Any]]:
     """Write each image's panoptic PNG into `folder`, and return the records for a results file's `annotations`.
 
-    `labels` and `masks` are as in `to_coco_results`. Where masks overlap, the earlier one wins.
+    The other arguments are as in `to_coco_results`. Where masks overlap, the earlier one wins.
     """
     os.makedirs(folder, exist_ok=True)
     records = []
-    for image_id, fields in _real_samples(batch, {"labels": labels, "masks": masks}):
+    for image_id, fields in _real_samples(batch, {"labels": labels, "masks": masks}, stored_ids):
         ids = np.zeros(fields["masks"].shape[1:], "<u4")
         segments = []
         for number, (mask, label) in enumerate(zip(fields["masks"], fields["labels"].tolist(), strict=True), 1):
@@ -100,7 +111,9 @@ def to_coco_panoptic(batch: Batch, folder: PathLike, *, labels: PerSample, masks
     return records
 
 
-def _real_samples(batch: Batch, given: dict[str, PerSample]) -> Iterator[tuple[int | str, dict[str, Array]]]:
+def _real_samples(
+    batch: Batch, given: dict[str, PerSample], stored_ids: bool | None
+) -> Iterator[tuple[int | str, dict[str, Array]]]:
     """Each image id with its checked arrays, in which `labels` are category ids."""
     if wrong := [name for name, values in given.items() if len(values) != len(batch)]:
         raise ValueError(f"{wrong[0]} must have one entry for each of the batch's {len(batch)} samples")
@@ -116,8 +129,14 @@ def _real_samples(batch: Batch, given: dict[str, PerSample]) -> Iterator[tuple[i
             raise ValueError(f"{', '.join(fields)} must have one row for each object of {meta.key!r}, and whole labels")
         if "masks" in fields and (fields["masks"].dtype != np.bool_ or fields["masks"].shape[1:] != meta.ori_shape):
             raise ValueError(f"masks must be bool at the original size {meta.ori_shape}; use batch.restore_dense")
-        if (category_ids := batch.histories[i].identity.category_ids) is not None:
+        identity = batch.histories[i].identity
+        if (category_ids := identity.category_ids) and (stored_ids is None or flag("stored_ids", stored_ids)):
+            if stored_ids is None and identity.is_renumbered:
+                raise ValueError(
+                    f"a map has changed the classes of {meta.key!r}; give stored_ids=True if the labels here are the "
+                    "source's classes, or stored_ids=False to write them as they are"
+                )
             if not ((fields["labels"] >= 0) & (fields["labels"] < len(category_ids))).all():
                 raise ValueError(f"labels must be 0 to {len(category_ids) - 1}, as the source numbers its categories")
             fields["labels"] = np.array([category_ids[label] for label in fields["labels"].tolist()], object)
-        yield meta.key if meta.image_id is None else meta.image_id, fields
+        yield identity.result_id, fields

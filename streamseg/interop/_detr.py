@@ -15,7 +15,7 @@ def to_detr(batch: Batch) -> tuple[NestedTensor, list[dict[str, Tensor]]]:
 
     A target has `boxes` as (cx, cy, w, h) over the **unpadded** size, `labels`, `image_id`, `area`, `iscrowd`,
     `orig_size`, `size` and `is_filler`; also `masks`, and `keypoints` in pixels, if the source reads them.
-    An image id that is no number becomes −1; `to_coco_results` keeps it.
+    An image id that is no number becomes −1, as do those of joined pipes; `to_coco_results` names such images.
 
     DETR's loss pads the masks to the largest, and stretches a prediction for the whole batch over that. So they are
     unpadded only if that puts them back in place; after `stride=` or `pad`, they have the batch's size.
@@ -24,8 +24,9 @@ def to_detr(batch: Batch) -> tuple[NestedTensor, list[dict[str, Tensor]]]:
 
 
 def image_numbers(batch: Batch) -> list[int]:
-    """Each sample's image id; −1 where that is no number."""
-    ids = [-1 if meta.image_id is None else plain_id(meta.image_id) for meta in batch.meta]
+    """Each sample's image id; −1 where results name it by text."""
+    identities = (history.identity for history in batch.histories)
+    ids = [-1 if own.image_id is None or own.parts else plain_id(own.image_id) for own in identities]
     return [number if isinstance(number, int) else -1 for number in ids]
 
 

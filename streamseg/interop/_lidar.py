@@ -5,6 +5,7 @@ import math
 import os
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -132,10 +133,9 @@ def to_kitti_results(batch: Batch, folder: PathLike, *, boxes: PerSample, labels
                     f"{frame.class_names[int(label)]} -1 -1 {' '.join(f'{v:.4f}' for v in (*values, score))}\n"
                 )
         if not is_filler:
-            with open(
-                os.path.join(folder, f"{os.path.basename(history.identity.key)}.txt"), "w", encoding="utf-8"
-            ) as file:
-                file.writelines(lines)
+            # Joined sets repeat their names, so each has a folder.
+            (own := Path(folder, *(prefix for _, prefix in history.identity.parts))).mkdir(parents=True, exist_ok=True)
+            (own / f"{os.path.basename(history.identity.key)}.txt").write_text("".join(lines), "utf-8")
 
 
 def _camera_values(box: Array, camera: Camera, shape: tuple[int, int]) -> list[float] | None:

@@ -8,7 +8,7 @@ from torch import Tensor
 from streamseg._arguments import flag
 from streamseg._fields.instances import Instances
 from streamseg._structures.batch import Batch
-from streamseg._structures.meta import Meta
+from streamseg._structures.meta import History, Meta
 from streamseg.interop._openmmlab import data_elements, pixels_of, plain_meta
 from streamseg.interop._unpadding import own_shapes, require_batch
 
@@ -36,8 +36,8 @@ def to_mmdet(batch: Batch, *, test: bool | None = None) -> dict[str, Any]:
 def _packed(batch: Batch, is_test: bool) -> dict[str, Any]:
     elements, pixels, shapes = data_elements(), pixels_of(batch), own_shapes(batch)
     samples = [
-        elements.det_sample_class()(metainfo=_metainfo(meta, is_test) | {"img_shape": shape, "is_filler": is_filler})
-        for meta, shape, is_filler in zip(batch.meta, shapes, batch.is_filler.tolist(), strict=True)
+        elements.det_sample_class()(metainfo=_metainfo(history, is_test) | {"img_shape": shape, "is_filler": is_filler})
+        for history, shape, is_filler in zip(batch.histories, shapes, batch.is_filler.tolist(), strict=True)
     ]
     if hasattr(batch, "instances"):
         boxes = [objects.boxes for objects in batch.instances]
@@ -52,8 +52,8 @@ def _packed(batch: Batch, is_test: bool) -> dict[str, Any]:
     return {"inputs": inputs, "data_samples": samples}
 
 
-def _metainfo(meta: Meta, is_test: bool) -> dict[str, Any]:
-    metainfo = plain_meta(meta) | {"img_id": meta.key if meta.image_id is None else meta.image_id}
+def _metainfo(history: History, is_test: bool) -> dict[str, Any]:
+    metainfo = plain_meta(meta := history.meta()) | {"img_id": history.identity.result_id}
     if not _is_only_scaled(meta):
         if is_test:
             raise ValueError(

@@ -16,6 +16,7 @@ from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._plan.sampling import Picked
 from streamseg._storage import absolute, existing_folder, is_url, walk
+from streamseg._structures.classes import Recoding
 from streamseg._typing import PathLike
 from streamseg.interop._mmseg_config import (
     LOCAL_FILES,
@@ -177,6 +178,8 @@ def _dataset(
             label_suffix=label_suffix,
             split=split,
         )
+    if reduces or label_map:
+        classes = classes._replace(recoding=Recoding(reduces, tuple(label_map.items())))
     pipe = _in_their_order(Pipe(dataclasses.replace(program_of(pipe), classes=classes)), split is None, chosen)
     pipe = pipe.decode()._then(MmsegLoad(images, labels, image_suffix, label_suffix, reduces, moves))
     return translate(pipe, pipeline, Context(version, ignore_index))

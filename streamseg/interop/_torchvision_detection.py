@@ -29,13 +29,14 @@ def to_torchvision(
     offset = 0 if label_offset is None else integer("label_offset", label_offset)
     pixels, shapes = _from_0_to_1(batch, flag("normalized", normalized)), own_shapes(batch)
     targets = []
-    for row, (meta, shape) in enumerate(zip(batch.meta, shapes, strict=True)):
-        target = {"image_id": meta.key if meta.image_id is None else meta.image_id, "is_filler": batch.is_filler[row]}
+    for row, (history, shape) in enumerate(zip(batch.histories, shapes, strict=True)):
+        target = {"image_id": history.identity.result_id, "is_filler": batch.is_filler[row]}
         if hasattr(batch, "instances"):
             if label_offset is None and (batch.instances[row].labels == 0).any():
                 raise ValueError(
-                    f"{meta.key!r} has an object of class 0, which most of torchvision's models take as background; "
-                    "give label_offset=1 and the model one more class, or label_offset=0 for RetinaNet and FCOS"
+                    f"{batch.keys[row]!r} has an object of class 0, which most of torchvision's models take as "
+                    "background; give label_offset=1 and the model one more class, or label_offset=0 for RetinaNet "
+                    "and FCOS"
                 )
             target |= _objects(batch.instances[row], offset, *shape)
         targets.append(target)

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from streamseg._arguments import flag, option
+from streamseg._arguments import option
 from streamseg._errors import warn
 from streamseg._formats import gdal
 from streamseg._formats.geotiff_draft import GeoTiffDraft
@@ -54,7 +54,7 @@ class GeoTiffs(FileWriter):
         pipe: Pipe[Any],
         folder: PathLike,
         *,
-        stored_ids: bool = True,
+        stored_ids: bool | None = None,
         dtype: Literal["uint8", "uint16", "float32"] | None = None,
         overwrite: bool = False,
     ) -> None:
@@ -63,7 +63,7 @@ class GeoTiffs(FileWriter):
         if self._folder.startswith(HTTP):
             raise ValueError(f"{self._folder} cannot be written over HTTP; give a folder or an object store's URL")
         self._stitcher = _PiecewiseStitcher(pipe, self._put)
-        self._stored = StoredIds(self._program.classes, flag("stored_ids", stored_ids) and dtype != "float32")
+        self._stored = StoredIds(self._program, False if dtype == "float32" else stored_ids)
         is_wide = self._stored.largest > 255 or self._stored.spare_value(255) is None
         option("dtype", dtype, (None, "uint8", "uint16", "float32"))
         self._dtype = np.dtype(dtype or ("uint16" if is_wide else "uint8"))

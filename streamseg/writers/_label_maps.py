@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from streamseg._arguments import flag
 from streamseg._errors import DataError
 from streamseg._formats.images import read_picture
 from streamseg._formats.limits import MAX_PIXELS
@@ -29,15 +28,18 @@ class LabelMaps(FileWriter):
         pipe: The one that makes the batches.
         folder: A sample's file there is its key, with `.png` in place of an image's suffix.
         stored_ids: Write what the set's own label files hold, such as Cityscapes' label ids, so that the same source
-            reads them. Otherwise write the class ids.
+            reads them. False writes the class ids. It is true by default, but must be given if the two differ and the
+            pipe has a function of yours, such as a `map`, which may have renumbered the classes.
         overwrite: Replace files that exist. Otherwise such a file is an error.
     """
 
     _suffix = ".png"
 
-    def __init__(self, pipe: Pipe[Any], folder: PathLike, *, stored_ids: bool = True, overwrite: bool = False) -> None:
+    def __init__(
+        self, pipe: Pipe[Any], folder: PathLike, *, stored_ids: bool | None = None, overwrite: bool = False
+    ) -> None:
         super().__init__(pipe, folder, overwrite)
-        self._stored = StoredIds(self._program.classes, flag("stored_ids", stored_ids))
+        self._stored = StoredIds(self._program, stored_ids)
 
     def _encoded(self, whole: Stitched) -> bytes:
         values = self._stored.values(class_ids(whole), whole.key)

@@ -3,12 +3,32 @@
 import numpy as np
 from torch import Tensor
 
+from streamseg._arguments import flag
 from streamseg._formats.labels import LabelCoding
+from streamseg._loading.program import Program
 from streamseg._structures.classes import Classes, Recoding
 from streamseg._structures.stitching import Stitched
 from streamseg._typing import Array
 
 _MOST_CLASSES_COLORED = 65536
+
+
+def settled(stored_ids: bool | None, program: Program, is_recoded: object) -> bool:
+    """The argument of that name, for a source whose files hold other ids than its samples if it `is_recoded`."""
+    if stored_ids is None and is_recoded and program.has_user_code:
+        raise ValueError(
+            "the set's files hold other ids than its classes, and a function of yours in the pipe may have renumbered "
+            "those; give stored_ids=True if it keeps the classes, or stored_ids=False to write the ids as they are"
+        )
+    return stored_ids is None or flag("stored_ids", stored_ids)
+
+
+def object_classes(program: Program, stored_ids: bool | None) -> tuple[Classes, bool]:
+    """What a COCO file's categories come from, and whether labels become the ids of the source's file."""
+    classes = program.classes
+    if settled(stored_ids, program, classes.category_ids):
+        return classes, True
+    return Classes() if program.has_user_code else classes._replace(category_ids=None), False
 
 
 def class_ids(whole: Stitched) -> Array:
@@ -35,7 +55,9 @@ class StoredIds:
     is_as_stored: Whether the values are those of the set's files.
     """
 
-    def __init__(self, classes: Classes, is_stored: bool) -> None:
+    def __init__(self, program: Program, stored_ids: bool | None) -> None:
+        classes = program.classes
+        is_stored = settled(stored_ids, program, classes.recoding and not classes.recoding.is_mixed)
         self._classes, recoding = classes, (classes.recoding if is_stored else None) or Recoding()
         if recoding.is_mixed:
             raise ValueError("the pipe joins sets that store their classes differently; give stored_ids=False")

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from isal import isal_zlib
 
-from streamseg._arguments import flag
 from streamseg._decoders.slices import Volume
 from streamseg._errors import some_of
 from streamseg._fields.arrays import can_hold
@@ -44,18 +43,19 @@ class Volumes(FileWriter):
     Args:
         pipe: The one that makes the batches.
         folder: A volume's file there is its key, with the extension of the file whose header it has.
-        stored_ids: Write what the set's own label files hold. Otherwise write the class ids.
-        overwrite: Replace files that exist. Otherwise such a file is an error.
+        stored_ids, overwrite: As in `LabelMaps`.
     """
 
     _suffix, _source_suffixes = "", ()
 
-    def __init__(self, pipe: Pipe[Any], folder: PathLike, *, stored_ids: bool = True, overwrite: bool = False) -> None:
+    def __init__(
+        self, pipe: Pipe[Any], folder: PathLike, *, stored_ids: bool | None = None, overwrite: bool = False
+    ) -> None:
         super().__init__(pipe, folder, overwrite)
         if not isinstance(source := self._program.source, Planned):
             raise ValueError("Volumes needs every slice of sources.slices, so its pipe must keep its length")
         self._listing, self._place = source.listing, group_place(self._program)
-        self._stored = StoredIds(self._program.classes, flag("stored_ids", stored_ids))
+        self._stored = StoredIds(self._program, stored_ids)
         self._unsent: list[_Slice] = []
         self._open: dict[str, tuple[Volume, dict[int, _Slice | None]]] = {}
         """By key, on every rank. Only the rank that will write a volume keeps its slices' values."""

@@ -201,3 +201,11 @@ def test_kitti_results_leave_the_device_before_they_become_float64(data, tmp_pat
     given = {"boxes": truth.boxes, "labels": truth.labels, "scores": torch.ones(len(truth))}
     interop.to_kitti_results(batch, tmp_path, **{name: [v.as_subclass(WithoutDoubles)] for name, v in given.items()})
     assert len((tmp_path / f"{batch.keys[0]}.txt").read_text().splitlines()) == len(truth) > 0
+
+
+def test_kitti_results_of_joined_sets_do_not_replace_one_another(data, tmp_path):
+    first = ss.sources.kitti(data / "kitti", "training").take(1)
+    batch = ss.concat([first, first]).decode().batch(2)[0]
+    boxes, labels = ([getattr(own, name) for own in batch.instances3d] for name in ("boxes", "labels"))
+    interop.to_kitti_results(batch, tmp_path, boxes=boxes, labels=labels, scores=[labels[0] * 0, labels[1] * 0 + 1])
+    assert [float((tmp_path / f"{key}.txt").read_text().split()[-1]) for key in batch.keys] == [0, 1]

@@ -256,13 +256,26 @@ def test_prefetch_is_bounded():
     assert len(started) == 1 + 2 * 3
 
 
-def test_several_ranks_without_shard_warn_and_torchruns_variables_are_found_late(monkeypatch):
+def test_torchruns_variables_are_found_late(monkeypatch):
     sharded = numbered(6).shard()
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "3")
     assert ids(sharded) == [1, 4]
-    with pytest.warns(ss.DataWarning, match=r"3 ranks.*shard\(\)"):
-        assert len(ids(numbered(6))) == 6
+
+
+@pytest.mark.filterwarnings("error::streamseg.DataWarning")
+def test_only_rank_0_may_load_a_fixed_pipe_without_shard(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    pipe = numbered(6)
+    ways = (lambda p: p.batch(1), lambda p: p.loader(1), lambda p: p.batch(1).through(iter))
+    monkeypatch.setenv("RANK", "0")
+    assert [len(list(way(pipe))) for way in ways] == [6] * 3
+    monkeypatch.setenv("RANK", "1")
+    assert [len(list(way(pipe.shard(0, 1)))) for way in ways] == [6] * 3
+    for way in ways:
+        with pytest.raises(ValueError, match=r"3 ranks.*shard\(0, 1\)"):
+            next(iter(way(pipe)))
+    assert ids(pipe) == [*range(6)]
 
 
 def test_ranks_without_shard_are_refused_what_they_would_all_draw_alike_but_may_look(monkeypatch, shapes, tmp_path):

@@ -143,3 +143,23 @@ def test_pictures_show_targets(folder):
     legend = Legend(tagged.class_names, None)
     captions = [card(sample, 16, legend)[1] for sample in (tagged[0], tagged[1], *samples_of(tagged.batch(1)[0], 1))]
     assert [caption.partition("targets: ")[2] for caption in captions] == ["cat, dog", "none", "1, 1"]
+
+
+def test_targets_of_other_shapes_are_refused_where_pipes_are_joined(folder):
+    def tagged(*names):
+        return table(folder, ["cat", "", "dog"], label="y", multi_label=True, class_names=names)
+
+    def widened(sample):
+        return sample.with_extras(targets=ss.Targets([*sample.extras["targets"].array, 1], are_classes=True))
+
+    two, three = tagged("cat", "dog"), tagged("cat", "dog", "bird")
+    numbers = [table(folder, [1, 2, 3], targets=columns) for columns in ("y", ["y"])]
+    for join in (
+        lambda: ss.concat([two, three]),
+        lambda: ss.concat([two, two], class_names=three.class_names),
+        lambda: ss.mix([three, two.decode().map(lambda sample: sample)], [1, 1], num_samples=4),
+        lambda: ss.concat(numbers),
+    ):
+        with pytest.raises(ValueError, match=r"targets differ in shape.*class_names"):
+            join()
+    assert targets(ss.concat([two.take(1).map(widened), three])).tolist() == [[1, 0, 1], [1, 0, 0], [0, 0, 0]]

@@ -77,7 +77,10 @@ def packed(sample: Sample) -> Packed:
     if objects:
         columns = {name: column["values"] for name, column in objects["fields"].items()}
         contents["objects.json"] = json.dumps(columns | {"masks": objects["masks"]}).encode()
-    given = {"label": sample.label, "image_id": sample.identity.image_id, "files": suffixes}
+    image_id = sample.identity.image_id
+    if image_id is not None and getattr(decoder, "main_role", "") != "points":  # a scan's token is unique as it is
+        image_id = sample.identity.result_id
+    given = {"label": sample.label, "image_id": image_id, "files": suffixes}
     reading = {
         "kind": kind,
         **settings,
