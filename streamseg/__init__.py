@@ -1,6 +1,7 @@
 """A fast, reproducible DataPipes loader for segmentation, detection and LiDAR."""
 
 from importlib.metadata import version as _version
+from typing import TYPE_CHECKING
 
 from streamseg._collector import collector_paused as _collector_paused
 
@@ -20,24 +21,29 @@ with _collector_paused():
     from streamseg._fields.polylines import Polylines
     from streamseg._fields.targets import Targets
     from streamseg._fields.voxels import Voxels
-    from streamseg._inspection.checking.report import Report
-    from streamseg._inspection.checking.run import check
-    from streamseg._inspection.objects import build_object_store
+    from streamseg._lazy import deferred_exports
     from streamseg._loading.loader import Loader
-    from streamseg._pipe.balancing import balanced_weights, class_balanced
-    from streamseg._pipe.combining import concat, mix, mix_batches
-    from streamseg._pipe.packing import pack
     from streamseg._pipe.pipe import Pipe
     from streamseg._pipe.registering import functional_pipe
-    from streamseg._pipe.stitcher import Stitcher
     from streamseg._rendering.moves import Move
     from streamseg._structures.batch import Batch
     from streamseg._structures.decoder import Decoder, Decoding
     from streamseg._structures.georeference import Georeference
     from streamseg._structures.meta import Meta
     from streamseg._structures.sample import Sample
+
+if TYPE_CHECKING:
+    from streamseg._inspection.checking.report import Report
+    from streamseg._inspection.checking.run import check
+    from streamseg._inspection.objects import build_object_store
+    from streamseg._pipe.balancing import balanced_weights, class_balanced
+    from streamseg._pipe.combining import concat, mix, mix_batches
+    from streamseg._pipe.packing import pack
+    from streamseg._pipe.stitcher import Stitcher
     from streamseg._structures.stitching import Stitched
     from streamseg._watching.profile import Profile
+else:
+    __getattr__, __dir__ = deferred_exports(__name__)
 
 __version__ = _version("streamseg")
 __all__ = [

@@ -147,7 +147,7 @@ class Field(ABC):
         raise Refusal(f"cannot {ability}, since {type(self).__name__} has no {method} method")
 
 
-KINDS: Registry[Field] = Registry("field")
+KINDS: Registry[Field] = Registry("field", "streamseg._fields")
 
 
 def _rebuilt(kind: type[Field], arrays: Mapping[str, Any]) -> Field:

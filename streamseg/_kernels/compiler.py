@@ -4,16 +4,17 @@ Multiplications and additions never fuse. The compiler would fuse them different
 and a pixel's last bit would then depend on the output's type or on an array's address.
 """
 
-import os
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.compiler_lock import global_compiler_lock
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
-from streamseg._collector import collector_paused
+from streamseg._lazy import first_use
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,29 +22,29 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SOURCES_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
-if hasattr(os, "register_at_fork"):
-    # A child forked while another thread compiles would wait for this lock forever.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
 
-
-def _without_collections(dispatcher: Any) -> Any:
-    """Numba's `compile` also loads from the cache. Holding its lock keeps a fork from inheriting the pause."""
-    dispatcher.compile = global_compiler_lock(collector_paused()(dispatcher.compile))
-    return dispatcher
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import its whole library, for a quarter of a second. Machine code needs none of it."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def kernel(function: F, nogil: bool = True) -> F:
     """Compile a function that Python calls. Its arithmetic is strict IEEE."""
     function.__qualname__ += f"_{_SOURCES_DIGEST:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
-    try:
-        dispatcher = numba.njit(cache=True, nogil=nogil, fastmath=False, **_OPTIONS)(function)
-    except RuntimeError:  # no folder is writable, so each process compiles for itself
-        dispatcher = numba.njit(nogil=nogil, fastmath=False, **_OPTIONS)(function)
-    return cast(F, _without_collections(dispatcher))
+    dispatcher = numba.njit(nogil=nogil, fastmath=False, **_OPTIONS)(function)
+    load_or_compile = dispatcher.compile
+
+    @first_use()
+    def on_first_use(signature: Any) -> Any:
+        with suppress(RuntimeError):  # if no folder is writable, each process compiles for itself
+            dispatcher._cache = _Cache(function)
+        return load_or_compile(signature)
+
+    dispatcher.compile = on_first_use
+    return cast(F, dispatcher)
 
 
 def brief_kernel(function: F) -> F:

@@ -20,6 +20,7 @@ from streamseg._arguments import (
 )
 from streamseg._batching.collate import Batching
 from streamseg._fields.collation import HALF_TYPES
+from streamseg._lazy import deferred_imports
 from streamseg._listings.listing import Listing
 from streamseg._loading.cores import MOST_DEFAULT_WORKERS, default_workers
 from streamseg._loading.device import checked_device
@@ -28,38 +29,13 @@ from streamseg._loading.options import ExecutorName, Options, StartMethod
 from streamseg._loading.passes import one_pass
 from streamseg._loading.program import Program
 from streamseg._loading.streams import Planned
-from streamseg._pipe import custom, ordering, pasting, sampling, splitting, storing, tiling
+from streamseg._pipe import custom
 from streamseg._pipe.building import derived, then
 from streamseg._pipe.datapipe import DataPipe
 from streamseg._pipe.methods import Method, Pairing, Query, Splitting, StepMethod
 from streamseg._pipe.spelling import unknown_method
 from streamseg._pipe.sub_pipes import lowered
 from streamseg._plan.order import Listed
-from streamseg._steps import (
-    blur,
-    distortion,
-    equalizing,
-    erasing,
-    intensity,
-    mixing,
-    noise,
-    object_crops,
-    padding,
-    point_columns,
-    point_mixing,
-    point_noise,
-    point_sampling,
-    policies,
-    tone_curves,
-    turns,
-    zoom,
-)
-from streamseg._steps import color_jitter as colors
-from streamseg._steps import point_moves as moves
-from streamseg._steps import point_selection as selection
-from streamseg._steps.area_crop import RandomAreaCrop, RandomResizedCrop
-from streamseg._steps.color import AdjustColors, Normalize, PhotometricDistortion
-from streamseg._steps.crop import CenterCrop, Crop, RandomCrop, RandomSizeCrop
 from streamseg._steps.custom import (
     During,
     Map,
@@ -71,22 +47,52 @@ from streamseg._steps.custom import (
     call_for_value,
     checked_function,
 )
-from streamseg._steps.decode import Decode
-from streamseg._steps.flip import Flip, RandomFlip
-from streamseg._steps.large_scale_jitter import LargeScaleJitter
 from streamseg._steps.partners import Combine
-from streamseg._steps.patch_masks import RandomBlockMask, RandomPatchMask
-from streamseg._steps.perspective import Perspective, RandomPerspective, Warp
-from streamseg._steps.point_objects import PerturbObjects
-from streamseg._steps.pretext import PatchViews, RotationViews
-from streamseg._steps.resize import BatchRandomResize, RandomResize, RandomShortSide, Resize
 from streamseg._steps.step import Step
-from streamseg._steps.warp import Affine, RandomAffine, RandomRotate, Rotate
 from streamseg._structures.batch import Batch
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import Color
-from streamseg._watching import profiling, replaying, showing
+
+if TYPE_CHECKING:
+    from streamseg._pipe import ordering, pasting, sampling, splitting, storing, tiling
+    from streamseg._steps import (
+        blur,
+        distortion,
+        equalizing,
+        erasing,
+        intensity,
+        mixing,
+        noise,
+        object_crops,
+        padding,
+        point_columns,
+        point_mixing,
+        point_noise,
+        point_sampling,
+        policies,
+        tone_curves,
+        turns,
+        zoom,
+    )
+    from streamseg._steps import color_jitter as colors
+    from streamseg._steps import point_moves as moves
+    from streamseg._steps import point_selection as selection
+    from streamseg._steps.area_crop import RandomAreaCrop, RandomResizedCrop
+    from streamseg._steps.color import AdjustColors, Normalize, PhotometricDistortion
+    from streamseg._steps.crop import CenterCrop, Crop, RandomCrop, RandomSizeCrop
+    from streamseg._steps.decode import Decode
+    from streamseg._steps.flip import Flip, RandomFlip
+    from streamseg._steps.large_scale_jitter import LargeScaleJitter
+    from streamseg._steps.patch_masks import RandomBlockMask, RandomPatchMask
+    from streamseg._steps.perspective import Perspective, RandomPerspective, Warp
+    from streamseg._steps.point_objects import PerturbObjects
+    from streamseg._steps.pretext import PatchViews, RotationViews
+    from streamseg._steps.resize import BatchRandomResize, RandomResize, RandomShortSide, Resize
+    from streamseg._steps.warp import Affine, RandomAffine, RandomRotate, Rotate
+    from streamseg._watching import profiling, replaying, showing
+else:  # a method imports its own module when it is first looked up
+    globals().update(deferred_imports(__name__))
 
 T_co = TypeVar("T_co", covariant=True)
 U = TypeVar("U")

@@ -103,4 +103,4 @@ class Decoder(ABC):
         """Raise ValueError if it would give a class id of `count` or more."""
 
 
-DECODERS: Registry[Decoder] = Registry("decoder")
+DECODERS: Registry[Decoder] = Registry("decoder", "streamseg._decoders")

@@ -12,6 +12,7 @@ from support import noise, save
 from text_sets import SCENES, TEXT_SETS
 
 import streamseg as ss
+from streamseg._lazy import import_all
 from streamseg._structures.decoder import DECODERS
 
 S, FROZEN = ss.sources, FIXTURES / "shards_v2"
@@ -100,6 +101,7 @@ def test_they_keep_the_groups_of_their_source():
 
 
 def test_every_decoder_is_among_them():
+    import_all("streamseg._decoders")
     kinds = [kind for kind in DECODERS._classes.values() if kind.__module__.startswith("streamseg.")]
     ours = {kind.stored_as for kind in kinds}
     assert ours == {one.decoder.inner.stored_as for name in SOURCES for one in S.shards(FROZEN / name)}

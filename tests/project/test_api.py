@@ -27,7 +27,7 @@ def test_the_reference_is_current():
 
 @pytest.mark.parametrize("module", [ss, ss.sources, ss.recipes, ss.interop])
 def test_a_module_shows_only_what_it_exports(module):
-    assert sorted(name for name in vars(module) if name[0] != "_") == sorted(module.__all__)
+    assert sorted(name for name in dir(module) if name[0] != "_") == sorted(module.__all__)
     assert all(inspect.getdoc(getattr(module, name)) for name in module.__all__)
 
 

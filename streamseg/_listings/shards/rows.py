@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamseg._decoders import arrays, bands, class_masks, cloud, geojson, image, kitti, objects  # noqa: F401
 from streamseg._decoders.schema import FAULTS, DamagedNotes
 from streamseg._errors import DataError
 from streamseg._fields.dense import Dense
