@@ -17,7 +17,7 @@ _BOX_EDGES = [[a + up, (a + 1) % 4 + up] for a in range(4) for up in (0, 4)] + [
 _CORNERS = np.array([(x, y, z) for z in (0, 1) for x, y in ((0.5, 0.5), (0.5, -0.5), (-0.5, -0.5), (-0.5, 0.5))])
 
 
-def box_corners(boxes: Array) -> Array:
+def _box_corners(boxes: Array) -> Array:
     """(K, 8, 3): the bottom's corners, front left first and then clockwise, and the top's."""
     x, y, z = (_CORNERS * boxes[:, None, 3:6]).transpose(2, 0, 1)
     cos, sin = np.cos(boxes[:, 6:7]), np.sin(boxes[:, 6:7])
@@ -27,7 +27,7 @@ def box_corners(boxes: Array) -> Array:
 
 def draw_boxes3d(line: Callable[[Array, int], None], boxes: Array, labels: Sequence[int], matrix: Array) -> None:
     """Their edges in a camera's image. `matrix` is (3, 4)."""
-    for corners, label in zip(box_corners(boxes), labels, strict=True):
+    for corners, label in zip(_box_corners(boxes), labels, strict=True):
         projected = corners @ matrix[:, :3].T + matrix[:, 3]
         for edge in _BOX_EDGES if (projected[:, 2] > _NEAREST_DEPTH).all() else ():
             line(projected[edge, :2] / projected[edge, 2:], label)
@@ -38,7 +38,7 @@ class BirdsEye:
 
     def __init__(self, points: Array, boxes: Array, labels: Sequence[int], size: int, legend: Legend) -> None:
         self._points, self._legend = points.astype(np.float64), legend
-        self._corners, self._box_labels = box_corners(boxes), labels
+        self._corners, self._box_labels = _box_corners(boxes), labels
         low, self._high = self._bounds()
         self._extent = self._high - low
         self._scale = size / self._extent.max()

@@ -133,7 +133,7 @@ def _opened(source: Any, start: Mark) -> Any:
     return iterator
 
 
-def shuffled_runs(items: Iterator[T], size: int, name: str, first_run: int = 0) -> Iterator[T]:
+def _shuffled_runs(items: Iterator[T], size: int, name: str, first_run: int = 0) -> Iterator[T]:
     """Each run of `size` items in a random order. The next run is read as this one empties, so `size` are held."""
     run = list(islice(items, size))
     for number in count(first_run):
@@ -195,7 +195,7 @@ class Fed(Stream):
             rounds = 0 if self.times else start.round
             read = self.feed.read(turn, start, derive(name, "parts") if self.buffer else None, self.buffer)
             if self.buffer:
-                read = shuffled_runs(read, self.buffer, name, start.offset // self.buffer)
+                read = _shuffled_runs(read, self.buffer, name, start.offset // self.buffer)
             for number, value, before, after in read:
                 if isinstance(value, Sample):
                     index = number if value.index is None else value.index
@@ -230,4 +230,4 @@ class Buffered(Stage):
         return True
 
     def open(self, sweep: Sweep) -> Iterator[Item]:
-        return shuffled_runs(self.upstream.open(sweep), self.size, f"{sweep.epoch.name}/rank{sweep.place.rank}")
+        return _shuffled_runs(self.upstream.open(sweep), self.size, f"{sweep.epoch.name}/rank{sweep.place.rank}")

@@ -118,13 +118,8 @@ class Inner(Stream):
     def open(self, sweep: Sweep) -> Iterator[Item]:
         for number, delivery in enumerate(deliveries(self.program, sweep)):
             value = with_classes(delivery.value, self.program.classes)
-            yield Item(
-                value,
-                f"{sweep.epoch.name}\0rank{sweep.place.rank}\0step{number}",
-                False,
-                delivery.end,
-                rounds=delivery.rounds,
-            )
+            name = f"{sweep.epoch.name}\0rank{sweep.place.rank}\0step{number}"
+            yield Item(value, name, False, delivery.end, rounds=delivery.rounds)
 
 
 class Beside:

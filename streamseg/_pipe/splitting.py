@@ -113,9 +113,8 @@ def _strata(
     """Each sample's classes, as text, which sorts alike in every process."""
     if stratify is False or stratify is None:
         return [frozenset()] * len(indices)
-    if stratify == "label" and on_listing(program, lambda one: "label" not in one.extras)(
-        source.listing.sample(indices[0])
-    ):
+    lacks_extra = on_listing(program, lambda one: "label" not in one.extras)
+    if stratify == "label" and lacks_extra(source.listing.sample(indices[0])):
         stratify = True  # a table's label column is no extra
     ask = on_listing(program, _own_strata if isinstance(stratify, bool) else getter("stratify", stratify))
     values = [_plain(ask(source.listing.sample(index))) for index in indices]

@@ -60,10 +60,8 @@ class Stitcher:
         self._program, self._align_corners = program_of(pipe), flag("align_corners", align_corners)
         if self._program.drop_last or self._program.tail == "drop":
             raise ValueError("drop_last and tail='drop' lose tiles and samples, so the last images would be missing")
-        self._device, self._min_iou = (
-            None if device is None else checked_device(device),
-            probability("min_iou", min_iou),
-        )
+        self._device = None if device is None else checked_device(device)
+        self._min_iou = probability("min_iou", min_iou)
         self._stitchings: dict[str, Assembly] = {}
         self._open: dict[str, tuple[int, set[int]]] = {}
         """For each image that any rank has begun: that rank, and the numbers of its missing tiles."""

@@ -42,7 +42,7 @@ class Order(ABC):
     rounds: A bound on how often one sample occurs.
     is_stable: Whether every epoch holds the same samples.
     description: Stored in loader state, to refuse the state of another order.
-        period: Positions this far apart are of one kind, so only they can stand in for one another.
+    period: Positions this far apart are of one kind, so only they can stand in for one another.
     """
 
     length: int | None

@@ -10,8 +10,8 @@ import numpy as np
 
 from streamseg._arguments import integer
 from streamseg._listings.listing import Listing
-from streamseg._loading import passes
 from streamseg._loading.jobs import Job, Mode
+from streamseg._loading.passes import one_pass
 from streamseg._loading.program import Program
 from streamseg._loading.runner import Sweep
 from streamseg._loading.streams import Planned
@@ -33,9 +33,9 @@ def _unbatched(program: Program) -> Program:
     return dataclasses.replace(program, batching=None, after=Chain())
 
 
-def one_pass(program: Program, epoch: int | None) -> closing[Any]:
+def yielded(program: Program, epoch: int | None) -> closing[Any]:
     """What the pipe yields in `epoch`, in this thread."""
-    return closing(passes.one_pass(program, _epoch(program, epoch)))
+    return closing(one_pass(program, _epoch(program, epoch)))
 
 
 def replay(program: Program, key: str, *, epoch: int | None = None, occurrence: int = 0) -> Any:
@@ -75,7 +75,7 @@ def _first_key(program: Program, epoch: int | None) -> str | None:
         return source.listing.key(int(indices[0]))
     if source.plan or source.fed:
         return None
-    with one_pass(_unbatched(program), epoch) as values:
+    with yielded(_unbatched(program), epoch) as values:
         if isinstance(first := next(values, None), Sample):
             return first.key
     raise ValueError(f"the pipe yields no ss.Sample to follow, but {first!r:.60}; call this earlier in the pipe")

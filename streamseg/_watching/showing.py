@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from PIL.Image import Image
@@ -16,7 +17,7 @@ from streamseg._structures.batch import Batch
 from streamseg._structures.pictures import LEAST_SIZE, card, legend_for
 from streamseg._structures.sample import Sample
 from streamseg._structures.unbatching import samples_of
-from streamseg._watching.replaying import history, one_pass
+from streamseg._watching.replaying import history, yielded
 
 
 def show(
@@ -35,7 +36,7 @@ def show(
     if not program.may_have_pixels:
         program = dataclasses.replace(program, chain=program.chain.then(Decode()))
     cards: list[Card] = []
-    with one_pass(program, epoch) as values:
+    with yielded(program, epoch) as values:
         for value in values:
             if program.after.steps and not isinstance(value, Batch):  # it is in a model's own format by now
                 return show(
@@ -74,8 +75,10 @@ def show_steps(
 
 
 def _cards(value: Any, most: int, size: int, legend: Legend) -> list[Card]:
-    if isinstance(value, Batch):
-        return [card(sample, size, legend) for sample in samples_of(value, most)]
+    batches = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value]
+    if batches and all(isinstance(batch, Batch) for batch in batches):  # `mix_batches` yields several
+        samples = (sample for batch in batches for sample in samples_of(batch, most))
+        return [card(sample, size, legend) for sample in islice(samples, most)]
     if not isinstance(value, Sample):
         raise TypeError(
             f"show draws samples and batches, but got a {type(value).__name__}; call it earlier in the pipe"

@@ -19,7 +19,7 @@ from streamseg._structures.batch import Batch
 from streamseg._structures.coco_documents import document, image_records
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, PathLike
-from streamseg.writers._stored_ids import object_classes
+from streamseg.writers._stored_ids import written_classes
 
 PerSample = Sequence[Tensor] | Tensor
 _SHAPES = {"labels": (1, None), "scores": (1, None), "boxes": (2, 4), "masks": (3, None), "keypoints": (3, 3)}
@@ -34,8 +34,9 @@ def to_coco_truth(source: Pipe[Sample], *, stored_ids: bool | None = None) -> CO
     """
     if not isinstance(source, Pipe) or program_of(source).place().world_size > 1:
         raise TypeError("to_coco_truth takes the whole source, before shard")
-    images, (classes, is_stored) = [], object_classes(program_of(source), stored_ids)
-    for listed in one_pass(program_of(source)):
+    program, images = program_of(source), []
+    classes, is_stored = written_classes(program, stored_ids, program.classes.category_ids)
+    for listed in one_pass(program):
         sample = listed.decoded() if isinstance(listed, Sample) and listed.decoder else listed
         if not isinstance(sample, Sample) or "instances" not in sample.fields or sample.canvas().moves:
             raise ValueError("to_coco_truth takes samples with instances, before any resize, crop, tiles or batch")

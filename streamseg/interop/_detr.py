@@ -8,6 +8,7 @@ from streamseg._formats.coco_records import plain_id
 from streamseg._rendering.geometry import Geometry
 from streamseg._structures.batch import Batch
 from streamseg._structures.restore import BoxFrame, frame_of
+from streamseg.interop._batches import require_batch
 
 
 def to_detr(batch: Batch) -> tuple[NestedTensor, list[dict[str, Tensor]]]:
@@ -20,6 +21,7 @@ def to_detr(batch: Batch) -> tuple[NestedTensor, list[dict[str, Tensor]]]:
     DETR's loss pads the masks to the largest, and stretches a prediction for the whole batch over that. So they are
     unpadded only if that puts them back in place; after `stride=` or `pad`, they have the batch's size.
     """
+    require_batch(batch, "to_detr")
     return batch.images, detr_targets(batch, "image")
 
 
@@ -31,12 +33,9 @@ def image_numbers(batch: Batch) -> list[int]:
 
 
 def detr_targets(batch: Batch, frame: BoxFrame) -> list[dict[str, Tensor]]:
-    targets, frames = (
-        [],
-        [frame_of(batch.histories[i].geometry or Geometry.of((0, 0)), frame) for i in range(len(batch))],
-    )
+    frames = [frame_of(history.geometry or Geometry.of((0, 0)), frame) for history in batch.histories]
     tops, lefts, bottoms, rights = zip(*frames, strict=True)
-    extent = max(tops), max(lefts), max(bottoms), max(rights)
+    targets, extent = [], (max(tops), max(lefts), max(bottoms), max(rights))
     for i, (instances, meta, number) in enumerate(zip(batch.instances, batch.meta, image_numbers(batch), strict=True)):
         top, left, bottom, right = frames[i]
         boxes, labels = instances.boxes, instances.labels

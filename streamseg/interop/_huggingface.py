@@ -9,6 +9,7 @@ from streamseg._arguments import integer, option
 from streamseg._structures.batch import Batch
 from streamseg._structures.restore import BoxFrame
 from streamseg._structures.tree import map_tensors
+from streamseg.interop._batches import require_batch
 from streamseg.interop._detr import detr_targets
 
 Task = Literal["detection", "instance", "panoptic", "semantic", "semantic_masks"]
@@ -43,6 +44,7 @@ def to_huggingface(
         ignore_index: For "semantic", what ignored pixels hold: the config's `semantic_loss_ignore_index`. By default
             it is 255, as there, or the batch's if that is higher.
     """
+    require_batch(batch, "to_huggingface")
     option("task", task, get_args(Task))
     option("relative_to", relative_to, get_args(BoxFrame))
     if ignore_index is not None and task != "semantic":

@@ -17,9 +17,9 @@ from streamseg._fields.provenance import Camera
 from streamseg._formats.kitti import wrap_angle
 from streamseg._structures.batch import Batch
 from streamseg._typing import Array, PathLike
+from streamseg.interop._batches import require_batch
 from streamseg.interop._coco import PerSample
 from streamseg.interop._openmmlab import data_elements
-from streamseg.interop._unpadding import require_batch
 
 _NEAREST_DEPTH = 0.1
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), (-1, 0), (-0.5, 0.5))))

@@ -9,8 +9,8 @@ from streamseg._arguments import flag
 from streamseg._fields.instances import Instances
 from streamseg._structures.batch import Batch
 from streamseg._structures.meta import History, Meta
+from streamseg.interop._batches import own_shapes, require_batch
 from streamseg.interop._openmmlab import data_elements, pixels_of, plain_meta
-from streamseg.interop._unpadding import own_shapes, require_batch
 
 
 def to_mmdet(batch: Batch, *, test: bool | None = None) -> dict[str, Any]:

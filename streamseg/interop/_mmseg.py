@@ -11,8 +11,8 @@ from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Window
 from streamseg._structures.batch import Batch
 from streamseg._typing import Shape
+from streamseg.interop._batches import require_batch
 from streamseg.interop._openmmlab import data_elements, pixels_of, plain_meta
-from streamseg.interop._unpadding import require_batch
 
 _GEOMETRY_KEYS = ("ori_shape", "img_shape", "pad_shape", "scale_factor", "flip", "flip_direction")
 META_KEYS = {

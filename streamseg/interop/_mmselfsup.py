@@ -8,8 +8,8 @@ from torch import Tensor
 
 from streamseg._arguments import option
 from streamseg._structures.batch import Batch
+from streamseg.interop._batches import require_batch
 from streamseg.interop._openmmlab import data_elements, pixels_of, plain_meta
-from streamseg.interop._unpadding import require_batch
 
 # Their key: our field, and mmengine's container.
 _ALGORITHM_KEYS = {

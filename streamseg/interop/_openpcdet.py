@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from streamseg._structures.batch import Batch
-from streamseg.interop._unpadding import require_batch
+from streamseg.interop._batches import require_batch
 
 
 def to_openpcdet(batch: Batch) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from streamseg._arguments import flag, integer, option
 from streamseg._fields.instances import Instances, with_tensors
 from streamseg._structures.batch import Batch
 from streamseg._typing import Array
+from streamseg.interop._batches import require_batch
 from streamseg.interop._detr import detr_targets, image_numbers
-from streamseg.interop._outlines import outlines
+from streamseg.writers._outlines import outlines
 
 # Our field: Paddle's key, its type, and whether it is a column.
 _TARGETS = {
@@ -45,6 +46,7 @@ def to_paddle(
         gt_poly: Give masks as `gt_poly` in place of `gt_segm`, for Mask R-CNN: lists by image, object and part, of
             x, y in pixels. They are the masks' exact outlines.
     """
+    require_batch(batch, "to_paddle")
     flag("pad_gt", pad_gt)
     integer("minimum_gtnum", minimum_gtnum, 0)
     option("boxes", boxes, ("xyxy", "cxcywh"))
@@ -70,13 +72,18 @@ def to_paddle(
             pairs = zip(batch.instances, detr_targets(batch, "image"), strict=True)
             batch = batch.replace(instances=[_with_boxes(objects, target["boxes"]) for objects, target in pairs])
         if gt_poly:
-            result["gt_poly"] = [list(map(outlines, _array(own.masks, np.uint8))) for own in batch.instances]
+            result["gt_poly"] = [list(map(_rings, _array(own.masks, np.uint8))) for own in batch.instances]
         groups = [batch.pad_instances(max(minimum_gtnum, *map(len, batch.instances)))] if pad_gt else batch.instances
         for name in (_TARGETS.keys() & set(groups[0].fields)) - ({"masks"} if gt_poly else set()):
             key, dtype, is_column = _TARGETS[name]
             arrays = [_array(getattr(group, name), dtype)[(..., None) if is_column else ...] for group in groups]
             result[key] = arrays[0] if pad_gt else arrays
     return dict(sorted(result.items()))
+
+
+def _rings(mask: Array) -> list[list[float]]:
+    """pycocotools refuses an object without a ring."""
+    return [ring.ravel().astype(float).tolist() for ring in outlines(mask)] or [[0.0] * 6]
 
 
 def _with_boxes(objects: Instances, boxes: Tensor) -> Instances:

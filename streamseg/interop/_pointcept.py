@@ -8,6 +8,7 @@ from torch import Tensor
 
 from streamseg._arguments import flag, ordered_names
 from streamseg._structures.batch import Batch
+from streamseg.interop._batches import require_batch
 
 
 def to_pointcept(batch: Batch, *, features: Sequence[str] | None = None, inverse: bool = False) -> dict[str, Any]:
@@ -21,6 +22,7 @@ def to_pointcept(batch: Batch, *, features: Sequence[str] | None = None, inverse
         features: The columns of `feat`. By default they are all but x, y and z.
         inverse: For validation, add `inverse`, which gives each point of the files its row, and their `origin_segment`.
     """
+    require_batch(batch, "to_pointcept")
     points = batch.points
     names = points.columns[3:] if features is None else ordered_names("features", features)
     if not names or not set(names) <= set(points.columns):

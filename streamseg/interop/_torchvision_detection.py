@@ -8,7 +8,7 @@ from torch import Tensor
 from streamseg._arguments import flag, integer
 from streamseg._fields.instances import Instances
 from streamseg._structures.batch import Batch
-from streamseg.interop._unpadding import own_shapes, require_batch
+from streamseg.interop._batches import own_shapes, require_batch
 
 
 def to_torchvision(

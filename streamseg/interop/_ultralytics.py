@@ -11,6 +11,7 @@ from streamseg._arguments import flag, integer, option
 from streamseg._fields.instances import Instances
 from streamseg._structures.batch import Batch
 from streamseg._structures.meta import Meta
+from streamseg.interop._batches import require_batch
 
 _TASK_FIELDS = {"detect": "boxes", "segment": "masks", "pose": "keypoints", "obb": "rotated_boxes"}
 
@@ -33,6 +34,7 @@ def to_ultralytics(
         overlap_mask: One map for each image, in which k marks its k-th row. Rows are then sorted by falling area, and
             smaller objects lie on top. With False there is a mask for each object. Give your model's setting.
     """
+    require_batch(batch, "to_ultralytics")
     images, task = batch.images.tensors, _chosen_task(batch.instances[0], task)
     if images.dtype != torch.uint8:
         raise ValueError(

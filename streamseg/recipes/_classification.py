@@ -1,8 +1,9 @@
 """timm's pipelines for ImageNet."""
 
-from streamseg._arguments import flag, integer, number, probability
+from streamseg._arguments import integer, number, probability
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
+from streamseg.recipes._shared import normalized
 
 _MEAN_COLOR = 124, 116, 104
 
@@ -32,7 +33,7 @@ def imagenet_train(
     branches = [lambda branch: branch.mixup(mixup, redraw=False)] * bool(number("mixup", mixup, 0))
     branches += [lambda branch: branch.cutmix(cutmix, redraw=False)] * bool(number("cutmix", cutmix, 0))
     pipe = pipe.one_of(*branches) if branches else pipe
-    pipe = pipe.normalize() if flag("normalize", normalize) else pipe
+    pipe = normalized(pipe, normalize)
     return pipe.random_erase(area=(0.02, 1 / 3), aspect=(0.3, 1 / 0.3), fill="noise", p=probability("erase", erase))
 
 
@@ -41,4 +42,4 @@ def imagenet_test(pipe: Pipe[Sample], *, size: int = 224, crop: float = 0.875, n
     short = int(integer("size", size, 1) / number("crop", crop, 0.1, 1))
     pipe = pipe.decode().resize(short=short, interpolation="bicubic", size_rule="detr")
     pipe = pipe.center_crop(height=size, width=size)
-    return pipe.normalize() if flag("normalize", normalize) else pipe
+    return normalized(pipe, normalize)

@@ -7,8 +7,7 @@ from typing import Any
 from streamseg._arguments import flag, integer
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
-from streamseg.recipes._schedules import at_first
-from streamseg.recipes._test_time import with_mirror_images
+from streamseg.recipes._shared import at_first, normalized, with_mirror_images
 
 _LONG = 1333
 _RULES: dict[str, Any] = {"size_rule": "detr", "label_rule": "torch"}
@@ -95,4 +94,4 @@ def copy_paste_train(
     """
     pipe = pipe.decode().random_flip().large_scale_jitter(height=size, width=size, scale=scale)
     pipe = pipe.tighten_boxes().drop_slivers(min_size=0.01).copy_paste(max_objects=99, min_pixels=300)
-    return pipe.normalize() if flag("normalize", normalize) else pipe
+    return normalized(pipe, normalize)

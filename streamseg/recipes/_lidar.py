@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,19 +10,36 @@ from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 
-_PILLARS = (0.16, 0.16, 4), (0, -39.68, -3, 69.12, 39.68, 1), 32
-_SECOND = (0.05, 0.05, 0.1), (0, -40, -3, 70.4, 40, 1), 5
-_CENTERPOINT = (0.1, 0.1, 0.2), (-51.2, -51.2, -5, 51.2, 51.2, 3), 10
+
+class Grid(NamedTuple):
+    """A model's voxels, and the steps that end its recipes."""
+
+    voxel_size: tuple[float, float, float]
+    bounds: tuple[float, ...]
+    max_points: int
+    train_voxels: int
+    test_voxels: int
+
+    def for_training(self, pipe: Pipe[Sample]) -> Pipe[Sample]:
+        pipe = pipe.filter_range(self.bounds).shuffle_points()
+        return pipe.voxelize(self.voxel_size, self.bounds, self.max_points, self.train_voxels)
+
+    def for_testing(self, pipe: Pipe[Sample]) -> Pipe[Sample]:
+        return pipe.filter_range(self.bounds).voxelize(self.voxel_size, self.bounds, self.max_points, self.test_voxels)
+
+
+_PILLARS = Grid((0.16, 0.16, 4), (0, -39.68, -3, 69.12, 39.68, 1), 32, 16000, 40000)
+_SECOND = Grid((0.05, 0.05, 0.1), (0, -40, -3, 70.4, 40, 1), 5, 16000, 40000)
+CENTERPOINT = Grid((0.1, 0.1, 0.2), (-51.2, -51.2, -5, 51.2, 51.2, 3), 10, 90000, 120000)
 # For each class: how many a scene should have, and the fewest points of a pasted one.
 _PILLARS_PASTES = {"Car": (15, 0), "Pedestrian": (15, 0), "Cyclist": (15, 0)}
 _SECOND_PASTES = {"Car": (12, 5), "Pedestrian": (6, 10), "Cyclist": (6, 10)}
-_Setting = tuple[tuple[float, ...], tuple[float, ...], int]
 
 
 def pointpillars_train(pipe: Pipe[Sample], *, store: PathLike | None = None) -> Pipe[Sample]:
     """KITTI: cut to the camera's view, paste up to 15 a class from `store`, flip, turn, scale, filter, shuffle."""
     pipe = _pasted(pipe.decode().filter_camera_view(), store, _PILLARS_PASTES)
-    return _for_training(pipe.random_flip_points().random_rotate_points().random_scale_points(), _PILLARS, 16000)
+    return _PILLARS.for_training(pipe.random_flip_points().random_rotate_points().random_scale_points())
 
 
 def second_train(pipe: Pipe[Sample], *, store: PathLike | None = None) -> Pipe[Sample]:
@@ -30,7 +48,7 @@ def second_train(pipe: Pipe[Sample], *, store: PathLike | None = None) -> Pipe[S
     A pasted car has at least 5 points, and a pedestrian or a cyclist 10.
     """
     pipe = _pasted(pipe.decode().filter_camera_view(), store, _SECOND_PASTES).perturb_objects()
-    return _for_training(pipe.random_flip_points().random_rotate_points().random_scale_points(), _SECOND, 16000)
+    return _SECOND.for_training(pipe.random_flip_points().random_rotate_points().random_scale_points())
 
 
 def centerpoint_train(
@@ -45,22 +63,22 @@ def centerpoint_train(
         raise ValueError("pasting takes both store= and counts=")
     pipe = pipe.decode() if store is None or counts is None else pipe.decode().paste_objects(store, counts)
     pipe = pipe.map(_ring_to_time).random_rotate_points((-0.3925, 0.3925)).random_scale_points()
-    return _for_training(pipe.random_flip_points(axis="y").random_flip_points(axis="x"), _CENTERPOINT, 90000)
+    return CENTERPOINT.for_training(pipe.random_flip_points(axis="y").random_flip_points(axis="x"))
 
 
 def pointpillars_test(pipe: Pipe[Sample]) -> Pipe[Sample]:
     """KITTI: cut to the camera's view and to the range."""
-    return pipe.decode().filter_camera_view().filter_range(_PILLARS[1]).voxelize(*_PILLARS, 40000)
+    return _PILLARS.for_testing(pipe.decode().filter_camera_view())
 
 
 def second_test(pipe: Pipe[Sample]) -> Pipe[Sample]:
     """As `pointpillars_test`, on SECOND's grid."""
-    return pipe.decode().filter_camera_view().filter_range(_SECOND[1]).voxelize(*_SECOND, 40000)
+    return _SECOND.for_testing(pipe.decode().filter_camera_view())
 
 
 def centerpoint_test(pipe: Pipe[Sample]) -> Pipe[Sample]:
     """nuScenes: cut to the range. The fifth column is as in `centerpoint_train`."""
-    return pipe.decode().map(_ring_to_time).filter_range(_CENTERPOINT[1]).voxelize(*_CENTERPOINT, 120000)
+    return CENTERPOINT.for_testing(pipe.decode().map(_ring_to_time))
 
 
 def _pasted(pipe: Pipe[Sample], store: PathLike | None, pastes: dict[str, tuple[int, int]]) -> Pipe[Sample]:
@@ -69,10 +87,6 @@ def _pasted(pipe: Pipe[Sample], store: PathLike | None, pastes: dict[str, tuple[
     names = [name for name in pastes if name.lower() in map(str.lower, pipe.class_names or pastes)]
     counts, min_points = ({name: pastes[name][column] for name in names} for column in (0, 1))
     return pipe.paste_objects(store, counts, min_points=min_points)
-
-
-def _for_training(pipe: Pipe[Sample], setting: _Setting, max_voxels: int) -> Pipe[Sample]:
-    return pipe.filter_range(setting[1]).shuffle_points().voxelize(*setting, max_voxels)
 
 
 def _ring_to_time(sample: Sample) -> Sample:

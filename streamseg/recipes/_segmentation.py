@@ -6,7 +6,7 @@ from functools import partial
 from streamseg._arguments import numbers, positive
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
-from streamseg.recipes._test_time import with_mirror_images
+from streamseg.recipes._shared import with_mirror_images
 
 _LONG = 2048
 

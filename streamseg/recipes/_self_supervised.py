@@ -2,9 +2,10 @@
 
 from functools import partial
 
-from streamseg._arguments import flag, integer
+from streamseg._arguments import integer
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
+from streamseg.recipes._shared import normalized
 
 # The dVAE tokenizer takes 0.1 + 0.8 × value / 255.
 _TOKENIZER_MEAN, _TOKENIZER_STD = -31.875, 318.75
@@ -17,7 +18,7 @@ def simclr(pipe: Pipe[Sample], *, size: int = 224, normalize: bool = True) -> Pi
         cropped = pipe.random_resized_crop(height=size, width=size).random_flip()
         return cropped.color_jitter(0.8, 0.8, 0.8, 0.2, p=0.8).random_grayscale(0.2).random_gaussian_blur(0.5)
 
-    return _finished(pipe.decode().views(view, view), normalize)
+    return normalized(pipe.decode().views(view, view), normalize)
 
 
 def moco_v2(pipe: Pipe[Sample], *, size: int = 224, normalize: bool = True) -> Pipe[Sample]:
@@ -28,13 +29,13 @@ def moco_v2(pipe: Pipe[Sample], *, size: int = 224, normalize: bool = True) -> P
         colored = cropped.color_jitter(0.4, 0.4, 0.4, 0.1, p=0.8).random_grayscale(0.2)
         return colored.random_gaussian_blur(0.5).random_flip()
 
-    return _finished(pipe.decode().views(view, view), normalize)
+    return normalized(pipe.decode().views(view, view), normalize)
 
 
 def byol(pipe: Pipe[Sample], *, size: int = 224, normalize: bool = True) -> Pipe[Sample]:
     """Two bicubic views. The first is always blurred; the second seldom, and is sometimes solarized."""
     view = partial(_byol_view, size=size, area=(0.08, 1))
-    return _finished(pipe.decode().views(partial(view, blur=1), partial(view, blur=0.1, solarize=0.2)), normalize)
+    return normalized(pipe.decode().views(partial(view, blur=1), partial(view, blur=0.1, solarize=0.2)), normalize)
 
 
 def dino(
@@ -51,7 +52,7 @@ def dino(
     wide, local = partial(_byol_view, size=size, area=area), partial(_byol_view, size=local_size, area=local_area)
     views = [partial(wide, blur=1), partial(wide, blur=0.1, solarize=0.2)]
     views += [partial(local, blur=0.5)] * integer("local_views", local_views, 0)
-    return _finished(pipe.decode().views(*views), normalize)
+    return normalized(pipe.decode().views(*views), normalize)
 
 
 def dinov2(
@@ -77,13 +78,13 @@ def dinov2(
 
     views = [partial(wide, blur=0, solarize=0), partial(wide, blur=0.9, solarize=0.2)]
     local = partial(_byol_view, size=local_size, area=(0.05, 0.32), blur=0.5, blur_sizes=(9,))
-    return _finished(pipe.decode().views(*views, *[local] * integer("local_views", local_views, 0)), normalize)
+    return normalized(pipe.decode().views(*views, *[local] * integer("local_views", local_views, 0)), normalize)
 
 
 def mae(pipe: Pipe[Sample], *, size: int = 224, normalize: bool = True) -> Pipe[Sample]:
     """Crop 20–100% of the area, bicubically, and flip. MAE's model draws its own mask."""
     cropped = pipe.decode().random_resized_crop(height=size, width=size, area=(0.2, 1), interpolation="bicubic")
-    return _finished(cropped.random_flip(), normalize)
+    return normalized(cropped.random_flip(), normalize)
 
 
 def simmim(
@@ -99,7 +100,7 @@ def simmim(
     cells = _exact_ratio("size", size, "mask_patch_size", mask_patch_size)
     repeat = _exact_ratio("mask_patch_size", mask_patch_size, "model_patch_size", model_patch_size)
     cropped = pipe.decode().random_resized_crop(height=size, width=size, area=(0.67, 1)).random_flip()
-    return _finished(cropped.random_patch_mask(rows=cells, columns=cells, ratio=ratio, repeat=repeat), normalize)
+    return normalized(cropped.random_patch_mask(rows=cells, columns=cells, ratio=ratio, repeat=repeat), normalize)
 
 
 def beit(pipe: Pipe[Sample], *, jitter: float = 0.4, normalize: bool = True) -> Pipe[Sample]:
@@ -109,7 +110,7 @@ def beit(pipe: Pipe[Sample], *, jitter: float = 0.4, normalize: bool = True) -> 
     """
 
     def model_view(view: Pipe[Sample]) -> Pipe[Sample]:
-        return _finished(view.resize(height=224, width=224), normalize)
+        return normalized(view.resize(height=224, width=224), normalize)
 
     def tokenizer_view(view: Pipe[Sample]) -> Pipe[Sample]:
         view = view.resize(height=112, width=112, antialias=False)
@@ -122,13 +123,13 @@ def beit(pipe: Pipe[Sample], *, jitter: float = 0.4, normalize: bool = True) -> 
 def rotation(pipe: Pipe[Sample], *, size: int = 224, normalize: bool = True) -> Pipe[Sample]:
     """Crop 8–100% of the area and flip; then `rotation_views`."""
     cropped = pipe.decode().random_resized_crop(height=size, width=size).random_flip()
-    return _finished(cropped.rotation_views(), normalize)
+    return normalized(cropped.rotation_views(), normalize)
 
 
 def relative_location(pipe: Pipe[Sample], *, normalize: bool = True) -> Pipe[Sample]:
     """Resize to 292 × 292, crop 255 × 255, often grey; then `patch_views` of 64 × 64."""
     cropped = pipe.decode().resize(height=292, width=292, antialias=False).random_crop(height=255, width=255)
-    return _finished(cropped.random_grayscale(0.66, weights=(1, 1, 1)).patch_views(), normalize)
+    return normalized(cropped.random_grayscale(0.66, weights=(1, 1, 1)).patch_views(), normalize)
 
 
 def _byol_view(
@@ -149,7 +150,3 @@ def _exact_ratio(whole_name: str, whole: int, part_name: str, part: int) -> int:
     if integer(whole_name, whole, 1) % integer(part_name, part, 1):
         raise ValueError(f"{whole_name}={whole} must be a multiple of {part_name}={part}")
     return whole // part
-
-
-def _finished(pipe: Pipe[Sample], normalize: bool) -> Pipe[Sample]:
-    return pipe.normalize() if flag("normalize", normalize) else pipe

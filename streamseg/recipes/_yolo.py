@@ -5,7 +5,7 @@ from typing import Any
 from streamseg._arguments import flag, integer, number, numbers, probability
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.sample import Sample
-from streamseg.recipes._schedules import at_first
+from streamseg.recipes._shared import at_first
 
 _GREY = 114
 _STRIDE = 32

@@ -57,8 +57,9 @@ class FileWriter(Writer):
         return path
 
     def _finish(self) -> None:
+        super()._finish()
         known: dict[str, str] = {}
-        for keys in self._gathered(self._keys):
+        for keys in gathered(self._program, self._keys):
             for name, key in keys.items():
                 _note(known, name, key)
 

@@ -98,11 +98,10 @@ class GeoTiffs(FileWriter):
             draft.discard()
 
     def _put(self, piece: Stitched, is_void: Array | None, top: int, left: int) -> None:
-        if self._is_finished:
-            raise ValueError("this writer has finished; make a new one for another pass")
+        self._require_unfinished()
         if not isinstance(piece.prediction, Tensor):
             raise TypeError(_NO_OBJECTS)
-        values = self._scores(piece) if self._dtype.kind == "f" else self._classes(piece)
+        values = self._scores(piece) if self._dtype.kind == "f" else self._ids(piece)
         if is_void is not None:
             values[:, is_void] = self._nodata
         if piece.key not in self._drafts:
@@ -115,7 +114,7 @@ class GeoTiffs(FileWriter):
         planes: Array = np.array(piece.prediction.float().numpy(force=True), ndmin=3)
         return planes
 
-    def _classes(self, piece: Stitched) -> Array:
+    def _ids(self, piece: Stitched) -> Array:
         ids = class_ids(piece)
         values = np.full(ids.shape, self._nodata, self._dtype)
         if (is_known := ids != piece.identity.ignore_index).any():

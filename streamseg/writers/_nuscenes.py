@@ -1,9 +1,9 @@
 """The results formats of nuScenes' detection and lidarseg benchmarks."""
 
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -13,7 +13,6 @@ from torch import Tensor
 from streamseg._arguments import flag, integer, option
 from streamseg._fields.arrays import to_numpy
 from streamseg._fields.instances import Instances3d
-from streamseg._pipe.datapipe import program_of
 from streamseg._pipe.gathering import gathered
 from streamseg._pipe.pipe import Pipe
 from streamseg._rendering.boxes3d import is_upright, transform_boxes
@@ -21,6 +20,7 @@ from streamseg._storage import absolute
 from streamseg._structures.batch import Batch
 from streamseg._typing import Array, PathLike
 from streamseg.writers._files import require_free, require_group, write_on_first_rank, write_whole
+from streamseg.writers._writer import Output
 
 _MOST_BOXES = 500
 _LEAST_SPEED = 0.2
@@ -36,44 +36,31 @@ _ATTRIBUTES = {
 }
 
 
-class _Submission(ABC):
+class _Submission(Output):
     """Key frames are no images, so these writers need no `Stitcher`."""
 
     def __init__(self, pipe: Pipe[Any], path: str, uses: Sequence[str], overwrite: bool) -> None:
-        if not isinstance(pipe, Pipe):
-            raise TypeError(f"a writer takes the pipe that makes the batches, got a {type(pipe).__name__}")
+        super().__init__(pipe)
         used = [option("uses", one, _INPUTS) for one in ([uses] if isinstance(uses, str) else uses)]
         self._meta = {f"use_{name}": name in used for name in _INPUTS}
-        self._program, self._path, self._overwrites = program_of(pipe), path, flag("overwrite", overwrite)
+        self._path, self._overwrites = path, flag("overwrite", overwrite)
         self._results: list[tuple[str, bytes]] = []
-        self._is_finished = False
         require_free(path, overwrite)
         require_group(self._program)
 
-    def finish(self) -> None:
-        """Wait until all ranks' results are written. A `with` block calls it."""
-        if self._is_finished:
-            return
-        self._is_finished, results = True, dict[str, bytes]()
+    def _finish(self) -> None:
+        results: dict[str, bytes] = {}
         for token, result in (one for own in gathered(self._program, self._results) for one in own):
             if token in results:
                 raise ValueError(f"the key frame {token!r} was added twice; add each one once")
             results[token] = result
         write_on_first_rank(self._program, self._path, self._document(results), self._overwrites)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, *_: object) -> None:
-        if kind is None:  # else the other ranks may never come
-            self.finish()
-
     @abstractmethod
     def _document(self, results: dict[str, bytes]) -> Any: ...
 
     def _extra(self, batch: Batch, name: str) -> Any:
-        if self._is_finished:
-            raise ValueError("this writer has finished; make a new one for another pass")
+        self._require_unfinished()
         if not isinstance(batch, Batch):
             raise TypeError(f"add takes an ss.Batch, got a {type(batch).__name__}; convert it in the loop")
         if name not in getattr(batch, "extras", ()):
@@ -100,7 +87,7 @@ class Nuscenes(_Submission):
 
     def add(self, batch: Batch, prediction: Sequence[Instances3d]) -> None:
         """Take an `ss.Instances3d` with `scores` for each sample, in the batch's coordinates. Fillers are left out."""
-        poses, names = self._extra(batch, "lidar_to_world"), self._program.classes.names or ()
+        poses, names = self._extra(batch, "lidar_to_world"), self._classes.names or ()
         if poses.dtype not in (torch.float32, torch.float64):
             raise ValueError(f"the batch's lidar_to_world was cast to {poses.dtype}, which is too coarse for a place")
         is_scored = [isinstance(one, Instances3d) and "scores" in one.fields for one in prediction]
@@ -178,7 +165,7 @@ class NuscenesLidarseg(_Submission):
         super().__init__(pipe, os.path.join(absolute(folder), split, "submission.json"), uses, overwrite)
         self._folder = os.path.join(absolute(folder), "lidarseg", split)
         self._fill = 0 if fill is None else option("fill", integer("fill", fill), range(1, _LIDARSEG_CLASSES + 1))
-        if (self._program.classes.number, self._program.classes.ignore_index) != (_LIDARSEG_CLASSES + 1, 0):
+        if (self._classes.number, self._classes.ignore_index) != (_LIDARSEG_CLASSES + 1, 0):
             raise ValueError("the benchmark takes the classes of sources.nuscenes(lidarseg=True), without class_names")
 
     def add(self, batch: Batch, prediction: Tensor, *, per: Literal["voxel", "point"] | None = None) -> None:

@@ -13,22 +13,20 @@ from streamseg._typing import Array
 _MOST_CLASSES_COLORED = 65536
 
 
-def settled(stored_ids: bool | None, program: Program, is_recoded: object) -> bool:
-    """The argument of that name, for a source whose files hold other ids than its samples if it `is_recoded`."""
+def written_classes(program: Program, stored_ids: bool | None, is_recoded: object) -> tuple[Classes, bool]:
+    """The classes that predictions are in, and whether they become the ids of the set's files.
+
+    `is_recoded` tells whether those differ from the class ids.
+    """
     if stored_ids is None and is_recoded and program.has_user_code:
         raise ValueError(
             "the set's files hold other ids than its classes, and a function of yours in the pipe may have renumbered "
             "those; give stored_ids=True if it keeps the classes, or stored_ids=False to write the ids as they are"
         )
-    return stored_ids is None or flag("stored_ids", stored_ids)
-
-
-def object_classes(program: Program, stored_ids: bool | None) -> tuple[Classes, bool]:
-    """What a COCO file's categories come from, and whether labels become the ids of the source's file."""
-    classes = program.classes
-    if settled(stored_ids, program, classes.category_ids):
-        return classes, True
-    return Classes() if program.has_user_code else classes._replace(category_ids=None), False
+    if stored_ids is None or flag("stored_ids", stored_ids):
+        return program.classes, True
+    known = Classes(ignore_index=program.classes.ignore_index) if program.has_user_code else program.classes
+    return known._replace(category_ids=None, recoding=None), False
 
 
 def class_ids(whole: Stitched) -> Array:
@@ -56,12 +54,13 @@ class StoredIds:
     """
 
     def __init__(self, program: Program, stored_ids: bool | None) -> None:
-        classes = program.classes
-        is_stored = settled(stored_ids, program, classes.recoding and not classes.recoding.is_mixed)
-        self._classes, recoding = classes, (classes.recoding if is_stored else None) or Recoding()
+        own = program.classes.recoding
+        classes, is_stored = written_classes(program, stored_ids, own and not own.is_mixed)
+        self._classes, recoding = classes, classes.recoding or Recoding()
         if recoding.is_mixed:
             raise ValueError("the pipe joins sets that store their classes differently; give stored_ids=False")
-        self.is_as_stored, self.needs_colors = is_stored or classes.recoding is None, bool(recoding.colors)
+        self.is_as_stored = is_stored or not (own or program.has_user_code)
+        self.needs_colors = bool(recoding.colors)
         self._recoding, self.colors = recoding, {value: color for color, value in reversed(recoding.colors)}
         self._coding = LabelCoding(None, classes.ignore_index, recoding.reduce_zero_label, dict(recoding.label_map))
         self._known: dict[int, int | None] = {}

@@ -14,7 +14,7 @@ from streamseg._formats.volumes import VOLUME_SUFFIXES, Header, encode_like
 from streamseg._listings.joined import traced
 from streamseg._listings.slices import SliceListing
 from streamseg._loading.streams import Planned
-from streamseg._pipe.gathering import group_place
+from streamseg._pipe.gathering import gathered, group_place
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.batch import Batch
 from streamseg._structures.stitching import Stitched
@@ -89,7 +89,7 @@ class Volumes(FileWriter):
 
     def _exchange(self) -> None:
         """Every rank calls it together."""
-        everyones, self._unsent = self._gathered(self._unsent), []
+        everyones, self._unsent = gathered(self._program, self._unsent), []
         for one in (one for listed in everyones for one in listed):
             key, (volume, number) = self._listing.group(one.index_in_pipe), self._located(one.index_in_pipe)
             if key in self._done or number in (known := self._open.setdefault(key, (volume, {}))[1]):

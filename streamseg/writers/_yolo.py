@@ -13,6 +13,7 @@ from streamseg._rendering.rotated import corners_of
 from streamseg._structures.stitching import Stitched
 from streamseg._typing import Array, PathLike
 from streamseg.writers._files import FileWriter
+from streamseg.writers._outlines import outlines
 
 
 class Yolo(FileWriter):
@@ -59,16 +60,12 @@ def _rows(objects: Objects, size: Array) -> Any:
 
 def _outline(mask: Masks) -> Array:
     """(M, 2): one ring along the edges of one mask's pixels. Lines without width join its parts and its holes."""
-    import cv2  # slow to import
-
     ((left, top, right, bottom),), (pixels,) = (values.tolist() for values in mask.measures())
     if not pixels:
         return np.empty((0, 2))
     shape = bottom - top, right - left
     mask.moved(Window(mask.shape, shape, top, left)).render_into(bitmap := np.empty((1, *shape), np.bool_))
-    # OpenCV's contours pass through the centres of pixels. At twice the size, each of those is next to one corner.
-    doubled = bitmap[0].view(np.uint8).repeat(2, 0).repeat(2, 1)
-    rings = [(ring[:, 0] + 1) // 2 for ring in cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]]
+    rings = outlines(bitmap[0].view(np.uint8))
     there = [part for ring in rings for part in (ring, ring[:1])]
     points = np.concatenate([*there, *(ring[:1] for ring in rings[-2::-1])])
     outline: Array = points[(points != np.roll(points, 1, 0)).any(1)] + (left, top)

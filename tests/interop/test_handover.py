@@ -209,3 +209,9 @@ def test_kitti_results_of_joined_sets_do_not_replace_one_another(data, tmp_path)
     boxes, labels = ([getattr(own, name) for own in batch.instances3d] for name in ("boxes", "labels"))
     interop.to_kitti_results(batch, tmp_path, boxes=boxes, labels=labels, scores=[labels[0] * 0, labels[1] * 0 + 1])
     assert [float((tmp_path / f"{key}.txt").read_text().split()[-1]) for key in batch.keys] == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["to_detr", "to_paddle", "to_pointcept", "to_ultralytics", "to_huggingface"])
+def test_an_adapter_before_batch_says_where_it_belongs(name):
+    with pytest.raises(TypeError, match=rf"{name} takes an ss.Batch.*after \.batch"):
+        getattr(interop, name)(ss.Sample(), *["semantic"] * (name == "to_huggingface"))

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 
+import numpy as np
 import pytest
 from support import augmented, contents, numbered
 
@@ -58,3 +59,13 @@ def test_what_cannot_be_honoured_is_refused():
         ss.mix_batches([numbered(2), numbered(2).batch(1)])
     with pytest.raises(ValueError, match="same options"):
         ss.mix_batches([numbered(2).batch(1, stride=8), numbered(2).batch(1)], merge=True)
+
+
+def test_show_draws_the_batches_of_each_pipe():
+    def plain(*color):
+        return ss.sources.samples([ss.Sample("a", image=np.full((8, 8, 3), color, np.uint8))]).batch(1)
+
+    red, blue = plain(255, 0, 0), plain(0, 0, 255)
+    for pipes in ([red, blue], {"red": red, "blue": blue}):
+        colors = {color for _, color in ss.mix_batches(pipes).show(2, size=32).getcolors(1 << 16)}
+        assert colors >= {(255, 0, 0), (0, 0, 255)}

@@ -134,3 +134,10 @@ def test_filters_named_joins_and_mmsegmentations_configs_keep_the_stored_ids(red
         ss.interop.from_mmseg({"type": "ADE20KDataset", "data_prefix": folders, "pipeline": loading}),
     ):
         assert np.array_equal(label_map(pipe.batch(1), tmp_path / "out"), IDS)
+
+
+def test_a_maps_own_numbers_may_go_past_the_sources_classes(reduced, one, tmp_path):
+    more = reduced.decode().map(lambda sample: sample.replace(semantic=IDS + 7)).batch(1)
+    assert np.array_equal(label_map(more, tmp_path / "out", stored_ids=False), IDS + 7)
+    others = one.decode().map(lambda sample: sample.replace(instances=sample.instances.replace(labels=[8, 9])))
+    assert written(others, tmp_path / "out.json", stored_ids=False) == [(8, "8"), (9, "9")]

@@ -1,4 +1,4 @@
-"""For libraries whose models pad a batch themselves."""
+"""What the adapters of batches share."""
 
 from streamseg._structures.batch import Batch
 from streamseg._typing import Shape
