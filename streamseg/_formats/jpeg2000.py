@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 
+from streamseg._formats import jpeg2000_loss
 from streamseg._formats.picture import Picture, check_size, damaged
 from streamseg._formats.pillow import decode_with_pillow
 from streamseg._formats.unread import codecs
@@ -13,7 +14,6 @@ SIGNATURES = (b"\0\0\0\x0cjP  \r\n\x87\n", _CODESTREAM)
 _GREY_BANDS = b"colr\1\0\0\0\0\0\x11"
 """How GDAL marks bands that are no colours."""
 _SIZES = struct.Struct(">8x4I16xH")
-_CODING_STYLE, _COMMENT, _FIRST_TILE = 0x52, 0x64, 0x90
 _UNSIGNED_8, _UNSIGNED_16 = b"\7", b"\x0f"
 
 
@@ -41,11 +41,4 @@ def _start(data: bytes) -> int:
 
 
 def is_lossy(data: bytes) -> bool:
-    """By its wavelet, or by GDAL's comment. A reversible stream that was cut to a rate has no other mark."""
-    at = _start(data) + 2
-    while at + 14 <= len(data) and data[at] == 0xFF and (marker := data[at + 1]) != _FIRST_TILE:
-        end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
-        if (marker == _CODING_STYLE and not data[at + 13]) or (marker == _COMMENT and b"LOSSY" in data[at:end]):
-            return True
-        at = end
-    return False
+    return jpeg2000_loss.is_lossy(data[_start(data) :])

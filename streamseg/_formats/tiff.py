@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from heapq import nlargest
 from importlib.util import find_spec
 from itertools import islice
 from typing import Any, BinaryIO
@@ -106,10 +107,14 @@ def _has_more_frames(page: Any) -> bool:
 
 def _is_lossy(page: Any) -> bool:
     if page.compression in (*_WEBP, *_JPEG_2000):
-        offset, length = max(zip(page.dataoffsets, page.databytecounts, strict=True), key=lambda part: part[1])
-        page.parent.filehandle.seek(offset)
-        start = page.parent.filehandle.read(min(length, 4096))
-        return b"VP8L" not in start if page.compression in _WEBP else jpeg2000.is_lossy(start)
+        file, is_webp = page.parent.filehandle, page.compression in _WEBP
+        # A limit on the rate cuts the largest segments.
+        for length, offset in nlargest(1 if is_webp else 8, zip(page.databytecounts, page.dataoffsets, strict=True)):
+            file.seek(offset)
+            data = file.read(min(length, 4096 if is_webp else file.size))
+            if data and (b"VP8L" not in data if is_webp else jpeg2000.is_lossy(data)):
+                return True
+        return False
     if page.compression in (_LERC, *_JPEG_XL):  # only GDAL's notes tell
         notes = str(page.tags.valueof(_GDAL_METADATA, ""))
         error = re.search(r'"MAX_Z_ERROR"[^>]*>([\d.]+)<', notes)

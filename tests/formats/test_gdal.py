@@ -191,6 +191,9 @@ def test_shallow_png_labels(tmp_path, bits):
     assert np.array_equal(pair(tmp_path, palette=[(grey,) * 3 for grey in range(0, 256, 255 // (2**bits - 1))]), ids)
 
 
+WHOLE_JP2 = {"driver": "JP2OpenJPEG", "reversible": True, "quality": "5,30,100", "tileparts": "layers"}
+
+
 @pytest.mark.parametrize(
     ("name", "options", "is_lossy"),
     [
@@ -205,6 +208,7 @@ def test_shallow_png_labels(tmp_path, bits):
         ("a.jp2", {"driver": "JP2OpenJPEG"}, True),
         ("a.jp2", {"driver": "JP2OpenJPEG", "reversible": True, "quality": 10}, True),
         ("a.jp2", {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100}, False),
+        *(("a.jp2", {**WHOLE_JP2, "codeblock_style": style, "sop": True, "eph": True}, False) for style in (1, 4, 63)),
         ("a.webp", {"driver": "WEBP"}, True),
         ("a.webp", {"driver": "WEBP", "lossless": True}, False),
     ],
