@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from kinds import contents_of, every_kind
 from stored import FIXTURES, batches, everything, flip_byte
 from support import coco_files, contents, labelled, noise, rectangle, save
 
@@ -284,3 +285,22 @@ def test_format_1_is_read(tmp_path):
     assert cache.get("\0".join(["https://example.org/a.tar", "9", "etag", "2", "7"])) == b"range"
     with pytest.raises(ValueError, match="no stored type"):  # which a cache takes for a miss, and fills again
         unflatten(cache.get("sample"))
+
+
+def test_format_2_is_read(tmp_path):
+    """The entries hold `every_kind()`; that sample moved; and a tile of a GeoTIFF with a hole of nodata."""
+    cache = DiskCache(str(shutil.copytree(FIXTURES / "cache_v2", tmp_path / "cache")), 10**6)
+    (reads, plain), (_, moved), (_, tile) = (unflatten(cache.get(key)) for key in ("plain", "moved", "tile"))
+    assert reads == {"https://example.org/a.png": (9, "etag")}
+    assert (plain.key, contents_of(plain)) == ("a", contents_of(every_kind()))
+
+    # resize(height=80, width=120), flip(), crop(top=4, left=8, height=72, width=112), quarter_turn(1)
+    assert np.array_equal(moved.semantic, np.rot90(plain.semantic.repeat(2, 0).repeat(2, 1)[4:76, ::-1][:, 8:]))
+    assert moved.instances.boxes.tolist() == [[4, 8, 24, 32], [40, 72, 68, 108]]
+    assert moved.meta.matrix == ((0, 2, -4), (2, 0, 0))
+    assert (moved.extras["bytes"], moved.extras["tensor"].tolist(), moved.extras["set"]) == (b"\0a", [1, 2], {3})
+
+    batch = S.samples([tile]).batch(1)[0]
+    assert (tile.key, tile.meta.georeference.to_map((0, 0)).tolist()) == ("a.tif@0,8", [516, 900])
+    assert batch.images.mask[0].nonzero().tolist() == [[1, 2]]
+    assert tile.image[0, :, 0].tolist() == list(range(9, 17))
