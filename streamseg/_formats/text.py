@@ -31,9 +31,3 @@ def read_lines(path: str, max_bytes: int = MAX_SET_ANNOTATION_BYTES, reads: Read
     text = read_text(path, max_bytes, reads).replace("\ufeff", "")  # files that were joined keep their marks
     lines = map(str.strip, re.split(r"\r\n?|\n", text))
     return [(number, line) for number, line in enumerate(lines, 1) if line]
-
-
-def read_class_list(path: str) -> list[str]:
-    """One name a line, perhaps in quotes. A comment needs a space after its "#", since that can be a class."""
-    names = (line for _, line in read_lines(path) if not line.startswith("# "))
-    return [name[1:-1] if len(name) > 2 and name[0] == name[-1] == '"' else name for name in names]

@@ -25,7 +25,7 @@ from streamseg._storage.globs import folder_or_glob
 from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
-from streamseg.sources._class_labels import bare_spelling
+from streamseg.sources._class_labels import spelt_twice
 from streamseg.sources._splits import numbered_names
 
 
@@ -121,11 +121,9 @@ def _require_areas(drawing: Drawing, path: str) -> None:
 
 
 def _found_names(folder: str, first_seen: dict[str, str], max_bytes: int) -> list[str]:
-    spellings: dict[str, str] = {}
-    for name in sorted(first_seen):
-        if (other := spellings.setdefault(bare_spelling(name), name)) != name:
-            problem = f"it has the label {name!r}, and {first_seen[other]} has {other!r}"
-            raise DataError(first_seen[name], problem, kind="label_range", fix="correct one, or give class_names=")
+    if twice := spelt_twice(first_seen):
+        problem = f"it has the label {twice[0]!r}, and {first_seen[twice[1]]} has {twice[1]!r}"
+        raise DataError(first_seen[twice[0]], problem, kind="label_range", fix="correct one, or give class_names=")
 
     def labels_in(twin: str) -> set[str]:
         found = (drawing for _, drawing in _drawings(folder_or_glob(twin), max_bytes) if isinstance(drawing, Drawing))

@@ -13,7 +13,7 @@ from streamseg._fields.targets import MOST_CLASSES
 from streamseg._formats.table import Table, is_blank
 from streamseg._listings.targets import ClassSets, Numbers
 from streamseg._structures.classes import Classes
-from streamseg.sources._class_labels import Origin, class_ids
+from streamseg.sources._class_labels import Origin, class_ids, parted_by
 
 _MARKS = re.compile(r"[,;|]")
 _LARGEST = float(np.finfo(np.float32).max)
@@ -28,11 +28,10 @@ def class_sets(
     cells: Sequence[Any], separator: bool | str, count: int | None, names: Sequence[str] | None, origin: Origin
 ) -> tuple[ClassSets, Classes]:
     """Each cell is a list, or text. An empty one has no class."""
-    if separator is True and not any(isinstance(cell, str) and _MARKS.search(cell) for cell in cells):
-        for row, cell in enumerate(cells):
-            if isinstance(cell, str) and len(words := _parted(cell, True)) == 1 and " " in words[0].strip():
-                if words[0] in (names or ()) or cell.strip()[0] == "[":
-                    continue
+    texts = {row: cell for row, cell in enumerate(cells) if isinstance(cell, str) and not _quoted(cell)}
+    if separator is True and not any(map(_MARKS.search, texts.values())):
+        for row, cell in texts.items():
+            if len(words := _parted(cell, True)) == 1 and words[0].split()[1:] and words[0] not in (names or ()):
                 fix = "say what parts the classes, as in multi_label=' ' or multi_label=','"
                 raise origin.error(row, f"has {cell!r:.60}, which could be one class or several", fix)
     each = [_parted(cell, separator) for cell in cells]
@@ -44,7 +43,7 @@ def class_sets(
     for at, one in enumerate(written := [one for own in each for one in own]):
         if is_blank(one):
             raise flat.error(at, "has a gap in its list of classes", "remove it")
-    ids, classes = class_ids(written, count, names, flat)
+    ids, classes = class_ids(written, count, names, flat, are_parted=not texts or separator not in (True, " "))
     if classes.number is None or classes.number > MOST_CLASSES:
         raise ValueError("multi_label needs the number of classes, up to a million; give class_names= or num_classes=")
     ends = list(accumulate(map(len, each), initial=0))
@@ -60,15 +59,18 @@ def _parted(cell: Any, separator: bool | str) -> list[Any]:
         return cell.tolist() if isinstance(cell, np.ndarray) else list(cell)
     if not isinstance(cell, str):
         return [] if is_blank(cell) else [cell]
-    if is_list := (text := cell.strip()).startswith("[") and text.endswith("]"):  # as pandas writes one to CSV
-        text = text[1:-1]
-    if is_list and (quoted := re.findall(r"""'([^']*)'|"([^"]*)\"""", text)):
-        return [single or double for single, double in quoted]
+    if quoted := _quoted(cell):
+        return quoted
+    text = text[1:-1] if (text := cell.strip()).startswith("[") and text.endswith("]") else text
     if isinstance(separator, str):
-        parts = text.split(separator)
-    else:
-        parts = re.split(r"[\s,;|]", text) if re.fullmatch(r"[\d\s,;|]*", text) else _MARKS.split(text)
-    return [part.strip() for part in parts if part.strip()]
+        return parted_by(text, separator)
+    return re.findall(r"\d+", text) if re.fullmatch(r"[\d\s,;|]*", text) else parted_by(_MARKS.sub(",", text), ",")
+
+
+def _quoted(cell: str) -> list[str]:
+    """The names in a list as pandas writes one to CSV."""
+    is_list = (text := cell.strip()).startswith("[") and text.endswith("]")
+    return [single or double for single, double in re.findall(r"""'([^']*)'|"([^"]*)\"""", text)] if is_list else []
 
 
 def target_numbers(sheet: Table, columns: Sequence[str], is_single: bool) -> Numbers:

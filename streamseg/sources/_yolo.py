@@ -9,9 +9,10 @@ import numpy as np
 from streamseg._arguments import flag, integer, ordered_names
 from streamseg._decoders.objects import ObjectRules
 from streamseg._errors import DataError, some_of, warn
+from streamseg._formats.class_list import read_class_list
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_IMAGE_ANNOTATION_BYTES
-from streamseg._formats.text import read_class_list, read_lines
+from streamseg._formats.text import read_lines
 from streamseg._formats.witness import refuse
 from streamseg._formats.yolo import Settings, read_labels, read_settings
 from streamseg._listings.annotated import AnnotatedListing, check_outlines
@@ -80,9 +81,10 @@ def yolo(
     splits = [split, *sorted(name for names in _SPLIT_NAMES if split in names for name in names)]
     path = absolute(path)
     if (config := _find_yaml(path)) is None:
-        settings, places = _without_yaml(path, splits)
+        places = [_split_folder(path, splits)]
+        settings, doubted = _listed_classes(path, places[0])
     else:
-        settings = read_settings(config, max_annotation_bytes)
+        settings, doubted = read_settings(config, max_annotation_bytes), None
         places = _split_places(config, settings, splits)
     if class_names is not None:
         settings = settings._replace(names=dict(enumerate(ordered_names("class_names", class_names))))
@@ -97,6 +99,9 @@ def yolo(
     objects = read_labels(labels, settings, masks, max_annotation_bytes, fetched, rotated)
     check_outlines(objects, path)
     classes = numbered_classes(settings.names or {})
+    # Labels that reach the last line have counted the first.
+    if doubted and class_names is None and objects.fields["labels"].max(initial=0) + 1 != classes.number:
+        refuse(doubted)
     rules = ObjectRules(is_relative=True, mirror_order=settings.mirror_order)
     files = FileListing.of_names(root, [image[len(root) :].lstrip(os.sep).replace(os.sep, "/") for image in paths])
     files.orphans = {"image": Strings(unused)}
@@ -115,7 +120,9 @@ def _find_yaml(path: str) -> str | None:
     return os.path.join(path, found[0]) if found else None
 
 
-def _without_yaml(folder: str, splits: list[str]) -> tuple[Settings, list[str]]:
+def _split_folder(folder: str, splits: list[str]) -> str:
+    """Of a set without a YAML file."""
+
     def places_of(split: str) -> list[str]:
         layouts = (("images", split), (split, "images"), (split,), (f"obj_{split}_data",))
         return [os.path.join(folder, *parts) for parts in layouts]
@@ -131,16 +138,25 @@ def _without_yaml(folder: str, splits: list[str]) -> tuple[Settings, list[str]]:
     if (place := next(filter(isdir, places), None)) is None:
         problem = f"expected a YAML file, images/{splits[0]} or {splits[0]}/images, found none of them"
         raise DataError(folder, problem, kind="invalid", fix="check the path and the split")
+    return place
+
+
+def _listed_classes(folder: str, place: str) -> tuple[Settings, DataError | None]:
+    """From a text file. With it comes the error for a first line that could be a title."""
     homes = filter(isdir, (folder, os.path.join(folder, "labels"), _label_folder(place), place))
     listed = next((os.path.join(at, name) for at in homes for name in listdir(at) if name.lower() in _CLASS_LISTS), "")
-    names = dict(enumerate(read_class_list(listed))) if listed else None
+    names, may_have_title = read_class_list(listed) if listed else ([], False)
     home, name = os.path.split(listed)
     twins = (os.path.join(twin, name) for twin in training_twins(home)) if home == _label_folder(place) else ()
     for twin in filter(isfile, twins):  # labelImg lists each folder's classes as it meets them
-        if any(own != other for own, other in zip((names or {}).values(), read_class_list(twin), strict=False)):
+        if any(own != other for own, other in zip(names, read_class_list(twin).names, strict=False)):
             problem = f"it numbers the classes otherwise than {twin}, so one id would mean two things"
             raise DataError(listed, problem, kind="label_range", fix="renumber this split's labels by that list")
-    return Settings({}, names), [place]
+    doubt = None
+    if may_have_title:
+        problem = f"its first line, {names[0]!r:.60}, could be a title or class 0"
+        doubt = DataError(listed, problem, kind="label_range", fix="put '# ' before a title, or give class_names=")
+    return Settings({}, dict(enumerate(names)) or None), doubt
 
 
 def _split_places(config: str, settings: Settings, splits: list[str]) -> list[str]:

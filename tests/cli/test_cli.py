@@ -78,3 +78,8 @@ def test_check_finds_lists_of_classes_in_a_table(tmp_path, capsys):
     (tmp_path / "tags.csv").write_text("image,label\na.png,cat\nb.png,cat|dog\nc.png,dog\n")
     assert main(["check", str(tmp_path)]) == 0
     assert "multi_label=True" in capsys.readouterr().out
+    (tmp_path / "tags.csv").write_text("image,label\na.png,sea\nb.png,sea lion\nc.png,lion\n")
+    assert (main(["check", str(tmp_path)]), "multi_label=' '" in capsys.readouterr().out) == (0, True)
+    (tmp_path / "classes.txt").write_text("sea lion\nsea\nlion")
+    assert main(["check", str(tmp_path)]) == 0
+    assert "tags.csv', class_names=['sea lion', 'sea', 'lion'])" in capsys.readouterr().out

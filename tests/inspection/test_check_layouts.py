@@ -420,6 +420,44 @@ def test_a_sets_own_class_list_gives_names_ids_and_colours(tmp_path, check, name
 
 
 @pytest.mark.parametrize(
+    ("name", "above", "below"),
+    [
+        ("class_dict.csv", "", "Total,,,"),
+        ("class_dict.csv", "", "\r\nTOTAL:,209,18,209\r\nExported in May"),
+        ("class_dict.csv", "Survey 3; classes\n\n", "Grand total"),
+        ("classes.csv", "Class\n", "3;Total;"),
+        ("classes.csv", "sep=;\n", "Total;;"),
+        ("label_map.csv", "", "3,Sum"),
+        ("labels.txt", "Roof survey\n", ""),
+        ("labels.txt", "", "Total: 3"),
+        ("label_colors.txt", "R G B name\n", ""),
+        *(("obj.names", title, "") for title in ("Classes\n", "Roofs:\n\n", "Roofs\n=====\n", "List of roof types\n")),
+    ],
+)
+def test_titles_and_totals_are_no_classes(tmp_path, name, above, below):
+    write(tmp_path, name, text=above + LISTS[name].lstrip("\ufeff") + below)
+    pipe = recognise(pairs(tmp_path, keys="a", pixels=COLORS[IDS] if name in WITH_COLORS else IDS)).pipe
+    assert (pipe.class_names, has_ids(pipe)) == (NAMES, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "names"),
+    [
+        ("classes.csv", "name,r,g,b\nShell,1,1,1\nEsso,2,2,2\nTotal,9,0,0", ("Shell", "Esso", "Total")),
+        ("classes.csv", "name\nShell\nTotal\nEsso", ("Shell", "Total", "Esso")),
+        ("classes.csv", "label,name\n2,pond\n1,roof\n0,ground", NAMES),
+        ("classes.txt", "other\n1 cent\n5 euro", ("other", "1 cent", "5 euro")),
+        ("classes.txt", "background\n\nroof\npond", ("background", "roof", "pond")),
+        ("classes.txt", "Roof survey\n\nground\nroof\npond", None),
+        ("classes.txt", "name\nground\nroof\npond", None),
+    ],
+)
+def test_a_list_keeps_its_classes_and_is_not_used_in_doubt(tmp_path, name, text, names):
+    write(tmp_path, name, text=text)
+    assert recognise(pairs(tmp_path, keys="a")).pipe.class_names == names
+
+
+@pytest.mark.parametrize(
     ("listed", "stored", "names", "ids"),
     [
         ({"sea": 0, "ship": 255}, [0, 255, 0], ("sea", "ship"), [0, 1, 0]),

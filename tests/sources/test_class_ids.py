@@ -219,6 +219,33 @@ def test_yolo_splits_whose_class_lists_differ_are_refused(tmp_path, form):
     assert [ss.sources.yolo(tmp_path, split).class_names[1] for split in ("train", "test")] == ["fir", "fir"]
 
 
+def test_a_title_in_yolos_class_list_shifts_no_name(tmp_path):
+    def names(listed, label=1, **given):
+        (tmp_path / "a.txt").write_text(f"{label} .5 .5 1 1")
+        (tmp_path / "classes.txt").write_text(listed)
+        return ss.sources.yolo(tmp_path, **given).class_names
+
+    save(tmp_path / "a.png", noise(2, 2, 3))
+    for title in ("Class names", "Trees:", "Trees\n---", "[classes]", "# Trees"):
+        assert names(f"{title}\nelm\nfir") == ("elm", "fir")
+    assert names("Trees\n0 elm\n1 fir") == ("0 elm", "1 fir")
+    for first in ("name", "Trees\n"):
+        assert "class_names=" in refusal(lambda: names(f"{first}\nelm\nfir")).fix  # noqa: B023
+        assert names(f"{first}\nelm\nfir", class_names=["elm", "fir"]) == ("elm", "fir")
+        assert names(f"{first}\nelm\nfir", label=2) == (first.strip(), "elm", "fir")
+
+
+def test_blank_cells_of_the_training_split_are_no_class(tmp_path):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    save(tmp_path / "a.png", noise(2, 2, 3))
+    sources = []
+    for split, kinds in (("train", [None, " rust", "dent"]), ("val", ["rust"])):
+        rows = [{"image": "a.png", "kind": kind, "label": kind and f"{at + 1} 1"} for at, kind in enumerate(kinds)]
+        parquet.write_table(arrow.Table.from_pylist(rows), path := tmp_path / f"{split}.parquet")
+        sources.append(ss.sources.parquet(path, run_lengths="rows", run_class="kind"))
+    assert [source.class_names for source in sources] == [("background", "dent", "rust")] * 2
+
+
 def class_set(root, form, classes):
     """A source for each split. `classes` holds each one's names."""
     for split, names in classes.items():

@@ -131,6 +131,57 @@ def test_lists_of_classes_do_not_become_classes_of_their_own(folder, cells):
     assert table(folder, ["maillot", "maillot, tank suit", "tench, Tinca tinca"], label="y").num_classes == 3
 
 
+@pytest.mark.parametrize("mark", " +/&")
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["cat", "cat dog", "dog"], [[1, 0], [1, 1], [0, 1]]),
+        (["a b", "b c", "a c"], [[1, 1, 0], [0, 1, 1], [1, 0, 1]]),
+        (["haze wood", "haze wood yard", "yard"], [[1, 1, 0], [1, 1, 1], [0, 0, 1]]),
+    ],
+)
+def test_tags_that_a_space_or_the_like_parts_are_no_single_classes(folder, mark, cells, expected):
+    cells = [cell.replace(" ", mark) for cell in cells]
+    with pytest.raises(ss.DataError, match="looks like several") as caught:
+        table(folder, cells, label="y")
+    assert f"multi_label={mark!r}, or class_names=" in caught.value.fix
+    assert targets(table(folder, cells, label="y", multi_label=mark)).tolist() == expected
+    assert [sample.label for sample in table(folder, cells, label="y", class_names=cells)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("cells", [["cat;dog", "cat dog", "dog"], ["[cat dog]", "[cat]", "[]"], ["a\tb", "a", "b"]])
+def test_spaces_are_not_passed_over_among_other_marks(folder, cells):
+    with pytest.raises(ss.DataError, match="multi_label=' '"):
+        table(folder, cells, label="y", multi_label=True)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["red apple", "green apple", "red pear", "green pear"],
+        ["mask", "no mask", "helmet", "no helmet"],
+        ["mild damage", "very mild damage", "severe damage"],
+        ["dog", "hot dog", "T-shirt/top"],
+        ss.sources._named.named_classes("ade20k").names,
+    ],
+)
+def test_names_of_several_words_stay_whole(folder, names):
+    rows = [{"image": "a.png", "label": name, "key": at} for at, name in enumerate(names)]
+    assert ss.sources.table(rows, root=folder, key="key").class_names == tuple(sorted(map(str.strip, names)))
+
+
+def test_a_named_mark_or_a_list_settles_names_of_several_words(folder):
+    for cells, mark in ((["sea;lion", "sea lion", "sea"], ";"), ([["sea", "lion"], ["sea lion"], []], True)):
+        assert table(folder, cells, label="y", multi_label=mark).class_names == ("lion", "sea", "sea lion")
+
+
+def test_ids_that_are_also_the_names_of_other_classes_are_refused(folder):
+    """A split without class 0 would be read by name, and so be off by one."""
+    with pytest.raises(ss.DataError, match="that id or the name of class 0"):
+        table(folder, [0, 1, 2], label="y", class_names=["1", "2", "3"])
+    assert [sample.label for sample in table(folder, [3, 1, 2], label="y", class_names=["1", "2", "3"])] == [2, 0, 1]
+
+
 def test_a_class_may_be_a_tensor_of_one_integer():
     assert ss.Sample(label=torch.tensor(2)).label == 2
     for label in (torch.tensor(1.5), [1, 0, 1]):

@@ -87,10 +87,12 @@ def read_table(root: Folder, name: str) -> Table | None:
         label, classes = runs, [name for name in row if name not in (runs, *files) and LABEL_COLUMN.search(name)]
         options |= {"run_class": classes[0]} if classes else {}
     options |= {} if label == "label" else {"label": label}
-    has_boxes = not runs and any(map(_BOX_COLUMN.fullmatch, row))
+    has_boxes, are_listed = not runs and any(map(_BOX_COLUMN.fullmatch, row)), False
     if label and not runs and label not in files and not has_boxes:
-        several = list_of_classes(own.get(label, "") for own in rows)
-        options |= {"multi_label": True} if several and any(map(str.isalpha, several)) else {}
+        cells = {own[label] for own in rows[: -1 if len(rows) > 100 else None] if own.get(label)}  # its end may be cut
+        are_listed = any(cells <= {entry.name for entry in entries} for _, entries in root.class_lists)
+        if not are_listed and (several := list_of_classes(sorted(cells))) and any(map(str.isalpha, several[0])):
+            options["multi_label"] = several[1]
     homes = (folder.path for folder in (root, *root.folders.values()))
     home = next((at for at in homes if isfile(os.path.join(at, row[image].replace("\\", "/")))), None)
     options |= {} if home in (None, root.path) else {"root": home}
@@ -99,7 +101,9 @@ def read_table(root: Folder, name: str) -> Table | None:
     if label in files:
         first = os.path.join(home or root.path, row[label].replace("\\", "/"))
         return Table(layout.with_classes_from(root, [first]), home is not None, "maps")
-    if label and not runs and root.class_lists and (pipe := layout.tried()) is not None:
+    if are_listed and not all(map(str.isdecimal, cells)) and (named := layout.with_names_from(root, cells)).tried():
+        layout = named
+    elif label and not runs and root.class_lists and (pipe := layout.tried()) is not None:
         used = pipe.class_names  # a list orders a column's names, or names its numbers
         layout = layout.with_names_from(root, used) if used else layout.with_classes_from(root, [])
     return Table(layout, home is not None, "boxes" if has_boxes else "other" if label else "")
