@@ -1,6 +1,7 @@
 """A text file with one class on each line, such as classes.txt."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from streamseg._formats.text import read_lines
@@ -26,7 +27,7 @@ def read_class_list(path: str) -> ClassList:
     """Without quotes, comments and an evident title. A comment needs a space after its "#", which can be a class."""
     numbered = read_lines(path)
     # For each line, whether a blank one follows it.
-    has_gap = [later > number + 1 for (number, _), (later, _) in zip(numbered, numbered[1:], strict=False)] + [False]
+    has_gap = [later > number + 1 for (number, _), (later, _) in pairwise(numbered)] + [False]
     kept = [(line, gap) for (_, line), gap in zip(numbered, has_gap, strict=False) if not line.startswith("# ")]
     names = [line[1:-1] if len(line) > 2 and line[0] == line[-1] == '"' else line for line, _ in kept]
     names = names[(start := _title_lines(names)) :]
