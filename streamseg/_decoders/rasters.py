@@ -115,7 +115,7 @@ def _stacked(paths: list[str], options: Decoding) -> Raster:
     every = [(number, band) for number, raster in enumerate(rasters) for band in range(raster.pixels.shape[2])]
     if options.bands and max(options.bands) >= len(every):
         problem = f"bands= names band {max(options.bands)}, but its files have {len(every)}, counted from 0"
-        raise DataError(paths[0], problem, kind="invalid", fix="correct bands=, or band_suffixes=")
+        raise DataError(paths[0], problem, kind="invalid", fix="correct bands=, or band_files=")
     chosen = tuple(every[band] for band in options.bands or range(len(every)))
     used = sorted({number for number, _ in chosen})
     dtype, shape = np.result_type(*(rasters[number].pixels.dtype for number in used)), first.pixels.shape[:2]

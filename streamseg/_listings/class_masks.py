@@ -9,7 +9,7 @@ from streamseg._errors import DataError, some_of
 from streamseg._formats.images import LABEL_SUFFIXES, read_shape
 from streamseg._listings.files import Column
 from streamseg._listings.listing import Listing
-from streamseg._listings.pairing import Folders, Orphans, Side, fold, report_orphans, split_stems
+from streamseg._listings.pairing import Folders, Orphans, Side, fold, report_orphans, split_stems, suffixes_among
 from streamseg._listings.strings import Strings
 from streamseg._listings.twins import Twins
 from streamseg._storage import is_url, realpath, walk
@@ -34,8 +34,9 @@ class ClassMaskListing(Listing):
         matched = {name for own in masks.values() for name in own if name}
         image_root, label_root = (os.path.join(realpath(folder), "") for folder in (folders.images, folders.labels))
         taken = {label_root + name for name in (names if len(label_root) > len(image_root) else matched)}
-        pictures = (name for name in image_names if image_root + name not in taken)
-        images = Side("image", folders.images, folders.image_suffixes, pictures)
+        pictures = [name for name in image_names if image_root + name not in taken]
+        suffixes = suffixes_among(pictures, folders.image_suffixes, folders.spare_image_suffixes)
+        images = Side("image", folders.images, suffixes, pictures)
         listed = sorted(images.endings) if split is None else split_stems(split, images, None)
         keys = [key for key in listed if fold(key) in masks]
         unlabelled = [images.path(key) for key in listed if fold(key) not in masks]

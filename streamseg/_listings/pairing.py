@@ -153,15 +153,16 @@ def _sides(folders: Folders, split: str | None) -> tuple[Side, Side]:
         lacks_images = not any(name.lower().endswith(usual) for name in images)
         if lacks_images and any(name.lower().endswith(spare) for name in walk(folders.images)):
             return _sides(folders._replace(image_suffixes=spare, spare_image_suffixes=()), split)
-    suffixes = folders.label_suffixes
-    if (spare := tuple(folders.spare_label_suffixes)) and not any(n.lower().endswith(tuple(suffixes)) for n in labels):
-        suffixes = spare if any(name.lower().endswith(spare) for name in labels) else suffixes
-    sides = (
-        Side("image", folders.images, folders.image_suffixes, images),
-        Side("label", folders.labels, suffixes, labels),
-    )
-    sides[1].real_names = real_names
-    return sides
+    suffixes = suffixes_among(labels, folders.label_suffixes, folders.spare_label_suffixes)
+    image_side = Side("image", folders.images, folders.image_suffixes, images)
+    (label_side := Side("label", folders.labels, suffixes, labels)).real_names = real_names
+    return image_side, label_side
+
+
+def suffixes_among(names: Sequence[str], usual: Sequence[str], spare: Sequence[str]) -> Sequence[str]:
+    """The `spare` ones if only they occur."""
+    occurring = (own for own in (usual, spare) if any(name.lower().endswith(tuple(own)) for name in names))
+    return next(occurring, usual) if spare else usual
 
 
 def _unlisted_sides(folders: Folders, split: str) -> tuple[Side, Side]:

@@ -614,3 +614,23 @@ def test_a_map_may_make_the_samples_or_something_else_of_them(tmp_path):
     photos(tmp_path, "a.png")
     report = ss.check(ss.sources.images(tmp_path).map(lambda sample: sample.path))
     assert (report.findings, report.statistics["sizes"]["width"]) == ((), [32, 32])
+
+
+def test_a_mask_of_the_background_is_class_0(tmp_path):
+    for number, name in enumerate(("background", "ant", "car")):
+        pairs(tmp_path, label=f"masks/{{}}_{name}.png", pixels=np.equal(IDS, number) * np.uint8(255))
+    pipe = recognise(tmp_path).pipe
+    assert (pipe.class_names, has_ids(pipe)) == (("background", "ant", "car"), True)
+
+
+def test_class_masks_pair_with_arrays(tmp_path):
+    np.save(tmp_path / "a.npy", noise(24, 32, 5))
+    save(tmp_path / "masks/a_car.png", IDS // 2)
+    assert has_ids(ss.sources.segmentation(tmp_path, tmp_path / "masks", class_masks={"*_car.png": 1}), IDS // 2)
+
+
+def test_lvis_is_recognised_without_file_names(tmp_path):
+    coco_files(tmp_path, {})
+    text = (tmp_path / "a.json").read_text().replace('"file_name": "a.png"', '"coco_url": "train2017/a.png"')
+    write(tmp_path, "a.json", text=text)
+    assert recognise(tmp_path).pipe[0].instances.labels.tolist() == [1]

@@ -20,6 +20,7 @@ from streamseg._listings.pairing import fold
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _MOST_JSON_FILES = 64
+_COCO_NAME = re.compile(rb'"(file_name|coco_url)"')
 _DOTA_ROW = re.compile(rb"(?m)^[^\w\n]{0,9}(?:[-+.e\d]{1,30},?[ \t]{1,9}){8}\S")
 
 
@@ -29,7 +30,7 @@ def find_coco(root: Folder) -> Iterator[Layout]:
         names = [name for name in folder.files if name.lower().endswith(".json")]
         for path in map(folder.join, names if len(names) <= _MOST_JSON_FILES else []):
             head = file_head(path)
-            if b'"images"' in head and b'"file_name"' in head and not re.search(rb'"caption"\s*:', head):
+            if b'"images"' in head and _COCO_NAME.search(head) and not re.search(rb'"caption"\s*:', head):
                 layouts.append(coco_file(root, path, head))
     # COCO's one download of annotations covers splits whose images the user may not have.
     placed = [x for x in layouts if not re.search(r"\d{4}$", x.split) or x.arguments[0].endswith(x.split)]

@@ -76,8 +76,8 @@ def pair(images: Folder, labels: Folder, root: Folder, split: str) -> Layout:
     if masks := _class_masks(images, labels, found):
         layout = Layout("segmentation", root.path, split, images.path, labels.path)
         layout = layout.with_names_from(labels, masks.values())
-        names = layout.options.get("class_names", sorted(masks.values()))
-        names = ["background", *names] if names[0] in masks.values() else names
+        names = layout.options.get("class_names") or sorted(masks.values(), key=lambda n: (n != "background", n))
+        names = ["background", *names] if names[0] in masks.values() and "background" not in names else names
         return layout.given(class_masks={path: names.index(name) for path, name in masks.items()}, class_names=names)
     (image_ending, label_ending), pairs = next(iter(found.items()), (("", ""), []))
     options = band_options(found) or ({"image_suffix": image_ending} if image_ending else {})
