@@ -10,7 +10,7 @@ import numpy as np
 from streamseg._decoders.image import read_upright, require_aligned, with_image, with_label_map
 from streamseg._decoders.schema import Int32, ShapeAlone, Strict
 from streamseg._errors import DataError
-from streamseg._formats.labels import require_nothing_in_alpha
+from streamseg._formats.labels import id_dtype, require_nothing_in_alpha
 from streamseg._formats.picture import Picture
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
@@ -38,9 +38,8 @@ class ClassMasksDecoder(Decoder):
 
     def decode(self, sample: Sample, decoding: Decoding) -> Sample:
         sample, image = with_image(sample, sample.path or sample.key, decoding)
-        rules, every = self.rules, (0, *self.rules.classes, self.rules.void)
-        dtype = np.int32 if min(every) < 0 or max(every) > 65535 else np.min_scalar_type(max(every))
-        ids = np.zeros(sample.canvas().shape, dtype)
+        rules = self.rules
+        ids = np.zeros(sample.canvas().shape, id_dtype(rules.void, *rules.classes))
         is_taken, is_void = np.zeros((2, *ids.shape), np.bool_)
         for class_id, path in zip(rules.classes, self.paths, strict=True):
             if path is None:

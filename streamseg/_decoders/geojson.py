@@ -19,6 +19,7 @@ from streamseg._formats.footprints import Footprints, PagedFootprints, touching
 from streamseg._formats.geojson import Features, parse_features, stated_code
 from streamseg._formats.geotiff import NO_KEYS, Ground, Place
 from streamseg._formats.images import read_shape
+from streamseg._formats.labels import id_dtype
 from streamseg._formats.limits import read_annotation, require_objects_within
 from streamseg._formats.recent import Recent
 from streamseg._formats.tiff import read_ground
@@ -93,8 +94,7 @@ class GeoJsonDecoder(Decoder):
         sample, stored = with_image(sample, path, decoding)
         footprints, origin = self._footprints(path, stored.ground, sample.canvas().shape, decoding.reads)
         if rules.semantic:
-            every = [0, rules.void, *(label for _, label in rules.labels)]
-            dtype = np.dtype(np.int32 if min(every) < 0 or max(every) > 65535 else np.min_scalar_type(max(every)))
+            dtype = id_dtype(rules.void, *(label for _, label in rules.labels))
             paged = PagedFootprints(footprints, dtype, origin)
             ids = paged if is_paged(sample) else footprints.filled(dtype, 0, 0, *footprints.shape)
             sample = with_label_map(sample, ids, rules.void)

@@ -23,6 +23,7 @@ from streamseg._formats.labelme import (
     require_sound,
     united,
 )
+from streamseg._formats.labels import id_dtype
 from streamseg._formats.limits import require_objects_within
 from streamseg._formats.rle import run_pixels
 from streamseg._storage import Reads
@@ -63,8 +64,7 @@ class LabelmeDecoder(Decoder):
         require_stated_shape(path, self.drawing.stated_shape, shape, "its labelme file", stored, decoding)
         regions = self._regions(path, shape, decoding)
         if self.rules.semantic:
-            dtype = np.min_scalar_type(max(sample.ignore_index, *self.rules.labels.values()))
-            ids = np.zeros(shape[0] * shape[1], dtype)
+            ids = np.zeros(shape[0] * shape[1], id_dtype(sample.ignore_index, *self.rules.labels.values()))
             for name, _, region in regions:
                 ids[run_pixels(region.runs(shape))] = self.rules.labels.get(name, sample.ignore_index)
             ids = np.ascontiguousarray(ids.reshape(shape, order="F"))

@@ -10,6 +10,7 @@ import numpy as np
 from streamseg._decoders.image import ImageDecoder, with_label_map
 from streamseg._decoders.schema import Natural, Strict
 from streamseg._errors import DataError
+from streamseg._formats.labels import id_dtype
 from streamseg._formats.rle import parse_starts_and_lengths, run_pixels
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
@@ -40,8 +41,7 @@ class RunsDecoder(Decoder):
     def decode(self, sample: Sample, decoding: Decoding) -> Sample:
         sample = self.image.decode(sample, decoding)
         path, shape = sample.path or sample.key, sample.canvas().shape
-        dtype = np.min_scalar_type(max([sample.ignore_index, *(label for label, _ in self.masks)]))
-        ids = np.zeros(shape[0] * shape[1], dtype)
+        ids = np.zeros(shape[0] * shape[1], id_dtype(sample.ignore_index, *(label for label, _ in self.masks)))
         for label, text in self.masks:
             runs = parse_starts_and_lengths(text)
             if runs.max(initial=0) > ids.size:

@@ -1,11 +1,9 @@
 """One slice of a volume. A volume can only be read whole, so recent ones are kept in memory."""
 
-import os
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +12,10 @@ from streamseg._errors import DataError, restated
 from streamseg._formats.anatomy import Cut
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.picture import Picture, check_size
-from streamseg._formats.recent import Recent
+from streamseg._formats.recent import LargeReads
 from streamseg._formats.voids import void_marks
 from streamseg._formats.volumes import Header, parse_voxels
+from streamseg._formats.witness import attempted
 from streamseg._rendering.moves import Scale
 from streamseg._storage import DIRECT, Reads, stamp
 from streamseg._structures.decoder import Decoder, Decoding
@@ -53,54 +52,19 @@ class _Voxels(NamedTuple):
     ids: Array | None
 
 
-class KeptVolumes:
-    """Up to `budget` bytes. All copies of one that reach another process share their memory there.
-
-    `name` stands for all that decides how the volumes are read.
-    """
-
-    def __init__(self, name: str, budget: int) -> None:
-        self.name, self.budget = name, budget
-        self._recent: Recent[_Voxels | DataError] = Recent(budget, _size_of)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _adopted, (self.name, self.budget)
-
-    def get(self, volume: Volume, read: Callable[[], _Voxels]) -> _Voxels:
-        """A bad volume's error is kept too, or each of its slices would inflate it again."""
-        key = volume.key, *[stamp(header.path) for header in volume.headers]
-        if isinstance(kept := self._recent.get(key, partial(_attempted, read)), DataError):
-            raise restated(kept)
-        return kept
-
-
-@lru_cache(8)
-def _adopted(name: str, budget: int) -> KeptVolumes:
-    return KeptVolumes(name, budget)
+def kept_volumes(name: str, budget: int) -> LargeReads[_Voxels | DataError]:
+    """A bad volume's error is kept too, or each of its slices would inflate it again."""
+    return LargeReads(name, budget, _size_of, _VOLUMES_AT_ONCE)
 
 
 def _size_of(kept: _Voxels | DataError) -> int:
     return 0 if isinstance(kept, DataError) else sum(getattr(own, "nbytes", 0) for own in (*kept.channels, kept.ids))
 
 
-@cache
-def _turns(_process: int) -> threading.Semaphore:
-    """What is being read is not yet in any budget."""
-    return threading.Semaphore(_VOLUMES_AT_ONCE)
-
-
-def _attempted(read: Callable[[], _Voxels]) -> _Voxels | DataError:
-    try:
-        with _turns(os.getpid()):
-            return read()
-    except DataError as error:
-        return restated(error)
-
-
 class Slicing(NamedTuple):
     """What all slices of a source share."""
 
-    kept: KeptVolumes
+    kept: LargeReads[_Voxels | DataError]
     coding: LabelCoding
     neighbors: int
 
@@ -147,8 +111,10 @@ class SliceDecoder(Decoder):
         return range(max(self.number - reach, 0), min(self.number + reach + 1, self.volume.shape[0]))
 
     def _cut_out(self) -> _Voxels:
-        channels, ids = self.slicing.kept.get(self.volume, self._read)
-        span = self._span
+        key = self.volume.key, *[stamp(header.path) for header in self.volume.headers]
+        if isinstance(kept := self.slicing.kept.get(key, partial(attempted, self._read)), DataError):
+            raise restated(kept)
+        (channels, ids), span = kept, self._span
         return _Voxels([own[span.start : span.stop] for own in channels], None if ids is None else ids[self.number])
 
     def _fetched(self, reads: Reads) -> _Voxels | None:

@@ -180,8 +180,7 @@ class LabelCoding:
 
     def _dtype(self, largest_stored: int) -> np.dtype[np.integer]:
         largest = self.num_classes - 1 if self.num_classes else max([largest_stored, *self._label_map.values()])
-        largest = max(largest, self.ignore_index)
-        return np.dtype(np.int32 if self.ignore_index < 0 or largest > 65535 else np.min_scalar_type(largest))
+        return id_dtype(largest, self.ignore_index)
 
     def _table(self, itemsize: int) -> tuple[Array, np.dtype[np.integer]]:
         if itemsize not in self._tables:
@@ -202,6 +201,11 @@ class LabelCoding:
         elif self.reduces_zero_label or self._label_map:
             expected += " after reduce_zero_label and label_map"
         return DataError(path, f"the label holds the value {found}; expected {expected}", kind="label_range", fix=fix)
+
+
+def id_dtype(*ids: int) -> np.dtype[np.integer]:
+    """The first of uint8, uint16 and int32 that holds them all."""
+    return np.dtype(np.int32 if min(ids) < 0 or max(ids) > 65535 else np.min_scalar_type(max(ids)))
 
 
 def _read_only(array: Array) -> Array:

@@ -1,17 +1,15 @@
 """Parquet files. A cell can only be read with its whole row group's column, so recent ones are kept in memory."""
 
-import os
-import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from io import BufferedReader
 from typing import Any, NamedTuple
 
 from streamseg._errors import DataError
 from streamseg._formats.cells import Row, arrow, unwrapped
-from streamseg._formats.recent import Recent
+from streamseg._formats.recent import LargeReads
 from streamseg._storage import is_url, open_file, stamp
 from streamseg._storage.faults import raise_if_outside
 
@@ -100,40 +98,14 @@ class RowGroup(NamedTuple):
     file_size: int
 
 
-class KeptGroups:
-    """Up to `budget` bytes of cells. All copies of one that reach another process share their memory there."""
-
-    def __init__(self, name: str, budget: int) -> None:
-        self._name, self._budget = name, budget
-        self._recent: Recent[list[Any]] = Recent(budget, _size_of)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _adopted, (self._name, self._budget)
-
-    def cells(self, group: RowGroup, column: str) -> list[Any]:
-        key: Hashable = group, column, (now := stamp(group.path))
-        if now[0] != group.file_size:
-            raise DataError(
-                group.path, "it has changed since it was listed", kind="invalid", fix="call the source again"
-            )
-        return self._recent.get(key, partial(_read_cells, group, column))
-
-
-@lru_cache(8)
-def _adopted(name: str, budget: int) -> KeptGroups:
-    return KeptGroups(name, budget)
-
-
-@cache
-def _turns(_process: int) -> threading.Semaphore:
-    """What is being read is not yet in any budget, and many threads fetch at once."""
-    return threading.Semaphore(_GROUPS_AT_ONCE)
+def kept_groups(name: str, budget: int) -> LargeReads[list[Any]]:
+    return LargeReads(name, budget, _size_of, _GROUPS_AT_ONCE)
 
 
 def _read_cells(group: RowGroup, column: str) -> list[Any]:
     part = f"the column {column!r} in rows {group.first} to {group.first + group.rows - 1}"
     cells, seen = [], dict[tuple[int, bytes], bytes]()
-    with _turns(os.getpid()), _opened(group.path, part) as file:
+    with _opened(group.path, part) as file:
         for batch in file.iter_batches(_ROWS_AT_ONCE, [group.number], [column], use_threads=False):
             cells += [_shared(unwrapped(cell), seen) for cell in batch.column(column).to_pylist()]
         if len(cells) != group.rows:
@@ -158,7 +130,7 @@ def _size_of(cell: Any) -> int:
 
 @dataclass
 class ParquetRow(Row):
-    kept: KeptGroups
+    kept: LargeReads[list[Any]]
     group: RowGroup
     number: int
 
@@ -166,4 +138,7 @@ class ParquetRow(Row):
         self.table = self.file = self.group.path
 
     def cell(self, column: str) -> Any:
-        return self.kept.cells(self.group, column)[self.number - self.group.first]
+        group = self.group
+        if (now := stamp(group.path))[0] != group.file_size:
+            raise DataError(group.path, "it has changed since it was listed", fix="call the source again")
+        return self.kept.get((group, column, now), partial(_read_cells, group, column))[self.number - group.first]

@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
+from functools import cache, lru_cache, partial
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -68,3 +69,36 @@ class Recent(Generic[T]):
             self._bytes += size
             while self._bytes > self._budget and len(self._kept) > self._always_kept:
                 self._bytes -= self._kept.popitem(last=False)[1][1]
+
+
+class LargeReads(Generic[T]):
+    """What can only be read whole, and serves many samples. All copies that reach one process share their memory there.
+
+    Args:
+        name: Stands for all that decides how the values are read.
+        at_once: How many are read at a time, since those are not yet in the `budget` of bytes.
+    """
+
+    def __init__(self, name: str, budget: int, size_of: Callable[[T], int], at_once: int) -> None:
+        self.name, self.budget, self._size_of, self._at_once = name, budget, size_of, at_once
+        self._recent = Recent(budget, size_of)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _adopted, (self.name, self.budget, self._size_of, self._at_once)
+
+    def get(self, key: Hashable, read: Callable[[], T]) -> T:
+        return self._recent.get(key, partial(self._in_turn, read))
+
+    def _in_turn(self, read: Callable[[], T]) -> T:
+        with _turns(os.getpid(), self._at_once):
+            return read()
+
+
+@lru_cache(16)
+def _adopted(*arguments: Any) -> LargeReads[Any]:
+    return LargeReads(*arguments)
+
+
+@cache
+def _turns(_process: int, count: int) -> threading.Semaphore:
+    return threading.Semaphore(count)

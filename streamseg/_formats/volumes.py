@@ -91,8 +91,7 @@ def parse_voxels(data: bytes, header: Header) -> Array:
             data = content.read(end)
             if len(content.read(_MOST_AFTER_VOXELS)) == _MOST_AFTER_VOXELS:  # only the end has the checksum
                 raise ValueError("it goes on long after its last voxel")
-        if _parsed(data[:_HEAD_BYTES], path) != header:
-            raise DataError(path, "it has changed since it was listed", kind="invalid", fix="call the source again")
+        _require_unchanged(data[:_HEAD_BYTES], header)
     if len(data) < end:
         raise _cut_short(header, f"it ends after {len(data):,}")
     flat = np.frombuffer(data, header.dtype, header.voxel_bytes // header.dtype.itemsize, header.offset)
@@ -105,11 +104,7 @@ def encode_like(like: Header, values: Array, is_compressed: bool) -> bytes:
         np.save(file := io.BytesIO(), values)
         return file.getvalue()
     with open_file(like.path) as source, _inflating(source, like.path) as content:
-        start = content.read(max(like.offset, _HEAD_BYTES))
-        if _parsed(start, like.path) != like:
-            raise DataError(
-                like.path, "it has changed since it was listed", kind="invalid", fix="call the source again"
-            )
+        _require_unchanged(start := content.read(max(like.offset, _HEAD_BYTES)), like)
     header = _nifti_header(start, like.path)
     if like.channels > 1:
         header.set_data_shape(like.shape)
@@ -135,6 +130,11 @@ def _inflating(file: BinaryIO, path: str) -> Iterator[Any]:
         raise
     except Exception as error:  # the headers' parsers raise many types
         raise damaged(path, "volume's", error) from error
+
+
+def _require_unchanged(start: bytes, header: Header) -> None:
+    if _parsed(start, header.path) != header:
+        raise DataError(header.path, "it has changed since it was listed", kind="invalid", fix="call the source again")
 
 
 def _cut_short(header: Header, found: str) -> DataError:

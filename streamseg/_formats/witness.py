@@ -1,15 +1,18 @@
 """What the readers saw on the way to a sample, for a check that looks on. Without one, they keep nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from streamseg._errors import DataError, DataWarning, restated
 from streamseg._formats.picture import Picture
+from streamseg._storage import overlapped
 from streamseg._typing import Array, Shape
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 
@@ -29,10 +32,6 @@ class Witness:
     shape: Shape = (0, 0)
     errors: list[DataError] = field(default_factory=list)
     warnings: list[DataWarning] = field(default_factory=list)
-
-    @property
-    def orientations(self) -> list[tuple[str, int]]:
-        return [(path, picture.orientation) for path, picture in self.pictures]
 
 
 _current: ContextVar[Witness | None] = ContextVar("witness", default=None)
@@ -57,8 +56,17 @@ def refuse(error: DataError) -> None:
 
 
 def attempted(read: Callable[..., T], *arguments: Any) -> T | DataError:
-    """For a read on another thread. The caller gives its error to `refuse`, in the thread where a check looks on."""
+    """The result, or an error that can be kept and raised in another thread."""
     try:
         return read(*arguments)
     except DataError as error:
-        return error
+        return restated(error)
+
+
+def read_each(read: Callable[[K], T], items: Sequence[K], place: str) -> Iterator[tuple[int, T]]:
+    """With each one's index, side by side if `place` is remote. A bad one is refused, which a check goes on past."""
+    for index, result in enumerate(overlapped(partial(attempted, read), items, place)):
+        if isinstance(result, DataError):
+            refuse(result)
+        else:
+            yield index, result

@@ -1,1 +1,1 @@
-"""Tools that look through a whole pipe: checks, layouts, pictures, profiles, replays and the object store."""
+"""What looks through a whole data set: checks, the layouts that commands recognise, and the object store."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats.agreement import FILES_SAMPLED
-from streamseg._formats.parquet import Footer, KeptGroups, ParquetRow, RowGroup
+from streamseg._formats.parquet import Footer, ParquetRow, RowGroup, kept_groups
 from streamseg._listings.cells import Cells
 from streamseg._storage import is_url, stamp
 from streamseg._structures.chunks import Chunks, chunks_within
@@ -22,7 +22,7 @@ class ParquetCells(Cells):
     keeps_reads = True
 
     def __init__(self, footers: dict[str, Footer], budget: int) -> None:
-        self._footers, self._budget, self._kept = footers, budget, KeptGroups(next(iter(footers)), budget)
+        self._footers, self._budget, self._kept = footers, budget, kept_groups(next(iter(footers)), budget)
         self._groups = [
             RowGroup(path, number, first, rows, stamp(path)[0])
             for path, footer in footers.items()

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamseg._decoders.slices import SliceDecoder, Slicing, Volume
 from streamseg._errors import DataError
-from streamseg._formats.labels import LabelCoding
+from streamseg._formats.labels import LabelCoding, id_dtype
 from streamseg._listings.listing import Listing
 from streamseg._storage import is_url
 from streamseg._structures.chunks import Chunks, chunks_within
@@ -84,8 +84,8 @@ def _kept_bytes(volume: Volume, coding: LabelCoding) -> int:
     size = _BYTES_PER_VOLUME + sum(header.voxel_bytes for header in volume.images)
     if volume.label is None:
         return size
-    largest = max(coding.ignore_index, (coding.num_classes or 256 ** min(volume.label.dtype.itemsize, 2)) - 1)
-    return size + math.prod(volume.shape) * (4 if coding.ignore_index < 0 or largest > 65535 else 1 + (largest > 255))
+    largest = (coding.num_classes or 256 ** min(volume.label.dtype.itemsize, 2)) - 1
+    return size + math.prod(volume.shape) * id_dtype(largest, coding.ignore_index).itemsize
 
 
 def _key(volume: Volume, number: int) -> str:

@@ -20,7 +20,7 @@ from streamseg._storage import existing_folder, isdir
 from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
-from streamseg.sources._object_files import labels_by_name, paired, read_each, refuse_unknown, subfolder
+from streamseg.sources._object_files import annotations_of, labels_by_name, paired, refuse_unknown, subfolder
 from streamseg.sources._several import for_each_match
 
 
@@ -60,7 +60,7 @@ def dota(
     files = list_unlabelled(pictures, IMAGE_SUFFIXES) if is_unlabelled else paired(pictures, texts, ".txt", None)
 
     corners, rows, unknown = [np.empty((0, 4, 2))], [np.empty((3, 0), np.int64)], {}
-    each = () if is_unlabelled else read_each(files, lambda path: read_dota(path, max_annotation_bytes), texts)
+    each = () if is_unlabelled else annotations_of(files, lambda path: read_dota(path, max_annotation_bytes), texts)
     for owner, path, file in each:
         found = {name: known.get(fold(name), known.get(hyphenated(fold(name)))) for name in set(file.names)}
         if strange := {name for name, label in found.items() if label is None}:

@@ -12,20 +12,20 @@ from streamseg._formats import gdal
 from streamseg._formats.geojson import SUFFIXES, class_text, parse_features
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import read_annotation
-from streamseg._formats.witness import refuse
+from streamseg._formats.witness import read_each
 from streamseg._listings.files import Column, FileListing
 from streamseg._listings.listing import Listing
 from streamseg._listings.pairing import Folders, Orphans, list_unlabelled, pair_files
 from streamseg._listings.redecoded import RedecodedListing
 from streamseg._listings.strings import Strings
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._storage import absolute, isfile, overlapped, walk
+from streamseg._storage import absolute, isfile, walk
 from streamseg._storage.globs import folder_or_glob
 from streamseg._structures.classes import Classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
 from streamseg.sources._band_files import BandFiles
-from streamseg.sources._coding import checked_classes
+from streamseg.sources._coding import checked_classes, class_count
 from streamseg.sources._segmentation import checked_suffixes
 from streamseg.sources._splits import numbered_names
 
@@ -186,8 +186,7 @@ class _ClassIds:
         if not isinstance(label_map, Mapping) or not label_map:
             raise TypeError(f"label_map must map the property's values to class ids, got {label_map!r:.60}")
         ids = {class_text(value): integer("label_map", label) for value, label in label_map.items()}
-        void = (255 if 254 not in ids.values() else None) if self._ignore_index is None else self._ignore_index
-        classes = self._classes(None if names else max({0, *ids.values()} - {void}, default=0) + 1, names)
+        classes = self._classes(None if names else class_count({0, *ids.values()}, self._ignore_index), names)
         for value, label in ids.items():
             if label != classes.ignore_index and not 0 <= label < min(classes.number or 0, 2**31):
                 raise ValueError(f"label_map sends {value} to {label}, which is neither a class nor the ignore value")
@@ -204,18 +203,12 @@ class _ClassIds:
     def _values(self, paths: list[str]) -> dict[str, str]:
         """Each with a file that has it."""
 
-        def read(path: str) -> list[str] | DataError:
-            try:
-                return parse_features(read_annotation(path, self._max_bytes), path, self._property).names
-            except DataError as error:
-                return error
+        def read(path: str) -> list[str]:
+            return parse_features(read_annotation(path, self._max_bytes), path, self._property).names
 
         found: dict[str, str] = {}
-        for path, values in zip(paths, overlapped(read, paths, paths[0]), strict=True):
-            if isinstance(values, DataError):
-                refuse(values)
-            else:
-                found = dict.fromkeys(values, path) | found
+        for at, values in read_each(read, paths, paths[0]):
+            found = dict.fromkeys(values, paths[at]) | found
         return found
 
     def _values_at(self, place: str) -> set[str]:

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
 from typing import TypeVar
 
 from streamseg._errors import DataError, some_of, without_fix
 from streamseg._formats.images import IMAGE_SUFFIXES
-from streamseg._formats.witness import attempted, refuse
+from streamseg._formats.witness import read_each, refuse
 from streamseg._listings.files import FileListing
 from streamseg._listings.pairing import Folders, fold, pair_files
-from streamseg._storage import is_url, isdir, overlapped
+from streamseg._storage import is_url, isdir
 from streamseg._storage.globs import folder_or_glob
 from streamseg._typing import PathLike
 
@@ -34,14 +33,10 @@ def paired(images: str, annotations: str, suffix: str, listed: str | None) -> Fi
         raise DataError(error.path, without_fix(error.problem, error.fix), kind=error.kind, fix=fix) from None
 
 
-def read_each(files: FileListing, read: Callable[[str], T], folder: str) -> Iterator[tuple[int, str, T]]:
+def annotations_of(files: FileListing, read: Callable[[str], T], folder: str) -> Iterator[tuple[int, str, T]]:
     """Each image's index, and its annotation's path and contents. A check passes over the bad ones."""
     paths = [str(files.record(owner)[2]) for owner in range(len(files))]
-    for owner, (path, file) in enumerate(zip(paths, overlapped(partial(attempted, read), paths, folder), strict=True)):
-        if isinstance(file, DataError):
-            refuse(file)
-        else:
-            yield owner, path, file
+    return ((owner, paths[owner], file) for owner, file in read_each(read, paths, folder))
 
 
 def labels_by_name(names: Sequence[str]) -> dict[str, int]:

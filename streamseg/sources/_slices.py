@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 from streamseg._arguments import integer, numbers, option, ordered_names, positive
-from streamseg._decoders.slices import KeptVolumes, Slicing, Volume
+from streamseg._decoders.slices import Slicing, Volume, kept_volumes
 from streamseg._errors import DataError
 from streamseg._formats.anatomy import Cut, Plane, is_orientation
 from streamseg._formats.volumes import NIFTI_SUFFIXES, VOLUME_SUFFIXES, Header, read_header
-from streamseg._formats.witness import attempted, refuse
+from streamseg._formats.witness import read_each
 from streamseg._listings.pairing import Folders, Orphans, list_unlabelled, pair_files, split_ending
 from streamseg._listings.slices import SliceListing
 from streamseg._listings.strings import Strings
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._storage import absolute, overlapped
+from streamseg._storage import absolute
 from streamseg._storage.globs import folder_or_glob, is_glob
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike, Shape
@@ -97,16 +97,11 @@ def slices(
     suffixes = endings[:1] or _suffixes("image_suffix", image_suffix), _suffixes("label_suffix", label_suffix)
     places = [absolute(place) for place in (images, labels) if place is not None]
     files, left_out = _files(places, *suffixes, split, orphans)
-    volumes = []
-    for volume in overlapped(lambda own: attempted(_volume, rules, *own), files, places[0]):
-        if isinstance(volume, DataError):
-            refuse(volume)
-        else:
-            volumes.append(volume)
+    volumes = [volume for _, volume in read_each(lambda own: _volume(rules, *own), files, places[0])]
     if not volumes:
         raise DataError(places[0], "it holds no volume that can be used", kind="invalid", fix="correct the files")
     settings = repr((places, suffixes, rules, reach, coding.to_json())).encode()
-    listing = SliceListing(volumes, Slicing(KeptVolumes(hashlib.sha256(settings).hexdigest(), budget), coding, reach))
+    listing = SliceListing(volumes, Slicing(kept_volumes(hashlib.sha256(settings).hexdigest(), budget), coding, reach))
     listing.orphans = left_out
     return listed_pipe(listing, f"slices({', '.join(map(repr, places))}, axis={axis!r})", classes)
 

@@ -20,7 +20,7 @@ from streamseg._structures.classes import numbered_classes
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array, PathLike
 from streamseg.sources._named import find_split, named_classes
-from streamseg.sources._object_files import labels_by_name, paired, read_each, refuse_unknown, subfolder
+from streamseg.sources._object_files import annotations_of, labels_by_name, paired, refuse_unknown, subfolder
 from streamseg.sources._several import for_each_match
 
 
@@ -69,7 +69,7 @@ def voc_detection(
     shapes, masked, unknown = np.zeros((len(files), 2), np.int64), [], {}
     rows, turned = list[tuple[float, ...]](), dict[int, Array]()
     is_from_cvat = isfile(os.path.join(folder, "labelmap.txt"))
-    for owner, path, file in read_each(files, lambda path: read_voc_xml(path, max_annotation_bytes), folder):
+    for owner, path, file in annotations_of(files, lambda path: read_voc_xml(path, max_annotation_bytes), folder):
         if strange := {found.name for found in file.objects if fold(found.name) not in labels}:
             unknown[path] = strange
         else:

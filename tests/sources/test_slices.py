@@ -243,7 +243,7 @@ def test_worker_processes_get_their_slices_and_open_no_volume(tmp_path, monkeypa
 
     def alone(batch):
         assert os.getpid() != pid
-        assert not [own for own in __import__("gc").get_objects() if type(own) is decoder.KeptVolumes and _holds(own)]
+        assert not [own for own in __import__("gc").get_objects() if type(own) is decoder.LargeReads and _holds(own)]
         return batch
 
     def _holds(kept):

@@ -189,11 +189,11 @@ def _image(image: Array, voids: Array | None, seen: Observation) -> None:
 
 def _orientation(sample: Sample, shape: Shape, witness: Witness, seen: Observation) -> None:
     """A quarter turn of an oblong image shows in the sizes, which the reader compares. Other turns do not."""
-    turns = [orientation for _, orientation in witness.orientations]
+    turns = [picture.orientation for _, picture in witness.pictures]
     has_targets = "semantic" in sample.fields or bool(sample.instances)
     if not turns or not has_targets or (len(turns) > 1 and len(set(turns)) == 1):
         return
-    for path, orientation in witness.orientations:
+    for (path, _), orientation in zip(witness.pictures, turns, strict=True):
         if orientation in (2, 3, 4) or (orientation > 4 and shape[0] == shape[1]):
             problem = f"it has EXIF orientation {orientation}, and no size tells in which frame it was labelled"
             fix = "look at it with its labels, and choose decode(exif='apply') or decode(exif='ignore')"

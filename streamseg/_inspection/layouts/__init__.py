@@ -16,14 +16,6 @@ from streamseg._inspection.layouts.named import find_ade20k, find_cityscapes, fi
 from streamseg._inspection.layouts.nuscenes import find_nuscenes
 from streamseg._inspection.layouts.objects import YAML_SUFFIXES, coco_file, find_coco, find_dota, find_yolo, yolo_splits
 from streamseg._inspection.layouts.outlines import find_outlines
-from streamseg._inspection.layouts.packed import (
-    TABLE_SUFFIXES,
-    find_split_tables,
-    find_tables,
-    names_shards,
-    read_table,
-    shard_layout,
-)
 from streamseg._inspection.layouts.pairs import pair, paired_folders
 from streamseg._inspection.layouts.parquet import find_parquet, parquet_layout
 from streamseg._inspection.layouts.plain import (
@@ -34,7 +26,9 @@ from streamseg._inspection.layouts.plain import (
     without_label_folders,
 )
 from streamseg._inspection.layouts.rooms import find_rooms
+from streamseg._inspection.layouts.shards import names_shards, shard_layout
 from streamseg._inspection.layouts.sidecars import find_sidecars
+from streamseg._inspection.layouts.tables import TABLE_SUFFIXES, find_split_tables, find_tables, read_table
 from streamseg._inspection.layouts.volumes import find_volumes, in_folders, volume_file
 from streamseg._storage.globs import is_glob
 from streamseg._storage.patterns import is_shard_name

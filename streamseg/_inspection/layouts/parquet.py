@@ -13,7 +13,7 @@ from streamseg._formats.cells import arrow, holds_bytes, stored_class_names
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.parquet import read_columns, read_footer
 from streamseg._inspection.layouts.layout import Folder, Layout
-from streamseg._inspection.layouts.packed import LABEL_COLUMN
+from streamseg._inspection.layouts.tables import LABEL_COLUMN
 from streamseg.sources._parquet import PARQUET_SUFFIXES, parquet_files, split_of
 
 _IMAGE = re.compile(r"(?i)image|img|pixel|photo|jpe?g|png")

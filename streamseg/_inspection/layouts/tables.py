@@ -1,4 +1,4 @@
-"""Sets that one kind of file describes: shards and tables."""
+"""CSV files with a row for each image."""
 
 import csv
 import os
@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._inspection.layouts.layout import Folder, Layout, file_head
 from streamseg._inspection.layouts.splits import SPLITS
-from streamseg._storage import can_list, isdir, isfile, listdir
-from streamseg._storage.patterns import is_shard_name
+from streamseg._storage import isfile
 from streamseg.sources._class_labels import list_of_classes
 
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -23,7 +22,7 @@ _BOX_COLUMN = re.compile(r"(?i)[xy]_?(min|max|center|[12])|b?box(es)?|bbox_\w+|p
 _RUNS = re.compile(r"\d+ \d+( \d+ \d+){2,}")
 
 
-class Table(NamedTuple):
+class FoundTable(NamedTuple):
     """Attributes:
     is_placed: Whether its first image is there.
     labels: What its rows say of their images: "maps", "boxes", "other", or "" for nothing.
@@ -32,27 +31,6 @@ class Table(NamedTuple):
     layout: Layout
     is_placed: bool
     labels: str
-
-
-def names_shards(path: str) -> bool:
-    """A .tar file with folders in it is taken for a download, such as VOC's."""
-    if is_shard_name(path) and (not path.lower().endswith(".tar") or re.search(r"[*?\[{]", path)):
-        return True
-    if not (can_list(path) and isdir(path)):
-        return False
-    names = listdir(path)
-    if is_shard_name(path):
-        return "__streamseg__" in names or not any(isdir(os.path.join(path, name)) for name in names)
-    shards = [name for name in names if is_shard_name(name)]  # to isdir, an archive is a folder too
-    has_folders = any(isdir(os.path.join(path, name)) for name in names if not is_shard_name(name))
-    return bool(shards) and not has_folders and names_shards(os.path.join(path, min(shards)))
-
-
-def shard_layout(path: str, options: dict[str, Any]) -> Layout:
-    options = dict(options)
-    if suffix := options.pop("label_suffix", None):
-        options |= {"image": [s for s in ("jpg", "jpeg", "png") if s != suffix.lstrip(".")], "semantic": suffix}
-    return Layout("shards", path, "", path, **options)
 
 
 def find_tables(root: Folder) -> Iterator[Layout]:
@@ -66,7 +44,7 @@ def find_split_tables(root: Folder) -> Iterator[Layout]:
     return iter(layouts if layouts[1:] else [])
 
 
-def _tables(root: Folder) -> list[Table]:
+def _tables(root: Folder) -> list[FoundTable]:
     """Those whose first image is there. Beside one of them, a split's table counts anyway, so that its faults show."""
     names = [name for name in root.files if name.lower().endswith(TABLE_SUFFIXES)]
     tables = list(filter(None, (read_table(root, name) for name in (names if len(names) <= _MOST_TABLES else []))))
@@ -74,7 +52,7 @@ def _tables(root: Folder) -> list[Table]:
     return [table for table in tables if table.is_placed or (has_splits and table.layout.split)]
 
 
-def read_table(root: Folder, name: str) -> Table | None:
+def read_table(root: Folder, name: str) -> FoundTable | None:
     """None if no row names an image."""
     if not (rows := _first_rows(root.join(name))):
         return None
@@ -100,13 +78,13 @@ def read_table(root: Folder, name: str) -> Table | None:
     layout = Layout("table", root.path, split, root.join(name), **options)
     if label in files:
         first = os.path.join(home or root.path, row[label].replace("\\", "/"))
-        return Table(layout.with_classes_from(root, [first]), home is not None, "maps")
+        return FoundTable(layout.with_classes_from(root, [first]), home is not None, "maps")
     if are_listed and not all(map(str.isdecimal, cells)) and (named := layout.with_names_from(root, cells)).tried():
         layout = named
     elif label and not runs and root.class_lists and (pipe := layout.tried()) is not None:
         used = pipe.class_names  # a list orders a column's names, or names its numbers
         layout = layout.with_names_from(root, used) if used else layout.with_classes_from(root, [])
-    return Table(layout, home is not None, "boxes" if has_boxes else "other" if label else "")
+    return FoundTable(layout, home is not None, "boxes" if has_boxes else "other" if label else "")
 
 
 def _first_rows(path: str) -> list[dict[str, str]]:
