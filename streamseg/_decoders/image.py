@@ -20,6 +20,7 @@ from streamseg._formats.images import as_image, read_picture
 from streamseg._formats.jpeg_file import JpegFile
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.paged import Paged, PagedLabels
+from streamseg._formats.phases import Phases, in_phases, phased
 from streamseg._formats.picture import Picture, require_one_frame
 from streamseg._formats.witness import current_witness
 from streamseg._rendering.geometry import Geometry, Voids
@@ -56,16 +57,19 @@ class ImageDecoder(Decoder):
 
     stored_as = "image"
 
-    def decode(self, sample: Sample, decoding: Decoding) -> Sample:
-        sample, stored = with_image(sample, sample.path or sample.key, decoding)
+    @phased
+    def decode(self, sample: Sample, decoding: Decoding) -> Phases[Sample]:
+        sample, stored = yield from in_phases(with_image, sample, sample.path or sample.key, decoding)
         if (path := self.label_path) is not None and self.coding is not None:
             file = windows_of(path, decoding)
             if file and not file.has_mask:
                 ids: Array | Paged = PagedLabels(file, self.coding)
                 label = file.blank()
             else:
-                label = read_upright(path, decoding)
+                label = yield from in_phases(read_upright, path, decoding)
+                yield
                 ids = self.coding.class_ids(label, path)
+                yield
             image_path, shape = sample.path or sample.key, sample.canvas().shape
             if decoding.aligns and (way := regridding(path, label, ids.shape, image_path, stored, shape)):
                 ids = way.applied(ids, shape, self.coding.ignore_index, is_paged(sample))
@@ -94,7 +98,8 @@ class ImageDecoder(Decoder):
         return cls(label_path, coding_of(noted.coding, label_path), tuple(columns), tuple(paths))
 
 
-def with_image(sample: Sample, path: str, options: Decoding) -> tuple[Sample, Picture]:
+@phased
+def with_image(sample: Sample, path: str, options: Decoding) -> Phases[tuple[Sample, Picture]]:
     """The listed sample with its image, and that image as it is stored."""
     # A check wants every byte read, and a TIFF may be too large to read whole.
     if (
@@ -109,7 +114,7 @@ def with_image(sample: Sample, path: str, options: Decoding) -> tuple[Sample, Pi
                 require_one_frame(file.blank(), path)
             return sample.with_field("image", Image.of_photo(Photo(file, 0, 0, file.shape))), file.blank()
         options = options._replace(reads=options.reads.holding({path: data}))
-    pixels, voids, stored = read_image(path, options)
+    pixels, voids, stored = yield from in_phases(read_image, path, options)
     if stored.place is not None:
         sample = sample.identified(ground=stored.ground)
     return with_pixels(sample, pixels, voids, options), stored
@@ -137,8 +142,9 @@ def with_label_map(sample: Sample, ids: Array | Paged, ignore_index: int) -> Sam
     return sample.with_field("semantic", LabelMap(NearestRaster(ids, ignore_index))).with_original(ids)
 
 
-def read_upright(path: str, options: Decoding) -> Picture:
-    picture = read_picture(path, options.max_pixels, options.reads, options.first_frame)
+@phased
+def read_upright(path: str, options: Decoding) -> Phases[Picture]:
+    picture = yield from in_phases(read_picture, path, options.max_pixels, options.reads, options.first_frame)
     return picture.upright() if options.apply_exif else picture
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from streamseg._errors import DataError
 from streamseg._formats.images import as_image, read_picture
 from streamseg._formats.paged import Paged, PagedFile, computed, window_of
+from streamseg._formats.phases import Phases, in_phases, phased
 from streamseg._formats.picture import Picture, require_one_frame
 from streamseg._formats.regridding import Regridding
 from streamseg._formats.tiff_windows import TiffWindows, open_windows
@@ -38,15 +39,17 @@ def windows_of(path: str, options: Decoding) -> TiffWindows | None:
     return file
 
 
-def read_image(path: str, options: Decoding) -> Raster:
+@phased
+def read_image(path: str, options: Decoding) -> Phases[Raster]:
     if options.band_paths:
-        return _stacked([path, *options.band_paths], options)
-    return read_raster(path, options, partial(as_image, path, options.bands), options.bands)
+        return in_phases(_stacked, [path, *options.band_paths], options)
+    return in_phases(read_raster, path, options, partial(as_image, path, options.bands), options.bands)
 
 
+@phased
 def read_raster(
     path: str, options: Decoding, convert: Callable[[Picture], Array], bands: tuple[int, ...] | None
-) -> Raster:
+) -> Phases[Raster]:
     """A large tiled TIFF is only opened. `bands` are those that `convert` takes."""
     if file := windows_of(path, options):
         stored, origin = file.blank(), (path, file.version, bands, bool(options.band_paths))
@@ -55,7 +58,7 @@ def read_raster(
             return Raster(pixels, None, stored)
         marks = partial(void_marks, bands, options.nodata)
         return Raster(pixels, PagedFile(file.masked(), marks, origin=("voids", options.nodata, *origin)), stored)
-    stored = read_picture(path, options.max_pixels, options.reads, options.first_frame)
+    stored = yield from in_phases(read_picture, path, options.max_pixels, options.reads, options.first_frame)
     picture = stored.upright() if options.apply_exif else stored
     voids = void_marks(bands, options.nodata, picture) if _may_have_voids(stored, options) else None
     return Raster(convert(picture), voids if voids is not None and voids.any() else None, stored)

@@ -1,12 +1,13 @@
 """Choosing an image decoder by the file's content, since extensions lie."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats import jpeg, jpeg2000, npy, png, pnm, tiff
 from streamseg._formats.limits import MAX_PIXELS
+from streamseg._formats.phases import Phases, in_phases, phased
 from streamseg._formats.picture import Picture, require_one_frame
 from streamseg._formats.pillow import decode_with_pillow, header_shape
 from streamseg._formats.unread import refuse_by_name
@@ -27,8 +28,9 @@ def image_names(names: Iterable[str]) -> list[str]:
     return [name for name in found if name.lower().endswith(IMAGE_SUFFIXES)] or found
 
 
-def read_picture(path: str, max_pixels: int, reads: Reads = DIRECT, first_frame: bool = False) -> Picture:
-    picture = decode_picture(reads.read(path), path, max_pixels)
+@phased
+def read_picture(path: str, max_pixels: int, reads: Reads = DIRECT, first_frame: bool = False) -> Phases[Picture]:
+    picture = yield from in_phases(decode_picture, reads.read(path), path, max_pixels)
     if not first_frame:
         require_one_frame(picture, path)
     return picture
@@ -63,9 +65,10 @@ def read_shape(path: str, reads: Reads = DIRECT) -> Shape:
     return height, width
 
 
-def decode_picture(data: bytes, path: str, max_pixels: int) -> Picture:
+@phased
+def decode_picture(data: bytes, path: str, max_pixels: int) -> Phases[Picture]:
     try:
-        picture = _decode(data, path, max_pixels)
+        picture = yield from in_phases(_decoder_for(data, path), data, path, max_pixels)
     except DataError as error:
         if error.kind != "limit":
             refuse_by_name(data, path)  # some begin as a TIFF or a JPEG does
@@ -75,19 +78,19 @@ def decode_picture(data: bytes, path: str, max_pixels: int) -> Picture:
     return picture
 
 
-def _decode(data: bytes, path: str, max_pixels: int) -> Picture:
+def _decoder_for(data: bytes, path: str) -> Callable[[bytes, str, int], Picture]:
     if data.startswith(jpeg.SIGNATURE):
-        return jpeg.decode_jpeg(data, path, max_pixels)
+        return jpeg.decode_jpeg
     if data.startswith(png.SIGNATURE):
-        return png.decode_png(data, path, max_pixels)
+        return png.decode_png
     if data.startswith(tiff.SIGNATURES):
-        return tiff.decode_tiff(data, path, max_pixels)
+        return tiff.decode_tiff
     if data.startswith(pnm.SIGNATURES):
-        return pnm.decode_pnm(data, path, max_pixels)
+        return pnm.decode_pnm
     if data.startswith(jpeg2000.SIGNATURES):
-        return jpeg2000.decode_jpeg2000(data, path, max_pixels)
+        return jpeg2000.decode_jpeg2000
     if data.startswith(npy.SIGNATURE):
-        return npy.decode_npy(data, path, max_pixels)
+        return npy.decode_npy
     if not data:
         raise DataError(path, "expected an image, found an empty file", kind="unreadable", fix="replace it")
-    return decode_with_pillow(data, path, max_pixels)
+    return decode_with_pillow

@@ -8,6 +8,7 @@ import simplejpeg
 
 from streamseg._errors import DataError
 from streamseg._formats.jpeg_baseline import decode_baseline
+from streamseg._formats.phases import Phases, phased
 from streamseg._formats.picture import Picture, check_size, damaged, exif_orientation
 from streamseg._formats.pillow import decode_with_pillow, has_further_views
 from streamseg._formats.unread import codecs
@@ -35,10 +36,13 @@ class Header(NamedTuple):
     facts: list[int]
 
 
-def decode_jpeg(data: bytes, path: str, max_pixels: int) -> Picture:
+@phased
+def decode_jpeg(data: bytes, path: str, max_pixels: int) -> Phases[Picture]:
     header = read_header(data, path)
     check_size(path, header.height, header.width, max_pixels)
+    yield
     pixels = _pixels(data, header, path, max_pixels)
+    yield
     return Picture(pixels, None, header.orientation, header.is_lossy, has_more_frames=header.has_more_frames)
 
 

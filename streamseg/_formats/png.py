@@ -6,6 +6,7 @@ import numpy as np
 from isal import igzip_lib, isal_zlib
 
 from streamseg._errors import DataError
+from streamseg._formats.phases import Phases, phased
 from streamseg._formats.picture import Picture, check_size, damaged, exif_orientation, full_palette
 from streamseg._formats.pillow import decode_with_pillow
 from streamseg._kernels.png import unfilter
@@ -29,7 +30,8 @@ def plain_shape(path: str, reads: Reads) -> Shape | None:
     return (height, width) if width and height and isal_zlib.crc32(head[12:29]) == checksum else None
 
 
-def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
+@phased
+def decode_png(data: bytes, path: str, max_pixels: int) -> Phases[Picture]:
     chunks, compressed = _read_chunks(data, path)
     if len(chunks.get(b"IHDR", b"")) != _HEADER.size:
         raise _damaged(path, "it has no header")
@@ -41,9 +43,9 @@ def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
     if color_type not in _CHANNELS or (is_indexed and (depth > 8 or b"PLTE" not in chunks)):
         raise _damaged(path, f"colour type {color_type} at {depth} bits is unknown or lacks its palette")
     channels = _CHANNELS[color_type]
-    alpha, white = None, 255
+    colors, alpha, white = 3 if channels >= 3 else 1, None, 255
     if depth in (8, 16) and not interlaced:
-        pixels = _unpack(compressed, height, width, channels * depth // 8, path)
+        pixels = yield from _unpack(compressed, height, width, channels * depth // 8, path)
         pixels = (pixels.view(">u2").astype(np.uint16) if depth == 16 else pixels).reshape(height, width, channels)
     elif depth == 16:
         pixels = _decode_deep_interlaced(data, path)
@@ -54,12 +56,12 @@ def decode_png(data: bytes, path: str, max_pixels: int) -> Picture:
             white = (1 << depth) - 1
             pixels = pixels // (255 // white)
     return Picture(
-        np.ascontiguousarray(pixels[..., : 3 if channels >= 3 else 1]),
+        np.ascontiguousarray(pixels if pixels.shape[2] == colors else pixels[..., :colors]),
         full_palette(chunks[b"PLTE"]) if is_indexed else None,
         exif_orientation(chunks[b"eXIf"]) if b"eXIf" in chunks else 1,
         alpha=pixels[..., -1] if pixels.shape[2] in (2, 4) else alpha,
         white=white,
-        has_more_frames=int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1,
+        has_more_frames=b"acTL" in chunks and int.from_bytes(chunks[b"acTL"][:4]) > 1,
     )
 
 
@@ -90,19 +92,22 @@ def _read_chunks(data: bytes, path: str) -> tuple[dict[bytes, bytes], bytes]:
     return chunks, b"".join(parts)
 
 
-def _unpack(compressed: bytes, height: int, width: int, pixel_bytes: int, path: str) -> Array:
+def _unpack(compressed: bytes, height: int, width: int, pixel_bytes: int, path: str) -> Phases[Array]:
     """(height, width × pixel_bytes) uint8."""
     expected = height * (1 + width * pixel_bytes)
     inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_ZLIB)
+    out = np.empty((height, width * pixel_bytes), np.uint8)
+    yield
     try:
         filtered = inflater.decompress(compressed, expected + 1)
     except igzip_lib.IsalError as error:  # type: ignore[misc]
         raise _damaged(path, str(error)) from error
     if len(filtered) != expected or not inflater.eof:
         raise _damaged(path, f"its pixels do not fill height {height} × width {width} exactly")
-    out = np.empty((height, width * pixel_bytes), np.uint8)
-    if not unfilter(np.frombuffer(filtered, np.uint8).reshape(height, -1), pixel_bytes, out):
+    if not unfilter(np.ndarray((height, expected // height), np.uint8, filtered), pixel_bytes, out):
         raise _damaged(path, "a row has an unknown filter")
+    del filtered  # the next sample inflates into the same memory
+    yield
     return out
 
 

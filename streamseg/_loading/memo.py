@@ -7,6 +7,8 @@ from functools import partial
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from streamseg._listings.kept import KeptSamples
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import Chain
@@ -51,7 +53,7 @@ class Memo:
             )
             return sample, name_of(sample.key)
         value = listed()
-        occasion = occasion._replace(sample=name_of(value.key))
+        occasion = replace(occasion, sample=name_of(value.key))
         value = self._chain.run_all([value], [occasion], None, slice(self.steps.start))[0]
         make, digest = partial(self._made, value, occasion), _digest(value)
         sample = _kept.get((weakref.ref(self), turn, digest), make, occasion.reads) if digest else make(occasion.reads)
@@ -60,10 +62,10 @@ class Memo:
     def _from_listing(
         self, listed: Callable[[], Sample], name_of: Callable[[str], str], occasion: Occasion, reads: Reads
     ) -> Sample:
-        return self._made(sample := listed(), occasion._replace(sample=name_of(sample.key)), reads)
+        return self._made(sample := listed(), replace(occasion, sample=name_of(sample.key)), reads)
 
     def _made(self, value: Any, occasion: Occasion, reads: Reads) -> Sample:
-        sample: Sample = self._chain.run_all([value], [occasion._replace(reads=reads)], None, self.steps)[0]
+        sample: Sample = self._chain.run_all([value], [replace(occasion, reads=reads)], None, self.steps)[0]
         # What a random step has drawn stays pending, since later steps may merge with it.
         return sample.rendered() if self._is_fixed and sample.geometry and sample.geometry.moves else sample
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from streamseg._errors import printable
 from streamseg._steps.custom import function_name, passes_filter
-from streamseg._steps.step import Chain, subject
+from streamseg._steps.step import Chain, run_in_turns, subject
 
 _FRAMES_SHOWN = 6
 
@@ -37,7 +37,7 @@ def whereabouts_of(thread: threading.Thread) -> Whereabouts | None:
 
 
 def _work(code: object, names: dict[str, Any]) -> str:
-    if code is Chain.run_all.__code__ and "index" in names:
+    if (code is Chain.run_all.__code__ or code is run_in_turns.__code__) and names.get("index") is not None:
         return f"in step {names['step']}{subject(names['values'][names['index']])}"
     if code is passes_filter.__code__:
         return f"in step filter({function_name(names['predicate'])}){subject(names['value'])}"

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from streamseg._errors import printable
 from streamseg._steps.draws import Occasion
 from streamseg._steps.fingerprint import fingerprint
@@ -83,7 +85,7 @@ class Cache(NestingStep):
         reads = {path: version(path) for path in _own_file(sample)}  # a map may open it itself
 
         def run() -> Sample:
-            result = self.chains[0].run(sample, occasion._replace(reads=occasion.reads.noting(reads)))
+            result = self.chains[0].run(sample, replace(occasion, reads=occasion.reads.noting(reads)))
             if not isinstance(result, Sample):
                 raise TypeError(f"cache keeps ss.Sample objects, but got a {type(result).__name__}")
             result.require_decoded("arrays to cache")

@@ -1,14 +1,15 @@
 """Reading a sample's files."""
 
 from collections.abc import Collection, Sequence, Set
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from streamseg._arguments import flag, integer, number, option
 from streamseg._decoders.cloud import CloudDecoder
 from streamseg._decoders.image import ImageDecoder
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_INSTANCES, MAX_PIXELS, MAX_POINTS
+from streamseg._formats.phases import Phases, in_phases, phased
 from streamseg._formats.points import PointOptions
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import FixedStep
@@ -51,9 +52,11 @@ class Decode(FixedStep):
     georeference: Literal["compare", "align", "ignore"] = "compare"
     reduced: bool = False
     nodata: Literal["keep", "mask"] | float = "keep"
+    _decoding: tuple[Any, ...] = field(init=False, repr=False, compare=False)
+    """The fields of `Decoding` but the last, `reads`."""
 
     needs_pixels = False
-    reads_files = True
+    reads_files = has_phases = True
 
     def __post_init__(self) -> None:
         option("exif", self.exif, ("apply", "ignore"))
@@ -70,18 +73,19 @@ class Decode(FixedStep):
             if isinstance(self.bands, str | Set) or not isinstance(self.bands, Collection) or not len(self.bands):
                 raise TypeError(f"bands must be a list of band numbers, such as (3, 0, 1), got {self.bands!r}")
             self._set(bands=tuple(integer("bands", band, 0) for band in self.bands))
-
-    def run(self, sample: Sample, occasion: Occasion) -> Sample:
-        return self.apply(sample, occasion.reads)
-
-    def apply(self, sample: Sample, reads: Reads = DIRECT) -> Sample:
-        sample = _with_a_decoder(sample) if sample.decoder is None else sample
         limits = self.max_pixels, self.max_points, self.max_instances
         choices = tuple(self.bands) if self.bands else None, self.frames == "first", self.georeference != "ignore"
         nodata = self.nodata != "keep", None if isinstance(self.nodata, str) else self.nodata
         aligns = self.georeference == "align"
-        decoding = Decoding(self.exif == "apply", *limits, *choices, self.reduced, aligns, *nodata, reads=reads)
-        return sample.decoded(decoding)
+        self._set(_decoding=Decoding(self.exif == "apply", *limits, *choices, self.reduced, aligns, *nodata)[:-1])
+
+    @phased
+    def run(self, sample: Sample, occasion: Occasion) -> Phases[Sample]:
+        sample = _with_a_decoder(sample) if sample.decoder is None else sample
+        return in_phases(sample.decoded, Decoding._make((*self._decoding, occasion.reads)))
+
+    def apply(self, sample: Sample, reads: Reads = DIRECT) -> Sample:
+        return self.run(sample, Occasion("", reads=reads))
 
 
 def _with_a_decoder(sample: Sample) -> Sample:

@@ -2,10 +2,10 @@
 
 import struct
 from collections.abc import Callable
-from functools import partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamseg._storage import DIRECT, Reads
@@ -26,25 +26,26 @@ class Draws:
         self._words: list[int] = []
         self._blocks = 0
 
-    def _word(self) -> int:
-        if not self._words:
-            message = f"{self._blocks}\0{self.name}".encode(errors="surrogatepass")
-            self._words = list(_WORDS.unpack(blake2b(message).digest()))
-            self._blocks += 1
-        return self._words.pop()
+    def _refilled(self) -> list[int]:
+        """The next eight words, which are used from the last to the first."""
+        message = f"{self._blocks}\0{self.name}".encode("utf-8", "surrogatepass")
+        self._words = words = [*_WORDS.unpack(blake2b(message).digest())]
+        self._blocks += 1
+        return words
 
     def uniform(self, low: float, high: float) -> float:
-        return low + (high - low) * (self._word() >> 11) * 2.0**-53
+        return low + (high - low) * ((self._words or self._refilled()).pop() >> 11) * 2.0**-53
 
     def integer(self, low: int, high: int) -> int:
         """Both ends included."""
-        return low + (self._word() * (high - low + 1) >> 64)
+        return low + ((self._words or self._refilled()).pop() * (high - low + 1) >> 64)
 
     def chance(self, probability: float) -> bool:
-        return self._word() < probability * 2.0**64
+        return (self._words or self._refilled()).pop() < probability * 2.0**64
 
     def generator(self) -> np.random.Generator:
-        return np.random.Generator(np.random.PCG64(self._word() << 64 | self._word()))
+        high, low = self.integer(0, 2**64 - 1), self.integer(0, 2**64 - 1)
+        return np.random.Generator(np.random.PCG64(high << 64 | low))
 
 
 class Supply:
@@ -77,7 +78,7 @@ class Above(NamedTuple):
     occasion: "Occasion"
 
 
-class Occasion(NamedTuple):
+class Occasion(msgspec.Struct, frozen=True):
     """Names to draw from: one for this sample in this epoch, and one that its whole global batch shares.
 
     Attributes:
@@ -95,8 +96,5 @@ class Occasion(NamedTuple):
     is_partner: bool = False
 
     def under(self, label: str) -> "Occasion":
-        return _occasion((self.sample + label, self.batch + label) + self[2:])  # noqa: RUF005
-
-
-_occasion: Callable[[tuple[Any, ...]], Occasion] = partial(tuple.__new__, Occasion)
-"""Unlike the constructor, it runs no Python. Every step needs one."""
+        sample, batch = self.sample + label, self.batch + label
+        return Occasion(sample, batch, self.reads, self.epoch, self.supply, self.above, self.is_partner)

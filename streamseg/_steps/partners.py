@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamseg._arguments import probability
 from streamseg._errors import DataError, printable
@@ -70,7 +71,7 @@ def _through(above: Above, value: Any, renamed: Callable[[str], str]) -> Any:
     value = value if occasion.above is None else _through(occasion.above, value, renamed)
     if not chain.steps[steps]:
         return value
-    return chain.run_all([value], [occasion._replace(sample=renamed(occasion.sample), is_partner=True)], None, steps)[0]
+    return chain.run_all([value], [replace(occasion, sample=renamed(occasion.sample), is_partner=True)], None, steps)[0]
 
 
 def partners_taken(chain: Chain, name: str, epoch: int) -> int:

@@ -4,13 +4,16 @@ import copy
 import dataclasses
 import re
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from enum import Enum
 from itertools import takewhile
 from typing import Any, ClassVar, Self
 
+from msgspec.structs import replace
+
 from streamseg._errors import DataError, printable, some_of
+from streamseg._formats.phases import in_phases
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.limits import TooLarge
 from streamseg._steps.draws import Above, Draws, Occasion
@@ -19,6 +22,8 @@ from streamseg._structures.sample import Sample
 from streamseg._typing import Shape
 
 _ALL = slice(None)
+_MOST_IN_TURNS = 8
+"""More would gain little, and each holds a file that is half decoded."""
 
 
 class Need(Enum):
@@ -44,6 +49,8 @@ class Step(ABC):
     bars: ClassVar[Need | None] = None
     """What later steps can no longer have."""
     reads_files: ClassVar[bool] = False
+    has_phases: ClassVar[bool] = False
+    """Its `run` is `phased`, so that a job's samples take turns in it."""
     keeps_results: ClassVar[bool] = False
     is_map: ClassVar[bool] = False
     """It can work on a listed sample, before any file is read."""
@@ -288,26 +295,70 @@ class Chain:
         for place, step, label, combines in self._labelled[steps]:
             if is_rehearsal and not combines:
                 continue
+            if step.has_phases and len(results) > 1 and run is run_step and all(map(_is_one_sample, results)):
+                index = None  # for `whereabouts_of`, which would name the last sample of the step before
+                run_in_turns(step, label, values, occasions, results, failures)
+                continue
             for index, value in enumerate(results):
                 if failures and index in failures:
                     continue
                 occasion = occasions[index].under(label)
                 if combines:
-                    occasion = occasion._replace(above=Above(self, slice(steps.start, place), occasions[index]))
+                    occasion = replace(occasion, above=Above(self, slice(steps.start, place), occasions[index]))
                 try:
                     results[index] = run(step, value, occasion)
                 except Exception as raised:
-                    error = blamed_on(value, raised)
-                    error.add_note(printable(f"in step {step}{subject(values[index])}"))
-                    if failures is None or not isinstance(error, DataError):
-                        if error is raised:
-                            raise
-                        raise error from None
-                    failures[index] = error
+                    if not _is_collected(raised, step, value, values[index], index, failures):
+                        raise
         return results
 
     def __str__(self) -> str:
         return ".".join(map(str, self.steps)) or "unchanged"
+
+
+def _is_one_sample(value: Any) -> bool:
+    return isinstance(value, Sample) and not value.views
+
+
+def run_in_turns(
+    step: Step,
+    label: str,
+    values: list[Any],
+    occasions: list[Occasion],
+    results: list[Any],
+    failures: dict[int, DataError] | None,
+) -> None:
+    """One step of `Chain.run_all`, in place on its `results`: each phase for several samples, and then the next."""
+    indices = [index for index in range(len(results)) if index not in (failures or ())]
+    for first in range(0, len(indices), _MOST_IN_TURNS):
+        turns = deque(
+            (index, in_phases(step.run, results[index], occasions[index].under(label)))
+            for index in indices[first : first + _MOST_IN_TURNS]
+        )
+        while turns:
+            index, work = turn = turns.popleft()
+            try:
+                next(work)
+                turns.append(turn)
+            except StopIteration as end:
+                results[index] = end.value
+            except Exception as raised:
+                if not _is_collected(raised, step, results[index], values[index], index, failures):
+                    raise
+
+
+def _is_collected(
+    raised: Exception, step: Step, value: Any, first: Any, index: int, failures: dict[int, DataError] | None
+) -> bool:
+    """Note the step on an error, and add it to `failures` if it is the sample's. `first` entered the chain."""
+    error = blamed_on(value, raised)
+    error.add_note(printable(f"in step {step}{subject(first)}"))
+    if failures is not None and isinstance(error, DataError):
+        failures[index] = error
+        return True
+    if error is not raised:
+        raise error from None
+    return False
 
 
 def blamed_on(value: Any, error: Exception) -> Exception:

@@ -19,6 +19,7 @@ from streamseg._fields.frames import images_in
 from streamseg._fields.image import Image
 from streamseg._fields.instances import Instances, Instances3d, viewed
 from streamseg._formats.paged import Paged
+from streamseg._formats.phases import Phases, in_phases, phased
 from streamseg._formats.raw_points import all_below
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Move, moves_of
@@ -397,10 +398,11 @@ class Sample:
             return sample
         return sample.chosen_points(np.flatnonzero(np.isfinite(cloud.points).all(1)), "not_finite")
 
-    def decoded(self, decoding: Decoding = DEFAULT_DECODING) -> "Sample":
+    @phased
+    def decoded(self, decoding: Decoding = DEFAULT_DECODING) -> Phases["Sample"]:
         if self.decoder is None:
             return self
-        sample = self.decoder.decode(self._with(decoder=None), decoding)
+        sample = yield from in_phases(self.decoder.decode, self._with(decoder=None), decoding)
         if not isinstance(sample, Sample):
             raise TypeError(f"{type(self.decoder).__name__}.decode must return the sample, got {sample!r:.60}")
         return editing.consistent(sample) if self._extras else sample
