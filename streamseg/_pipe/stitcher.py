@@ -1,7 +1,7 @@
 """Joining tiles' predictions, also across ranks."""
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -82,6 +82,22 @@ class Stitcher:
         slots = (~batch.is_filler).nonzero().flatten().tolist()
         values = (_objects if are_objects else self._dense)(views, predictions, slots)
         device = None if are_objects else self._device or _device_of(prediction)
+        placed = zip(slots, values, strict=True)
+        # Without other ranks, each tile's scores are let go before the next one's are made.
+        rounds = ([one] for one in placed) if self._is_alone else [placed]
+        wholes = [whole for some in rounds for whole in self._taken(batch, some, device)]
+        complete = [key for key, (_, missing) in self._open.items() if not missing]
+        for key in complete:
+            del self._open[key]
+        return wholes + [self._stitchings.pop(key).finished() for key in complete if key in self._stitchings]
+
+    @property
+    def _is_alone(self) -> bool:
+        return group_place(self._program).world_size == 1
+
+    def _taken(self, batch: Batch, placed: Iterable[tuple[int, Any]], device: torch.device | None) -> list[Stitched]:
+        """Add (slot, prediction) pairs, of objects if there is no `device`. Returns the samples that are no tiles."""
+        are_objects = device is None
 
         def begun(slot: int) -> Assembly:
             return self._assembly(
@@ -89,7 +105,7 @@ class Stitcher:
             )
 
         wholes, own, sent = [], {}, []
-        for slot, value in zip(slots, values, strict=True):
+        for slot, value in placed:
             if (tile := batch.histories[slot].identity.tile) is None:
                 (alone := begun(slot)).add(0, value if are_objects else value.to(device))
                 wholes.append(alone.finished())
@@ -105,10 +121,7 @@ class Stitcher:
         for tile, data in _exchanged(sent, everyones, owners, rank):
             value = pickle.loads(data.numpy().tobytes()) if are_objects else data.to(device)
             self._stitchings[tile.whole_key].add(tile.number, value)
-        complete = [key for key, (_, missing) in self._open.items() if not missing]
-        for key in complete:
-            del self._open[key]
-        return wholes + [self._stitchings.pop(key).finished() for key in complete if key in self._stitchings]
+        return wholes
 
     def finish(self) -> None:
         """Call it after the last batch. It raises a ValueError if an image still lacks tiles, and forgets them."""
@@ -125,18 +138,20 @@ class Stitcher:
             return ObjectStitching(history, label, self._min_iou)
         return DenseStitching(history, label, self._align_corners)
 
-    def _dense(self, views: list[Batch], predictions: Any, slots: list[int]) -> list[Any]:
+    def _dense(self, views: list[Batch], predictions: Any, slots: list[int]) -> Iterator[Tensor]:
         """For each of `slots`, the mean over the views."""
-        each, means = [dense_pairs(*pair) for pair in zip(views, predictions, strict=True)], []
-        for slot in slots:
+        each = [dense_pairs(*pair) for pair in zip(views, predictions, strict=True)]
+
+        def mean(slot: int) -> Tensor:
             first, *others = (
                 dense_on_tile(pairs[slot][0].detach(), view.histories[slot], self._align_corners)
                 for view, pairs in zip(views, each, strict=True)
             )
             if others and not first.is_floating_point():
                 raise TypeError("class ids cannot be averaged over views; give logits or probabilities")
-            means.append(sum(others, first.float()) / len(views) if others else first)
-        return means
+            return sum(others, first.float()) / len(views) if others else first
+
+        return map(mean, slots)
 
     def _note(self, tile: Tile, rank: int) -> int:
         """Tick a tile off, and return the rank that keeps its image: the first to meet it, which so has its label."""

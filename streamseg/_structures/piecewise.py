@@ -1,10 +1,14 @@
 """Stitching that hands each part of an image on as soon as no further tile can change it."""
 
+import os
+import tempfile
+import weakref
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cached_property
 from itertools import pairwise
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
 import torch
 from numpy.typing import ArrayLike
@@ -12,10 +16,53 @@ from torch import Tensor
 
 from streamseg._structures.meta import History
 from streamseg._structures.stitching import DenseStitching, Stitched
-from streamseg._typing import Array
+from streamseg._typing import Array, Shape
 
 Take: TypeAlias = Callable[[Stitched, Array | None, int, int], None]
 """Gets a piece as the image's prediction, which of its pixels are void, its top and its left. It keeps none of them."""
+_MOST_HELD_BYTES = 16 << 20
+
+
+class _Sums:
+    """Sums that wait for further tiles. Past a few megabytes of the CPU's memory, they wait in a temporary file."""
+
+    def __init__(self) -> None:
+        self._held, self._held_bytes = dict[Shape, Tensor](), 0
+        self._spare = defaultdict[torch.Size, list[Tensor]](list)
+        """Sums are used again, since new ones that outlive their tiles would splinter the heap."""
+        self._offsets, self._spare_offsets = dict[Shape, int](), defaultdict[torch.Size, list[int]](list)
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        weakref.finalize(self, (file := tempfile.TemporaryFile(prefix="streamseg-")).close)  # noqa: SIM115
+        return file
+
+    def plus(self, corner: Shape, part: Tensor) -> Tensor:
+        """What waits at `corner`, if anything, and `part`. Give it to `keep` or to `release`."""
+        if (total := self._held.pop(corner, None)) is not None:
+            self._held_bytes -= total.nbytes
+            return total.add_(part)
+        spare, exact = self._spare[part.shape], torch.promote_types(part.dtype, torch.float32)
+        total = spare.pop() if spare else part.new_empty(part.shape, dtype=exact)
+        if (offset := self._offsets.pop(corner, None)) is None:
+            return total.copy_(part)
+        self._file.seek(offset)
+        self._file.readinto(total.numpy().data)  # type: ignore[attr-defined]
+        self._spare_offsets[part.shape].append(offset)
+        return total.add_(part)
+
+    def keep(self, corner: Shape, total: Tensor) -> None:
+        if not total.is_cpu or self._held_bytes + total.nbytes <= _MOST_HELD_BYTES:
+            self._held[corner] = total
+            self._held_bytes += total.nbytes
+            return
+        spare = self._spare_offsets[total.shape]
+        self._offsets[corner] = self._file.seek(spare.pop()) if spare else self._file.seek(0, os.SEEK_END)
+        self._file.write(total.numpy().data)
+        self.release(total)
+
+    def release(self, total: Tensor) -> None:
+        self._spare[total.shape].append(total)
 
 
 class PiecewiseStitching(DenseStitching):
@@ -33,14 +80,12 @@ class PiecewiseStitching(DenseStitching):
             sorted({*own, *(at + side for at in own)}) for own, side in zip(self._starts, self._size, strict=True)
         ]
         self._counts = [self._coverage(axis) for axis in (0, 1)]
-        self._sums: dict[tuple[int, int], tuple[Tensor, int]] = {}
-        self._spare = defaultdict[torch.Size, list[Tensor]](list)
-        """Sums are used again, since new ones that outlive their tiles would splinter the heap."""
+        self._sums, self._seen = _Sums(), dict[Shape, int]()
 
     def add(self, number: int, values: Tensor) -> None:
         if self._geometry.moves:
             return super().add(number, values)
-        kind = values.shape[:-2], values.is_floating_point()
+        kind = values.shape[:-2], values.is_floating_point(), values.dtype == torch.float64
         if self._kind not in (None, kind):
             raise ValueError(f"the predictions for the tiles of {self._tile.whole_key!r} differ in classes or type")
         self._kind, (row, column) = kind, divmod(number, len(self._starts[1]))
@@ -61,17 +106,13 @@ class PiecewiseStitching(DenseStitching):
         return list(pairwise(edges[bisect_left(edges, start) : bisect_left(edges, start + self._size[axis]) + 1]))
 
     def _add_to_cell(self, top: int, left: int, marked: Tensor) -> None:
-        part, (total, seen) = marked[:-1], self._sums.pop((top, left), (None, 0))
-        spare, exact = self._spare[part.shape], torch.promote_types(part.dtype, torch.float32)
-        if total is None:
-            total = (spare.pop() if spare else part.new_empty(part.shape, dtype=exact)).copy_(part)
+        total, seen = self._sums.plus((top, left), marked[:-1]), self._seen.pop((top, left), 0) + 1
+        if seen < self._counts[0][top] * self._counts[1][left]:
+            self._seen[top, left] = seen
+            self._sums.keep((top, left), total)
         else:
-            total += part
-        if seen + 1 < (count := int(self._counts[0][top] * self._counts[1][left])):
-            self._sums[top, left] = total, seen + 1
-        else:
-            self._hand_on(total.div_(count), marked[-1], top, left)
-            spare.append(total)
+            self._hand_on(total.div_(seen), marked[-1], top, left)
+            self._sums.release(total)
 
     def _hand_on(self, planes: Tensor, has_data: Tensor, top: int, left: int) -> None:
         self._take(self._stitched(planes), (has_data < 0.5).numpy(force=True), top, left)

@@ -5,6 +5,7 @@ import itertools
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -160,18 +161,19 @@ class _PiecewiseStitcher(Stitcher):
             raise TypeError(_NO_OBJECTS)
         return PiecewiseStitching(history, label, self._take)
 
-    def _dense(self, views: list[Batch], predictions: Any, slots: list[int]) -> list[Any]:
+    def _dense(self, views: list[Batch], predictions: Any, slots: list[int]) -> Iterator[Tensor]:
         if next(self._steps) % _STEPS_BETWEEN_TRIMS == 0:
             _trim_heap()
-        marked = []
-        for slot, values in zip(slots, super()._dense(views, predictions, slots), strict=True):
+
+        def marked(slot: int, values: Tensor) -> Tensor:
             planes, history = values.reshape(-1, *values.shape[-2:]), views[0].histories[slot]
-            both = self._scratch(slot, planes)
+            both = self._scratch(0 if self._is_alone else slot, planes)
             both[:-1], both[-1] = planes, 1
             if history.geometry and history.geometry.voids and history.geometry.voids.are_padding:
                 both[-1] = dense_on_tile(torch.from_numpy(~history.geometry.padding()), history, False)
-            marked.append(both)
-        return marked
+            return both
+
+        return map(marked, slots, super()._dense(views, predictions, slots))
 
     def _scratch(self, slot: int, planes: Tensor) -> Tensor:
         """With room for one more plane. It is used again at the next step, which keeps the heap small."""

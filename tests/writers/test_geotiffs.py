@@ -68,7 +68,9 @@ def test_truth_comes_back_with_nodata_where_the_image_has_none(tmp_path, reading
         assert (file.transform, file.crs, file.nodata, file.dtypes) == (grid, system, 255, ("uint8",))
 
 
-def test_scores_are_the_stitchers(tmp_path):
+@pytest.mark.parametrize("held", [0, 100_000, 1 << 30])
+def test_scores_are_the_stitchers(tmp_path, monkeypatch, held):
+    monkeypatch.setattr("streamseg._structures.piecewise._MOST_HELD_BYTES", held)
     pipe = scene(tmp_path)[0].decode().tiles(height=128, width=160, stride=(50, 110)).batch(7)
     stitcher, scores = ss.Stitcher(pipe), lambda batch: torch.from_numpy(noise(len(batch), 3, 32, 40) / 9).float()
     (whole,) = [whole for batch in pipe for whole in stitcher.add(batch, scores(batch))]
