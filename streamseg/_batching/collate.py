@@ -24,7 +24,7 @@ from streamseg._typing import Array, Shape
 
 @dataclass(frozen=True)
 class Batching:
-    """The checked arguments of `Pipe.batch`, and whether a step combines samples."""
+    """The checked arguments of `Pipe.batch`, whether a step combines samples, and `Collation.is_sent`."""
 
     size: int
     stride: int = 1
@@ -36,6 +36,7 @@ class Batching:
     width: int | None = None
     num_classes: int | None = None
     combines: bool = False
+    is_sent: bool = False
 
     def collate(self, samples: Sequence[Sample], is_filler: Sequence[bool], allocate: Allocate) -> Batch:
         for sample in samples:
@@ -58,6 +59,7 @@ class Batching:
             self.dtype,
             self.channels_last,
             self.normalize_on_device,
+            self.is_sent,
         )
         weak_batch: Collation = weakref.proxy(batch)  # a cycle would hold the decoded files until the collector ran
         kinds: dict[str, type[Field]] = {}

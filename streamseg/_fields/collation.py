@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from streamseg._errors import DataError
@@ -11,6 +12,21 @@ from streamseg._rendering.geometry import Geometry
 from streamseg._typing import Array, Shape
 
 HALF_TYPES = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
+
+
+@dataclass
+class Compact:
+    """A smaller form of a collated field. Unpickling gives `expand(allocate, *arguments)` in its place."""
+
+    expand: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return expanded, (self.expand, self.arguments)
+
+
+def expanded(expand: Callable[..., Any], arguments: tuple[Any, ...], allocate: Any = np.empty) -> Any:
+    return expand(allocate, *arguments)
 
 
 @dataclass
@@ -33,6 +49,8 @@ class Collation:
     dtype: torch.dtype | None
     channels_last: bool
     normalize_on_device: bool
+    is_sent: bool = False
+    """Whether it is pickled for another machine before anything looks at it, so that a field may be `Compact`."""
     name: str = ""
     """The field's, for messages."""
 

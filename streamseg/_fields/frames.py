@@ -79,7 +79,8 @@ class Frames(Field):
         batch.require_alike(
             [f"{len(clip)} frames of {clip[0].traits}" for clip in clips], "give them one length and type"
         )
-        frames = stacked_images([image.raster for clip in clips for image in clip], batch, batch.dtype)
+        rasters = [image.raster for clip in clips for image in clip]
+        frames = stacked_images(rasters, batch.allocate, batch.shape, batch.dtype, batch.channels_last)
         return frames.view(len(clips), -1, *frames.shape[1:])
 
     @classmethod

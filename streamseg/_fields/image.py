@@ -1,6 +1,6 @@
 """A sample's image."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from streamseg._drawing.canvas import Canvas
 from streamseg._fields.arrays import as_image, can_hold, to_numpy
-from streamseg._fields.collation import HALF_TYPES, Collation
+from streamseg._fields.collation import HALF_TYPES, Collation, Compact
 from streamseg._fields.field import Field, Recolor, Refusal
 from streamseg._fields.nested_tensor import NestedTensor
 from streamseg._formats.paged import Paged
@@ -108,15 +108,18 @@ class Image(Field):
         return Image(SmoothRaster(Collage([field.raster for field in fields], boxes, fill)), fields[0].normalization)
 
     @classmethod
-    def collate(cls, fields: Sequence[Self], batch: Collation) -> "NestedTensor | Unnormalized":
+    def collate(cls, fields: Sequence[Self], batch: Collation) -> "NestedTensor | Unnormalized | Compact":
         rasters = [field.raster for field in fields]
         if len({(raster.channels, raster.dtype) for raster in rasters}) > 1:
             batch.require_alike([field.traits for field in fields], "convert the files, or the samples in a map")
         raw = _before_normalizing(rasters, batch) if batch.normalize_on_device else None
-        pixels = stacked_images(raw or rasters, batch, None if raw else batch.dtype)
         mask = batch.allocate((len(fields), *batch.shape), np.bool_)
         for geometry, own in zip(filter(None, batch.geometries), mask, strict=True):
             geometry.write_padding(own)
+        if batch.is_sent and not raw and (compact := _compact(rasters, mask, batch)):
+            return compact
+        dtype = None if raw else batch.dtype
+        pixels = stacked_images(raw or rasters, batch.allocate, batch.shape, dtype, batch.channels_last)
         images = NestedTensor(pixels, torch.from_numpy(mask))
         if not raw:
             return images
@@ -190,15 +193,54 @@ def stored_normalization(arrays: Mapping[str, Any]) -> Normalization | None:
     return None if given is None else Normalization(*(tuple(map(float, values)) for values in given))
 
 
-def stacked_images(rasters: Sequence[SmoothRaster], batch: Collation, dtype: torch.dtype | None) -> Tensor:
+def stacked_images(
+    rasters: Sequence[SmoothRaster],
+    allocate: Callable[..., Array],
+    canvas: Shape,
+    dtype: torch.dtype | None,
+    channels_last: bool,
+) -> Tensor:
     """(N, C, H, W), each rendered straight into its place."""
     half, channels = None if dtype is None else HALF_TYPES.get(dtype), rasters[0].channels
-    shape = (*batch.shape, channels) if batch.channels_last else (channels, *batch.shape)
-    pixels = batch.allocate((len(rasters), *shape), np.uint16 if half else np.float32 if dtype else rasters[0].dtype)
-    tensor = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if batch.channels_last else pixels)
-    for render in [one.renderer(own, not batch.channels_last, half) for one, own in zip(rasters, pixels, strict=True)]:
+    shape = (*canvas, channels) if channels_last else (channels, *canvas)
+    pixels = allocate((len(rasters), *shape), np.uint16 if half else np.float32 if dtype else rasters[0].dtype)
+    tensor = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if channels_last else pixels)
+    for render in [one.renderer(own, not channels_last, half) for one, own in zip(rasters, pixels, strict=True)]:
         render()
     return tensor.view(dtype) if half and dtype else tensor
+
+
+def _compact(rasters: list[SmoothRaster], mask: Array, batch: Collation) -> Compact | None:
+    """The 8-bit images without their padding, if normalising and padding them on arrival gives the same values."""
+    raw = [raster.unnormalized() for raster in rasters if raster.rows.visible and raster.columns.visible]
+    if len(raw) < len(rasters) or not all(raw):
+        return None
+    parts, renderers = [], []
+    for raster, eight_bit in zip(rasters, filter(None, raw), strict=True):
+        rows, columns = raster.rows, raster.columns
+        size = rows.visible, columns.visible
+        shown = eight_bit.windowed(rows.offset, columns.offset, size, None) if raster.is_padded else eight_bit
+        pixels = batch.allocate((*size, raster.channels), np.uint8)
+        renderers.append(shown.renderer(pixels, planar=False))
+        parts.append((pixels, raster.normalization, rows.offset, columns.offset))
+    for render in renderers:
+        render()
+    return Compact(_normalized, (parts, mask, batch.dtype, batch.channels_last))
+
+
+def _normalized(
+    allocate: Callable[..., Array],
+    parts: list[tuple[Array, Normalization, int, int]],
+    mask: Array,
+    dtype: torch.dtype | None,
+    channels_last: bool,
+) -> NestedTensor:
+    canvas = mask.shape[1], mask.shape[2]
+    rasters = [
+        SmoothRaster(pixels).normalized(normalization).windowed(-top, -left, canvas, (0.0,) * pixels.shape[2])
+        for pixels, normalization, top, left in parts
+    ]
+    return NestedTensor(stacked_images(rasters, allocate, canvas, dtype, channels_last), torch.from_numpy(mask))
 
 
 def _before_normalizing(rasters: list[SmoothRaster], batch: Collation) -> list[SmoothRaster] | None:

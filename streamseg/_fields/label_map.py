@@ -1,6 +1,6 @@
 """A class for each pixel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from streamseg._arguments import integer
 from streamseg._drawing.canvas import Canvas
 from streamseg._drawing.colors import blended
 from streamseg._fields.arrays import as_label_map, to_numpy
-from streamseg._fields.collation import Collation
+from streamseg._fields.collation import Collation, Compact
 from streamseg._fields.field import Field, Gather, Refusal, pasted
 from streamseg._formats.paged import Paged
 from streamseg._rendering.box import Box
@@ -75,12 +75,13 @@ class LabelMap(Field):
         return LabelMap(NearestRaster(ids, ignore_index))
 
     @classmethod
-    def collate(cls, fields: Sequence[Self], batch: Collation) -> torch.Tensor:
+    def collate(cls, fields: Sequence[Self], batch: Collation) -> "torch.Tensor | Compact":
         batch.require_alike([f"ignore_index {field.raster.fill}" for field in fields], "use one")
-        out = batch.allocate((len(fields), *batch.shape), np.int64)
+        is_compact = batch.is_sent and all(field.raster.source.dtype == np.uint8 for field in fields)
+        out = batch.allocate((len(fields), *batch.shape), np.uint8 if is_compact else np.int64)
         for render in [field.raster.renderer(own) for field, own in zip(fields, out, strict=True)]:
             render()
-        return torch.from_numpy(out)
+        return Compact(_widened, (out,)) if is_compact else torch.from_numpy(out)
 
     @classmethod
     def uncollate(cls, collated: torch.Tensor, row: int) -> "LabelMap":
@@ -106,3 +107,8 @@ class LabelMap(Field):
 
     def sources(self) -> Sequence[Array | Paged]:
         return (self.raster.source,)
+
+
+def _widened(allocate: Callable[..., Array], ids: Array) -> torch.Tensor:
+    np.copyto(out := allocate(ids.shape, np.int64), ids)
+    return torch.from_numpy(out)

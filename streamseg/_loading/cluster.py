@@ -3,11 +3,13 @@
 Actors would hold their CPUs between passes, so a validation loader could wait for ever behind a training one.
 """
 
+import io
 import os
 import pickle
 import uuid
 import weakref
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ import ray
 
 from streamseg._batching.memory import SMALL_BYTES, Allocate, MemoryPool
 from streamseg._errors import DataError, printable
+from streamseg._fields.collation import expanded
 from streamseg._formats.recent import Recent
 from streamseg._loading.executors import SECONDS_TO_STOP, Pending
 from streamseg._loading.jobs import Failures, Job, Task
@@ -44,7 +47,7 @@ class Parcel(NamedTuple):
 
 
 def _packed(buffer: Array) -> Parcel:
-    """Label maps are int64, and a third of a batch. Where nothing is lost, they travel as one byte for each pixel."""
+    """Ids that no field has made `Compact` are int64. Where nothing is lost, they too travel as one byte each."""
     if len(buffer) >= SMALL_BYTES and len(buffer) % 8 == 0:
         words = buffer.view(np.uint64)
         if words[:: len(words) // 64].max() < 256 and words.max() < 256:
@@ -56,6 +59,26 @@ def _packed(buffer: Array) -> Parcel:
 def _unpacked(parcel: Parcel, allocate: Allocate) -> Array:
     np.copyto(own := allocate(parcel.values.shape, np.int64 if parcel.is_wide else np.uint8), parcel.values)
     return own.view(np.uint8)
+
+
+class _Arrival(pickle.Unpickler):
+    """It expands `Compact` fields into the loader's memory."""
+
+    def __init__(self, data: bytes, parcels: list[Parcel], allocate: Allocate) -> None:
+        # Ray's memory is read-only, and batches that a loop keeps would fill it.
+        super().__init__(io.BytesIO(data), buffers=[_unpacked(parcel, allocate) for parcel in parcels])
+        self._allocate = allocate
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return partial(expanded, allocate=self._allocate) if found is expanded else found
+
+
+def _for_sending(task: Task) -> Task:
+    """Steps after `batch` need the batch as it is."""
+    return (
+        replace(task, batching=replace(task.batching, is_sent=True)) if task.batching and not task.after.steps else task
+    )
 
 
 def _work(name: str, tasks: Any, sent: bytes) -> tuple[bytes, list[Parcel]]:
@@ -80,7 +103,7 @@ class Cluster:
         self.depth = workers * prefetch
         self._program, self._tasks, self._connection = program, tasks, _connection()
         self._require_connection()
-        self._name, message = uuid.uuid4().hex, tasks_message(tasks)
+        self._name, message = uuid.uuid4().hex, tasks_message(list(map(_for_sending, tasks)))
         # A worker must ask its node for what is put, at each job. So a small message travels with the job instead.
         self._sent_tasks = message if len(message) < SMALL_BYTES else ray.put(np.frombuffer(message, np.uint8))
         self._copiers = Threads(allocate, min(workers, _MOST_COPIERS))
@@ -140,8 +163,7 @@ class Cluster:
             raise RuntimeError(f"Ray could not finish the job with {samples}: {error}") from error
         finally:
             self._unfinished.discard(reference)
-        # Ray's memory is read-only, and batches that a loop keeps would fill it.
-        result = pickle.loads(data, buffers=[_unpacked(parcel, allocate) for parcel in parcels])
+        result = _Arrival(data, parcels, allocate).load()
         if isinstance(result, Raised):
             _require_shared_files(raised := result.error())
             raise raised
