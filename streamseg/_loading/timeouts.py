@@ -52,7 +52,7 @@ class Watchdog:
             found = (self._executor if job else self._maker).whereabouts()
             is_compiling = found is not None and found.is_compiling
             if not (is_compiling or was_compiling or made.done()):
-                work = (found and found.work) or self._work(job, fetch and fetch.sample)
+                work = (found and found.work) or self._work(job, fetch.sample if fetch else None)
                 error = TimeoutError(f"no batch came within timeout={self._seconds:g} s; the loader is {work}")
                 if found:
                     error.add_note(f"It is at:\n{found.stack}")

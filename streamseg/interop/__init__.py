@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from streamseg.interop._detr import to_detr
     from streamseg.interop._huggingface import to_huggingface
     from streamseg.interop._huggingface_trainer import TrainerMixin
-    from streamseg.interop._lidar import to_kitti_results, to_mmdet3d
+    from streamseg.interop._kitti import to_kitti_results
     from streamseg.interop._mmdet import to_mmdet
+    from streamseg.interop._mmdet3d import to_mmdet3d
     from streamseg.interop._mmseg import to_mmseg
     from streamseg.interop._mmseg_datasets import from_mmseg
     from streamseg.interop._mmselfsup import to_mmselfsup

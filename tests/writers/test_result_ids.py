@@ -70,6 +70,12 @@ def test_joined_sets_keep_the_category_ids_that_they_share_and_tiles_name_their_
     assert [target["image_id"] for target in targets] == [f"0/{one[0].key}"] * 2
 
 
+def test_sets_that_are_packed_apart_and_read_together_go_by_their_keys(one, tmp_path):
+    first, second = (ss.pack(one.map(lambda s, key=key: s.replace(key=key)), tmp_path / key) for key in "ab")
+    assert [row["image_id"] for row in results(ss.sources.shards(first + second))] == [*"aabb"]
+    assert [row["image_id"] for row in results(ss.sources.shards(first))] == [5, 5]
+
+
 def test_mmdetection_gets_the_keys_of_joined_sets(joined):
     pytest.importorskip("mmengine")
     batch = joined.decode().batch(2)[0]

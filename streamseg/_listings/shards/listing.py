@@ -55,6 +55,7 @@ class ShardListing(Listing):
             shard.kind.require_like(shard.archive, self._shards[0].kind, self._shards[0].archive)
         self._starts = [0, *accumulate(len(shard.keys) for shard in self._shards)]
         self._prefixes = _key_prefixes(self._shards)
+        self._is_joined = any(self._prefixes) or len(set(map(os.path.dirname, archives))) > 1
         self.classes = self._shards[0].kind.classes
         self.has_groups = any(shard.groups is not None for shard in self._shards)
         self.is_remote, self.reader = any(map(is_url, archives)), listed
@@ -82,7 +83,7 @@ class ShardListing(Listing):
         key, members = shard.keys[own], map(TarMember._make, shard.members.item(own).tolist())
         parts = dict(zip(filter(None, shard.suffixes[own].split("/")), members, strict=True))
         stored = Stored(shard.archive, stem_of(key) if shard.kind.roles is None else key, parts)
-        return Record(prefix + key, shard.rows[own], shard.readings, self.classes.number, stored)
+        return Record(prefix + key, shard.rows[own], shard.readings, self.classes.number, stored, self._is_joined)
 
     def fetch(self, record: Record) -> dict[str, bytes]:
         return record.stored.contents()

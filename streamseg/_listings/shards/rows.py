@@ -66,6 +66,8 @@ class Record(NamedTuple):
     readings: tuple[str, ...]
     num_classes: int | None
     stored: Stored
+    is_joined: bool = False
+    """Whether it is read beside the shards of another set, which may have the same image ids."""
 
 
 def listed(record: Record) -> Sample:
@@ -87,9 +89,9 @@ def listed(record: Record) -> Sample:
     except FAULTS as error:
         raise stored.bad_notes(error) from None
     path = paths.get(kind.main_role) if kind.main_role else next(iter(paths.values()), None)
-    identity = Identity(
-        record.key, path, reading.ignore_index, image_id=row.image_id, category_ids=reading.category_ids
-    )
+    is_doubtful = record.is_joined and row.image_id is not None and kind.main_role != "points"
+    image_id = record.key if is_doubtful else row.image_id
+    identity = Identity(record.key, path, reading.ignore_index, image_id=image_id, category_ids=reading.category_ids)
     return Sample.listed(identity, InShard(stored, row, decoder)).with_targets(row.label, {}).with_only_extras(extras)
 
 

@@ -142,7 +142,7 @@ class Processes:
         return result
 
     def _receive(self, worker: _Worker) -> None:
-        watched = [worker.connection, *(other.process.sentinel for other in self._workers)]
+        watched: list[Any] = [worker.connection, *(other.process.sentinel for other in self._workers)]
         while not (ready := wait(watched, SECONDS_ASLEEP)):
             pass
         for other in self._workers:
