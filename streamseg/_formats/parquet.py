@@ -140,5 +140,6 @@ class ParquetRow(Row):
     def cell(self, column: str) -> Any:
         group = self.group
         if (now := stamp(group.path))[0] != group.file_size:
-            raise DataError(group.path, "it has changed since it was listed", fix="call the source again")
+            problem = "it has changed since it was listed"
+            raise DataError(group.path, problem, kind="invalid", fix="call the source again")
         return self.kept.get((group, column, now), partial(_read_cells, group, column))[self.number - group.first]
