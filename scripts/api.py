@@ -51,7 +51,8 @@ FOR_OUR_LAYERS = {
         undone backwards central_steps grid inset makes_copies source_bounds without_copies""",
     ss.Canvas: """legend size ignore_index has_pixels matrix facts name birds_eye padding background box tint hatch
         is_stretched show_image add picked averaged rgb panels""",
-    ss.Collation: "paths geometries dropped ignore_index dtype channels_last normalize_on_device name error drop",
+    ss.Collation: """paths geometries dropped ignore_index dtype channels_last normalize_on_device name error drop
+        renders""",
     ss.Decoder: "listed_objects listed_classes require_classes",
     ss.Decoding: "reads bands first_frame compare_places reduced aligns masks_nodata nodata band_paths",
     ss.Georeference: "after",

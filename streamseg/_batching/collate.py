@@ -4,6 +4,7 @@ import math
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from numbers import Number
 from typing import Any
 
@@ -76,7 +77,10 @@ class Batching:
         elif canvas != (0, 0):
             histories = [_padded(history, canvas) for history in histories]
         originals = [sample.original_semantic for sample in samples if sample.original_semantic is not None]
-        return Batch(fields, kinds, histories, originals if len(originals) == len(samples) else None)
+        result = Batch(fields, kinds, histories, originals if len(originals) == len(samples) else None)
+        for render in batch.renders:
+            render()
+        return result
 
     def _canvas(self, samples: Sequence[Sample]) -> Shape:
         shapes = [sample.geometry.shape for sample in samples if sample.geometry]
@@ -110,17 +114,18 @@ def _collated(
 ) -> dict[str, Any]:
     """From each sample's values by name. Fields that views have replaced are left out. It adds to `kinds`."""
     collated, has_views = {}, bool(samples[0].views)
-    for name in dict.fromkeys(name for own in each for name in own):
-        batch.name = naming.format(name)
-        kind = next((type(own[name]) for own in each if isinstance(own.get(name), Field)), None)
+    for name in dict.fromkeys(chain.from_iterable(each)):
+        batch.name, values = naming.format(name), [own[name] for own in each if name in own]
+        types = dict.fromkeys(map(type, values))
+        kind = next((own for own in types if issubclass(own, Field)), None)
         if kind and has_views and not kind.stays_beside_views:
             continue
-        _all_have(samples, [name in own or None for own in each], batch.name)
-        values = [own[name] for own in each]
+        if len(values) < len(each):
+            _all_have(samples, [name in own or None for own in each], batch.name)
         if kind is None:
             collated[name] = _collate_plain(values)
             continue
-        if any(type(value) is not kind for value in values):
+        if len(types) > 1:
             batch.require_alike([f"the type {type(value).__name__}" for value in values], "give them one type")
         kinds[batch.name], collated[name] = kind, kind.collate(values, batch)
     return collated
@@ -156,7 +161,7 @@ def _label_weights(samples: Sequence[Sample], classes: int | None) -> torch.Tens
 
 def _all_have(samples: Sequence[Sample], values: Sequence[Any], name: str) -> bool:
     """False if all `values` are None. Only some may not be."""
-    lacking = [sample for sample, value in zip(samples, values, strict=True) if value is None]
+    lacking = [samples[row] for row, value in enumerate(values) if value is None]
     if 0 < len(lacking) < len(samples):
         raise lacking[0].error(f"it has no {name}, but others in its batch do", "give it one, or filter it out")
     return not lacking

@@ -20,7 +20,7 @@ from streamseg._formats.images import as_image, read_picture
 from streamseg._formats.jpeg_file import JpegFile
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.paged import Paged, PagedLabels
-from streamseg._formats.phases import Phases, in_phases, phased
+from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._formats.picture import Picture, require_one_frame
 from streamseg._formats.witness import current_witness
 from streamseg._rendering.geometry import Geometry, Voids
@@ -59,14 +59,14 @@ class ImageDecoder(Decoder):
 
     @phased
     def decode(self, sample: Sample, decoding: Decoding) -> Phases[Sample]:
-        sample, stored = yield from in_phases(with_image, sample, sample.path or sample.key, decoding)
+        sample, stored = yield from phases_of(with_image)(sample, sample.path or sample.key, decoding)
         if (path := self.label_path) is not None and self.coding is not None:
             file = windows_of(path, decoding)
             if file and not file.has_mask:
                 ids: Array | Paged = PagedLabels(file, self.coding)
                 label = file.blank()
             else:
-                label = yield from in_phases(read_upright, path, decoding)
+                label = yield from phases_of(read_upright)(path, decoding)
                 yield
                 ids = self.coding.class_ids(label, path)
                 yield
@@ -114,7 +114,7 @@ def with_image(sample: Sample, path: str, options: Decoding) -> Phases[tuple[Sam
                 require_one_frame(file.blank(), path)
             return sample.with_field("image", Image.of_photo(Photo(file, 0, 0, file.shape))), file.blank()
         options = options._replace(reads=options.reads.holding({path: data}))
-    pixels, voids, stored = yield from in_phases(read_image, path, options)
+    pixels, voids, stored = yield from phases_of(read_image)(path, options)
     if stored.place is not None:
         sample = sample.identified(ground=stored.ground)
     return with_pixels(sample, pixels, voids, options), stored
@@ -144,7 +144,7 @@ def with_label_map(sample: Sample, ids: Array | Paged, ignore_index: int) -> Sam
 
 @phased
 def read_upright(path: str, options: Decoding) -> Phases[Picture]:
-    picture = yield from in_phases(read_picture, path, options.max_pixels, options.reads, options.first_frame)
+    picture = yield from phases_of(read_picture)(path, options.max_pixels, options.reads, options.first_frame)
     return picture.upright() if options.apply_exif else picture
 
 

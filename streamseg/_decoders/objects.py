@@ -15,7 +15,7 @@ from streamseg._fields.objects import Objects
 from streamseg._formats import annotations
 from streamseg._formats.images import read_picture, read_shape
 from streamseg._formats.limits import require_objects_within
-from streamseg._formats.phases import Phases, in_phases, phased
+from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._formats.picture import Picture
 from streamseg._formats.rle import value_runs
 from streamseg._formats.witness import current_witness
@@ -73,7 +73,7 @@ class ObjectsDecoder(Decoder):
     def decode(self, sample: Sample, decoding: Decoding) -> Phases[Sample]:
         path, stated = sample.path or sample.key, self.stated_shape
         require_objects_within(path, len(self.objects.fields["labels"]), decoding.max_instances)
-        sample, stored = yield from in_phases(with_image, sample, path, decoding)
+        sample, stored = yield from phases_of(with_image)(sample, path, decoding)
         shape = sample.canvas().shape
         require_stated_shape(path, stated, shape, self.origin, stored, decoding)
         return self._annotated(sample, shape, decoding)

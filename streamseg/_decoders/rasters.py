@@ -9,7 +9,7 @@ import numpy as np
 from streamseg._errors import DataError
 from streamseg._formats.images import as_image, read_picture
 from streamseg._formats.paged import Paged, PagedFile, computed, window_of
-from streamseg._formats.phases import Phases, in_phases, phased
+from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._formats.picture import Picture, require_one_frame
 from streamseg._formats.regridding import Regridding
 from streamseg._formats.tiff_windows import TiffWindows, open_windows
@@ -42,8 +42,8 @@ def windows_of(path: str, options: Decoding) -> TiffWindows | None:
 @phased
 def read_image(path: str, options: Decoding) -> Phases[Raster]:
     if options.band_paths:
-        return in_phases(_stacked, [path, *options.band_paths], options)
-    return in_phases(read_raster, path, options, partial(as_image, path, options.bands), options.bands)
+        return phases_of(_stacked)([path, *options.band_paths], options)
+    return phases_of(read_raster)(path, options, partial(as_image, path, options.bands), options.bands)
 
 
 @phased
@@ -58,7 +58,7 @@ def read_raster(
             return Raster(pixels, None, stored)
         marks = partial(void_marks, bands, options.nodata)
         return Raster(pixels, PagedFile(file.masked(), marks, origin=("voids", options.nodata, *origin)), stored)
-    stored = yield from in_phases(read_picture, path, options.max_pixels, options.reads, options.first_frame)
+    stored = yield from phases_of(read_picture)(path, options.max_pixels, options.reads, options.first_frame)
     picture = stored.upright() if options.apply_exif else stored
     voids = void_marks(bands, options.nodata, picture) if _may_have_voids(stored, options) else None
     return Raster(convert(picture), voids if voids is not None and voids.any() else None, stored)

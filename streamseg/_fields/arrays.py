@@ -58,6 +58,7 @@ def to_numpy(values: Any) -> Array:
 
 
 @lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def can_hold(dtype: np.dtype[Any], value: float) -> bool:
     if dtype.kind == "f":
         return True

@@ -1,7 +1,7 @@
 """What a kind of field is told while its samples become a batch."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,8 @@ class Collation:
     """Whether it is pickled for another machine before anything looks at it, so that a field may be `Compact`."""
     name: str = ""
     """The field's, for messages."""
+    renders: list[Callable[[], None]] = field(default_factory=list)
+    """What fills the largest arrays. It runs after all fields' Python, which a kernel would evict from the cache."""
 
     def require_alike(self, traits: Sequence[object], fix: str) -> None:
         """Raise a `DataError` that names the first sample whose trait, such as a type, is not the first sample's."""

@@ -114,12 +114,12 @@ class Image(Field):
             batch.require_alike([field.traits for field in fields], "convert the files, or the samples in a map")
         raw = _before_normalizing(rasters, batch) if batch.normalize_on_device else None
         mask = batch.allocate((len(fields), *batch.shape), np.bool_)
-        for geometry, own in zip(filter(None, batch.geometries), mask, strict=True):
-            geometry.write_padding(own)
+        geometries = zip(filter(None, batch.geometries), mask, strict=True)
+        batch.renders += [geometry.padding_writer(own) for geometry, own in geometries]
         if batch.is_sent and not raw and (compact := _compact(rasters, mask, batch)):
             return compact
         dtype = None if raw else batch.dtype
-        pixels = stacked_images(raw or rasters, batch.allocate, batch.shape, dtype, batch.channels_last)
+        pixels = stacked_images(raw or rasters, batch.allocate, batch.shape, dtype, batch.channels_last, batch.renders)
         images = NestedTensor(pixels, torch.from_numpy(mask))
         if not raw:
             return images
@@ -199,14 +199,19 @@ def stacked_images(
     canvas: Shape,
     dtype: torch.dtype | None,
     channels_last: bool,
+    later: list[Callable[[], None]] | None = None,
 ) -> Tensor:
-    """(N, C, H, W), each rendered straight into its place."""
+    """(N, C, H, W), each rendered straight into its place: at once, or by the calls that it adds to `later`."""
     half, channels = None if dtype is None else HALF_TYPES.get(dtype), rasters[0].channels
     shape = (*canvas, channels) if channels_last else (channels, *canvas)
     pixels = allocate((len(rasters), *shape), np.uint16 if half else np.float32 if dtype else rasters[0].dtype)
     tensor = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if channels_last else pixels)
-    for render in [one.renderer(own, not channels_last, half) for one, own in zip(rasters, pixels, strict=True)]:
-        render()
+    renders = [raster.renderer(pixels[row], not channels_last, half) for row, raster in enumerate(rasters)]
+    if later is None:
+        for render in renders:
+            render()
+    else:
+        later += renders
     return tensor.view(dtype) if half and dtype else tensor
 
 
@@ -215,16 +220,14 @@ def _compact(rasters: list[SmoothRaster], mask: Array, batch: Collation) -> Comp
     raw = [raster.unnormalized() for raster in rasters if raster.rows.visible and raster.columns.visible]
     if len(raw) < len(rasters) or not all(raw):
         return None
-    parts, renderers = [], []
+    parts = []
     for raster, eight_bit in zip(rasters, filter(None, raw), strict=True):
         rows, columns = raster.rows, raster.columns
         size = rows.visible, columns.visible
         shown = eight_bit.windowed(rows.offset, columns.offset, size, None) if raster.is_padded else eight_bit
         pixels = batch.allocate((*size, raster.channels), np.uint8)
-        renderers.append(shown.renderer(pixels, planar=False))
+        batch.renders.append(shown.renderer(pixels, planar=False))
         parts.append((pixels, raster.normalization, rows.offset, columns.offset))
-    for render in renderers:
-        render()
     return Compact(_normalized, (parts, mask, batch.dtype, batch.channels_last))
 
 

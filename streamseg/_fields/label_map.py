@@ -76,11 +76,11 @@ class LabelMap(Field):
 
     @classmethod
     def collate(cls, fields: Sequence[Self], batch: Collation) -> "torch.Tensor | Compact":
-        batch.require_alike([f"ignore_index {field.raster.fill}" for field in fields], "use one")
+        if len({field.raster.fill for field in fields}) > 1:
+            batch.require_alike([f"ignore_index {field.raster.fill}" for field in fields], "use one")
         is_compact = batch.is_sent and all(field.raster.source.dtype == np.uint8 for field in fields)
         out = batch.allocate((len(fields), *batch.shape), np.uint8 if is_compact else np.int64)
-        for render in [field.raster.renderer(own) for field, own in zip(fields, out, strict=True)]:
-            render()
+        batch.renders += [field.raster.renderer(out[row]) for row, field in enumerate(fields)]
         return Compact(_widened, (out,)) if is_compact else torch.from_numpy(out)
 
     @classmethod

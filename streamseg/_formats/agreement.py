@@ -57,8 +57,8 @@ class Agreement(NamedTuple):
 
     def values_in_doubt(self, picture: Picture) -> set[int]:
         """Those that `fault_in` must see. Usually there are none, and no pixel is looked at."""
-        is_odd = self.palette and _palette_of(picture) not in (None, self.palette)
-        is_odd = is_odd or self._doubts_greys(_palette_of(picture), picture.is_repacked)
+        own = _palette_of(picture)
+        is_odd = own and ((self.palette and own != self.palette) or self._doubts_greys(own, picture.is_repacked))
         return _values(picture) if self.doubts_masks or is_odd else set()
 
     def fault_in(self, path: str, picture: Picture, values: set[int]) -> DataError | None:

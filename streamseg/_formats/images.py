@@ -7,7 +7,7 @@ import numpy as np
 from streamseg._errors import DataError
 from streamseg._formats import jpeg, jpeg2000, npy, png, pnm, tiff
 from streamseg._formats.limits import MAX_PIXELS
-from streamseg._formats.phases import Phases, in_phases, phased
+from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._formats.picture import Picture, require_one_frame
 from streamseg._formats.pillow import decode_with_pillow, header_shape
 from streamseg._formats.unread import refuse_by_name
@@ -30,7 +30,7 @@ def image_names(names: Iterable[str]) -> list[str]:
 
 @phased
 def read_picture(path: str, max_pixels: int, reads: Reads = DIRECT, first_frame: bool = False) -> Phases[Picture]:
-    picture = yield from in_phases(decode_picture, reads.read(path), path, max_pixels)
+    picture = yield from phases_of(decode_picture)(reads.read(path), path, max_pixels)
     if not first_frame:
         require_one_frame(picture, path)
     return picture
@@ -50,9 +50,9 @@ def as_image(path: str, bands: tuple[int, ...] | None, picture: Picture) -> Arra
         raise DataError(path, problem, kind="alpha_band", fix=fix)
     else:
         pixels = picture.colors()
-    if pixels.dtype == np.bool_:
+    if pixels.dtype.type is np.bool_:
         return pixels * np.uint8(255)
-    return pixels.astype(np.float32) if pixels.dtype == np.float16 else pixels
+    return pixels.astype(np.float32) if pixels.dtype.type is np.float16 else pixels
 
 
 def read_shape(path: str, reads: Reads = DIRECT) -> Shape:
@@ -68,7 +68,7 @@ def read_shape(path: str, reads: Reads = DIRECT) -> Shape:
 @phased
 def decode_picture(data: bytes, path: str, max_pixels: int) -> Phases[Picture]:
     try:
-        picture = yield from in_phases(_decoder_for(data, path), data, path, max_pixels)
+        picture = yield from phases_of(_decoder_for(data, path))(data, path, max_pixels)
     except DataError as error:
         if error.kind != "limit":
             refuse_by_name(data, path)  # some begin as a TIFF or a JPEG does

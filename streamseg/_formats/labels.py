@@ -100,7 +100,8 @@ class LabelCoding:
             problem = "expected a lossless label, found JPEG or the like, which changes values"
             fix = "export the labels as PNG, or give a label_map that says what each value from 0 to 255 means"
             raise DataError(path, problem, kind="lossy_label", fix=fix)
-        require_nothing_in_alpha(picture, path)
+        if picture.alpha is not None:
+            require_nothing_in_alpha(picture, path)
         if (voids := self._voids(picture, path)) is None:
             return self._ids(picture, path, unit)
         known = self._ids(picture._replace(pixels=picture.pixels[~voids][None]), path, unit)
@@ -132,7 +133,7 @@ class LabelCoding:
         if stored.dtype in (np.uint8, np.uint16):
             table, dtype = self._table(stored.itemsize)
             ids = np.empty(stored.shape, dtype)
-            if not remap(_read_only(stored.reshape(-1)), table, ids.reshape(-1)):
+            if not remap(_read_only(stored.ravel()), table, ids.ravel()):
                 raise self._out_of_range(stored, path, unit)
             return ids
         if self.num_classes and 0 <= stored.min(initial=0) <= stored.max(initial=0) <= 255:  # the table is faster
@@ -209,7 +210,7 @@ def id_dtype(*ids: int) -> np.dtype[np.integer]:
 
 
 def _read_only(array: Array) -> Array:
-    array.flags.writeable = False  # one kind of array, so one compilation
+    array.setflags(False)  # type: ignore[call-arg]  # one kind of array, so one compilation
     return array
 
 
@@ -249,7 +250,7 @@ def _plain_values(picture: Picture, path: str) -> Array:
     if values.dtype.kind == "f" and not (np.isfinite(values) & (values == np.rint(values))).all():
         problem = "expected whole class ids, found fractions or NaN"
         raise DataError(path, problem, kind="label_range", fix="export the label as integers")
-    return values.astype(np.uint8) if values.dtype == np.bool_ else values
+    return values.astype(np.uint8) if values.dtype.kind == "b" else values
 
 
 def packed_colors(pixels: Array) -> Array:

@@ -5,20 +5,36 @@ samples take turns, each stretch of Python runs for all of them before the next 
 """
 
 from collections.abc import Callable, Generator
-from functools import wraps
+from functools import partial, wraps
 from types import MethodType
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Phases: TypeAlias = Generator[None, None, T]
 """Work that yields before and after each long kernel, and returns its result."""
 
-_phases_of: dict[Callable[..., Any], Callable[..., Phases[Any]]] = {}
+
+class _Known(dict[Callable[..., Any], Callable[..., Phases[Any]]]):
+    """The generator function behind each `phased` one."""
+
+    def __missing__(self, function: Callable[..., Any]) -> Callable[..., Phases[Any]]:
+        if type(function) is MethodType and function.__func__ in self:
+            return MethodType(self[function.__func__], function.__self__)
+        return partial(_one_phase, function)
+
+
+class _PhasesOf(Protocol):
+    def __call__(self, function: Callable[P, T], /) -> Callable[P, Phases[T]]: ...
+
+
+_known = _Known()
+phases_of: _PhasesOf = _known.__getitem__
+"""Any function or method, for `yield from`. One that is not `phased` has a single phase."""
 
 
 def phased(phases: Callable[P, Phases[T]]) -> Callable[P, T]:
-    """Make an ordinary function, which never pauses unless it is called through `in_phases`."""
+    """Make an ordinary function, which never pauses unless it is called through `phases_of`."""
 
     @wraps(phases)
     def at_once(*arguments: P.args, **keywords: P.kwargs) -> T:
@@ -30,18 +46,10 @@ def phased(phases: Callable[P, Phases[T]]) -> Callable[P, T]:
             result: T = end.value
             return result
 
-    _phases_of[at_once] = phases
+    _known[at_once] = phases
     return at_once
 
 
-def in_phases(function: Callable[..., T], *arguments: Any) -> Phases[T]:
-    """A call of any function or method, for `yield from`. One that is not `phased` has a single phase."""
-    if type(function) is MethodType:
-        function, arguments = function.__func__, (function.__self__, *arguments)
-    phases = _phases_of.get(function)
-    return _one_phase(function, arguments) if phases is None else phases(*arguments)
-
-
-def _one_phase(function: Callable[..., T], arguments: tuple[Any, ...]) -> Phases[T]:
+def _one_phase(function: Callable[..., T], *arguments: Any, **keywords: Any) -> Phases[T]:
     yield from ()
-    return function(*arguments)
+    return function(*arguments, **keywords)

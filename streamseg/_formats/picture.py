@@ -123,7 +123,8 @@ def check_size(path: str, height: int, width: int, max_pixels: int, bands: int =
     if height < 1 or width < 1:
         problem = f"its header gives height {height} and width {width}"
         raise DataError(path, problem, kind="unreadable", fix="replace the file")
-    max_pixels = max_pixels * _MOST_BANDS // max(bands, _MOST_BANDS)  # or a small picture could claim thousands
+    if bands > _MOST_BANDS:  # or a small picture could claim thousands
+        max_pixels = max_pixels * _MOST_BANDS // bands
     if height * width > max_pixels:
         problem = f"height {height} × width {width} is past the limit of {max_pixels:,} pixels"
         raise DataError(path, problem, kind="limit", fix="if the size is real, raise decode(max_pixels=...)")

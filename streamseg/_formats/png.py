@@ -71,24 +71,22 @@ def _damaged(path: str, cause: str) -> DataError:
 
 def _read_chunks(data: bytes, path: str) -> tuple[dict[bytes, bytes], bytes]:
     """The small chunks by name, and the compressed pixels. Their checksums are verified."""
-    view, at = memoryview(data), len(SIGNATURE)
+    view, at, size = memoryview(data), len(SIGNATURE), len(data)
     chunks: dict[bytes, bytes] = {}
     parts = []
-    while at + _CHUNK_HEAD.size <= len(data):
+    while (start := at + 8) <= size:
         length, name = _CHUNK_HEAD.unpack_from(data, at)
-        end = at + _CHUNK_HEAD.size + length
         if name == b"IEND":
             break
-        if end + 4 > len(data):
+        if (at := (end := start + length) + 4) > size:
             raise _damaged(path, "the file ends inside a chunk")
         if name in _NEEDED_CHUNKS:
-            if isal_zlib.crc32(view[at + 4 : end]) != int.from_bytes(view[end : end + 4]):
+            if isal_zlib.crc32(view[start - 4 : end]).to_bytes(4) != data[end:at]:
                 raise _damaged(path, f"the checksum of {name.decode()} is wrong")
             if name == b"IDAT":
-                parts.append(view[at + _CHUNK_HEAD.size : end])
+                parts.append(view[start:end])
             else:
-                chunks.setdefault(name, data[at + _CHUNK_HEAD.size : end])
-        at = end + 4
+                chunks.setdefault(name, data[start:end])
     return chunks, b"".join(parts)
 
 

@@ -187,7 +187,8 @@ class Job(NamedTuple):
     def __call__(self, allocate: Allocate) -> Any:
         task, (runs_chain, finishes, renders, collects_errors), _, inputs, *_ = self
         errors: dict[int, DataError] | None = {} if collects_errors else None
-        items, blamed = cast("list[Item]", inputs), dict[int, int]()
+        blamed: dict[int, int] = {}
+        items = cast("list[Item]", inputs)
         if runs_chain:
             with single_threaded() if task.has_user_code else nullcontext():
                 items = self._through_chain(errors, blamed)
@@ -239,13 +240,13 @@ class Job(NamedTuple):
         """The sample after the steps that the task's memo runs, and its name."""
         if isinstance(one, Item):
             return one.value, one.name
-        name_of = partial(self.epoch.name_of, one.occurrence)
         if memo := self.task.memo:
+            name_of = partial(self.epoch.name_of, one.occurrence)
             turn = Turn(self.epoch.name, one.end, one.listed_at, one.is_filler)
             return memo.started(
                 turn, partial(self._listed, one), name_of, Occasion("", reads=reads, is_partner=is_partner)
             )
-        return (sample := self._listed(one)), name_of(sample.key)
+        return (sample := self._listed(one)), self.epoch.name_of(one.occurrence, sample.key)
 
     def _listed(self, entry: Entry) -> Sample:
         assert self.task.reader is not None
@@ -259,8 +260,8 @@ def _identity(one: Entry | Item) -> object:
 
 def _check_sizes(items: list[Item], failures: dict[int, DataError] | None) -> None:
     """Before anything is rendered, while a sample can still be replaced."""
-    for slot, (value, *_) in enumerate(items):
-        if isinstance(value, Sample) and slot not in (failures or ()):
+    for slot, item in enumerate(items):
+        if isinstance(value := item.value, Sample) and slot not in (failures or ()):
             try:
                 for own in value.views or (value,):
                     if own.geometry:

@@ -55,7 +55,8 @@ class Axis(NamedTuple):
 
     def windowed(self, begin: int, length: int) -> "Axis":
         start, size, scaled, first, step, visible, offset, _ = self
-        low, high = max(offset, begin), min(offset + visible, begin + length)
+        low = offset if offset > begin else begin  # `max` and `min` take longer than all the rest
+        high = offset + visible if offset + visible < begin + length else begin + length
         if low >= high:
             return _axis((start, size, scaled, 0, step, 0, 0, length))
         return _axis((start, size, scaled, first + step * (low - offset), step, high - low, low - begin, length))

@@ -1,5 +1,7 @@
 """A rectangle of pixels."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ class Box(NamedTuple):
 
 
 NOTHING = Box(0, 0, 0, 0)
+box_of: Callable[[tuple[int, ...]], Box] = partial(tuple.__new__, Box)
+"""Unlike the constructor, it runs no Python. Every move needs one."""
 
 
 def box_around(is_inside: Array) -> Box:

@@ -1,5 +1,7 @@
 """The history of a sample's canvas: enough to tell padding from pixels, and to undo it all."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from streamseg._formats.paged import Paged
 from streamseg._kernels.labels import mark_outside
 from streamseg._kernels.routes import mark_padding
-from streamseg._rendering.box import NOTHING, Box, box_around
+from streamseg._rendering.box import NOTHING, Box, box_around, box_of
 from streamseg._rendering.limits import require_renderable, require_sides
 from streamseg._rendering.moves import Move, matrix_of
 from streamseg._rendering.moves.tracing import are_separable, route_of, trace
@@ -70,7 +72,7 @@ class Geometry(NamedTuple):
 
     @staticmethod
     def of(shape: Shape) -> "Geometry":
-        return Geometry(shape, shape, Box(0, 0, *shape))
+        return _geometry((shape, shape, box_of((0, 0, *shape)), (), True, None, None))
 
     @property
     def is_padded(self) -> bool:
@@ -95,7 +97,7 @@ class Geometry(NamedTuple):
         if real is not None and (real != NOTHING or not move.is_separable):
             real = move.moved_box(real)
             real = real if real is None or (real.top < real.bottom and real.left < real.right) else NOTHING
-        return tuple.__new__(Geometry, (original, after, real, (*moves, move), is_restorable, first_padding, voids))
+        return _geometry((original, after, real, (*moves, move), is_restorable, first_padding, voids))
 
     def matrix(self) -> Array | None:
         """(3, 3) float64: takes the original's (x, y, 1) to the canvas. None after a perspective or a distortion."""
@@ -111,6 +113,10 @@ class Geometry(NamedTuple):
         out = np.empty(self.shape, np.bool_)
         self.write_padding(out)
         return out
+
+    def padding_writer(self, out: Array) -> Callable[[], None]:
+        """What does `write_padding` later."""
+        return partial(self.write_padding, out) if self.real is None else partial(mark_outside, out, *self.real)
 
     def write_padding(self, out: Array) -> None:
         """Set `out`, a boolean (H, W) at least as large as the canvas, to True on all but the real pixels."""
@@ -130,13 +136,16 @@ class Geometry(NamedTuple):
             NearestRaster(first.view(np.uint8), 1, self.moves).render_into(out.view(np.uint8))
 
 
+_geometry: Callable[[tuple[Any, ...]], Geometry] = partial(tuple.__new__, Geometry)
+"""Unlike the constructor, it runs no Python."""
+
+
 def _mark_outside_all(out: Array, boxes: tuple[Box, ...], rows: Array, columns: Array) -> None:
     """`rows` and `columns` tell where each of `out` lies on the canvas of `boxes`."""
     edges, spans = np.array(boxes)[..., None], []
     for axis, sources in enumerate((rows, columns)):
         is_inside = (sources >= edges[:, axis]) & (sources < edges[:, axis + 2])
-        firsts = is_inside.argmax(1)
-        spans.append(map(slice, firsts.tolist(), (firsts + is_inside.sum(1)).tolist()))
+        spans.append([slice(own.find(1), own.rfind(1) + 1) for own in map(bytes, is_inside)])
     out.fill(True)
     for window in zip(*spans, strict=True):
         out[window] = False

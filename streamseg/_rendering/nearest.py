@@ -24,7 +24,7 @@ class NearestRaster:
         """`source` must be C-contiguous and must never change. Its type must hold `fill`."""
         self._rendered: Array | None = None
         if not moves and not isinstance(source, Paged):
-            source.setflags(write=False)
+            source.setflags(False)  # type: ignore[call-arg]  # by position it is faster
             self._rendered = source
         self.source = source
         self.fill = fill

@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamseg._formats.paged import Paged
@@ -22,6 +23,7 @@ from streamseg._rendering.warping import PendingWarp
 from streamseg._typing import Array, Shape
 
 _FLOAT32 = np.dtype(np.float32)
+_NO_AXIS = Axis.whole(0)
 _NO_TONES = np.empty((0, 4), np.float32)
 _HALF_BITS = {None: OWN_TYPE, "float16": FLOAT16_BITS, "bfloat16": BFLOAT16_BITS}
 
@@ -68,7 +70,7 @@ def _paged_window(source: Paged, rows: Axis, columns: Axis) -> tuple[Array, Axis
     return source.window(top, left, bottom, right), rows, columns
 
 
-class SmoothRaster:
+class SmoothRaster(msgspec.Struct, eq=False):  # since each step copies it, which a Struct does in C
     """An immutable (H, W, C) array, and the work that has not yet been done on it.
 
     In order: `source` is warped, a window of it is resampled, `tones` and `normalization` run, and padding gets `fill`.
@@ -78,49 +80,39 @@ class SmoothRaster:
     a one. A cache could stand after any other, and must not change a pixel.
     """
 
-    __slots__ = (
-        "_rendered",
-        "antialias",
-        "columns",
-        "fill",
-        "is_cubic",
-        "is_drawn",
-        "normalization",
-        "rows",
-        "source",
-        "tones",
-        "warp",
-    )
+    source: Array | Paged
+    """It is the only argument. It must be C-contiguous and must never change."""
+    rows: Axis = _NO_AXIS
+    columns: Axis = _NO_AXIS
+    channels: int = 0
+    dtype: np.dtype[Any] = _FLOAT32
+    """Of the result."""
+    antialias: bool = False
+    is_cubic: bool = False
+    is_drawn: bool = False
+    warp: PendingWarp | None = None
+    tones: Tones = ()
+    normalization: Normalization | None = None
+    fill: tuple[float, ...] = ()
+    _rendered: Array | None = None
 
-    def __init__(self, source: Array | Paged) -> None:
-        """`source` must be C-contiguous and must never change."""
-        self._rendered: Array | None = None
+    def __post_init__(self) -> None:
+        source = self.source
         if not isinstance(source, Paged):
-            source.setflags(write=False)
+            source.setflags(False)  # type: ignore[call-arg]  # by position it is faster
             self._rendered = source
-        self.source = source
-        self.rows = Axis.whole(source.shape[0])
-        self.columns = Axis.whole(source.shape[1])
-        self.antialias = self.is_cubic = self.is_drawn = False
-        self.warp: PendingWarp | None = None
-        self.tones: Tones = ()
-        self.normalization: Normalization | None = None
-        self.fill: tuple[float, ...] = (0.0,) * source.shape[2]
+        height, width, self.channels = source.shape
+        self.rows, self.columns, self.dtype = Axis.whole(height), Axis.whole(width), source.dtype
+        self.fill = (0.0,) * self.channels
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SmoothRaster, (self.array(),)
 
-    def __copy__(self) -> "SmoothRaster":
-        new = object.__new__(SmoothRaster)
-        new.source, new.rows, new.columns = self.source, self.rows, self.columns  # more than three would make a tuple
-        new.tones, new.normalization, new.fill = self.tones, self.normalization, self.fill
-        new.antialias, new.is_cubic, new.is_drawn = self.antialias, self.is_cubic, self.is_drawn
-        new.warp, new._rendered = self.warp, None
-        return new
-
-    def _next(self, must_render: object) -> "SmoothRaster":
+    def _next(self, must_render: object = False) -> "SmoothRaster":
         """A copy to add work to, with what is pending done first if it must be."""
-        return (SmoothRaster(self.array()) if must_render else self).__copy__()
+        new: SmoothRaster = SmoothRaster(self.array()) if must_render else self.__copy__()  # type: ignore[attr-defined]
+        new._rendered = None
+        return new
 
     @property
     def is_rendered(self) -> bool:
@@ -129,14 +121,6 @@ class SmoothRaster:
     @property
     def shape(self) -> Shape:
         return self.rows.length, self.columns.length
-
-    @property
-    def channels(self) -> int:
-        return len(self.fill)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._source_dtype if self.normalization is None else _FLOAT32
 
     @property
     def _source_dtype(self) -> np.dtype[Any]:
@@ -199,12 +183,13 @@ class SmoothRaster:
         return warp.through(rows, columns, self.fill)
 
     def _under(self, warp: PendingWarp) -> "SmoothRaster":
-        new, (height, width) = SmoothRaster(warp.base.source).__copy__(), warp.moves[-1].after
-        new.warp, new.rows, new.columns = warp, Axis.whole(height), Axis.whole(width)
+        new, (height, width) = SmoothRaster(warp.base.source)._next(), warp.moves[-1].after
+        new.rows, new.columns = Axis.whole(height), Axis.whole(width)
+        new.warp, new.dtype = warp, warp.base.dtype
         return new
 
     def mirrored(self, vertical: bool, horizontal: bool) -> "SmoothRaster":
-        new = self.__copy__()
+        new = self._next()
         new.rows = new.rows.mirrored() if vertical else new.rows
         new.columns = new.columns.mirrored() if horizontal else new.columns
         return new
@@ -218,7 +203,7 @@ class SmoothRaster:
 
     def toned(self, tones: Tones) -> "SmoothRaster":
         """Change the colours. Whole numbers stay whole. Under `contrast` it must have no padding."""
-        new = self.__copy__()
+        new = self._next()
         new.tones += tones + (() if self.dtype.kind == "f" else ROUND)
         if self.is_padded:
             new.fill = tuple(self._fill_pixel().toned(tones).array().ravel().tolist())
@@ -232,7 +217,7 @@ class SmoothRaster:
 
     def normalized(self, normalization: Normalization) -> "SmoothRaster":
         new = self._next(self.normalization)
-        new.normalization = normalization
+        new.normalization, new.dtype = normalization, _FLOAT32
         if new.is_padded:
             new.fill = tuple(self._fill_pixel().normalized(normalization).array().ravel().tolist())
         return new
@@ -241,8 +226,8 @@ class SmoothRaster:
         """The 8-bit image, if normalising it and zeroing its padding would give this one."""
         if self.normalization is None or self._source_dtype != np.uint8 or (self.is_padded and any(self.fill)):
             return None
-        new = self.__copy__()
-        new.normalization, new.fill = None, (0.0,) * self.channels
+        new = self._next()
+        new.normalization, new.dtype, new.fill = None, self._source_dtype, (0.0,) * self.channels
         return new
 
     def _fill_pixel(self) -> "SmoothRaster":

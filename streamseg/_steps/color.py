@@ -15,6 +15,7 @@ from streamseg._steps.step import FixedStep, Need
 from streamseg._structures.sample import Sample
 
 IMAGENET = Normalization((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
+_UINT8 = np.dtype(np.uint8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +126,7 @@ class Normalize(FixedStep):
         return sample.recolored(change)
 
     def _for_image(self, sample: Sample, image: Image) -> Normalization:
-        channels, is_eight_bit = image.raster.channels, image.raster.dtype == np.uint8
+        channels, is_eight_bit = image.raster.channels, image.raster.dtype == _UINT8
         if not isinstance(self.mean, tuple) or not isinstance(self.std, tuple):
             if is_eight_bit and channels == 3:
                 return IMAGENET

@@ -62,8 +62,8 @@ class Scaled(Step):
             if dtype.kind != "f" and (white > np.iinfo(dtype).max or white % 1):
                 raise sample.error(f"full_scale={white:g} does not suit an image with {image.traits}")
             return white
-        if dtype in _FULL_SCALES:
-            return _FULL_SCALES[dtype]
+        if white := _FULL_SCALES.get(dtype):
+            return white
         low, high = image.array.min(), image.array.max()
         if dtype.kind != "f" or not -0.5 <= low <= high <= 1.5:  # with room for a filter's overshoot
             problem = f"{self.kind} cannot tell the full scale of {image.traits} with values from {low:g} to {high:g}"

@@ -37,7 +37,7 @@ class Crop(FixedStep):
     def apply(self, sample: Sample) -> Sample:
         before = sample.canvas().shape
         after = min(self.height, before[0] - self.top), min(self.width, before[1] - self.left)
-        if min(after) < 1:
+        if after[0] < 1 or after[1] < 1:
             raise sample.error(f"{self} starts outside the image of (height, width) {before}", "resize or pad it first")
         return sample if after == before else sample.moved(Window(before, after, self.top, self.left))
 
@@ -98,10 +98,8 @@ class RandomCrop(RandomStep):
         if isinstance(self.containing, tuple) and (wanted := max(self.containing)) >= count:
             raise ValueError(f"containing={wanted} is none of the classes 0 to {count - 1}, so it is never found")
 
-    def _wanted_box(self, sample: Sample, draws: Draws) -> Box | None:
-        if not isinstance(self.containing, tuple):
-            return None
-        labels, objects, classes = _labels(sample), sample.instances, list(self.containing)
+    def _wanted_box(self, containing: tuple[int, ...], sample: Sample, draws: Draws) -> Box | None:
+        labels, objects, classes = _labels(sample), sample.instances, list(containing)
         if labels is None and objects is None:
             raise ValueError(f"containing= needs a label map or objects, and sample {sample.key!r} has neither")
         if labels is not None and labels.fill in classes:
@@ -124,7 +122,7 @@ class RandomCrop(RandomStep):
     def draw(self, sample: Sample, draws: Draws) -> Crop | None:
         height, width = sample.canvas().shape
         spare_rows, spare_columns = max(height - self.height, 0), max(width - self.width, 0)
-        box = self._wanted_box(sample, draws)
+        box = self._wanted_box(self.containing, sample, draws) if isinstance(self.containing, tuple) else None
         if spare_rows == spare_columns == 0:
             return None
         tops, lefts = (0, spare_rows), (0, spare_columns)

@@ -9,7 +9,7 @@ from streamseg._decoders.cloud import CloudDecoder
 from streamseg._decoders.image import ImageDecoder
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.limits import MAX_INSTANCES, MAX_PIXELS, MAX_POINTS
-from streamseg._formats.phases import Phases, in_phases, phased
+from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._formats.points import PointOptions
 from streamseg._steps.draws import Occasion
 from streamseg._steps.step import FixedStep
@@ -82,7 +82,7 @@ class Decode(FixedStep):
     @phased
     def run(self, sample: Sample, occasion: Occasion) -> Phases[Sample]:
         sample = _with_a_decoder(sample) if sample.decoder is None else sample
-        return in_phases(sample.decoded, Decoding._make((*self._decoding, occasion.reads)))
+        return phases_of(sample.decoded)(Decoding._make((*self._decoding, occasion.reads)))
 
     def apply(self, sample: Sample, reads: Reads = DIRECT) -> Sample:
         return self.run(sample, Occasion("", reads=reads))

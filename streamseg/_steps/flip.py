@@ -1,6 +1,6 @@
 """Mirroring."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import get_args
 
 from streamseg._arguments import option, probability
@@ -31,10 +31,11 @@ class RandomFlip(RandomStep):
 
     p: float = 0.5
     direction: FlipDirection = "horizontal"
+    _twin: Flip = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         self._set(p=probability("p", self.p))
-        Flip(self.direction)
+        self._set(_twin=Flip(self.direction))
 
     def draw(self, sample: Sample, draws: Draws) -> Flip | None:
-        return Flip.drawn(direction=self.direction) if draws.chance(self.p) else None
+        return self._twin if draws.chance(self.p) else None

@@ -100,6 +100,8 @@ class Pad(_PadTo, FixedStep):
     def apply(self, sample: Sample) -> Sample:
         before, (above, beside) = sample.canvas().shape, _HALVES_BEFORE[self.position]
         after = self._target(before)
+        if after == before and not any(self._fill):
+            return sample
         top, left = (after[0] - before[0]) * above // 2, (after[1] - before[1]) * beside // 2
         return _placed(sample, after, top, left, self._fill, self.border)
 

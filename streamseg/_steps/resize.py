@@ -71,7 +71,7 @@ class Resize(Resampling):
     def target(self, shape: Shape) -> Shape:
         if self.height and self.width:
             return self.height, self.width
-        shortest, longest = min(shape), max(shape)
+        shortest, longest = shape if shape[0] < shape[1] else shape[::-1]
         short, long = self.short or math.inf, self.long or math.inf
         if self.size_rule == "detr":
             short = max(round(long * shortest / longest), 1) if longest / shortest * short > long else short
@@ -83,7 +83,7 @@ class Resize(Resampling):
         if self.size_rule == "up":
             height, width = (math.ceil(side * scale - 1e-9) or 1 for side in shape)
             return height, width
-        return max(int(shape[0] * scale + 0.5), 1), max(int(shape[1] * scale + 0.5), 1)
+        return int(shape[0] * scale + 0.5) or 1, int(shape[1] * scale + 0.5) or 1
 
     def apply(self, sample: Sample) -> Sample:
         before = sample.canvas().shape
@@ -117,6 +117,7 @@ class RandomResize(RandomStep):
     antialias: bool = True
     label_rule: LabelRule = "center"
     _options: list[dict[str, tuple[int, int]]] = field(init=False, repr=False, compare=False)
+    _rules: dict[str, Any] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         ranges = {name: integer_interval(name, v, 1) for name in _SIZES if (v := getattr(self, name)) is not None}
@@ -132,12 +133,10 @@ class RandomResize(RandomStep):
             options = [{name: (integer(name, v, 1),) * 2 for name, v in choice.items()} for choice in self.choices]
         elif self.scale is None and all(low == high for low, high in ranges.values()):
             raise ValueError("random_resize has nothing to draw; give scale=, choices= or a range, or use resize")
-        self._set(_options=options)
+        rules = {name: getattr(self, name) for name in ("min_size", "interpolation", "antialias", "label_rule")}
+        self._set(_options=options, _rules=rules)
         for sizes in options:
-            Resize(**self._twin_fields({name: high for name, (_, high) in sizes.items()} or {"short": 1}))
-
-    def _twin_fields(self, sizes: dict[str, int]) -> dict[str, Any]:
-        return sizes | {name: getattr(self, name) for name in ("min_size", "interpolation", "antialias", "label_rule")}
+            Resize(**({name: high for name, (_, high) in sizes.items()} or {"short": 1}) | rules)
 
     def draw(self, sample: Sample, draws: Draws) -> Resize:
         ranges = self._options[draws.integer(0, len(self._options) - 1)]
@@ -149,8 +148,8 @@ class RandomResize(RandomStep):
             sizes = {"short": sizes["long"], "long": sizes["short"]}
         if self.scale is not None:
             factor = draws.uniform(*self.scale)
-            sizes = {name: max(int(size * factor), 1) for name, size in sizes.items()}
-        return Resize.drawn(**self._twin_fields(sizes), is_drawn=True)
+            sizes = {name: int(size * factor) or 1 for name, size in sizes.items()}
+        return Resize.drawn(**sizes, **self._rules, is_drawn=True)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 from msgspec.structs import replace
 
 from streamseg._errors import DataError, printable, some_of
-from streamseg._formats.phases import in_phases
+from streamseg._formats.phases import phases_of
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.limits import TooLarge
 from streamseg._steps.draws import Above, Draws, Occasion
@@ -332,7 +332,7 @@ def run_in_turns(
     indices = [index for index in range(len(results)) if index not in (failures or ())]
     for first in range(0, len(indices), _MOST_IN_TURNS):
         turns = deque(
-            (index, in_phases(step.run, results[index], occasions[index].under(label)))
+            (index, phases_of(step.run)(results[index], occasions[index].under(label)))
             for index in indices[first : first + _MOST_IN_TURNS]
         )
         while turns:

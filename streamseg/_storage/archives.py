@@ -46,6 +46,8 @@ class Archive:
 
 def find_archive(path: str, or_itself: bool = False) -> tuple[Archive, str] | None:
     """The archive that `path` leads into, and the rest of the path."""
+    if ".zip" not in (lower := path.lower()) and ".tar" not in lower:  # far quicker than the pattern
+        return None
     for match in _ARCHIVE.finditer(path):
         outer, inner = path[: match.end()], path[match.end() + 1 :].replace(os.sep, "/").strip("/")
         if inner or or_itself:

@@ -1,6 +1,6 @@
 """One training example: an identity, a geometry and some fields."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NoReturn, TypedDict, Unpack
 
@@ -19,7 +19,7 @@ from streamseg._fields.frames import images_in
 from streamseg._fields.image import Image
 from streamseg._fields.instances import Instances, Instances3d, viewed
 from streamseg._formats.paged import Paged
-from streamseg._formats.phases import Phases, in_phases, phased
+from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._formats.raw_points import all_below
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Move, moves_of
@@ -330,13 +330,11 @@ class Sample:
 
     @staticmethod
     def listed(identity: Identity, decoder: Decoder | None = None) -> "Sample":
-        sample = object.__new__(Sample)
-        vars(sample).update(identity=identity, decoder=decoder)
+        _set_state(sample := _new(Sample), {"identity": identity, "decoder": decoder})
         return sample
 
     def _with(self, **state: Any) -> "Sample":
-        sample = object.__new__(Sample)
-        object.__setattr__(sample, "__dict__", self.__dict__ | state)
+        _set_state(sample := _new(Sample), self.__dict__ | state)
         return sample
 
     def identified(self, **changes: Any) -> "Sample":
@@ -388,8 +386,10 @@ class Sample:
         return self._with(fields={**self.fields, name: field})
 
     def with_dropped(self, **counts: int) -> "Sample":
+        if not any(counts.values()):
+            return self
         added = {cause: self.dropped.get(cause, 0) + count for cause, count in counts.items() if count}
-        return self._with(dropped={**self.dropped, **added}) if added else self
+        return self._with(dropped={**self.dropped, **added})
 
     def with_cloud(self, cloud: Cloud) -> "Sample":
         """Without its points that are not finite."""
@@ -402,22 +402,27 @@ class Sample:
     def decoded(self, decoding: Decoding = DEFAULT_DECODING) -> Phases["Sample"]:
         if self.decoder is None:
             return self
-        sample = yield from in_phases(self.decoder.decode, self._with(decoder=None), decoding)
+        sample = yield from phases_of(self.decoder.decode)(self._with(decoder=None), decoding)
         if not isinstance(sample, Sample):
             raise TypeError(f"{type(self.decoder).__name__}.decode must return the sample, got {sample!r:.60}")
         return editing.consistent(sample) if self._extras else sample
 
-    def each_field(self) -> Iterator[tuple[str, Field]]:
+    def each_field(self) -> Iterable[tuple[str, Field]]:
         """Its own and those among the extras, each with its name for messages."""
-        yield from self.fields.items()
-        yield from ((f"extras[{name!r}]", value) for name, value in self._extras.items() if isinstance(value, Field))
+        if not self._extras:
+            return self.fields.items()
+        extras = [(f"extras[{name!r}]", value) for name, value in self._extras.items() if isinstance(value, Field)]
+        return [*self.fields.items(), *extras]
 
     def changed(self, change: Callable[[Any], Field], check: Callable[[str, Any], None] | None = None) -> "Sample":
         """With `change` applied to each field. `check` may refuse the extras that are none, which stay as they are."""
-        fields, extras, name = {}, {}, ""
+        fields, name = {}, ""
         try:
             for name, field in self.fields.items():
                 fields[name] = change(field)
+            if not self._extras:
+                return self._with(fields=fields)
+            extras = {}
             for own, value in self._extras.items():
                 name = f"extras[{own!r}]"
                 extras[own] = new = change(value) if isinstance(value, Field) else value
@@ -432,7 +437,7 @@ class Sample:
     def moved(self, move: Move) -> "Sample":
         geometry = self.canvas().moved(move)
         sample = self.changed(lambda field: field.moved(move), refuse_pixels(move.before) if self._extras else None)
-        vars(sample)["geometry"] = geometry
+        sample.__dict__["geometry"] = geometry
         return sample.after_losses(self) if move.can_cut or self._extras else sample
 
     def after_losses(self, before: "Sample") -> "Sample":
@@ -530,6 +535,9 @@ class Sample:
     def _require_no_views(self, method: str) -> None:
         if self._views:
             raise ValueError(f"the sample's views would not move; call {method} on each of them, or map before views()")
+
+
+_new, _set_state = object.__new__, vars(Sample)["__dict__"].__set__
 
 
 def _checked_partner(partner: object) -> Sample:

@@ -57,7 +57,8 @@ def _reduce_unfinished(value: Any) -> Any:
             window = np.ascontiguousarray(value.source[top : top + rows.size, left : left + columns.size])
             window.flags.writeable = False
             state |= {"source": window, "rows": rows, "columns": columns}
-    return object.__new__, (type(value),), (None, state)
+    arguments = (state["source"],) if isinstance(value, SmoothRaster) else (value.source, value.fill)
+    return type(value), arguments, (None, state)
 
 
 class _ByName(pickle.Pickler):

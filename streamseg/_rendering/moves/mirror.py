@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from streamseg._kernels import labels
-from streamseg._rendering.box import Box
+from streamseg._rendering.box import Box, box_of
 from streamseg._rendering.moves.move import Affine, Move
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Mirror(Move, frozen=True, tag="mirror"):
         (top, left, bottom, right), (height, width) = box, self.after
         top, bottom = (height - bottom, height - top) if self.vertical else (top, bottom)
         left, right = (width - right, width - left) if self.horizontal else (left, right)
-        return Box(top, left, bottom, right)
+        return box_of((top, left, bottom, right))
 
     def pending_on(self, raster: "SmoothRaster", fill: tuple[float, ...], may_overshoot: bool) -> "SmoothRaster":
         return raster.mirrored(self.vertical, self.horizontal)

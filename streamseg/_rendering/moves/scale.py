@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from streamseg._kernels import labels
-from streamseg._rendering.box import Box
+from streamseg._rendering.box import Box, box_of
 from streamseg._rendering.moves.move import Affine, Move
 from streamseg._rendering.moves.tracing import trace
 from streamseg._typing import Shape
@@ -38,7 +38,7 @@ class Scale(Move, frozen=True, tag="scale"):
 
     def moved_box(self, box: Box) -> Box:
         if box == (0, 0, *self.before):
-            return Box(0, 0, *self.after)
+            return box_of((0, 0, *self.after))
         rows, columns = trace((self,), self.after)  # by the label's own rule, so that the mask and the label agree
         top, bottom = np.searchsorted(rows, (box.top, box.bottom)).tolist()
         left, right = np.searchsorted(columns, (box.left, box.right)).tolist()

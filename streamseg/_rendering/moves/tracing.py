@@ -1,5 +1,6 @@
 """Chains of moves in the forms that kernels follow."""
 
+import struct
 from collections.abc import Sequence
 from functools import lru_cache
 from operator import attrgetter
@@ -11,6 +12,7 @@ from streamseg._rendering.moves.move import IDENTITY, Matrix, Move, product
 from streamseg._typing import Array, Shape
 
 _IS_SEPARABLE = attrgetter("is_separable")
+_INSTRUCTION = struct.Struct("7q")
 _NO_NODES = np.empty(0, np.float32)
 _UNFILLED = (0,) * (stage_maps.COLUMNS - stage_maps.LOW)
 
@@ -30,7 +32,12 @@ def trace(moves: Sequence[Move], shape: Shape) -> tuple[Array, Array]:
 
 
 def _program(moves: Sequence[Move]) -> Array:
-    return np.array([move.instruction() for move in moves if move.is_separable], np.int64).reshape(-1, 7)
+    """(moves, 7) int64. NumPy would take twice as long to read the tuples."""
+    packed = bytearray()
+    for move in moves:
+        if move.is_separable:
+            packed += _INSTRUCTION.pack(*move.instruction())
+    return np.ndarray((len(packed) // _INSTRUCTION.size, 7), np.int64, packed)
 
 
 def _stages(steps: Sequence[tuple[Matrix | None, Move | None]]) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from streamseg._kernels import labels
-from streamseg._rendering.box import Box
+from streamseg._rendering.box import Box, box_of
 from streamseg._rendering.moves.move import Affine, Move
 
 if TYPE_CHECKING:
@@ -32,7 +32,9 @@ class Window(Move, frozen=True, tag="window"):
 
     def moved_box(self, box: Box) -> Box:
         (top, left, bottom, right), (height, width), y, x = box, self.after, self.top, self.left
-        return Box(max(top - y, 0), max(left - x, 0), min(bottom - y, height), min(right - x, width))
+        top, left = top - y if top > y else 0, left - x if left > x else 0
+        bottom, right = bottom - y, right - x
+        return box_of((top, left, bottom if bottom < height else height, right if right < width else width))
 
     def pending_on(self, raster: "SmoothRaster", fill: tuple[float, ...], may_overshoot: bool) -> "SmoothRaster":
         (height, width), top, left = self.after, self.top, self.left
