@@ -97,7 +97,7 @@ def _voxelize(
     keys, _, _ = grid.assign(array, voxel_of)
     features = _memory((len(keys), max_points, array.shape[1]), array.dtype)
     coords, counts = _memory((len(keys), 3), np.int32), _memory((len(keys),), np.int32)
-    scatter(array, voxel_of, keys, features, coords, counts, 0)
+    scatter(array, voxel_of, keys, features, coords, counts, 0, 0)
     return torch.from_numpy(features), torch.from_numpy(coords), torch.from_numpy(counts)
 
 

@@ -11,6 +11,7 @@ from streamseg._decoders.schema import Coordinate, ShapeAlone, Strict, coding_of
 from streamseg._errors import DataError
 from streamseg._fields.cloud import Cloud
 from streamseg._formats.labels import LabelCoding
+from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._formats.picture import Picture
 from streamseg._formats.points import PointOptions, read_point_labels, read_points
 from streamseg._structures.decoder import Decoder, Decoding
@@ -44,9 +45,10 @@ class CloudDecoder(Decoder):
     stored_as = "cloud"
     main_role = "points"
 
-    def decode(self, sample: Sample, decoding: Decoding) -> Sample:
+    @phased
+    def decode(self, sample: Sample, decoding: Decoding) -> Phases[Sample]:
         path, label_path, coding = sample.path or sample.key, self.label_path, self.coding
-        points, columns, origin, labels, is_withheld = read_points(
+        points, columns, origin, labels, is_withheld, largest = yield from phases_of(read_points)(
             path, self.options, decoding.max_points, decoding.reads
         )
         per_point: dict[str, Array] = {}
@@ -66,7 +68,7 @@ class CloudDecoder(Decoder):
         if is_withheld is not None and is_withheld.any():
             sample = sample.with_field("cloud", cloud).chosen_points(np.flatnonzero(~is_withheld), "withheld")
             cloud = sample.fields["cloud"]
-        return sample.with_cloud(cloud)
+        return sample.with_field("cloud", cloud) if largest < np.inf else sample.with_cloud(cloud)
 
     def files(self) -> Mapping[str, str]:
         return {} if self.label_path is None else {"point_labels": self.label_path}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import msgspec
@@ -17,10 +18,14 @@ from streamseg._fields.provenance import Camera
 from streamseg._formats import kitti
 from streamseg._formats.images import read_shape
 from streamseg._formats.limits import require_objects_within
+from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._formats.points import PointOptions
 from streamseg._rendering.coordinates import box_areas, clip_boxes
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.sample import Sample
+
+_SCAN = CloudDecoder(PointOptions(origin=(0.0, 0.0, 0.0)))
+_LARGEST_FLOAT32 = 3e38
 
 
 class KittiRules(Strict, frozen=True):
@@ -42,8 +47,9 @@ class KittiDecoder(Decoder):
     stored_as = "kitti"
     main_role = "points"
 
-    def decode(self, sample: Sample, decoding: Decoding) -> Sample:
-        sample = CloudDecoder(PointOptions(origin=(0.0, 0.0, 0.0))).decode(sample, decoding)
+    @phased
+    def decode(self, sample: Sample, decoding: Decoding) -> Phases[Sample]:
+        sample = yield from phases_of(_SCAN.decode)(sample, decoding)
         lidar_to_camera, camera_to_lidar, projection = kitti.read_calibration(self.calibration, decoding.reads)
         shape = None
         if self.image is not None:
@@ -54,27 +60,39 @@ class KittiDecoder(Decoder):
         if self.objects is None:
             return sample.with_field("cloud", cloud)
 
-        objects, names = kitti.read_objects(self.objects, decoding.reads), [*map(str.lower, self.rules.class_names)]
-        require_objects_within(self.objects, len(objects.names), decoding.max_instances)
-        labels = np.array([names.index(n.lower()) if n.lower() in names else -1 for n in objects.names], np.int64)
-        boxes, values, is_wanted = objects.lidar_boxes(camera_to_lidar), objects.values, labels >= 0
-        if not np.isfinite(boxes).all():
+        objects, matrix = kitti.read_objects(self.objects, decoding.reads), camera_to_lidar.tolist()
+        require_objects_within(self.objects, len(objects), decoding.max_instances)
+        labels, boxes = self._labels(objects), [own.lidar_box(matrix) for own in objects]
+        if not sum(map(abs, chain(*boxes))) < _LARGEST_FLOAT32:
             raise DataError(
                 self.calibration, "it puts objects out of all range", kind="invalid", fix="replace the file"
             )
-        columns = {"boxes": boxes, "labels": labels, "difficulty": objects.difficulty(), "ids": np.arange(len(labels))}
-        columns |= {"truncation": values[:, 0].astype(np.float32), "occlusion": values[:, 1].astype(np.int64)}
-        obstacles = boxes[~is_wanted]
-        if len(obstacles):
-            columns = {name: column[is_wanted] for name, column in columns.items()}
-        instances = viewed(Instances3d, Objects(columns))
+        ids = [row for row, label in enumerate(labels) if label >= 0]
+        kept, others = [objects[row] for row in ids], [box for box, n in zip(boxes, labels, strict=True) if n < 0]
+        columns = {
+            "boxes": np.array([boxes[row] for row in ids], np.float32).reshape(-1, 7),
+            "labels": np.array([labels[row] for row in ids], np.int64),
+            "difficulty": np.array([own.difficulty() for own in kept], np.int64),
+            "ids": np.array(ids, np.int64),
+            "truncation": np.array([own.truncation for own in kept], np.float32),
+            "occlusion": np.array([own.occlusion for own in kept], np.int64),
+        }
+        instances, obstacles = viewed(Instances3d, Objects(columns)), np.array(others, np.float32).reshape(-1, 7)
         if self.rules.reads_image and shape is not None:
-            flat = clip_boxes(values[is_wanted, 3:7], shape)
+            flat = clip_boxes(np.array([own.flat for own in kept]).reshape(-1, 4), shape)
             rows = np.flatnonzero(box_areas(flat) > 0)
             in_image = Instances(flat[rows], instances.labels[rows], ids=instances.ids[rows])
             sample = sample.with_field("instances", objects_of(in_image))
         cloud = cloud.having(instances=instances, obstacles=obstacles)
-        return sample.with_field("cloud", cloud).with_dropped(other_classes=len(obstacles))
+        return sample.with_field("cloud", cloud).with_dropped(other_classes=len(others))
+
+    def _labels(self, objects: list[kitti.KittiObject]) -> list[int]:
+        """−1 for another class."""
+        names = [*map(str.lower, self.rules.class_names)]
+        return [names.index(name) if (name := own.name.lower()) in names else -1 for own in objects]
+
+    def listed_classes(self) -> frozenset[int] | None:
+        return None if self.objects is None else frozenset(self._labels(kitti.read_objects(self.objects))) - {-1}
 
     def files(self) -> Mapping[str, str]:
         paths = {"calibration": self.calibration, "image": self.image, "objects": self.objects}

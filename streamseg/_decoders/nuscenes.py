@@ -20,7 +20,7 @@ from streamseg._fields.objects import Objects
 from streamseg._fields.provenance import Camera
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.limits import require_objects_within, require_points_within
-from streamseg._formats.points import XYZ, PointOptions, read_point_labels, read_points
+from streamseg._formats.points import XYZ, PointOptions, PointTable, read_point_labels, read_points
 from streamseg._kernels.sweeps import add_sweep
 from streamseg._structures.decoder import Decoder, Decoding
 from streamseg._structures.identity import Identity
@@ -30,6 +30,7 @@ from streamseg._typing import Array
 MOST_SWEEPS = 1000
 _SCAN = PointOptions((*XYZ, "intensity", "ring"), origin=(0.0, 0.0, 0.0))
 _COLUMNS = (*XYZ, "intensity", "time")
+_CANNOT_OVERFLOW = 1e18
 _CLOSE = 1.0
 """Metres along x and y within which the LiDAR sees the vehicle itself."""
 
@@ -80,11 +81,11 @@ class NuscenesDecoder(Decoder):
 
     def decode(self, sample: Sample, decoding: Decoding) -> Sample:
         path, rules = sample.path or sample.key, self.rules
-        key_frame = read_points(path, _SCAN, decoding.max_points, decoding.reads).points
-        points, close = self._merged(key_frame, sample, decoding)
+        key_frame = read_points(path, _SCAN, decoding.max_points, decoding.reads)
+        points, close, is_finite = self._merged(key_frame, sample, decoding)
         cloud = Cloud.of(points, {}, _COLUMNS, (0.0, 0.0, 0.0)).with_provenance(class_names=rules.class_names)
         if self.coding is not None:
-            cloud = self._as_key_frame(cloud, len(key_frame), self.coding, decoding)
+            cloud = self._as_key_frame(cloud, len(key_frame.points), self.coding, decoding)
         if self.boxes is not None:
             require_objects_within(path, len(self.boxes["labels"]), decoding.max_instances)
             is_kept, others = self._is_kept(self.boxes), int((self.boxes["labels"] < 0).sum())
@@ -93,31 +94,35 @@ class NuscenesDecoder(Decoder):
             cloud = cloud.having(instances=viewed(Instances3d, Objects(columns)), obstacles=obstacles)
             sample = sample.with_dropped(other_classes=others, empty_boxes=len(obstacles) - others)
         sample = sample.with_only_extras({**sample.extras, "lidar_to_world": Calibration(self.poses[0], "points")})
-        sample = self._with_cameras(sample.with_cloud(cloud), decoding).with_dropped(too_close=close)
+        sample = sample.with_field("cloud", cloud) if is_finite else sample.with_cloud(cloud)
+        sample = self._with_cameras(sample, decoding).with_dropped(too_close=close)
         if rules.drop_close == "all":  # as a choice, so that their labels go too and predictions can be restored
             cloud = sample.movable_cloud()
-            own = cloud.points[: np.isfinite(key_frame[:, :4]).all(1).sum(), :2]
+            own = cloud.points[: np.isfinite(key_frame.points[:, :4]).all(1).sum(), :2]
             rows = np.delete(np.arange(cloud.point_count), np.flatnonzero((np.abs(own) < _CLOSE).all(1)))
             sample = sample.chosen_points(rows, "too_close")
         return sample
 
-    def _merged(self, key_frame: Array, sample: Sample, decoding: Decoding) -> tuple[Array, int]:
-        """(N, 5) float32, beginning with the whole key frame; and how many close points were left out.
+    def _merged(self, key_frame: PointTable, sample: Sample, decoding: Decoding) -> tuple[Array, int, bool]:
+        """(N, 5) float32, beginning with the whole key frame; the close points left out; whether all is surely finite.
 
         Each sweep is merged as soon as it is read, while it is in the CPU's cache.
         """
         matrices = np.linalg.inv(self.poses[0]) @ self.poses[: len(self.lags)]
         matrices[0], reach = np.eye(4), 0.0 if self.rules.drop_close == "none" else _CLOSE
-        scans, scan, count, total = max(len(self.lags), self.rules.padded_to), key_frame, 0, 0
+        scans, scan, count, total = max(len(self.lags), self.rules.padded_to), key_frame.points, 0, 0
+        largest = [key_frame.largest, np.abs(matrices).max(), *np.abs(self.lags).tolist()]
         points = np.empty((min(scans * len(scan) * 65 // 64, decoding.max_points), 5), np.float32)
         for number in range(scans):
             if 0 < (own := min(number, len(self.sweeps))) == number:
-                scan = _read_sweep(self.sweeps[own - 1], sample.key, decoding)
+                sweep = _read_sweep(self.sweeps[own - 1], sample.key, decoding)
+                scan = sweep.points
+                largest.append(sweep.largest)
             require_points_within(sample.path or sample.key, total := total + len(scan), decoding.max_points)
             if count + len(scan) > len(points):
                 points = np.concatenate([points[:count], np.empty((count + len(scan), 5), np.float32)])
             count += add_sweep(scan, matrices[own], self.lags[own], reach * (number > 0), points[count:])
-        return points[:count], total - count
+        return points[:count], total - count, bool(sum(largest) < _CANNOT_OVERFLOW)
 
     def _as_key_frame(self, cloud: Cloud, count: int, coding: LabelCoding, decoding: Decoding) -> Cloud:
         """Only the key frame's `count` points are labelled and scored, so the sweeps' are like pasted ones."""
@@ -209,9 +214,9 @@ class NuscenesDecoder(Decoder):
             raise ValueError("it names more classes than the set has")
 
 
-def _read_sweep(path: str, key: str, decoding: Decoding) -> Array:
+def _read_sweep(path: str, key: str, decoding: Decoding) -> PointTable:
     try:
-        return read_points(path, _SCAN, decoding.max_points, decoding.reads).points
+        return read_points(path, _SCAN, decoding.max_points, decoding.reads)
     except DataError as error:
         if error.kind != "missing":
             raise

@@ -73,7 +73,7 @@ class Cloud(Field):
             return vars(self).setdefault(name, {key: read_only(own.take(work.rows, 0)) for key, own in values.items()})
 
     def _state(self) -> tuple[PendingPoints, dict[str, Array]]:
-        if self._pending is not None and "points" not in vars(self):
+        if self._pending is not None and "points" not in self.__dict__:
             return self._pending
         return PendingPoints.of(self.points), self.per_point
 
@@ -85,12 +85,14 @@ class Cloud(Field):
     def having(self, **parts: Any) -> "Cloud":
         """With another `provenance`, `instances`, `obstacles` or `grid`."""
         cloud = object.__new__(Cloud)
-        vars(cloud).update(vars(self), **parts)
+        cloud.__dict__ = self.__dict__ | parts
         return cloud
 
     def _awaiting(self, work: PendingPoints, values: dict[str, Array], **parts: Any) -> "Cloud":
-        cloud = self.having(_pending=(work, values), **parts)
-        vars(cloud).pop("points", None)
+        cloud = object.__new__(Cloud)
+        cloud.__dict__ = self.__dict__ | parts
+        cloud._pending = work, values
+        cloud.__dict__.pop("points", None)
         return cloud
 
     def rendered(self) -> "Cloud":
@@ -130,11 +132,10 @@ class Cloud(Field):
     def chosen_points(self, rows: Array) -> "Cloud":
         (work, values), indices = self._state(), self.provenance.indices
         chosen = work.chosen(rows)
-        if indices is not None:
-            is_same = indices is work.rows or (
-                is_all_rows(indices) and is_all_rows(work.rows)
-            )  # one choice serves both
-            indices = chosen.rows if is_same else chosen_rows(indices, rows)
+        if indices is work.rows or (indices is not None and is_all_rows(indices) and is_all_rows(work.rows)):
+            indices = chosen.rows  # one choice serves both
+        elif indices is not None:
+            indices = chosen_rows(indices, rows)
         cloud = self._awaiting(chosen, values, provenance=self.provenance._replace(indices=indices))
         vars(cloud).pop("per_point", None)
         return cloud
@@ -156,7 +157,7 @@ class Cloud(Field):
         return self._awaiting(
             work.moved(matrix, normal_columns(provenance.columns)),
             values,
-            provenance=provenance._replace(matrix=matrix @ provenance.matrix),
+            provenance=provenance._replace(matrix=matrix.dot(provenance.matrix)),
             instances=instances,
             obstacles=obstacles if obstacles is None or not len(obstacles) else transform_boxes(obstacles, matrix),
         )

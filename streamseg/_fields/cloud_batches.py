@@ -23,6 +23,8 @@ from streamseg._typing import Array
 if TYPE_CHECKING:
     from streamseg._fields.cloud import Cloud
 
+_UNCHANGED = read_only(np.eye(3))
+
 
 @dataclass
 class Clouds:
@@ -56,8 +58,9 @@ def collate_clouds(clouds: Sequence["Cloud"], batch: Collation) -> Clouds:
         collated.instances3d = [viewed(Instances3d, objects_of(own)) for own in Objects.collate(objects, batch)]
     if first.provenance.camera is not None:
         moved = zip(clouds, map(calibrated_matrix, batch.keys, batch.geometries), strict=True)
-        matrices = [cloud.provenance.lidar_to_image(matrix) for cloud, matrix in moved]
-        collated.lidar_to_image = torch.from_numpy(np.array(matrices, np.float32))
+        originals = np.array([cloud.provenance.original_to_image(matrix) for cloud, matrix in moved])
+        matrices = originals @ np.linalg.inv(np.array([cloud.provenance.matrix for cloud in clouds]))
+        collated.lidar_to_image = torch.from_numpy(matrices.astype(np.float32))
     return collated
 
 
@@ -65,7 +68,7 @@ def calibrated_matrix(key: str, geometry: Geometry | None) -> Array:
     """(3, 3), from the image that the camera took to the sample's."""
     if geometry is not None and not geometry.is_restorable:
         raise ValueError(f"a map changed the size of {key!r}'s image, so its calibration no longer holds")
-    if (matrix := np.eye(3) if geometry is None else geometry.matrix()) is None:
+    if (matrix := _UNCHANGED if geometry is None else geometry.matrix()) is None:
         raise ValueError(f"a perspective or a distortion bent {key!r}'s image, so its calibration no longer holds")
     return matrix
 
@@ -81,10 +84,11 @@ def _voxelize(values: Array, spans: list[slice], points: Points, grid: Grid, bat
     dropped, start = Counter[str](), 0
     for i, (keys, outside, refused) in enumerate(assigned):
         own = slice(start, start + len(keys))
-        coords[own, 0] = i
-        full = scatter(clouds[i], voxels_of[i], keys, features[own], coords[own], counts[own], start)
-        batch.drop(i, lost := +Counter(out_of_range=outside, too_many_voxels=refused, voxel_full=full))
-        dropped += lost
+        full = scatter(clouds[i], voxels_of[i], keys, features[own], coords[own], counts[own], i, start)
+        causes = {"out_of_range": outside, "too_many_voxels": refused, "voxel_full": full}
+        batch.drop(i, lost := {cause: count for cause, count in causes.items() if count})
+        for cause, count in lost.items():
+            dropped[cause] += count
         start = own.stop
     cells, sizes, rows, stored = map(torch.from_numpy, (coords, counts, point_voxels, features))
     return Voxels(cells, sizes, rows, dropped, stored, points, grid)

@@ -52,11 +52,17 @@ class Provenance(NamedTuple):
         own[self.indices[is_known]] = kept[is_known]
         return own if self.stand_ins is None else own.take(self.stand_ins)
 
+    def original_to_image(self, image_matrix: Array) -> Array:
+        """(3, 4), from the file's points."""
+        assert self.camera is not None
+        matrix: Array = image_matrix.dot(self.camera.projection).dot(self.camera.lidar_to_camera)
+        return matrix
+
     def lidar_to_image(self, image_matrix: Array) -> Array | None:
         if self.camera is None:
             return None
-        moved: Array = image_matrix @ self.camera.projection @ self.camera.lidar_to_camera
-        return moved if self.matrix is UNMOVED else moved @ np.linalg.inv(self.matrix)
+        original = self.original_to_image(image_matrix)
+        return original if self.matrix is UNMOVED else original @ np.linalg.inv(self.matrix)
 
     def to_arrays(self, labels: Array | None) -> dict[str, Any]:
         """What equals a freshly read cloud's is left out."""

@@ -20,26 +20,29 @@ _recent: Recent["Calibration"] = Recent(1 << 20, lambda _: _LONGEST_KEPT)
 _LARGEST = 1e7  # so that no product of these overflows float32
 
 
-class KittiObjects(NamedTuple):
-    """`values` is (N, 14): truncation, occlusion, alpha, 2D xyxy, height, width, length, x, y, z, rotation_y."""
+class KittiObject(NamedTuple):
+    """`flat` is the 2D box as xyxy, `size` the height, width and length, and `place` the bottom's centre."""
 
-    names: list[str]
-    values: Array
+    name: str
+    truncation: float
+    occlusion: float
+    flat: list[float]
+    size: list[float]
+    place: list[float]
+    rotation_y: float
 
-    def difficulty(self) -> Array:
-        """(N,) 0 for easy, 1 moderate, 2 hard, and −1 for harder."""
-        levels = [
-            next((n for n, (a, b, c) in enumerate(_DIFFICULTIES) if bottom - top > a and hidden <= b and cut <= c), -1)
-            for cut, hidden, _, _, top, _, bottom in self.values[:, :7].tolist()
-        ]
-        return np.array(levels, np.int64)
+    def difficulty(self) -> int:
+        """0 for easy, 1 moderate, 2 hard, and −1 for harder."""
+        for level, (height, occlusion, truncation) in enumerate(_DIFFICULTIES):
+            if self.flat[3] - self.flat[1] > height and self.occlusion <= occlusion and self.truncation <= truncation:
+                return level
+        return -1
 
-    def lidar_boxes(self, camera_to_lidar: Array) -> Array:
-        """(N, 7) float32. As in mmdetection3d, the yaw leaves out the calibration's slight rotation."""
-        boxes = np.empty((len(self.values), 7), np.float32)
-        boxes[:, :3] = self.values[:, 10:13] @ camera_to_lidar[:3, :3].T + camera_to_lidar[:3, 3]
-        boxes[:, 3:6], boxes[:, 6] = self.values[:, 9:6:-1], wrap_angle(-self.values[:, 13] - math.pi / 2)
-        return boxes
+    def lidar_box(self, camera_to_lidar: list[list[float]]) -> list[float]:
+        """As in mmdetection3d, the yaw leaves out the calibration's slight rotation."""
+        x, y, z = self.place
+        place = [a * x + b * y + c * z + d for a, b, c, d in camera_to_lidar[:3]]
+        return [*place, *self.size[::-1], wrap_angle(-self.rotation_y - math.pi / 2)]
 
 
 class Calibration(NamedTuple):
@@ -50,10 +53,9 @@ class Calibration(NamedTuple):
     projection: Array
 
 
-def wrap_angle(radians: Array) -> Array:
+def wrap_angle(radians: float) -> float:
     """Into −π to π."""
-    wrapped: Array = radians - 2 * math.pi * np.floor(radians / (2 * math.pi) + 0.5)
-    return wrapped
+    return radians - math.tau * ((radians / math.tau + 0.5) // 1)
 
 
 def _numbers(path: str, number: int, words: list[str], counts: tuple[int, ...]) -> list[float]:
@@ -93,13 +95,15 @@ def _calibration(data: bytes, path: str) -> Calibration:
     return calibration
 
 
-def read_objects(path: str, reads: Reads = DIRECT) -> KittiObjects:
+def read_objects(path: str, reads: Reads = DIRECT) -> list[KittiObject]:
     """Without DontCare regions."""
-    numbered = read_lines(path, MAX_IMAGE_ANNOTATION_BYTES, reads)
-    lines = [(number, line.split()) for number, line in numbered if line.split()[0].lower() != "dontcare"]
-    rows = [_numbers(path, number, words[1:], (14, 15))[:14] for number, words in lines]
-    for (number, _), row in zip(lines, rows, strict=True):
-        if min(row[7:10]) < 1 / _LARGEST:
-            problem = f"line {number}: expected a height, width and length above 0, found {row[7:10]}"
-            raise DataError(path, problem, kind="annotation", fix="correct it")
-    return KittiObjects([words[0] for _, words in lines], np.array(rows, np.float64).reshape(-1, 14))
+    objects = []
+    for number, line in read_lines(path, MAX_IMAGE_ANNOTATION_BYTES, reads):
+        name, *words = line.split()
+        if name.lower() != "dontcare":
+            row = _numbers(path, number, words, (14, 15))
+            if min(row[7:10]) < 1 / _LARGEST:
+                problem = f"line {number}: expected a height, width and length above 0, found {row[7:10]}"
+                raise DataError(path, problem, kind="annotation", fix="correct it")
+            objects.append(KittiObject(name, row[0], row[1], row[3:7], row[7:10], row[10:13], row[13]))
+    return objects

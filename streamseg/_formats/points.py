@@ -1,5 +1,6 @@
 """From any point file to float32 columns about an origin."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ from streamseg._formats.las import read_las
 from streamseg._formats.limits import MAX_POINTS, require_points_within, unread_size
 from streamseg._formats.npy import parse_npy
 from streamseg._formats.pcd import read_pcd
+from streamseg._formats.phases import Phases, phased
 from streamseg._formats.ply import read_ply
-from streamseg._formats.raw_points import all_below, read_binary
+from streamseg._formats.raw_points import largest_in, read_binary
 from streamseg._formats.text_points import read_table_text
 from streamseg._storage import DIRECT, Reads
 from streamseg._typing import Array
@@ -39,6 +41,8 @@ class PointTable(NamedTuple):
     labels: Array | None
     is_withheld: Array | None = None
     """LAS treats such points as deleted."""
+    largest: float = math.nan
+    """The largest magnitude among `points`, if that is known."""
 
 
 def default_columns(width: int) -> tuple[str, ...]:
@@ -49,16 +53,23 @@ def _raw_columns(path: str) -> tuple[str, ...]:
     return (*XYZ, "intensity", "ring") if path.lower().endswith(".pcd.bin") else default_columns(4)
 
 
-def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS, reads: Reads = DIRECT) -> PointTable:
-    if path.lower().endswith(".bin"):
-        require_points_within(
-            path, unread_size(path, reads) // (4 * len(options.columns or _raw_columns(path))), max_points
-        )
+@phased
+def read_points(
+    path: str, options: PointOptions, max_points: int = MAX_POINTS, reads: Reads = DIRECT
+) -> Phases[PointTable]:
+    is_bin, columns = path.lower().endswith(".bin"), options.columns or _raw_columns(path)
+    if is_bin:
+        require_points_within(path, unread_size(path, reads) // (4 * len(columns)), max_points)
+    yield
     data = reads.read(path)
+    is_raw = is_bin and not data.startswith(_SIGNATURES)
+    largest = largest_in(data) if is_raw else math.nan
+    yield
     if not data:
         raise DataError(path, "expected points, found an empty file", kind="unreadable", fix="replace it")
-    if (plain := _as_it_lies(data, path, options, max_points)) is not None:
-        return plain
+    if is_raw and (options.origin or largest < MILLIMETRE_RANGE) and _needs_no_change(columns, options):
+        require_points_within(path, len(data) // (4 * len(columns)), max_points)
+        return PointTable(read_binary(data, path, len(columns), largest), columns, (0.0, 0.0, 0.0), None, None, largest)
     try:
         named, chosen = _read_columns(data, path, options, max_points)
     except (DataError, ImportError):
@@ -84,17 +95,10 @@ def read_points(path: str, options: PointOptions, max_points: int = MAX_POINTS, 
     return PointTable(points, names, origin, named[options.label_column] if options.label_column else None, is_withheld)
 
 
-def _as_it_lies(data: bytes, path: str, options: PointOptions, max_points: int) -> PointTable | None:
-    """A raw file that needs no change of columns or of origin is used without a copy."""
-    columns = options.columns or _raw_columns(path)
-    if not path.lower().endswith(".bin") or data.startswith(_SIGNATURES) or options.label_column:
-        return None
-    if columns[:3] != XYZ or len({name.lower() for name in columns}) < len(columns) or any(options.origin or ()):
-        return None
-    require_points_within(path, len(data) // (4 * len(columns)), max_points)
-    table = read_binary(data, path, len(columns))
-    is_near = options.origin is not None or all_below(table, MILLIMETRE_RANGE)
-    return PointTable(table, columns, (0.0, 0.0, 0.0), None) if is_near else None
+def _needs_no_change(columns: tuple[str, ...], options: PointOptions) -> bool:
+    """Whether a raw file's columns and origin are as wanted, so that it can be used without a copy."""
+    are_distinct = len(set(map(str.lower, columns))) == len(columns)
+    return columns[:3] == XYZ and are_distinct and not (options.label_column or any(options.origin or ()))
 
 
 def _read_columns(
@@ -118,7 +122,7 @@ def _read_columns(
     if name.endswith(".bin") and not data.startswith(_NPY):
         header = chosen or _raw_columns(path)
         require_points_within(path, len(data) // (4 * len(header)), max_points)
-        table = read_binary(data, path, len(header))
+        table = read_binary(data, path, len(header), largest_in(data))
     elif name.endswith((".npy", ".bin")):
         table = parse_npy(data, path)
         require_points_within(path, len(table), max_points)  # it is still a view of the file

@@ -1,11 +1,9 @@
 """Point files that are a plain table of float32."""
 
-import math
-
 import numpy as np
 
 from streamseg._errors import DataError
-from streamseg._kernels.clouds import largest_bits
+from streamseg._kernels.clouds import largest_magnitude
 from streamseg._kernels.widths import column_contrasts
 from streamseg._typing import Array
 
@@ -16,14 +14,17 @@ _LARGEST_COORDINATE = 1e8
 _ROUNDING = 1e-7
 
 
-def all_below(points: Array, limit: float = math.inf) -> bool:
-    """Whether every value of a float32 array is finite, and smaller in magnitude than `limit`."""
-    bits = points.reshape(-1).view(np.int32)
-    bits.flags.writeable = False  # so that there is one compilation
-    return bool(largest_bits(bits) < np.float32(limit).view(np.int32))
+def largest_of(points: Array) -> float:
+    """The largest magnitude in a 2D float32 array; NaN if it holds one."""
+    return largest_magnitude(np.ascontiguousarray(points))  # type: ignore[no-any-return]
 
 
-def read_binary(data: bytes, path: str, width: int) -> Array:
+def largest_in(data: bytes) -> float:
+    """`largest_of` a raw file's values."""
+    return largest_of(np.ndarray((1, len(data) // 4), "<f4", data))
+
+
+def read_binary(data: bytes, path: str, width: int, largest: float) -> Array:
     """(N, width) float32. The file does not state its width, so its size and its values are both tested."""
     if len(data) % 4:
         problem = f"expected float32 values, found {len(data)} bytes"
@@ -37,7 +38,7 @@ def read_binary(data: bytes, path: str, width: int) -> Array:
         problem = f"expected {width} columns, but {found}"
         raise DataError(path, problem, kind="point_width", fix="give the right ones as columns=")
     table = values.reshape(-1, width)
-    if all_below(table[:_SAMPLED_VALUES], _LARGEST_COORDINATE):
+    if largest < _LARGEST_COORDINATE:
         return table
     head = np.abs(table[:_SAMPLED_VALUES, :3])
     if (np.isfinite(head) & (head > _LARGEST_COORDINATE)).sum() > head.size / 20:
@@ -58,8 +59,9 @@ def _likely_width(values: Array, width: int) -> int | None:
         return None
     widths = [*_WIDTHS, width]
     contrasts, variance = column_contrasts(sample, widths)
-    contrast = dict(zip(widths, contrasts, strict=True))
-    chance = max(max(0.05, 60 / len(sample)) * variance, _ROUNDING)
+    own, chance = contrasts[-1], max(max(0.05, 60 / len(sample)) * variance, _ROUNDING)
+    if max(contrasts) <= 1.3 * own:
+        return None
     # A multiple of the true width can gain from a scanner's own period, so it must gain more.
-    rivals = {w: c for w, c in contrast.items() if c > max(chance, contrast[width] * (1.3 if w % width else 4))}
+    rivals = {w: c for w, c in zip(widths, contrasts, strict=True) if c > max(chance, own * (1.3 if w % width else 4))}
     return min((w for w, value in rivals.items() if value > 0.9 * max(rivals.values())), default=None)

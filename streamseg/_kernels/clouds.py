@@ -5,257 +5,185 @@ in order. A block of points goes through all the moves while it is in the cache.
 result does not depend on whether someone looked at the points between two moves.
 """
 
-from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
+from llvmlite import ir
 from numba.core import types
 
-from streamseg._kernels.compiler import kernel, row_helper
-from streamseg._kernels.flagged import GROUP, SET_BITS, append_flagged
-from streamseg._kernels.lanes import FLOAT32, INT32, INT64, Lanes, Memory, Variables, inline, joined, loop
-from streamseg._kernels.memory import prefetch
-from streamseg._typing import Array
+from streamseg._kernels.emitted import Buffer, Variable, emitted, folded, spans
+from streamseg._kernels.lanes import FLOAT32, FLOAT64, INT32, INT64, Lanes, Variables, joined, loop, when
+from streamseg._kernels.point_groups import BLOCK, GROUP, Listed, load_group, transposed
 
-_BLOCK, _RUN = 256, 64
+_RUN = 64
 _MAGNITUDE_BITS = 0x7FFFFFFF
 
 
-@inline()
-def _gather(points: Memory, starts: Memory, count: Lanes, planes: Memory) -> None:
-    """`starts` is filled up to a whole group."""
-    with loop(0, count, GROUP) as i:
-        group = joined(points.load(starts[i + n], 3).picked([0, 1, 2, 2]) for n in range(GROUP))
-        for axis in range(3):
-            planes.store(i + axis * _BLOCK, group.picked(range(axis, 4 * GROUP, 4)))
-
-
-def _products(planes: Memory, i: Lanes, terms: list[Lanes]) -> list[Lanes]:
+def _products(axes: list[Lanes], terms: list[Lanes]) -> list[Lanes]:
     """In float64, three rows of four `terms` times (x, y, z, 1)."""
-    x, y, z = (planes.load(i + axis * _BLOCK, GROUP).cast("fpext", terms[0].element) for axis in range(3))
+    x, y, z = (values.cast("fpext", FLOAT64) for values in axes)
     return [x * terms[at] + y * terms[at + 1] + z * terms[at + 2] + terms[at + 3] for at in (0, 4, 8)]
 
 
-@inline()
-def _move(matrices: Memory, count: Lanes, planes: Memory) -> None:
-    with loop(0, matrices.size, 16) as first:
-        terms = [matrices[first + n] for n in range(12)]
-        with loop(0, count, GROUP) as i:
-            for axis, moved in enumerate(_products(planes, i, terms)):
-                planes.store(i + axis * _BLOCK, moved.cast("fptrunc", FLOAT32))
+class _Block:
+    """The chosen points from the place `first`, at most `length`, as planes of their first four columns."""
+
+    def __init__(self, points: Buffer, rows: Buffer, first: Lanes, length: int = BLOCK, ahead: bool = False) -> None:
+        self.planes, self.count = points.scratch(FLOAT32, 4 * BLOCK), (rows.size - first).at_most(length)
+
+        with loop(0, self.count, GROUP) as i:
+            group = load_group(points, lambda place: rows[place].cast("zext", INT64), first + i, rows.size)
+            for axis, values in enumerate(group):
+                self.planes.store(i + axis * BLOCK, values)
+            if ahead:
+                with when((later := first + i + length) + (GROUP - 1) < rows.size):
+                    for n in range(GROUP):
+                        points.prefetch(rows[later + n].cast("zext", INT64) * points.shape[1])
+
+    def axes(self, i: Lanes, count: int = 3) -> list[Lanes]:
+        return [self.planes.load(i + axis * BLOCK, GROUP) for axis in range(count)]
+
+    def moved(self, matrices: Buffer) -> "_Block":
+        with loop(0, matrices.size, 16) as first:
+            terms = [matrices[first + n] for n in range(12)]
+            # For a flip or a scale, most products are zeros, whose signs the last addition would wipe out anyway.
+            is_diagonal = reduce(Lanes.__or__, (terms[n].viewed(INT64) for n in range(12) if n % 5)).equals(0)
+            with when(is_diagonal), loop(0, self.count, GROUP) as i:
+                for axis, values in enumerate(self.axes(i)):
+                    moved = values.cast("fpext", FLOAT64) * terms[5 * axis] + 0.0
+                    self.planes.store(i + axis * BLOCK, moved.cast("fptrunc", FLOAT32))
+            with when(is_diagonal ^ 1), loop(0, self.count, GROUP) as i:
+                for axis, moved in enumerate(_products(self.axes(i), terms)):
+                    self.planes.store(i + axis * BLOCK, moved.cast("fptrunc", FLOAT32))
+        return self
 
 
-def _listed(
-    is_kept: Callable[[Lanes], Lanes], first: Lanes, count: Lanes, bits: Memory, places: Memory, kept: Lanes
-) -> Lanes:
-    """Add the places of a block's points that are kept to the `kept` `places`, and return their new number."""
-    total, lanes = Variables([kept]), bits.load(255 * GROUP, GROUP).cast("zext", INT32)
-    with loop(0, count, GROUP) as i:
-        flags = is_kept(i) & (lanes < (count - i).cast("trunc", INT32))
-        total.set([append_flagged(flags, first + i, bits, places, *total)])
-    return next(iter(total))
+@emitted(types.int64)
+def places_within(points: Buffer, rows: Buffer, matrices: Buffer, bounds: Buffer, places: Buffer) -> Lanes:
+    """List the places in `rows` of the points strictly inside `bounds`, (6,) float32: the lows, then the highs.
+
+    `places` is (M + GROUP,) int32. Returns their number.
+    """
+    kept, ends = Listed(places), [bounds[n] for n in range(6)]
+    with loop(0, rows.size, BLOCK) as first:
+        block = _Block(points, rows, first).moved(matrices)
+        with loop(0, block.count, GROUP) as i:
+            x, y, z = ((values > ends[axis]) & (values < ends[axis + 3]) for axis, values in enumerate(block.axes(i)))
+            kept.add(x & y & z, first + i, rows.size)
+    return kept.count
 
 
-@inline(types.int64)
-def _list_within(
-    planes: Memory, bounds: Memory, first: Lanes, count: Lanes, bits: Memory, places: Memory, kept: Lanes
-) -> Lanes:
-    ends = [bounds[n] for n in range(6)]
+def _lies_beyond(points: Buffer, first: Lanes, sides: list[Lanes]) -> Lanes:
+    """Whether `_RUN` rows of four columns all lie behind one of four planes, by far more than any rounding.
 
-    def is_within(i: Lanes) -> Lanes:
-        axes = [planes.load(i + axis * _BLOCK, GROUP) for axis in range(3)]
-        x, y, z = ((values > ends[axis]) & (values < ends[axis + 3]) for axis, values in enumerate(axes))
-        return x & y & z
-
-    return _listed(is_within, first, count, bits, places, kept)
-
-
-@inline(types.int64)
-def _list_seen(
-    planes: Memory, camera: Memory, first: Lanes, count: Lanes, bits: Memory, places: Memory, kept: Lanes
-) -> Lanes:
-    *terms, height, width = (camera[n] for n in range(14))
-
-    def is_seen(i: Lanes) -> Lanes:
-        u, v, depth = _products(planes, i, terms)
-        return (depth > 0) & (((u < 0) | (v < 0)) ^ 1) & (u < depth * width) & (v < depth * height)
-
-    return _listed(is_seen, first, count, bits, places, kept)
-
-
-@inline()
-def _bound_run(points: Memory, first: Lanes, box: Memory) -> None:
-    """The lows and the highs of `_RUN` rows of four columns from `first`, in the two rows of `box`, (2, 4)."""
+    `sides` are the planes' factors for x, y, z and 1.
+    """
     pairs = [points.load(first * 4 + at, 8) for at in range(0, 4 * _RUN, 8)]
-    for at, choose in enumerate((Lanes.at_most, Lanes.at_least)):
-        ends = choose(reduce(choose, pairs[::2]), reduce(choose, pairs[1::2]))
-        box.store(4 * at, choose(ends.picked(range(4)), ends.picked(range(4, 8))))
     for at in range(0, 4 * _RUN, 16):
         points.prefetch(first * 4 + (at + 16 * _RUN))
+    box = []
+    for choose in (Lanes.at_most, Lanes.at_least):
+        ends = reduce(choose, (reduce(choose, pairs[n::4]) for n in range(4)))
+        box.append(choose(ends.picked(range(4)), ends.picked(range(4, 8))).cast("fpext", FLOAT64))
+    most, size = sides[3], sides[3].call("fabs")
+    for axis in range(3):
+        term = (sides[axis] * box[0].picked([axis] * 4)).at_least(sides[axis] * box[1].picked([axis] * 4))
+        most, size = most + term, size + term.call("fabs")
+    return (most < size * -1e-6).viewed(ir.IntType(4)).equals(0) ^ 1
 
 
-@row_helper
-def _lies_beyond(box: Array, sides: Array) -> bool:
-    """Whether all of `box` is on the negative side of one of the planes `sides`, by far more than any rounding."""
-    for side in range(len(sides)):
-        most, size = sides[side, 3], abs(sides[side, 3])
-        for axis in range(3):
-            term = max(sides[side, axis] * box[0, axis], sides[side, axis] * box[1, axis])
-            most, size = most + term, size + abs(term)
-        if most < -1e-6 * size:
-            return True
-    return False
-
-
-@inline()
-def _copy_rows(points: Memory, starts: Memory, count: Lanes, width: Lanes, out: Memory, first: Lanes) -> None:
-    """Four values at a time. The last four of a row may overlap those before."""
-    with loop(0, width, 4) as column:
-        at = column.at_most(width - 4)
-        source, target = points.from_index(at), out.from_index(first * width + at)
-        with loop(0, count) as i:
-            target.store(i * width, source.load(starts[i].cast("sext", INT64), 4))
-
-
-@row_helper
-def _load(points: Array, rows: Array, matrices: Array, starts: Array, planes: Array) -> None:
-    """Write where a block's `rows` begin into `starts`, and their x, y and z after the moves into `planes`."""
-    width = points.shape[1]
-    for i in range(rows.size):
-        starts[i] = rows[i] * width
-    for i in range(rows.size, rows.size + -rows.size % GROUP):
-        starts[i] = starts[0]
-    _gather(points, starts, rows.size, planes)
-    _move(matrices, rows.size, planes)
-
-
-@kernel
-def places_within(points: Array, rows: Array, matrices: Array, bounds: Array) -> Array:
-    """The places in `rows`, int32, of the points strictly inside `bounds`, (6,) float32: the lows, then the highs."""
-    starts, planes = np.empty(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
-    places, kept = np.empty(rows.size + GROUP, np.int32), 0
-    for first in range(0, rows.size, _BLOCK):
-        block = rows[first : first + _BLOCK]
-        _load(points, block, matrices, starts, planes)
-        kept = _list_within(planes, bounds, first, block.size, SET_BITS, places, kept)
-    return places[:kept]
-
-
-@kernel
-def places_seen(points: Array, rows: Array, matrices: Array, camera: Array, is_untouched: bool) -> Array:
-    """The places in `rows`, int32, of the points in an image. `camera` is a (3, 4) matrix, the height and the width.
+@emitted(types.int64)
+def places_seen(
+    points: Buffer, rows: Buffer, matrices: Buffer, camera: Buffer, is_untouched: Lanes, places: Buffer
+) -> Lanes:
+    """Like `places_within`, for the points in an image. `camera` is a (3, 4) matrix, the height and the width.
 
     With `is_untouched`, nothing is pending and the points have four columns. A scanner's points come in runs of near
     neighbours, so most runs can then be passed over by their bounds.
     """
-    starts, planes = np.empty(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
-    places, kept = np.empty(rows.size + GROUP, np.int32), 0
-    box, sides = np.empty((2, 4), np.float32), np.empty((3, 4))
-    for at in range(4):  # left of the image, right of it, and below it
-        sides[0, at], sides[1, at] = camera[at], camera[8 + at] * camera[13] - camera[at]
-        sides[2, at] = camera[8 + at] * camera[12] - camera[4 + at]
-    for first in range(0, rows.size, _RUN):
-        if is_untouched and first + _RUN <= rows.size:
-            _bound_run(points, first, box)
-            if _lies_beyond(box, sides):
-                continue
-        block = rows[first : first + _RUN]
-        _load(points, block, matrices, starts, planes)
-        kept = _list_seen(planes, camera, first, block.size, SET_BITS, places, kept)
-    return places[:kept]
+    kept, (*terms, height, width) = Listed(places), (camera[n] for n in range(14))
+    left, top, forward = (camera.load(at, 4) for at in (0, 4, 8))
+    planes = joined([left, top, forward * width - left, forward * height - top])
+    sides = [planes.picked(range(axis, 16, 4)) for axis in range(4)]
+    with loop(0, rows.size, _RUN) as first:
+        is_unseen = Variable(is_untouched & (first + (_RUN - 1) < rows.size))
+        with when(is_unseen.now):
+            is_unseen.now = _lies_beyond(points, first, sides)
+        with when(is_unseen.now ^ 1):
+            block = _Block(points, rows, first, _RUN).moved(matrices)
+            with loop(0, block.count, GROUP) as i:
+                u, v, depth = _products(block.axes(i), terms)
+                is_seen = (depth > 0) & (((u < 0) | (v < 0)) ^ 1) & (u < depth * width) & (v < depth * height)
+                kept.add(is_seen, first + i, rows.size)
+    return kept.count
 
 
-@kernel
-def taken(values: Array, places: Array) -> Array:
-    """`values[places]`, both int32, which NumPy would first widen. A place out of range raises IndexError."""
-    result = np.empty(places.size, np.int32)
-    for i in range(places.size):
-        if np.uint32(places[i]) >= values.size:
-            raise IndexError("a point's row is out of range")
-        result[i] = values[np.uint32(places[i])]
-    return result
+@emitted(types.boolean)
+def take(values: Buffer, places: Buffer, out: Buffer) -> Lanes:
+    """`values[places]`, all int32, which NumPy would first widen. Returns whether all places were in range."""
+    largest = Variable(places.size.filled(0).cast("trunc", INT32).spread(GROUP))
+    for i, lanes in spans(places.size, GROUP):
+        largest.now = largest.now.call("umax", largest.now.filled(places.load(i, lanes)))
+    is_sound = folded(largest.now.cast("zext", INT64), Lanes.at_least) < values.size
+    for i, lanes in spans(places.size.where(is_sound, 0), GROUP):
+        out.store(i, joined(values.load(places[i + n].cast("zext", INT64), 1) for n in range(lanes)))
+    return is_sound | places.size.equals(0)
 
 
-@inline()
-def _widen(planes: Memory, count: Lanes, ends: Memory) -> None:
-    with loop(0, count, GROUP) as i:
-        for axis in range(3):
-            values, low, high = planes.load(i + axis * _BLOCK, GROUP), axis * GROUP, (axis + 3) * GROUP
-            ends.store(low, values.at_most(ends.load(low, GROUP)))
-            ends.store(high, values.at_least(ends.load(high, GROUP)))
+@emitted()
+def extremes(points: Buffer, rows: Buffer, matrices: Buffer, out: Buffer) -> None:
+    """`out`, (2, 3, GROUP) float32, gets lows and highs of each axis, whose own extremes are the cloud's bounds."""
+    lows, highs = (Variables([out.load(0, GROUP).filled(start)] * 3) for start in (np.inf, -np.inf))
+    with loop(0, rows.size, BLOCK) as first:
+        block = _Block(points, rows, first).moved(matrices)
+        with loop(0, block.count, GROUP) as i:
+            lows.set(map(Lanes.at_most, block.axes(i), lows))
+            highs.set(map(Lanes.at_least, block.axes(i), highs))
+    for row, ends in enumerate([*lows, *highs]):
+        out.store(row * GROUP, ends)
 
 
-@kernel
-def extremes(points: Array, rows: Array, matrices: Array) -> Array:
-    """(2, 3, some) float32: lows and highs of each axis, whose own minima and maxima are the cloud's bounds."""
-    starts, planes = np.empty(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
-    ends = np.empty((2, 3, GROUP), np.float32)
-    ends[0], ends[1] = np.inf, -np.inf
-    for first in range(0, rows.size, _BLOCK):
-        block = rows[first : first + _BLOCK]
-        _load(points, block, matrices, starts, planes)
-        _widen(planes, block.size, ends)
-    return ends
+@emitted()
+def render_points(points: Buffer, rows: Buffer, matrices: Buffer, columns: Buffer, out: Buffer) -> None:
+    """Write the cloud into `out`, (M, G) float32. `columns`, (G,) int64, are those chosen, and begin with 0, 1, 2."""
+    width, quads = columns.size, points.scratch(FLOAT32, 4 * BLOCK)
+    is_fourth_loaded = columns[(width - 1).at_most(3)].equals(3)
+    with loop(0, rows.size, BLOCK) as first:
+        block, target = _Block(points, rows, first, ahead=True).moved(matrices), out.from_index(first * width)
+        with loop(0, block.count, GROUP) as i:
+            pairs = transposed(block.axes(i, 4))
+            for at, half in enumerate(
+                pairs[n].picked(range(4 * side, 4 * side + 4)) for side in (0, 1) for n in range(4)
+            ):
+                quads.store((i + at) * 4, half)
+        for is_chosen, length in ((width > 3, 4), (width < 4, 3)):
+            with when(is_chosen), loop(0, block.count) as i:
+                target.store(i * width, quads.load(i * 4, length))
+        with loop(width.filled(4).where(is_fourth_loaded, 3), width) as column:
+            source = points.from_index(columns[column])
+            with loop(0, block.count) as i:
+                target.store(i * width + column, source[rows[first + i].cast("zext", INT64) * points.shape[1]])
 
 
-@kernel
-def render_points(
-    points: Array, rows: Array, matrices: Array, columns: Array, normals: Array, turns: Array, out: Array
-) -> None:
-    """Write the cloud into `out`, (M, G) float32.
-
-    `columns`, (G,) int64, are the chosen ones, and begin with 0, 1, 2. Each of `normals`, (some, 3) int64, names three
-    columns of `out` that go through `turns`, which is like `matrices`.
-    """
-    starts, planes = np.empty(_BLOCK, np.int64), np.empty((3, _BLOCK), np.float32)
-    flat, width = points.reshape(points.size), columns.size
-    is_leading = width >= 4
-    for column in range(width):
-        is_leading &= columns[column] == column
-    for first in range(0, rows.size, _BLOCK):
-        block, target = rows[first : first + _BLOCK], out[first : first + _BLOCK]
-        _load(points, block, matrices, starts, planes)
-        for i in range(first + _BLOCK, min(first + 2 * _BLOCK, rows.size)):
-            prefetch(points, rows[np.uint64(i)] * points.shape[1])
-        if is_leading:
-            _copy_rows(points, starts, block.size, width, out, first)
-        for column in range(width if is_leading else 3, width):
-            for i in range(block.size):
-                target[i, column] = flat[np.uint64(starts[i] + columns[column])]
-        for i in range(block.size if len(matrices) or not is_leading else 0):
-            target[i, 0], target[i, 1], target[i, 2] = planes[0, i], planes[1, i], planes[2, i]
-        for normal in range(len(normals)):
-            x, y, z = np.uint64(normals[normal, 0]), np.uint64(normals[normal, 1]), np.uint64(normals[normal, 2])
-            for i in range(block.size):
-                planes[0, i], planes[1, i], planes[2, i] = target[i, x], target[i, y], target[i, z]
-            _move(turns, block.size, planes)
-            for i in range(block.size):
-                target[i, x], target[i, y], target[i, z] = planes[0, i], planes[1, i], planes[2, i]
+@emitted()
+def turn_columns(points: Buffer, columns: Buffer, matrices: Buffer) -> None:
+    """Put three `columns`, int64, through the moves, in place."""
+    places = [columns[axis] for axis in range(3)]
+    with loop(0, points.size, points.shape[1]) as row:
+        values = Variables([points[row + place] for place in places])
+        with loop(0, matrices.size, 16) as first:
+            moved = _products(list(values), [matrices[first + n] for n in range(12)])
+            values.set(value.cast("fptrunc", FLOAT32) for value in moved)
+        for place, value in zip(places, values, strict=True):
+            points.store(row + place, value)
 
 
-@kernel
-def largest_bits(values: Array) -> int:
-    """Of float32 viewed as (N,) int32: the bits of the largest magnitude. NaN is larger than infinity."""
-    largest = np.int32(0)
-    for i in range(values.size):
-        largest = max(largest, np.int32(values[i] & _MAGNITUDE_BITS))
-    return largest  # type: ignore[return-value]
-
-
-@kernel
-def shuffle_down(order: Array, last: int, words: Array) -> int:
-    """Go on with Fisher and Yates' shuffle from the place `last`, and return the place at which `words` ran out.
-
-    It uses the uint32 `words` as NumPy's `Generator.shuffle` does, but rejects one without a branch.
-    """
-    at, mask, one = np.uint64(last), np.uint64(0xFFFFFFFF), np.uint64(1)
-    for word in words:
-        while at <= mask >> one:
-            if at == 0:
-                return 0
-            mask >>= one
-        drawn = np.uint64(word) & mask
-        other = min(drawn, at)
-        order[at], order[other] = order[other], order[at]
-        at -= np.uint64(drawn <= at)
-    return np.int64(at)  # type: ignore[return-value]
+@emitted(types.float32)
+def largest_magnitude(values: Buffer) -> Lanes:
+    """Of float32. It is NaN if any of them is."""
+    largest = Variable(values.size.filled(0).cast("trunc", INT32).spread(32))
+    for i, lanes in spans(values.size, 32):
+        values.prefetch(i + 1024)
+        values.prefetch(i + 1040)
+        largest.now = largest.now.at_least(values.load(i, lanes).viewed(INT32, lanes) & _MAGNITUDE_BITS)
+    return folded(largest.now, Lanes.at_least).viewed(FLOAT32)

@@ -31,10 +31,10 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             return self._load_overload(signature, context)
 
 
-def kernel(function: F, nogil: bool = True) -> F:
+def kernel(function: F, nogil: bool = True, **options: Any) -> F:
     """Compile a function that Python calls. Its arithmetic is strict IEEE."""
     function.__qualname__ += f"_{_SOURCES_DIGEST:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
-    dispatcher = numba.njit(nogil=nogil, fastmath=False, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=nogil, fastmath=False, **_OPTIONS, **options)(function)
     load_or_compile = dispatcher.compile
 
     @first_use()

@@ -3,24 +3,27 @@
 import numpy as np
 
 from streamseg._kernels.compiler import brief_kernel, helper, kernel
+from streamseg._kernels.emitted import Buffer, atan2, emitted
+from streamseg._kernels.lanes import FLOAT32, FLOAT64, Lanes, loop, when
 from streamseg._typing import Array
 
 _CELLS = 128
 
 
-@brief_kernel
-def move_boxes3d(boxes: Array, matrix: Array, scale: float) -> Array:
-    """Float32 boxes from (K, 7 or 9) float64, whose last two columns are then a velocity."""
-    moved = np.empty(boxes.shape, np.float32)
-    for k in range(boxes.shape[0]):
-        x, y, z, cos, sin = boxes[k, 0], boxes[k, 1], boxes[k, 2], np.cos(boxes[k, 6]), np.sin(boxes[k, 6])
-        for axis in range(3):
-            moved[k, axis] = matrix[axis, 0] * x + matrix[axis, 1] * y + matrix[axis, 2] * z + matrix[axis, 3]
-            moved[k, 3 + axis] = boxes[k, 3 + axis] * scale
-        moved[k, 6] = np.arctan2(matrix[1, 0] * cos + matrix[1, 1] * sin, matrix[0, 0] * cos + matrix[0, 1] * sin)
-        for axis in range(boxes.shape[1] - 7):
-            moved[k, 7 + axis] = matrix[axis, 0] * boxes[k, 7] + matrix[axis, 1] * boxes[k, 8]
-    return moved
+@emitted(nogil=False)
+def move_boxes3d(boxes: Buffer, matrix: Buffer, scale: Lanes, out: Buffer) -> None:
+    """Float32 boxes from (K, 7 or 9) floats, whose last two columns are then a velocity."""
+    rows = [[matrix[4 * axis + n] for n in range(4)] for axis in range(3)]
+    with loop(0, boxes.size, boxes.shape[1]) as at:
+        x, y, z, *sides, yaw = (boxes[at + n].cast("fpext", FLOAT64) for n in range(7))
+        forward, left = (a * yaw.call("cos") + b * yaw.call("sin") for a, b, _, _ in rows[:2])
+        moved = [a * x + b * y + c * z + d for a, b, c, d in rows] + [side * scale for side in sides]
+        for n, value in enumerate([*moved, atan2(left, forward)]):
+            out.store(at + n, value.cast("fptrunc", FLOAT32))
+        with when(boxes.shape[1] > 7):
+            x, y = (boxes[at + n].cast("fpext", FLOAT64) for n in (7, 8))
+            for n, (a, b, _, _) in enumerate(rows[:2], 7):
+                out.store(at + n, (a * x + b * y).cast("fptrunc", FLOAT32))
 
 
 @helper

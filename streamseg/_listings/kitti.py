@@ -15,7 +15,8 @@ from streamseg._typing import Shape
 class KittiListing(Listing):
     def __init__(self, scans: FileListing, folder: str, reading: KittiRules, has_labels: bool) -> None:
         """`folder` holds `calib`, and perhaps `image_2` and `label_2`."""
-        self._scans, self._folder, self._rules, self._has_labels = scans, folder, reading, has_labels
+        self._scans, self._rules, self._has_labels = scans, reading, has_labels
+        self._folders = [os.path.join(folder, kind, "") for kind in ("calib", "image_2", "label_2")]
         self.is_remote, self.reader = scans.is_remote, _listed
         images = os.path.join(folder, "image_2")
         present, lacking = set(walk(images) if isdir(images) else ()), ".png" if reading.reads_image else ""
@@ -29,9 +30,7 @@ class KittiListing(Listing):
 
     def record(self, index: int) -> tuple[str, str, KittiDecoder]:
         (key, path, _), ending = self._scans.record(index), self._image_endings[index]
-        calibration, image, objects = (
-            os.path.join(self._folder, kind, key) for kind in ("calib", "image_2", "label_2")
-        )
+        calibration, image, objects = (folder + key for folder in self._folders)
         labels = f"{objects}.txt" if self._has_labels else None
         return key, path, KittiDecoder(self._rules, f"{calibration}.txt", image + ending if ending else None, labels)
 

@@ -30,13 +30,18 @@ def turn_about(axis: Sequence[float], radians: float) -> Array:
 
 def scale_of(matrix: Array) -> float:
     """Of a (4, 4) matrix that scales all axes alike."""
-    return math.hypot(*matrix[:3, 2].tolist())
+    return math.hypot(matrix.item(2), matrix.item(6), matrix.item(10))
 
 
 def is_upright(matrix: Array) -> bool:
     """Whether a (4, 4) matrix keeps z up, as boxes need."""
-    x, y, z = matrix[:3, 2].tolist()
-    return bool(math.hypot(x, y) < 1e-9 * z)
+    return bool(math.hypot(matrix.item(2), matrix.item(6)) < 1e-9 * matrix.item(10))
+
+
+def scale_by(x: float, y: float, z: float) -> Array:
+    matrix = np.zeros((4, 4))
+    matrix[0, 0], matrix[1, 1], matrix[2, 2], matrix[3, 3] = x, y, z, 1
+    return matrix
 
 
 def shift_by(offset: Array | tuple[float, ...]) -> Array:
@@ -47,9 +52,14 @@ def shift_by(offset: Array | tuple[float, ...]) -> Array:
 
 def transform_boxes(boxes: Array, matrix: Array) -> Array:
     """Float32 boxes under a (4, 4) matrix that keeps z up and scales all axes alike. Yaw comes out in −π to π."""
-    return move_boxes3d(
-        np.array(boxes, np.float64, order="C"), np.array(matrix, np.float64, order="C"), scale_of(matrix)
+    moved, source = np.empty(boxes.shape, np.float32), np.ascontiguousarray(boxes)
+    move_boxes3d(
+        source if source.dtype == moved.dtype else source.astype(np.float64),
+        np.ascontiguousarray(matrix, np.float64),
+        scale_of(matrix),
+        moved,
     )
+    return moved
 
 
 def footprints(boxes: Array) -> Array:

@@ -1,5 +1,6 @@
 """A voxel grid, and voxelizing arrays on it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import msgspec
 import numpy as np
 
 from streamseg._arguments import integer, numbers, positive
-from streamseg._kernels.voxels import AXIS_BITS, assign, point_cells
+from streamseg._kernels.voxels import AXIS_BITS, assign, assign_on_any_grid, point_cells
 from streamseg._typing import Array
 
 _MOST_CELLS = 1 << AXIS_BITS
@@ -62,13 +63,10 @@ class Grid(NamedTuple):
     def is_dynamic(self) -> bool:
         return -1 in (self.max_points, self.max_voxels)
 
-    def _arrays(self) -> tuple[Array, Array, Array]:
-        return np.array(self.low, np.float32), np.array(self.size, np.float32), np.array(self.cells, np.int64)
-
     def cells_of(self, points: Array) -> Array:
         """(N, 3) int32 z, y, x; −1 outside."""
         cells = np.empty((len(points), 3), np.int32)
-        point_cells(points, *self._arrays(), cells)
+        point_cells(points, np.array(self[:3], np.float32), cells)
         return cells
 
     def occupied(self, points: Array) -> tuple[Array, Array]:
@@ -80,8 +78,16 @@ class Grid(NamedTuple):
         return centres, counts if self.is_dynamic else counts.clip(max=self.max_points)
 
     def assign(self, points: Array, voxel_of: Array) -> tuple[Array, int, int]:
-        """See `_kernels.voxels.assign`."""
+        """Number the voxels by first appearance, and write each point's into `voxel_of`, (N,) int32, or −1.
+
+        Returns the voxels' packed cells, the points outside the grid, and those that found no voxel left.
+        """
         most = len(points) if self.is_dynamic else min(len(points), self.max_voxels)
-        # Sized by the points, and not by the grid. NumPy's large arrays get huge pages, which Numba's do not.
-        table = np.empty((min(3 * most, 2 * len(points), _MOST_SLOTS) + 1, 2), np.uint32)
-        return assign(points, *self._arrays(), most, table, voxel_of)
+        # Sized by the points, and not by the grid.
+        table, keys = (
+            np.empty((min(3 * most, 2 * len(points), _MOST_SLOTS) + 1, 2), np.uint32),
+            np.empty(most + 2, np.int64),
+        )
+        kernel = assign if math.prod(self.cells) <= 1 << 32 else assign_on_any_grid
+        count = kernel(points, np.array(self[:3], np.float32), table, voxel_of, keys)
+        return keys[1 : count + 1], keys.item(0), keys.item(-1)

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg._kernels import clouds
+from streamseg._kernels.point_groups import GROUP
+from streamseg._kernels.shuffling import write_permutation
 from streamseg._rendering.boxes3d import scale_of
 from streamseg._typing import Array, Shape
 
 _MOST_SHARED_ROWS = 1 << 22
-_NO_MOVES, _NO_NORMALS = np.empty((0, 4, 4)), np.empty((0, 3), np.int64)
+_NO_MOVES = np.empty((0, 4, 4))
 
 
 def all_rows(count: int) -> Array:
@@ -39,15 +41,16 @@ def _frozen(array: Array) -> Array:
 
 def chosen_rows(rows: Array, places: Array) -> Array:
     """`rows[places]`, read-only."""
-    is_compiled = rows.dtype == places.dtype == np.int32 and places.flags.carray and not rows.flags.writeable
-    return _frozen(clouds.taken(rows, places) if is_compiled else rows.take(places))
+    if rows.dtype == places.dtype == np.int32 and places.flags.carray and not rows.flags.writeable:
+        if clouds.take(rows, places, chosen := np.empty(len(places), np.int32)):
+            return _frozen(chosen)
+        raise IndexError("a point's row is out of range")
+    return _frozen(rows.take(places))
 
 
-def shuffled_rows(count: int, generator: np.random.Generator) -> Array:
-    """What a new `generator`'s `permutation(count)` gives, as int32, in a third of the time."""
-    order, last = _rows(count), count - 1
-    while last > 0:  # a place takes from one to two words
-        last = clouds.shuffle_down(order, last, generator.bit_generator.random_raw(3 * last // 4 + 8).view(np.uint32))
+def shuffled_rows(count: int, seed: int) -> Array:
+    """What `np.random.default_rng(seed).permutation(count)` gives, as int32. `seed` has at most 128 bits."""
+    write_permutation(np.frombuffer(seed.to_bytes(16, "little"), np.uint32), order := np.empty(count, np.int32))
     return order
 
 
@@ -82,19 +85,24 @@ class PendingPoints(NamedTuple):
 
     def within(self, bounds: Array) -> Array:
         """The places of the points strictly inside (6,) float32 `bounds`."""
-        return clouds.places_within(*self._parts(), bounds)
+        places = np.empty(len(self.rows) + GROUP, np.int32)
+        return places[: clouds.places_within(*self._parts(), bounds, places)]
 
     def seen(self, camera: Array, shape: Shape) -> Array:
         """The places of the points that (3, 4) `camera` projects into an image of this shape."""
         is_untouched = not self.matrices and is_all_rows(self.rows) and self.source.shape[1] == 4
-        return clouds.places_seen(*self._parts(), np.array([*camera.flat, *shape], np.float64), is_untouched)
+        terms, places = (
+            np.array([*camera.ravel().tolist(), *shape], np.float64),
+            np.empty(len(self.rows) + GROUP, np.int32),
+        )
+        return places[: clouds.places_seen(*self._parts(), terms, is_untouched, places)]
 
     def bounds(self) -> Array:
         """(2, 3) float64: the lowest and the highest x, y and z, or zeros without points."""
         if not len(self.rows):
             return np.zeros((2, 3))
-        lows, highs = clouds.extremes(*self._parts())
-        return np.array([lows.min(1), highs.max(1)], np.float64)
+        clouds.extremes(*self._parts(), ends := np.empty((2, 3, GROUP), np.float32))
+        return np.array([ends[0].min(1), ends[1].max(1)], np.float64)
 
     def rendered(self, out: Array | None = None) -> Array:
         """(M, G) float32, in `out` or in new memory."""
@@ -102,9 +110,9 @@ class PendingPoints(NamedTuple):
         if not self.matrices and is_all_rows(self.rows) and self.columns == tuple(range(self.source.shape[1])):
             out[...] = self.source
             return out
-        normals, turns = _NO_NORMALS, _NO_MOVES
-        if self.normals:
-            normals, turns = np.array(self.normals, np.int64), np.array([m / scale_of(m) for m in self.matrices])
+        clouds.render_points(*self._parts(), np.array(self.columns, np.int64), out)
+        for normal in self.normals:
+            turns = np.array([matrix / scale_of(matrix) for matrix in self.matrices])
             turns[:, :, 3] = 0
-        clouds.render_points(*self._parts(), np.array(self.columns, np.int64), normals, turns, out)
+            clouds.turn_columns(out, np.array(normal, np.int64), turns)
         return out

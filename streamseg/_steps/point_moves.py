@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypeAlias
 
-import numpy as np
-
 from streamseg._arguments import interval, number, numbers, option, positive, probability
 from streamseg._fields.cloud import Cloud
-from streamseg._rendering.boxes3d import shift_by, turn_about
+from streamseg._rendering.boxes3d import scale_by, shift_by, turn_about
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
@@ -47,7 +45,7 @@ class FlipPoints(_PointMove):
         option("axis", self.axis, ("x", "y"))
 
     def matrix(self, cloud: Cloud) -> Array:
-        return np.diag([-1.0, 1, 1, 1] if self.axis == "x" else [1.0, -1, 1, 1])
+        return scale_by(-1, 1, 1) if self.axis == "x" else scale_by(1, -1, 1)
 
 
 @dataclass(frozen=True)
@@ -112,7 +110,7 @@ class ScalePoints(_PointMove):
         positive("factor", self.factor)
 
     def matrix(self, cloud: Cloud) -> Array:
-        return np.diag([self.factor, self.factor, self.factor, 1.0])
+        return scale_by(self.factor, self.factor, self.factor)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamseg._arguments import integer, probability
+from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._rendering.grid import Grid, checked_range
 from streamseg._rendering.points import shuffled_rows
 from streamseg._steps.draws import Draws, Occasion
 from streamseg._steps.step import FixedStep, Need, Step
 from streamseg._structures.sample import Sample
+from streamseg._typing import Array
 
 
 @dataclass(frozen=True)
@@ -40,19 +42,34 @@ class FilterCameraView(FixedStep):
     """Keep the points that the camera sees: in the sample's image as it is now, or else in the original one."""
 
     needs = Need.MOVABLE_CLOUD
+    has_phases = True
 
-    def apply(self, sample: Sample) -> Sample:
+    @phased
+    def run(self, sample: Sample, occasion: Occasion) -> Phases[Sample]:
+        return phases_of(self.apply)(sample)
+
+    @phased
+    def apply(self, sample: Sample) -> Phases[Sample]:
         cloud, matrix, geometry = sample.movable_cloud(), sample.lidar_to_image, sample.geometry
         shape = geometry.shape if geometry else cloud.provenance.camera and cloud.provenance.camera.image_shape
         if matrix is None or shape is None:
             raise sample.error("filter_camera_view needs a calibration and an image's size; is the image missing?")
-        rows = cloud.work.seen(matrix, shape)
+        work = cloud.work
+        yield
+        rows = work.seen(matrix, shape)
+        yield
         if geometry is not None and geometry.is_padded:
-            x, y, z = cloud.work.chosen(rows).rendered()[:, :3].T.astype(np.float64)
+            x, y, z = work.chosen(rows).rendered()[:, :3].T.astype(np.float64)
             u, v, depth = (a * x + b * y + c * z + d for a, b, c, d in matrix.tolist())
             pixels = [np.minimum((w / depth).astype(np.int64), n - 1) for w, n in zip((v, u), shape, strict=True)]
             rows = rows[~geometry.padding()[pixels[0], pixels[1]]]
         return sample.chosen_points(rows, "out_of_view")
+
+
+def _shuffled(count: int, occasion: Occasion) -> Array:
+    """The permutation that `Draws.generator` would give."""
+    draws, top = Draws(occasion.sample), (1 << 64) - 1
+    return shuffled_rows(count, draws.integer(0, top) << 64 | draws.integer(0, top))
 
 
 @dataclass(frozen=True)
@@ -64,7 +81,7 @@ class ShufflePoints(Step):
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         count = sample.movable_cloud().point_count
-        return sample.chosen_points(shuffled_rows(count, Draws(occasion.sample).generator()))
+        return sample.chosen_points(_shuffled(count, occasion))
 
 
 @dataclass(frozen=True)
@@ -101,7 +118,7 @@ class DropPoints(Step):
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
         count = sample.movable_cloud().point_count
-        order = shuffled_rows(count, Draws(occasion.sample).generator())
+        order = _shuffled(count, occasion)
         return sample.chosen_points(np.flatnonzero(order < int(count * (1 - self.share))), "subsampled")
 
 

@@ -20,7 +20,7 @@ from streamseg._fields.image import Image
 from streamseg._fields.instances import Instances, Instances3d, viewed
 from streamseg._formats.paged import Paged
 from streamseg._formats.phases import Phases, phased, phases_of
-from streamseg._formats.raw_points import all_below
+from streamseg._formats.raw_points import largest_of
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Move, moves_of
 from streamseg._storage import DIRECT
@@ -394,7 +394,7 @@ class Sample:
     def with_cloud(self, cloud: Cloud) -> "Sample":
         """Without its points that are not finite."""
         sample = self.with_field("cloud", cloud)
-        if all_below(cloud.points):
+        if largest_of(cloud.points) < np.inf:
             return sample
         return sample.chosen_points(np.flatnonzero(np.isfinite(cloud.points).all(1)), "not_finite")
 

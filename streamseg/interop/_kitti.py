@@ -57,5 +57,5 @@ def _camera_values(box: Array, camera: Camera, shape: tuple[int, int]) -> list[f
     pixels = (projected[:, :2] / projected[:, 2:]).clip(0, (shape[1] - 1, shape[0] - 1))
     if centre[2] <= 0 or not (pixels.max(0) > pixels.min(0)).all():
         return None
-    alpha, turn = wrap_angle(np.array([turn - math.atan2(centre[0], centre[2]), turn]))
+    alpha, turn = wrap_angle(turn - math.atan2(centre[0], centre[2])), wrap_angle(turn)
     return [alpha, *pixels.min(0), *pixels.max(0), height, width, length, *centre, turn]

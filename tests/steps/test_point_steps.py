@@ -264,6 +264,21 @@ def test_an_oblique_kitti_box_lies_along_its_heading(tmp_path):
     assert inside(sample.points, sample.instances3d.boxes[0]).tolist() == [True, False]
 
 
+def test_kitti_folds_are_stratified_by_the_label_files_alone(tmp_path):
+    root, names = tmp_path / "kitti", ["Cyclist", "Tram", "Car", "Car"] * 3
+    for number, name in enumerate(names):
+        files = {"velodyne/{}.bin": "\0" * 16, "calib/{}.txt": CALIBRATION}
+        for file, text in (files | {"label_2/{}.txt": f"{name} 0 0 0 0 0 9 50 1.5 0.5 4 1 1 10 2"}).items():
+            (path := root / "training" / file.format(number)).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+    ss.pack(ss.sources.kitti(root), tmp_path / "shards")
+    for scan in root.glob("training/velodyne/*"):
+        scan.write_bytes(b"cut")
+    for source in (ss.sources.kitti(root), ss.sources.shards(tmp_path / "shards")):
+        for _, held_out in source.folds(3, stratify=True):
+            assert sorted(names[int(sample.key)] for sample in held_out) == ["Car", "Car", "Cyclist", "Tram"]
+
+
 def test_bad_kitti_text_is_named(tmp_path):
     with pytest.raises(ss.DataError, match=r"label_2/000007\.txt: line 1"):
         kitti(tmp_path, "Car 0 0 0")

@@ -101,7 +101,7 @@ def test_labels_stay_with_their_points_and_looking_between_steps_changes_nothing
 def test_the_shuffle_is_numpys():
     for count in (*range(20), 255, 256, 257, 4097, 70000):
         assert np.array_equal(
-            shuffled_rows(count, np.random.default_rng(count)), np.random.default_rng(count).permutation(count)
+            shuffled_rows(count, seed := count**11 % 2**128), np.random.default_rng(seed).permutation(count)
         )
 
 
