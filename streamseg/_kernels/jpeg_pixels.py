@@ -1,13 +1,17 @@
 """From a JPEG's coefficients to RGB, in the integer arithmetic that libjpeg uses, so that every byte is the same."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from streamseg._kernels.compiler import kernel
-from streamseg._kernels.lanes import INT8, INT16, INT32, INT64, Lanes, Memory, inline, joined
+from streamseg._kernels.lanes import FLOAT64, INT8, INT16, INT32, Lanes, Memory, inline, joined
 from streamseg._typing import Array
 
 STEP = 32
 """Pixels converted at once. Planes and the output need room for that many past their ends."""
+_MIDDLE = 128 << 4
 _PAIRED = (0, 4, 2, 6, 1, 3, 5, 7)
 _ZIGZAG = sorted(range(64), key=lambda n: (n // 8 + n % 8, n // 8 if (n // 8 + n % 8) % 2 else n % 8))
 _BY_COLUMN = [8 * row + column for at in range(0, 8, 2) for column in _PAIRED for row in _PAIRED[at : at + 2]]
@@ -29,68 +33,91 @@ def _odd_factors() -> list[list[int]]:
     return [(x * _fixed(factor) + rest).tolist() for x, factor, rest in owns]
 
 
-def _inverse_dct_pass(pairs: Lanes, shift: int) -> Lanes:
-    """Eight 8-point transforms. In: int16 by (pair of _PAIRED, transform, member). Out: int32 by (point, transform)."""
-    x04, x26, x13, x57 = (pairs.picked(range(16 * pair, 16 * pair + 16)) for pair in range(4))
+def _inverse_dct_pass(x04: Lanes, x26: Lanes, x13: Lanes, x57: Lanes, shift: int) -> list[Lanes]:
+    """Eight 8-point transforms. In: two int16 of each, side by side. Out: for each point, an int32 of each."""
     turn, words = _fixed(0.541196100), x04.viewed(INT32, 8)
     high, low = x26.pair_products(turn + _fixed(0.765366865), turn), x26.pair_products(turn, turn - _fixed(1.847759065))
     x0, x4 = (words << 16 >> 3) + (1 << shift - 1), (words & -65536) >> 3
     even = x0 + x4 + high, x0 - x4 + low, x0 - x4 - low, x0 + x4 - high
     odd = [x13.pair_products(a, b) + x57.pair_products(c, d) for a, b, c, d in _odd_factors()]
     points = [even[i] + odd[i] for i in range(4)] + [even[i] - odd[i] for i in (3, 2, 1, 0)]
-    return joined(points) >> shift
+    return [point >> shift for point in points]
+
+
+def _in_halves(first: Lanes, second: Lanes, order: Iterable[int]) -> Lanes:
+    """Pick alike in each half of two vectors, where `second`'s half follows `first`'s. AVX2 is slow across halves."""
+    half, picks = first.count // 2, list(order)
+    return first.picked((start + n + half * (n >= half) for start in (0, half) for n in picks), second)
+
+
+def _packed(vectors: list[Lanes], element: Any, lowest: int | None = None) -> list[Lanes]:
+    """Each two vectors as one of half the width, with saturation, in the order of `_in_halves`."""
+    lowest, count = -1 << element.width - 1 if lowest is None else lowest, vectors[0].count
+    order = [start + own + n for start in (0, count // 2) for own in (0, count) for n in range(count // 2)]
+    pairs = zip(vectors[::2], vectors[1::2], strict=True)
+    clipped = (joined(pair).clipped(lowest, lowest + (1 << element.width) - 1) for pair in pairs)
+    return [own.cast("trunc", element).picked(order) for own in clipped]
 
 
 @inline()
-def inverse_dct(
-    blocks: Memory, block: Lanes, level: Lanes, steps: Memory, table: Lanes, plane: Memory, at: Lanes, stride: Lanes
-) -> None:
-    """Write a block's 8×8 bytes, and clear it. It is 64 int16 as PLACES orders them, with `level` as the first."""
-    stored = blocks.load(block, 64)
-    blocks.store(block, stored * 0)
-    values = stored.with_lane(0, level.cast("trunc", INT16)) * steps.load(table, 64)
-    middle = _inverse_dct_pass(values, 11).clipped(-32768, 32767).cast("trunc", INT16).viewed(INT32, 32)
-    by_row = middle.picked(4 * row + pair for pair in range(4) for row in range(8)).viewed(INT16, 64)
-    pixels = _inverse_dct_pass(by_row, 18).clipped(-128, 127).cast("trunc", INT8) ^ -128
-    rows = pixels.picked(8 * column + row for row in range(8) for column in range(8)).viewed(INT64, 8)
-    for row in range(8):
-        plane.store(at + stride * row, rows.lane(row).viewed(INT8, 8))
-    plane.prefetch(at + stride * ((at >> 3 & 7) + 8))  # eight blocks in a row ask for the lines below them
+def inverse_dct(blocks: Memory, block: Lanes, steps: Lanes, plane: Memory, at: Lanes, stride: Lanes) -> None:
+    """Write a block's 8×8 bytes, and clear it. It and its quantisation `steps` are 64 int16 as PLACES orders them."""
+    x04, x26, x13, x57 = (blocks.load(block + n, 16) * blocks.load(steps + n, 16) for n in range(0, 64, 16))
+    blocks.store(block, blocks.load(block, 64) * 0)
+    rows = [two.viewed(INT32, 8) for two in _packed(_inverse_dct_pass(x04, x26, x13, x57, 11), INT16)]
+    by_pair = [[_in_halves(rows[n], rows[n + 1], range(k, 8, 2)) for n in (0, 2)] for k in (0, 1)]
+    x04, x26, x13, x57 = (
+        top.picked([*range(half, half + 4), *range(half + 8, half + 12)], bottom).viewed(INT16, 16)
+        for half in (0, 4)
+        for top, bottom in by_pair
+    )
+    columns = _packed(_packed(_inverse_dct_pass(x04, x26, x13, x57, 18), INT16), INT8)
+    by_row = [4 * column + row for row in range(4) for column in range(4)]
+    left, right = (_in_halves(four ^ -128, four, by_row).viewed(INT32, 8) for four in columns)
+    for k in (0, 2):
+        pixels = _in_halves(left, right, (k, k + 4, k + 1, k + 5)).viewed(FLOAT64, 4)
+        for n, row in enumerate((k, k + 1, k + 4, k + 5)):
+            plane.store(at + stride * row, pixels.lane(n).viewed(INT8, 8))
 
 
-@inline()
-def fill_block(level: Lanes, plane: Memory, at: Lanes, stride: Lanes) -> None:
-    """A block with no coefficient but the first, which is `level` once dequantised."""
-    values = (((level + 4) >> 3) + 128).clipped(0, 255).cast("trunc", INT8).spread(8)
-    for row in range(8):
-        plane.store(at + stride * row, values)
+def _even_and_odd(plane: Memory, at: Lanes) -> list[Lanes]:
+    """STEP bytes as two vectors of int16. Widened chroma comes apart like this too, so neither needs a shuffle."""
+    pairs = plane.load(at, STEP).viewed(INT16, STEP // 2)
+    return [pairs & 255, pairs >> 8 & 255]
 
 
-def _wide(plane: Memory, at: Lanes, count: int) -> Lanes:
-    return plane.load(at, count).cast("zext", INT16)
-
-
-def _store_rgb(luma: Lanes, blue: Lanes, red: Lanes, out: Memory, at: Lanes) -> None:
-    """From STEP int16 values each. Each factor's whole part is added apart, so that the rest fits in 16 bits."""
-    blue, red = blue - 128, red - 128
+def _rgb(luma: Lanes, blue: Lanes, red: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """From int16, with chroma about 0. Each factor's whole part is added apart, so that the rest fits in 16 bits."""
 
     def scaled(values: Lanes, factor: int) -> Lanes:
         return (((values + values).cast("sext", INT32) * factor >> 16).cast("trunc", INT16) + 1) >> 1
 
-    both = blue.picked((x // 2 + x % 2 * STEP for x in range(2 * STEP)), red)
-    green = both.pair_products(-_fixed(0.34414, 16), 65536 - _fixed(0.71414, 16))
-    channels = (
+    both = (_in_halves(blue, red, (k + n // 2 + n % 2 * 8 for n in range(8))) for k in (0, 4))
+    green = [(own.pair_products(-_fixed(0.34414, 16), 65536 - _fixed(0.71414, 16)) + 32768) >> 16 for own in both]
+    return (
         luma + red + scaled(red, _fixed(1.40200, 16) - 65536),
-        luma - red + ((green + 32768) >> 16).cast("trunc", INT16),
+        luma - red + _packed(green, INT16)[0],
         luma + blue + blue + scaled(blue, _fixed(1.77200, 16) - 131072),
     )
-    r, g, b = (channel.clipped(0, 255).cast("trunc", INT8) for channel in channels)
-    out.store(at, joined([r, g, b, b]).picked(x + STEP * channel for x in range(STEP) for channel in range(3)))
+
+
+def _store_rgb(luma: list[Lanes], blue: list[Lanes], red: list[Lanes], out: Memory, at: Lanes) -> None:
+    channels = [_packed(list(own), INT8, lowest=0)[0] for own in zip(*map(_rgb, luma, blue, red), strict=True)]
+    nothing = channels[0].filled(0)
+    for start in range(0, 48, 16):
+        pixels = [divmod(byte, 3) for byte in range(start, start + 16)]
+        r, g, b = (
+            _in_halves(channel, nothing, (x // 2 + x % 2 * 8 if c == own else 16 for x, c in pixels))
+            for own, channel in enumerate(channels)
+        )
+        for half in (0, 16):
+            out.store(at + (start + 3 * half), (r | g | b).picked(range(half, half + 16)))
 
 
 @inline()
 def _convert(planes: Memory, luma: Lanes, blue: Lanes, red: Lanes, out: Memory, at: Lanes) -> None:
-    _store_rgb(_wide(planes, luma, STEP), _wide(planes, blue, STEP), _wide(planes, red, STEP), out, at)
+    blues, reds = ([values - 128 for values in _even_and_odd(planes, own)] for own in (blue, red))
+    _store_rgb(_even_and_odd(planes, luma), blues, reds, out, at)
 
 
 @inline()
@@ -100,14 +127,17 @@ def _convert_halved(
     """Chroma at half the width, from two rows that weigh 3 and 1, is widened by the same triangle filter."""
     quartered = is_quartered.cast("trunc", INT16)
 
-    def widened(near: Lanes, far: Lanes) -> Lanes:
-        left, own, right = (
-            _wide(planes, near + k, STEP // 2) * 3 + _wide(planes, far + k, STEP // 2) for k in (-1, 0, 1)
-        )
-        even, odd = (own * 3 + left + (quartered * 4 + 4)) >> 4, (own * 3 + right + 8 - quartered) >> 4
-        return even.picked((x // 2 + x % 2 * STEP // 2 for x in range(STEP)), odd)
+    def wide(at: Lanes) -> Lanes:
+        return planes.load(at, STEP // 2).cast("zext", INT16)
 
-    _store_rgb(_wide(planes, luma, STEP), widened(near, far), widened(near + to_red, far + to_red), out, at)
+    def widened(near: Lanes, far: Lanes) -> list[Lanes]:
+        left, own, right = (wide(near + k) * 3 + wide(far + k) for k in (-1, 0, 1))
+        return [
+            (own * 3 + left + (quartered * 4 + (4 - _MIDDLE))) >> 4,
+            (own * 3 + right + (quartered * -1 + (8 - _MIDDLE))) >> 4,
+        ]
+
+    _store_rgb(_even_and_odd(planes, luma), widened(near, far), widened(near + to_red, far + to_red), out, at)
 
 
 @kernel

@@ -11,20 +11,29 @@ A move is the number of places that it goes on in the block. Longer codes are in
 import numpy as np
 from numba.core import types
 
-from streamseg._kernels.compiler import kernel, row_helper
-from streamseg._kernels.jpeg_pixels import PLACES, fill_block, inverse_dct
+from streamseg._kernels.compiler import kernel, merged_helper, row_helper
+from streamseg._kernels.jpeg_pixels import PLACES, inverse_dct
 from streamseg._kernels.lanes import INT16, INT64, Lanes, Memory, inline
+from streamseg._kernels.memory import clear
 from streamseg._typing import Array
 
 U = np.uint64
-_SHORT_BITS, _LONG_BITS = 10, 17
+_DC_BITS, _SHORT_BITS, _LONG_BITS = 8, 10, 17
+"""The widths of indices. The first two keep all four tables in the CPU's nearest cache."""
 _SHORT, _LONG = 1 << _SHORT_BITS, 4096
-_LONG_ORIGIN = (1 << _LONG_BITS) - _LONG - _SHORT
+_TABLE = _SHORT + _LONG
+_LONG_ORIGIN = (1 << _LONG_BITS) - _TABLE
 _END_OF_BLOCK, _TOO_LONG = 96, 192
-"""Moves that leave the block. Their value is 0, which harms none of the cleared blocks that follow."""
+"""Moves that leave the block. What is stored out there is never read."""
 _PLACES = np.array([*PLACES, *range(64, 256)], np.uint8)
-_UNITS_AT_ONCE = 6
-_MOST_BYTES_AT_ONCE = _UNITS_AT_ONCE * 6 * 256 + 16
+_BLOCK, _STEPS, _ROOM = 256, 512, 1024
+"""Each block of a unit has this room: one copy that is read, one that is transformed, and its quantisation."""
+_MOST_BYTES_OF_BLOCK, _FAILED = 256, 1 << 62
+
+
+@inline(types.boolean)
+def _likely(condition: Lanes) -> Lanes:
+    return condition.call("expect", condition.filled(1))
 
 
 @inline(types.uint64)
@@ -71,15 +80,15 @@ def _unstuff(data: Array, at: int, out: Array) -> tuple[int, int]:
 @row_helper
 def _fill_table(data: Array, at: int, is_dc: bool, table: Array) -> bool:
     """`table` is the entries as uint64. `at` is where the file counts its codes of each length."""
-    for index in range(_SHORT + _LONG):
-        table[index] = _TOO_LONG * 0x10100 | 63 << 24 | (0xFFFF << 32 if index >= _SHORT // 2 else 0)
-    code, symbols = 0, at + 16
+    for index in range(_TABLE):
+        table[index] = _TOO_LONG * 0x10100
+    code, symbols, short = 0, at + 16, _DC_BITS if is_dc else _SHORT_BITS
     for length in range(1, 17):
         for _ in range(data[at + length - 1]):
             run, size = np.int64(data[symbols]) >> 4, np.int64(data[symbols]) & 15
             move, bits = run + 1 if size or run == 15 else _END_OF_BLOCK, length + size
             # The index must also hold the value's first bit, which is 0 for a negative one.
-            width, origin = (_SHORT_BITS, 0) if length + (size > 0) <= _SHORT_BITS else (_LONG_BITS, _LONG_ORIGIN)
+            width, origin = (short, 0) if length + (size > 0) <= short else (_LONG_BITS, _LONG_ORIGIN)
             first, count = (code << width - length) - origin, 1 << width - length
             if size > 11 or (is_dc and run) or code + 1 >= 1 << length or (origin and first < _SHORT):
                 return False
@@ -105,80 +114,75 @@ def _long_entry(bits: np.uint64) -> np.uint64:
     return max(bits >> U(64 - _LONG_BITS), U(_LONG_ORIGIN + _SHORT)) - U(_LONG_ORIGIN)
 
 
-@row_helper
-def _read_block(
-    stream: Array, position: np.uint64, dc: Array, ac: Array, blocks: Array, start: np.uint64
-) -> tuple[np.uint64, int]:
-    """Read the coefficients into `blocks` from `start`, each at its one of PLACES. The first is still a difference.
+@merged_helper
+def _value(table: Array, entry: np.uint64, bits: np.uint64) -> np.uint64:
+    return (bits >> (_field(table, entry, 3) & U(63))) + _wide_field(table, entry, 4)  # type: ignore[no-any-return]
 
-    Returns the next position in bits, and 1 if it has no other coefficient, 0 if it has, or −1 if it is wrong.
+
+@merged_helper
+def _read_rest(
+    stream: Array, position: np.uint64, entry: np.uint64, table: Array, blocks: Array, start: np.uint64
+) -> tuple[np.uint64, np.uint64]:
+    """Read all coefficients but the first, each to its one of PLACES from `start`. `entry` is the bits at `position`.
+
+    Returns those two for the next block. The position is _FAILED if this one is wrong.
     """
-    bits = _peek(stream, position)
-    entry = bits >> U(64 - _SHORT_BITS)
-    entry = entry if _field(dc, entry, 0) else _long_entry(bits)
-    blocks[start] = (bits >> (_field(dc, entry, 3) & U(63))) + _wide_field(dc, entry, 4)
-    length, k = _field(dc, entry, 0), U(0)
-    position += length
-    entry, bits = bits << (length & U(63)) >> U(64 - _SHORT_BITS), _peek(stream, position)
-    fresh = bits
-    while length:
+    bits = fresh = _peek(stream, position)
+    k = U(0)
+    while True:
         while True:
-            length, shift = _field(ac, entry, 0), _field(ac, entry, 3)
-            first, k = k + _field(ac, entry, 1), k + _field(ac, entry, 2)
-            value, second = (bits >> (shift & U(63))) + _wide_field(ac, entry, 4), _wide_field(ac, entry, 6)
-            position += length
+            last, length = entry, _field(table, entry, 0)
             # No lookup waits for a load. `bits` has 30 or more, and all 57 after an entry that was too long.
-            entry, bits = bits << (length & U(63)) >> U(64 - _SHORT_BITS), fresh << (length & U(63))
+            entry = bits << (length & U(63)) >> U(64 - _SHORT_BITS)
+            first, k = k + _field(table, last, 1), k + _field(table, last, 2)
+            value, bits = _value(table, last, bits), fresh << (length & U(63))
+            position += length
             fresh = _peek(stream, position)
-            blocks[start + _PLACES[k]] = second
+            blocks[start + _PLACES[k]] = _wide_field(table, last, 6)
             blocks[start + _PLACES[first]] = value
-            if k >= U(63):
+            if not _likely(k < U(63)):
                 break
+        if _likely(k - U(_END_OF_BLOCK) < U(63)) or k == U(63):
+            return position, entry
         if k < U(_TOO_LONG):
             # After the last place, a second coefficient was really the start of the next block.
-            blocks[start + max(k, U(64))] = 0
-            is_full = first == U(63)
-            position -= U(is_full) * (length + shift - U(64))
-            is_ended = (k >= U(_END_OF_BLOCK)) & ((first < U(63)) | (first == k))
-            return position, (first == U(_END_OF_BLOCK)) + (is_full | is_ended | (k == U(63))) - 1
-        entry, k = _long_entry(bits), k - U(_TOO_LONG)
-        length = _field(ac, entry, 0)
-    return position, -1
+            position -= length + _field(table, last, 3) - U(64)
+            return position if first == U(63) else U(_FAILED), _peek(stream, position) >> U(64 - _SHORT_BITS)
+        entry, bits, k = _long_entry(fresh), fresh, k - U(_TOO_LONG)
+        if not _field(table, entry, 0):
+            return U(_FAILED), entry
 
 
 @row_helper
 def _read_units(
     stream: Array, end: int, units: tuple[int, int, int], places: Array, scratch: tuple[Array, ...], out: Array
 ) -> bool:
-    """`units` are the first, the end, and how many there are in a row. `end` is the stream's length in bits."""
-    tables, steps, blocks, kinds, levels = scratch
+    """`units` are the first, the end, and how many there are in a row. `end` is the stream's length in bits.
+
+    The CPU mostly waits for lookups, so each block of a unit is transformed while the next unit's is read.
+    """
+    tables, blocks, levels, targets = scratch
     position, (row, column), per_unit = U(0), divmod(units[0], units[2]), len(places)
+    entry = _peek(stream, position) >> U(64 - _SHORT_BITS)
     levels[0] = levels[1] = levels[2] = 0
-    for first in range(units[0], units[1], _UNITS_AT_ONCE):
-        count, block = min(_UNITS_AT_ONCE, units[1] - first), U(0)
-        for _ in range(count):
-            for n in range(per_unit):
-                dc, ac = (tables[2], tables[3]) if n + 2 >= per_unit else (tables[0], tables[1])
-                position, kinds[block] = _read_block(stream, position, dc, ac, blocks, U(64) * block)
-                block += U(1)
-        block = U(0)
-        for _ in range(count):
-            for n in range(per_unit):
-                component, at = U(max(n + 3 - per_unit, 0)), places[n, 0] + row * places[n, 1] + column * places[n, 2]
-                levels[component] += blocks[U(64) * block]
-                if kinds[block] == 0:
-                    inverse_dct(
-                        blocks, U(64) * block, levels[component], steps, U(64) * component, out, at, places[n, 3]
-                    )
-                elif kinds[block] == 1:
-                    blocks[U(64) * block] = 0
-                    fill_block(levels[component] * steps[U(64) * component], out, at, places[n, 3])
-                else:
+    for unit in range(units[0], units[1]):
+        for n in range(U(per_unit)):
+            component, own = max(n + U(3), U(per_unit)) - U(per_unit), n * U(_ROOM) + U(unit & 1) * U(_BLOCK)
+            dc, bits = U(2) * U(component > 0), _peek(stream, position)
+            found = entry >> U(_SHORT_BITS - _DC_BITS)
+            if not _likely(_field(tables[dc], found, 0) > 0):
+                found = _long_entry(bits)
+                if not _field(tables[dc], found, 0):
                     return False
-                block += U(1)
-            row, column = (row, column + 1) if column + 1 < units[2] else (row + 1, 0)
-        if position > U(end):
-            return False
+            length = _field(tables[dc], found, 0)
+            position, entry = position + length, bits << (length & U(63)) >> U(64 - _SHORT_BITS)
+            blocks[own] = levels[component] = levels[component] + _value(tables[dc], found, bits)
+            inverse_dct(blocks, own ^ U(_BLOCK), n * U(_ROOM) + U(_STEPS), out, targets[n], places[n, 3])
+            targets[n] = places[n, 0] + row * places[n, 1] + column * places[n, 2]
+            position, entry = _read_rest(stream, position, entry, tables[dc + U(1)], blocks, own)
+            if position > U(end):
+                return False
+        row, column = (row, column + 1) if column + 1 < units[2] else (row + 1, 0)
     return bool(end - np.int64(position) < 8)
 
 
@@ -194,19 +198,19 @@ def read_scan(
             each row and with each column of units, and its plane's stride.
         interval: Units between restart markers.
     """
-    tables, steps = np.empty((4, _SHORT + _LONG), np.int64), np.empty(3 * 64, np.int16)
-    stream, blocks = (
-        np.empty(data.size + _MOST_BYTES_AT_ONCE, np.uint8),
-        np.empty(64 * (6 * _UNITS_AT_ONCE + 4), np.int16),
-    )
-    for k in range(blocks.size):
-        blocks[k] = 0
-    for k in range(steps.size):
-        steps[(k & -64) + _PLACES[k & 63]] = data[starts[4 + (k >> 6)] + (k & 63)]
+    per_unit, stream = len(places), np.empty(data.size + _MOST_BYTES_OF_BLOCK, np.uint8)
+    # In one piece, since distant pages can keep evicting each other from the cache.
+    tables, targets = np.empty((5, _TABLE), np.int64), np.empty(per_unit, np.int64)
+    blocks = tables[4, : per_unit * _ROOM // 4].view(np.int16)
+    clear(blocks)
+    for n in range(per_unit):
+        targets[n] = places[n, 0]
+        for k in range(64):
+            blocks[n * _ROOM + _STEPS + _PLACES[k]] = data[starts[4 + max(n + 3 - per_unit, 0)] + k]
     for number in range(4):
         if not _fill_table(data, starts[number], not number & 1, tables[number]):
             return False
-    scratch = tables, steps, blocks, np.empty(6 * _UNITS_AT_ONCE, np.int16), np.empty(3, np.int16)
+    scratch = tables, blocks, np.empty(3, np.int16), targets
     for first in range(0, rows * columns, interval):
         count, at = _unstuff(data, at, stream)
         last = min(first + interval, rows * columns)
@@ -215,4 +219,7 @@ def read_scan(
         if not _read_units(stream, 8 * count, (first, last, columns), places, scratch, out):
             return False
         at += 2
+    for n in range(per_unit):
+        own = n * _ROOM + (rows * columns - 1 & 1) * _BLOCK
+        inverse_dct(blocks, own, n * _ROOM + _STEPS, out, targets[n], places[n, 3])
     return True
