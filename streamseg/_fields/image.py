@@ -228,17 +228,18 @@ def _compact(rasters: list[SmoothRaster], mask: Array, batch: Collation) -> Comp
         pixels = batch.allocate((*size, raster.channels), np.uint8)
         batch.renders.append(shown.renderer(pixels, planar=False))
         parts.append((pixels, raster.normalization, rows.offset, columns.offset))
-    return Compact(_normalized, (parts, mask, batch.dtype, batch.channels_last))
+    return Compact(_normalized, (parts, np.packbits(mask, 2), batch.shape, batch.dtype, batch.channels_last))
 
 
 def _normalized(
     allocate: Callable[..., Array],
     parts: list[tuple[Array, Normalization, int, int]],
-    mask: Array,
+    mask_bits: Array,
+    canvas: Shape,
     dtype: torch.dtype | None,
     channels_last: bool,
 ) -> NestedTensor:
-    canvas = mask.shape[1], mask.shape[2]
+    mask = np.unpackbits(mask_bits, 2, canvas[1]).view(np.bool_)
     rasters = [
         SmoothRaster(pixels).normalized(normalization).windowed(-top, -left, canvas, (0.0,) * pixels.shape[2])
         for pixels, normalization, top, left in parts

@@ -11,7 +11,7 @@ import weakref
 from concurrent.futures import Future, wait
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 import ray
@@ -39,25 +39,23 @@ _memory = MemoryPool()
 _is_forked = False
 
 
-class Parcel(NamedTuple):
-    """A buffer as uint8 `values`. If it `is_wide`, each stands for an int64."""
-
-    values: Array
-    is_wide: bool
+Parcel: TypeAlias = tuple[Any, bool]
+"""A buffer, and whether each of its bytes stands for an int64. Ray takes long to pickle classes and arrays."""
 
 
-def _packed(buffer: Array) -> Parcel:
+def _packed(buffer: memoryview) -> Parcel:
     """Ids that no field has made `Compact` are int64. Where nothing is lost, they too travel as one byte each."""
     if len(buffer) >= SMALL_BYTES and len(buffer) % 8 == 0:
-        words = buffer.view(np.uint64)
-        if words[:: len(words) // 64].max() < 256 and words.max() < 256:
-            np.copyto(values := _memory(words.shape, np.uint8), words.view(np.int64), "unsafe")
-            return Parcel(values, True)
-    return Parcel(buffer, False)
+        words = buffer.cast("Q")
+        if all(word < 256 for word in words[:: len(words) // 64]) and np.asarray(words).max() < 256:
+            np.copyto(values := _memory((len(words),), np.uint8), np.asarray(words), "unsafe")
+            return pickle.PickleBuffer(values), True
+    return pickle.PickleBuffer(buffer), False
 
 
 def _unpacked(parcel: Parcel, allocate: Allocate) -> Array:
-    np.copyto(own := allocate(parcel.values.shape, np.int64 if parcel.is_wide else np.uint8), parcel.values)
+    values, is_wide = np.frombuffer(parcel[0], np.uint8), parcel[1]
+    np.copyto(own := allocate(values.shape, np.int64 if is_wide else np.uint8), values)
     return own.view(np.uint8)
 
 
@@ -82,12 +80,12 @@ def _for_sending(task: Task) -> Task:
 
 
 def _work(name: str, tasks: Any, sent: bytes) -> tuple[bytes, list[Parcel]]:
-    """Runs on the cluster. Ray carries arrays through its shared memory, outside its own pickle."""
+    """Runs on the cluster. Ray carries buffers through its shared memory, outside its own pickle."""
     try:
         data, buffers = pickled_result(_tasks.get(name, lambda: prepared(memoryview(tasks))), sent, _memory)
     except BaseException as error:
         data, buffers = dumps(Raised(error))
-    return data, [_packed(np.frombuffer(buffer, np.uint8)) for buffer in buffers]
+    return data, list(map(_packed, buffers))
 
 
 # "DEFAULT" keeps it out of the trainer's placement group, whose CPUs are taken.

@@ -14,7 +14,7 @@ from streamseg._batching.collate import Batching
 
 
 def collated(samples, **options):
-    return Batching(len(samples), stride=8, **options).collate(samples, [False] * len(samples), np.empty)
+    return Batching(len(samples), stride=2, **options).collate(samples, [False] * len(samples), np.empty)
 
 
 @settings(max_examples=100)
@@ -34,7 +34,7 @@ def test_it_arrives_with_the_same_bytes(shapes, before, after, dtype, channels_l
         assert (own.dtype, own.stride(), own.numpy().tobytes()) == (its.dtype, its.stride(), its.numpy().tobytes())
 
 
-def test_a_pixel_takes_five_bytes_on_its_way():
+def test_a_pixel_takes_little_over_four_bytes_on_its_way():
     source = ss.sources.samples([ss.Sample(image=noise(50, 50, 3), semantic=noise(50, 50, high=5))])
     samples = list(source.resize(height=200, width=200).normalize())
-    assert len(pickle.dumps(collated(samples, is_sent=True))) < 5.2 * 200 * 200
+    assert len(pickle.dumps(collated(samples, is_sent=True))) < 4.3 * 200 * 200
