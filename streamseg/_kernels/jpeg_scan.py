@@ -201,7 +201,7 @@ def read_scan(
     per_unit, stream = len(places), np.empty(data.size + _MOST_BYTES_OF_BLOCK, np.uint8)
     # In one piece, since distant pages can keep evicting each other from the cache.
     tables, targets = np.empty((5, _TABLE), np.int64), np.empty(per_unit, np.int64)
-    blocks = tables[4, : per_unit * _ROOM // 4].view(np.int16)
+    blocks = np.frombuffer(tables[4, : per_unit * _ROOM // 4], np.int16)  # `view` compiles seven times as long
     clear(blocks)
     for n in range(per_unit):
         targets[n] = places[n, 0]

@@ -1,38 +1,44 @@
 """Instance masks as *runs*: (R, 2) int64 starts and stops in an image's pixels, counted down its columns."""
 
 import numpy as np
+from numba.core import types
 
 from streamseg._kernels.compiler import brief_kernel, helper, kernel
+from streamseg._kernels.emitted import Buffer, Variable, emitted
 from streamseg._kernels.labels import gather
+from streamseg._kernels.lanes import INT64, Lanes, loop, when
 from streamseg._typing import Array
 
 _LONGEST_NUMBER_BITS = 50
 
 
-@brief_kernel
+@emitted(types.int64, nogil=False)
+def _read_rle(text: Buffer, ends: Buffer) -> Lanes:
+    """Write where each length ends, after a first 0, and return how many there are; −1 if it is malformed."""
+    count, value, shift, last, before_last, faults = (Variable(text.size.filled(0)) for _ in range(6))
+    ends.store(0, count.now)
+    with loop(0, text.size) as at:
+        code = text[at].cast("zext", INT64) - 48
+        faults.now |= code >> 6 | (shift.now > _LONGEST_NUMBER_BITS).cast("zext", INT64)
+        value.now |= (code & 31) << shift.now
+        shift.now = (shift.now + 5).at_most(60)
+        with when((code & 32).equals(0)):
+            length = value.now - ((code >> 4 & 1) << shift.now) + before_last.now.where(count.now > 2, 0)
+            faults.now |= length >> 32
+            ends.store(count.now + 1, ends[count.now] + length)
+            before_last.now, last.now, count.now = last.now, length, count.now + 1
+            value.now = shift.now = at.filled(0)
+    return count.now.where((faults.now | shift.now).equals(0), -1)
+
+
 def runs_of_rle(text: Array) -> tuple[Array, int]:
     """The runs in COCO's compressed RLE, (N,) uint8, and the pixels that it spans: −1 if it is malformed.
 
     Each length is five bits to a character, lowest first, and from the fourth on a difference from the
     length two before. pycocotools can only decode it to a bitmap of the whole image.
     """
-    runs = np.empty((text.size // 2 + 1, 2), np.int64)
-    count = position = value = shift = last = before_last = 0
-    for character in text:
-        code = np.int64(character) - 48
-        if not 0 <= code < 64 or shift > _LONGEST_NUMBER_BITS:
-            return runs[:0], -1
-        value |= (code & 31) << shift  # type: ignore[assignment]
-        shift += 5
-        if code & 32:
-            continue
-        length = (value - (1 << shift) if code & 16 else value) + (before_last if count > 2 else 0)
-        if not 0 <= length < 1 << 32:
-            return runs[:0], -1
-        if count % 2:
-            runs[count // 2, 0], runs[count // 2, 1] = position, position + length
-        position, before_last, last, count, value, shift = position + length, last, length, count + 1, 0, 0
-    return runs[: count // 2], -1 if shift else position
+    count = _read_rle(text, ends := np.empty(text.size + 1, np.int64))
+    return ends[1 : 1 + max(count, 0) // 2 * 2].reshape(-1, 2), -1 if count < 0 else ends.item(count)
 
 
 @helper
