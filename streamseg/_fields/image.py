@@ -228,7 +228,9 @@ def _compact(rasters: list[SmoothRaster], mask: Array, batch: Collation) -> Comp
         pixels = batch.allocate((*size, raster.channels), np.uint8)
         batch.renders.append(shown.renderer(pixels, planar=False))
         parts.append((pixels, raster.normalization, rows.offset, columns.offset))
-    return Compact(_normalized, (parts, np.packbits(mask, 2), batch.shape, batch.dtype, batch.channels_last))
+    mask_bits = np.empty((*mask.shape[:2], -(-mask.shape[2] // 8)), np.uint8)
+    batch.renders.append(lambda: np.copyto(mask_bits, np.packbits(mask, 2)))  # the mask is written only by then
+    return Compact(_normalized, (parts, mask_bits, batch.shape, batch.dtype, batch.channels_last))
 
 
 def _normalized(
