@@ -19,8 +19,8 @@ from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._formats.picture import Picture
 from streamseg._formats.rle import value_runs
 from streamseg._formats.witness import current_witness
+from streamseg._kernels.boxes import clip_and_measure
 from streamseg._rendering import rotated
-from streamseg._rendering.coordinates import box_areas, clip_boxes
 from streamseg._rendering.masks import Masks, Outline
 from streamseg._storage import Reads
 from streamseg._structures.decoder import Decoder, Decoding
@@ -145,22 +145,23 @@ def with_objects(
     if "corners" in fields:
         turned, fields["boxes"] = rotated.on_canvas(fields.pop("corners"), fields["boxes"], shape)
         fields["rotated_boxes"], areas = turned, turned[:, 2] * turned[:, 3]
+        has_empty = not areas.all()
     else:
-        fields["boxes"] = clip_boxes(fields["boxes"], shape).astype(np.float32)
-        areas = box_areas(fields["boxes"])
+        stored = np.array(fields["boxes"], np.float64, order="C")
+        fields["boxes"], areas = np.empty((len(stored), 4), np.float32), np.empty(len(stored), np.float32)
+        has_empty = clip_and_measure(stored, float(shape[0]), float(shape[1]), fields["boxes"], areas) > 0
     fields.setdefault("areas", areas)
 
-    dropped, is_kept = {}, np.ones(len(areas), np.bool_)
-    for name, is_dropped in (
-        *((name, fields[flag]) for flag, name in rules.dropped_by.items()),
-        ("empty_boxes", areas == 0),
-    ):
-        if np.count_nonzero(is_dropped):
-            dropped[name] = int((is_kept & is_dropped).sum())
-            is_kept &= ~is_dropped
+    causes = [(name, fields[flag]) for flag, name in rules.dropped_by.items() if np.count_nonzero(fields[flag])]
+    causes += [("empty_boxes", areas == 0)] if has_empty else []
     objects = Objects(fields, None if forms is None else Masks(tuple(map(Outline, forms)), shape), rules.mirror_order)
-    objects = objects.chosen_objects(np.flatnonzero(is_kept)) if dropped else objects
-    return sample.with_field("instances", objects).with_dropped(**dropped)
+    if not causes:
+        return sample.with_field("instances", objects)
+    dropped, is_kept = {}, np.ones(len(areas), np.bool_)
+    for name, is_dropped in causes:
+        dropped[name] = int((is_kept & is_dropped).sum())
+        is_kept &= ~is_dropped
+    return sample.with_field("instances", objects.chosen_objects(np.flatnonzero(is_kept))).with_dropped(**dropped)
 
 
 def _checksum(form: list[Array] | bytes | Array) -> int:

@@ -1,7 +1,7 @@
 """The objects in one image, as the field behind `Instances`."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from streamseg._rendering.masks import Masks
 from streamseg._rendering.moves import Move
 from streamseg._typing import Array, Shape
 
-_IDENTITY = np.eye(2, 3)
+_IDENTITY: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 _MOST_NAMED = 12
 
 
@@ -125,10 +125,8 @@ class Objects(Field):
             growth: Any = coordinates.polygon_areas(outlines) / np.maximum(coordinates.box_areas(boxes), 1e-12)
             matrix, boxes = _IDENTITY, coordinates.bounds_of(outlines, move.after)
         else:
-            matrix, growth = (
-                np.array(affine, np.float64),
-                abs(affine[0][0] * affine[1][1] - affine[0][1] * affine[1][0]),
-            )
+            matrix = tuple(map(float, (*affine[0], *affine[1])))
+            growth = abs(affine[0][0] * affine[1][1] - affine[0][1] * affine[1][0])
         masks = None if self.masks is None else self.masks.moved(move)
         # A turned box's corners hold far more than the object.
         bounds = (
@@ -139,26 +137,30 @@ class Objects(Field):
             columns["rotated_boxes"], columns["boxes"], share = rotated.mapped(
                 columns["rotated_boxes"], columns["boxes"], move.points, affine is None, bounds, (height, width)
             )
+            is_cut = True
         else:
-            columns["boxes"], share = move_boxes(boxes, matrix, bounds, height, width)
-        if "areas" in columns:
-            areas, is_whole = columns["areas"] * growth, not move.can_cut and "rotated_boxes" not in columns
-            columns["areas"] = (areas if is_whole else areas * share).astype(np.float32, copy=False)
+            columns["boxes"], share = np.empty((len(boxes), 4), np.float32), np.empty(len(boxes))
+            is_cut = move_boxes(boxes, matrix, bounds, height, width, columns["boxes"], share) > 0
+        if (areas := columns.get("areas")) is not None:
+            areas = areas * growth if isinstance(growth, np.ndarray) or growth != 1 else areas
+            columns["areas"] = (areas * share if is_cut else areas).astype(np.float32, copy=False)
         if "keypoints" in columns:
             keypoints = columns["keypoints"][:, self.swapped_keypoints()] if move.mirrors else columns["keypoints"]
             columns["keypoints"] = coordinates.placed_keypoints(keypoints, move.points(keypoints[..., :2]), move.after)
-        if not move.can_cut:
+        if not (move.can_cut and is_cut):
             return Objects(columns, masks, self.mirror_order, shown=self.shown)
         moved = Objects(columns, masks, self.mirror_order, shown=share if self.shown is None else share * self.shown)
         is_kept = share > 0
         if masks is not None and (cut := np.flatnonzero(is_kept & (share < 1))).size:
             is_kept[cut] = np.logical_not(masks.picked(cut.tolist()).are_emptied())
-        return moved if is_kept.all() else moved.chosen_objects(np.flatnonzero(is_kept))
+        (rows,) = is_kept.nonzero()
+        return moved if len(rows) == len(is_kept) else moved.chosen_objects(rows)
 
     def lost(self, before: Self) -> Mapping[str, int]:
-        return (
-            {} if self.rows is None else {"cut_off": before.object_count - int((self.rows < before.object_count).sum())}
-        )
+        if self.rows is None:
+            return {}
+        count = before.object_count
+        return {"cut_off": count - int(np.count_nonzero(self.rows < count))}
 
     def followed_by(self, *others: "Objects", masks: Masks | None = None) -> "Objects":
         """`masks` are those of all, if the caller has a quicker way to them."""
@@ -196,8 +198,6 @@ class Objects(Field):
     @classmethod
     def collate(cls, fields: Sequence[Self], batch: Collation) -> list[Any]:
         """Each sample's objects as tensors, with masks of the whole batch's size."""
-        from streamseg._fields.instances import Instances, viewed  # which wraps this class
-
         batch.require_alike([sorted(field.names) for field in fields], "give them the same fields")
         collated = []
         for field in fields:
@@ -205,7 +205,7 @@ class Objects(Field):
             if field.masks is not None:
                 field.masks.render_into(masks := batch.allocate((field.object_count, *batch.shape), np.bool_))
                 columns["masks"] = torch.from_numpy(masks)
-            collated.append(viewed(Instances, Objects(columns, None, field.mirror_order)))
+            collated.append(_as_instances()(Objects(columns, None, field.mirror_order)))
         return collated
 
     @classmethod
@@ -239,6 +239,13 @@ class Objects(Field):
         for points, label in zip(self.columns.get("keypoints", ()), labels, strict=False):
             canvas.dots(points[points[:, 2] > 0, :2], label)
         canvas.facts.append(f"objects: {len(labels)}")
+
+
+@cache
+def _as_instances() -> Callable[[Objects], Any]:
+    from streamseg._fields.instances import Instances, viewed  # which wraps `Objects`
+
+    return partial(viewed, Instances)
 
 
 def _upright_around(turned: Any) -> Any:

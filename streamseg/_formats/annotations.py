@@ -157,7 +157,7 @@ class Annotations:
 
     def of_image(self, index: int) -> Objects:
         rows, outlines = self._rows.item(index), self.outlines
-        fields = {name: values[rows] for name, values in self.fields.items()}
+        fields = {name: values.take(rows, 0) for name, values in self.fields.items()}
         if outlines is None:
             return Objects(fields, None, 0)
         return Objects(fields, [outlines.shape(row) for row in rows.tolist()], int(outlines.bad_rings[rows].sum()))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamseg._kernels.compiler import brief_kernel, kernel
+from streamseg._kernels.compiler import brief_kernel, helper, kernel
 from streamseg._kernels.lanes import FLOAT32, FLOAT64, INT64, Lanes, Memory, inline, loop, when
 from streamseg._kernels.memory import STREAMED_BYTES, clear, load_uint64, settle, store_uint64, stream
 from streamseg._typing import Array
@@ -13,9 +13,9 @@ SHIFT, CENTER, OPENCV, TORCH = range(4)
 
 
 @inline()
-def _trace_axis(program: Memory, column: Lanes, indices: Memory) -> None:
+def _trace_axis(program: Memory, column: Lanes, first: Lanes, indices: Memory) -> None:
     with loop(0, indices.size) as i:
-        indices.store(i, i)
+        indices.store(i, first + i)
     with loop(_COLUMNS, program.size + 1, _COLUMNS) as back:
         move = program.from_index(program.size - back)
         size, a, b = (move[column + n] for n in range(3))
@@ -40,16 +40,21 @@ def _trace_axis(program: Memory, column: Lanes, indices: Memory) -> None:
                 indices.store(i, rule(indices[i]).where(indices[i] > -1, -1))
 
 
+@helper
+def _trace_window(program: Array, top: int, left: int, height: int, width: int) -> tuple[Array, Array]:
+    rows, columns = np.empty(height, np.int64), np.empty(width, np.int64)
+    _trace_axis(program, 1, top, rows)
+    _trace_axis(program, 4, left, columns)
+    return rows, columns
+
+
 @brief_kernel
 def trace(program: Array, height: int, width: int) -> tuple[Array, Array]:
     """Follow each output row and column back to its source index, or to −1 in padding.
 
     `program` is (moves, 7) int64: the kind, then (input size, a, b) for rows and for columns.
     """
-    rows, columns = np.empty(height, np.int64), np.empty(width, np.int64)
-    _trace_axis(program, 1, rows)
-    _trace_axis(program, 4, columns)
-    return rows, columns
+    return _trace_window(program, np.int64(0), np.int64(0), height, width)
 
 
 @inline()
@@ -117,6 +122,32 @@ def mark_outside(out: Array, top: int, left: int, bottom: int, right: int) -> No
                 span[x] = value
 
 
+@helper
+def _span_within(indices: Array, low: int, high: int) -> tuple[int, int]:
+    """The range of the places whose indices are from `low` up to `high`."""
+    start, stop = indices.size, 0
+    for at in range(indices.size):
+        if low <= indices[at] < high:
+            start, stop = min(start, at), at + 1
+    return start, stop
+
+
+@kernel
+def mark_outside_all(out: Array, boxes: Array, program: Array, height: int, width: int) -> None:
+    """Likewise for `boxes`, (N, 4) int64, after the moves of `program`, which end at that height and width."""
+    rows, columns = _trace_window(program, np.int64(0), np.int64(0), height, width)
+    for y in range(out.shape[0]):
+        row = out[y]
+        for x in range(row.size):
+            row[x] = True
+    for box in boxes:
+        (top, bottom), (left, right) = _span_within(rows, box[0], box[2]), _span_within(columns, box[1], box[3])
+        for y in range(top, bottom):
+            span = out[y][left:right]
+            for x in range(span.size):
+                span[x] = False
+
+
 @kernel
 def remap(stored: Array, table: Array, out: Array) -> bool:
     """out = table[stored], all 1-D. Returns False if a value met −1 in `table`, which spans the stored type."""
@@ -153,12 +184,13 @@ def remap(stored: Array, table: Array, out: Array) -> bool:
 
 
 @kernel
-def largest_class(source: Array, rows: Array, columns: Array, ignore: int) -> tuple[int, int]:
-    """Pixels of the commonest class, and of all classes but `ignore`, in `source[rows][:, columns]`.
+def largest_class(source: Array, program: Array, window: tuple[int, int, int, int], ignore: int) -> tuple[int, int]:
+    """Pixels of the commonest class, and of all classes but `ignore`, in a window after the moves of `program`.
 
-    The window is never made: runs of equal values in `source`, (H, W) uint8 or uint16, are weighted
-    by how often the window shows them. Indices of −1 are skipped.
+    The window, (top, left, height, width), is never made: runs of equal values in `source`, (H, W) uint8 or uint16,
+    are weighted by how often it shows them. Padding is skipped.
     """
+    rows, columns = _trace_window(program, *window)
     width, itemsize = source.shape[1], source.itemsize
     shown_before = np.empty(width + 1, np.int64)
     clear(shown_before)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamseg._formats.paged import Paged
-from streamseg._kernels.labels import mark_outside
+from streamseg._kernels.labels import mark_outside, mark_outside_all
 from streamseg._kernels.routes import mark_padding
 from streamseg._rendering.box import NOTHING, Box, box_around, box_of
 from streamseg._rendering.limits import require_renderable, require_sides
 from streamseg._rendering.moves import Move, matrix_of
-from streamseg._rendering.moves.tracing import are_separable, route_of, trace
+from streamseg._rendering.moves.tracing import are_separable, program_of, route_of
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._typing import Array, Shape
 
@@ -127,7 +127,7 @@ class Geometry(NamedTuple):
         elif self.first_padding is None and not are_separable(self.moves):
             mark_padding(*route_of(self.moves), out)
         elif isinstance(self.first_padding, tuple) and are_separable(self.moves):
-            _mark_outside_all(out, self.first_padding, *trace(self.moves, self.shape))
+            mark_outside_all(out, np.array(self.first_padding, np.int64), program_of(self.moves), *self.shape)
         else:
             first = np.zeros(self.original, np.bool_) if self.first_padding is None else self.first_padding
             if isinstance(first, tuple):
@@ -138,14 +138,3 @@ class Geometry(NamedTuple):
 
 _geometry: Callable[[tuple[Any, ...]], Geometry] = partial(tuple.__new__, Geometry)
 """Unlike the constructor, it runs no Python."""
-
-
-def _mark_outside_all(out: Array, boxes: tuple[Box, ...], rows: Array, columns: Array) -> None:
-    """`rows` and `columns` tell where each of `out` lies on the canvas of `boxes`."""
-    edges, spans = np.array(boxes)[..., None], []
-    for axis, sources in enumerate((rows, columns)):
-        is_inside = (sources >= edges[:, axis]) & (sources < edges[:, axis + 2])
-        spans.append([slice(own.find(1), own.rfind(1) + 1) for own in map(bytes, is_inside)])
-    out.fill(True)
-    for window in zip(*spans, strict=True):
-        out[window] = False

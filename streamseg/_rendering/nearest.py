@@ -11,7 +11,7 @@ from streamseg._kernels.labels import gather, largest_class
 from streamseg._kernels.routes import gather_along
 from streamseg._rendering.limits import require_renderable
 from streamseg._rendering.moves import Move, Window, trace
-from streamseg._rendering.moves.tracing import are_separable, route_of
+from streamseg._rendering.moves.tracing import are_separable, program_of, route_of
 from streamseg._typing import Array, Shape
 
 
@@ -99,9 +99,10 @@ class NearestRaster:
             window = NearestRaster(self.window(top, left, height, width).array(), self.fill)
             return window.largest_class(0, 0, height, width)
         if self.source.dtype.kind == "u" and self.source.itemsize <= 2:
-            is_warped = not are_separable(self.moves)
-            source, rows, columns = (self.array(), *trace((), self.shape)) if is_warped else self._traced()
-            return largest_class(source, rows[top : top + height], columns[left : left + width], int(self.fill))
+            source, moves = (self.source, self.moves) if are_separable(self.moves) else (self.array(), ())
+            rows, columns = self.shape
+            inside = top, left, min(height, rows - top), min(width, columns - left)
+            return largest_class(source, program_of(moves), inside, int(self.fill))
         values = self.array()[top : top + height, left : left + width]
         counts = np.unique(values[values != self.fill], return_counts=True)[1]
         return int(counts.max(initial=0)), int(counts.sum())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Mosaic(Combining):
     center: tuple[float, float] = (0.25, 0.75)
     fill: float | Sequence[float] = 0
     p: float = 1.0
+    _fill: tuple[float, ...] = field(init=False, repr=False, compare=False)
 
     needs = Need.FREE_CANVAS
     partner_count = 3
@@ -46,14 +47,15 @@ class Mosaic(Combining):
         super().__post_init__()
         low, high = interval("center", self.center, 0, 1)
         self._set(height=integer("height", self.height, 2), width=integer("width", self.width, 2), center=(low, high))
-        self._set(fill=self.fill if self.fill == 0 else numbers("fill", self.fill))
+        fill = numbers("fill", self.fill)
+        self._set(fill=self.fill if self.fill == 0 else fill, _fill=fill)
 
     def combine(self, sample: Sample, partners: list[Sample], draws: Draws) -> Sample:
         shape, parts = (self.height, self.width), [sample, *partners]
         y, x = (min(max(int(draws.uniform(*self.center) * side), 1), side - 1) for side in shape)
         sizes = [part.canvas().shape for part in parts]
         corners = [(y - rows * (at < 2), x - columns * (at % 2 == 0)) for at, (rows, columns) in enumerate(sizes)]
-        return mixing.assembled(parts, corners, shape, sample.checked_fill(numbers("fill", self.fill)))
+        return mixing.assembled(parts, corners, shape, sample.checked_fill(self._fill))
 
 
 class _Mixing(Combining):

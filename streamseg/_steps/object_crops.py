@@ -26,7 +26,7 @@ def _objects(step: Step, sample: Sample) -> Any:
 
 
 def _keeping(sample: Sample, is_kept: Array, cause: str) -> Sample:
-    rows = np.flatnonzero(is_kept)
+    (rows,) = is_kept.nonzero()
     lost = len(is_kept) - len(rows)
     return sample.chosen_objects(rows).with_dropped(**{cause: lost}) if lost else sample
 
@@ -126,7 +126,8 @@ class DropSlivers(FixedStep):
     def apply(self, sample: Sample) -> Sample:
         objects = _objects(self, sample)
         boxes = objects.columns["boxes"]
-        short, long = np.sort(boxes[:, 2:] - boxes[:, :2], 1).T
+        widths, heights = boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]
+        short, long = np.minimum(widths, heights), np.maximum(widths, heights)
         is_kept = (short >= self.min_size) & (short * long >= self.min_area)
         least = self.min_visible_outlined if {"masks", "rotated_boxes"} & {*objects.names} else None
         is_kept &= objects.shares_shown >= (self.min_visible if least is None else least) - 1e-9

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class RandomZoom(Step):
     perspective: float = 0
     fill: float | Sequence[float] = 0
     antialias: bool = True
+    _fill: tuple[float, ...] = field(init=False, repr=False, compare=False)
 
     needs = Need.FREE_CANVAS
     is_random = True
@@ -49,7 +50,7 @@ class RandomZoom(Step):
         positive("scale", self.scale[0])
         for name, most in (("shift", 1), ("degrees", 180), ("shear", 44), ("perspective", 0.01)):
             number(name, getattr(self, name), 0, most)
-        numbers("fill", self.fill)
+        self._set(_fill=numbers("fill", self.fill))
         flag("antialias", self.antialias)
 
     def run(self, sample: Sample, occasion: Occasion) -> Sample:
@@ -58,7 +59,7 @@ class RandomZoom(Step):
         y, x = (side * draws.uniform(0.5 - self.shift, 0.5 + self.shift) for side in after)
         if self.degrees or self.shear or self.perspective:
             return self._warp(sample, scale, x, y, draws).apply(sample)
-        fill = sample.checked_fill(numbers("fill", self.fill))
+        fill = sample.checked_fill(self._fill)
         sample = Resize.drawn(scale=scale, antialias=self.antialias, is_drawn=True).apply(sample)
         before = sample.canvas().shape
         return sample.moved(Window(before, after, round(before[0] / 2 - y), round(before[1] / 2 - x), fill))

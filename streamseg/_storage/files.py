@@ -1,6 +1,5 @@
 """Reading one file."""
 
-from contextlib import suppress
 from typing import BinaryIO
 
 from streamseg._errors import DataError
@@ -41,8 +40,9 @@ def stamp(path: str) -> Stamp:
 
 def version(path: str) -> Stamp | None:
     """Changes when the file does, and is None without one. Unlike `stamp`, it needs no tar file's index."""
-    with suppress(DataError):
+    try:
         if (found := TAR_NAME.match(path)) and plain_kind(found[0]) == "file":
             return plain_stamp(found[0])
         return stamp(path)
-    return None
+    except DataError:
+        return None

@@ -27,11 +27,11 @@ def trace(moves: Sequence[Move], shape: Shape) -> tuple[Array, Array]:
     They are (H,) and (W,), or both (H, W) if a move is not separable.
     """
     if are_separable(moves):
-        return labels.trace(_program(moves), *shape)
+        return labels.trace(program_of(moves), *shape)
     return routes.trace_pixels(*route_of(tuple(moves)))
 
 
-def _program(moves: Sequence[Move]) -> Array:
+def program_of(moves: Sequence[Move]) -> Array:
     """(moves, 7) int64. NumPy would take twice as long to read the tuples."""
     packed = bytearray()
     for move in moves:
@@ -63,7 +63,7 @@ def route_of(moves: tuple[Move, ...]) -> tuple[routes.Route, Array, Array, int]:
     general = [at for at, move in enumerate(moves) if not move.is_separable]
     stages, nodes = _stages([(moves[at].backwards(), moves[at]) for at in reversed(general)])
     starts = np.array([0, *(at - number for number, at in enumerate(general))], np.int64)
-    tables, us, vs = routes.complete(stages, _program(moves), starts, *moves[-1].after)
+    tables, us, vs = routes.complete(stages, program_of(moves), starts, *moves[-1].after)
     return (stages, nodes, tables), us, vs, moves[-1].after[1]
 
 
