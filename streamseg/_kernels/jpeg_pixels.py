@@ -51,12 +51,13 @@ def _in_halves(first: Lanes, second: Lanes, order: Iterable[int]) -> Lanes:
 
 
 def _packed(vectors: list[Lanes], element: Any, lowest: int | None = None) -> list[Lanes]:
-    """Each two vectors as one of half the width, with saturation, in the order of `_in_halves`."""
-    lowest, count = -1 << element.width - 1 if lowest is None else lowest, vectors[0].count
-    order = [start + own + n for start in (0, count // 2) for own in (0, count) for n in range(count // 2)]
+    """Each two vectors of 256 bits as one of narrower lanes, with saturation, in the order of `_in_halves`."""
+    lowest = -1 << element.width - 1 if lowest is None else lowest
     pairs = zip(vectors[::2], vectors[1::2], strict=True)
     clipped = (joined(pair).clipped(lowest, lowest + (1 << element.width) - 1) for pair in pairs)
-    return [own.cast("trunc", element).picked(order) for own in clipped]
+    # Picked as doubles, or LLVM would pick first, and no longer see one saturating instruction.
+    quarters = (own.cast("trunc", element).viewed(FLOAT64, 4) for own in clipped)
+    return [own.picked((0, 2, 1, 3)).viewed(element, 2 * vectors[0].count) for own in quarters]
 
 
 @inline()
