@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import decoders
+import first_batch
 import interpreter
 import voxels
 import workloads
@@ -61,9 +62,9 @@ def other_decoders(given, rounds):
 
 
 def python_itself(given, rounds):
-    first, later = interpreter.first_batch(given.data / "ade20k", rounds)
+    ((first, later),) = first_batch.measure("ade20k", given.data, rounds)
     print(f"First batch: {first:.1f} s on the first run ever, {later:.2f} s later")
-    print(f"Under the GIL: {interpreter.gil_share(given.data / 'ade20k'):.0%} of the time")
+    print(f"Under the GIL: {interpreter.gil_share(given.data):.0%} of the time")
 
 
 def script(name, *words, folder_option=None, needs_openmmlab=False):

@@ -8,13 +8,13 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
 from streamseg._kernels.compiler import kernel
-from streamseg._kernels.lanes import INT8, Lanes, Memory, inline, loop
+from streamseg._kernels.lanes import INT8, Lanes, Memory, Variables, inline, loop
 
 
 class Buffer(Memory):
@@ -30,6 +30,9 @@ class Buffer(Memory):
         own.size, own._origin = self.size.filled(count), self.size.filled(0)
         own._data, own.shape = self._builder.bitcast(data, element.as_pointer()), [own.size]
         return own
+
+    def from_index(self, origin: Lanes) -> "Buffer":
+        return cast(Buffer, super().from_index(origin))
 
     def scratch(self, element: Any, count: int) -> "Buffer":
         """Uninitialised, on the stack."""
@@ -90,20 +93,19 @@ def spans(count: Lanes, width: int) -> Iterator[tuple[Lanes, int]]:
             yield index, step
 
 
-class Variable:
-    """One value that changes under `when` or a loop."""
+class Variable(Variables):
+    """A single one, which is read and set as `now`."""
 
     def __init__(self, initial: Lanes) -> None:
-        self._builder, self._slot = initial.builder, cgutils.alloca_once(initial.builder, initial.value.type)
-        self.now = initial
+        super().__init__([initial])
 
     @property
     def now(self) -> Lanes:
-        return Lanes(self._builder, self._builder.load(self._slot))
+        return next(iter(self))
 
     @now.setter
     def now(self, lanes: Lanes) -> None:
-        self._builder.store(lanes.value, self._slot)
+        self.set([lanes])
 
 
 def shifted_down(bits: Lanes, places: "Lanes | int") -> Lanes:

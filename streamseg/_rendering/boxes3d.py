@@ -51,7 +51,7 @@ def shift_by(offset: Array | tuple[float, ...]) -> Array:
 
 
 def transform_boxes(boxes: Array, matrix: Array) -> Array:
-    """Float32 boxes under a (4, 4) matrix that keeps z up and scales all axes alike. Yaw comes out in −π to π."""
+    """Float32 (K, 7 or 9) under a (4, 4) matrix that keeps z up and scales all axes alike. Yaw ends in −π to π."""
     moved, source = np.empty(boxes.shape, np.float32), np.ascontiguousarray(boxes)
     move_boxes3d(
         source if source.dtype == moved.dtype else source.astype(np.float64),

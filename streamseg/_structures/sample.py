@@ -460,11 +460,12 @@ class Sample:
     def chosen_points(self, rows: Array, cause: str | None = None) -> "Sample":
         """The others are counted as dropped under `cause`."""
         count = self.fields["cloud"].point_count
-        sample = self.changed(lambda f: f if f.point_count is None else f.chosen_points(rows), refuse_rows(count))
+        check = refuse_rows(count) if self._extras else None
+        sample = self.changed(lambda f: f if f.point_count is None else f.chosen_points(rows), check)
         return sample.with_dropped(**{cause: count - len(rows)}) if cause else sample
 
     def moved_points(self, matrix: Array, rows: Array | None = None) -> "Sample":
-        self.movable_cloud()
+        """For a step that has asked for `movable_cloud`."""
         return self.changed(lambda field: field.moved_points(matrix, rows))
 
     def recolored(self, change: Recolor) -> "Sample":
