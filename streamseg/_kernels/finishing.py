@@ -1,17 +1,33 @@
-"""The end of every output row: blend, recolour, normalise and store, in registers, while the stores are under way.
+"""The end of every output row: blend, recolour, normalise and store, in short loops over a row that is in the cache.
 
-A *line* is a row with its channels apart, (channels, pitch). It has room for whole groups of three channels, and for
-whole vectors of WIDTH.
+A *line* is a row of floats with its channels apart, (channels, pitch). The pitch is a multiple of WIDTH.
 """
 
 from typing import Any
 
 from streamseg._kernels.compiler import row_helper
-from streamseg._kernels.lanes import FLOAT32, INT16, INT32, Lanes, Memory, Variables, inline, joined, loop, when
-from streamseg._kernels.tones import run_tones
+from streamseg._kernels.lanes import (
+    FLOAT32,
+    INT16,
+    INT32,
+    LINE_BYTES,
+    Lanes,
+    Memory,
+    Variables,
+    inline,
+    joined,
+    loop,
+    when,
+)
+from streamseg._kernels.tones import ROUND, run_tones
 from streamseg._typing import Array
 
 WIDTH = 16
+_BLENDED = 3 * WIDTH
+_AHEAD_BYTES = 1024
+"""A batch's memory is cold. Asking for it a whole row ahead would push the lines out of the first cache."""
+_ROUNDER = 1.5 * 2**23
+"""Added to a float32, it leaves the nearest whole number in the lowest bits."""
 OWN_TYPE, FLOAT16_BITS, BFLOAT16_BITS = range(3)
 """What a uint16 output holds, since Numba has no half types."""
 
@@ -19,6 +35,19 @@ OWN_TYPE, FLOAT16_BITS, BFLOAT16_BITS = range(3)
 @row_helper
 def padded(count: int, unit: int) -> int:
     return (count + unit - 1) // unit * unit
+
+
+@row_helper
+def line_size(channels: int, pitch: int) -> int:
+    """The room that a line needs."""
+    return padded(channels * pitch + WIDTH, _BLENDED)
+
+
+@inline()
+def clear_lines(lines: Memory) -> None:
+    """What lies past the pixels is never shown, but a stray subnormal number there would be slow."""
+    with loop(0, lines.size, WIDTH) as x:
+        lines.store(x, lines.load(x, WIDTH).filled(0))
 
 
 def as_floats(values: Lanes, source: Memory, element: Any) -> Lanes:
@@ -55,6 +84,41 @@ def _converted(rgb: list[Lanes], out: Memory, half: Lanes) -> list[Lanes]:
     return [values.cast("trunc", out.element) for values in whole]
 
 
+def _blend(lines: Memory, starts: Memory, weights: Memory, taps: Lanes, size: Lanes, rounds: Lanes) -> None:
+    """Into the first line."""
+    # Read here, since LLVM must fear that each store changes them.
+    first, last = (lines.from_index(starts[tap]) for tap in (0, taps - 1))
+    first_weight, last_weight = weights[0], weights[taps - 1]
+    with loop(0, size, _BLENDED) as x:
+        parts = [x + part for part in range(0, _BLENDED, WIDTH)]
+        total = Variables(first.load(at, WIDTH) * first_weight for at in parts)
+
+        def add(line: Memory, weight: Lanes) -> None:
+            total.set(before + line.load(at, WIDTH) * weight for before, at in zip(total, parts, strict=True))
+
+        with loop(1, taps - 1) as tap:
+            add(lines.from_index(starts[tap]), weights[tap])
+        with when(taps > 1):
+            add(last, last_weight)
+        with when(rounds):
+            total.set(values.call("rint") for values in total)
+        for at, values in zip(parts, total, strict=True):
+            lines.store(at, values)
+
+
+def _scatter(spare: Memory, pitch: Lanes, count: Lanes, channels: Lanes, out: Memory, plane: Lanes, row: Lanes) -> None:
+    """Copy a finished line that is interleaved on the way, or that is shorter than a vector."""
+    is_rgb = plane.equals(1) & channels.equals(3) & (count > WIDTH - 1)
+    with loop(0, count.where(is_rgb, 0), WIDTH) as start:
+        x = start.at_most(count - WIDTH)
+        for ahead in range(0, 3 * WIDTH, LINE_BYTES // out.itemsize):
+            out.prefetch(x * 3 + row + ahead)
+        rgb = joined(spare.load(pitch * channel + x, WIDTH) for channel in (0, 1, 2, 2))
+        out.store(x * 3, rgb.picked(n + WIDTH * channel for n in range(WIDTH) for channel in range(3)))
+    with loop(0, channels.where(is_rgb ^ 1, 0)) as channel, loop(0, count) as x:
+        out.store(channel * plane + x * channels.where(plane.equals(1), 1), spare[channel * pitch + x])
+
+
 @inline()
 def finish_row(
     lines: Memory,
@@ -77,52 +141,59 @@ def finish_row(
     """Write `count` pixels from `at`: the sum of `taps` lines, which begin at `starts`, by their `weights`.
 
     Args:
+        lines: The first is overwritten.
         rounds: Whether that sum is rounded.
-        factors: (2, channels) float32: each value is stored as (value − factors[0]) × factors[1].
-        spare: (3, WIDTH) of the output's type.
+        factors: (2, channels) float32: each value is stored as (value − factors[0]) × factors[1], unless as a byte.
+        spare: A line of the output's type.
         plane, row: The output's steps to the next channel, which is 1 if they are interleaved, and the next row.
     """
-    is_interleaved = plane.equals(1) & (channels > 1)
-    with loop(0, channels, 3) as first:
+    # The loop that stores can blend two lines and round, which is all that many images need.
+    last_code = Variables([factors[0].filled(-1)])
+    with when(tones.size > 0):
+        last_code.set([tones[tones.size - 4]])
+    ends_rounded = next(iter(last_code)).equals(ROUND)
+    length = (tones.size - 4).where(ends_rounded, tones.size)
+    is_early = (length > 0) | (taps > 2)
+    with when(is_early & (rounds | (taps > 1) | (starts[0] > 0) | weights[0].equals(1) ^ 1)):
+        _blend(lines, starts, weights, taps, channels * pitch, rounds)
+    run_tones(tones, length, lines, pitch, channels)
+
+    width = 2 * WIDTH if out.itemsize == 1 else WIDTH
+    is_late, is_direct = is_early ^ 1, ((plane > 1) | channels.equals(1)) & (count > width - 1)
+    is_pair, rounds = is_late & (taps > 1), ends_rounded | is_late & rounds
+    upper, lower = starts[0].where(is_late, 0), starts[taps - 1]
+    upper_weight, lower_weight = weights[0].where(is_late, 1), weights[taps - 1]
+    last = (count - width).at_least(0)
+    with loop(0, channels, 3) as first:  # memory serves three streams faster than one
         own = [(first + n).at_most(channels - 1) for n in range(3)]
         means, gains = ([factors[c + shift].cast("fpext", lines.element) for c in own] for shift in (0, channels))
-        # Read here, since LLVM must fear that each store changes them.
-        firsts, weight = [lines.from_index(starts[0] + c * pitch) for c in own], weights[0]
-        targets = [out.from_index(at + c * plane) for c in own]
-        planar_end = (count - (WIDTH - 1)).where(is_interleaved ^ 1, 0)
-        with loop(0, count, WIDTH) as x:
-            rgb = Variables(line.load(x, WIDTH) * weight for line in firsts)
-            with loop(1, taps) as tap:
-                more = (lines.load(starts[tap] + c * pitch + x, WIDTH) * weights[tap] for c in own)
-                rgb.set(total + values for total, values in zip(rgb, more, strict=True))
-            with when(rounds):
-                rgb.set(values.call("rint") for values in rgb)
-            run_tones(tones, rgb)
-            ready = _converted([(v - mean) * gain for v, mean, gain in zip(rgb, means, gains, strict=True)], out, half)
-            with when(x < planar_end):
-                for target, values in zip(targets, ready, strict=True):
-                    target.prefetch(x + row)  # a batch's memory is cold
-                    target.store(x, values)
-            with when((x < planar_end) ^ 1):
-                is_rgb = (x + (WIDTH - 1) < count) & channels.equals(3)
-                with when(is_rgb):
-                    order = (n + WIDTH * c for n in range(WIDTH) for c in range(3))
-                    out.store(at + x * 3, joined([*ready, ready[0]]).picked(order))
-                with when(is_rgb ^ 1):
-                    for n, values in enumerate(ready):
-                        spare.store(n * WIDTH, values)
-                    with loop(first, (first + 3).at_most(channels)) as c, loop(x, (x + WIDTH).at_most(count)) as column:
-                        place = at + c * plane + column * channels.where(is_interleaved, 1)
-                        out.store(place, spare[(c - first) * WIDTH + column - x])
+        above, below = ([lines.from_index(start + c * pitch) for c in own] for start in (upper, lower))
+        targets = [out.from_index(at + c * plane).where(is_direct, spare.from_index(c * pitch)) for c in own]
+        with loop(0, count, width) as start:
+            x = start.at_most(last)
+            rgb = Variables(line.load(x, width) * upper_weight for line in above)
+            with when(is_pair):
+                rgb.set(v + line.load(x, width) * lower_weight for v, line in zip(rgb, below, strict=True))
+            if out.itemsize == 1 and lines.element == FLOAT32:
+                ready = [(values + _ROUNDER).viewed(INT32, width).cast("trunc", out.element) for values in rgb]
+            else:
+                with when(rounds):
+                    rgb.set(values.call("rint") for values in rgb)
+                ready = _converted([(v - m) * gain for v, m, gain in zip(rgb, means, gains, strict=True)], out, half)
+            for target, values in zip(targets, ready, strict=True):
+                target.prefetch(x + _AHEAD_BYTES // out.itemsize)
+                target.store(x, values)
+    with when(is_direct ^ 1):
+        _scatter(spare, pitch, count, channels, out.from_index(at), plane, row)
 
 
 @inline()
 def _fill(out: Memory, at: Lanes, count: Lanes, step: Lanes, values: Memory, index: Lanes) -> None:
-    whole = (count & -WIDTH).where(step.equals(1), 0)
+    value, whole = values[index], count.where(step.equals(1) & (count > WIDTH - 1), 0)
     with loop(0, whole, WIDTH) as x:
-        out.store(at + x, values[index].spread(WIDTH))
+        out.store(at + x.at_most(count - WIDTH), value.spread(WIDTH))
     with loop(whole, count) as x:
-        out.store(at + x * step, values[index])
+        out.store(at + x * step, value)
 
 
 @row_helper

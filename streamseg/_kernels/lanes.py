@@ -94,7 +94,21 @@ class Lanes:
         return self.where(self < other, other)
 
     def at_least(self, other: Operand) -> "Lanes":
+        if not self.is_integer and other == 0:  # LLVM would compare and mask, where one instruction does
+            hidden = self.builder.asm(ir.FunctionType(INT32, [INT32]), "", "=r,0", [INT32(0)], side_effect=False)
+            hidden.attributes.add("readnone")
+            other = self._like(hidden).cast("sitofp", self.element)
         return self.where(self > other, other)
+
+    def capped(self, highest: Operand) -> "Lanes":
+        """Floats `clipped` to 0..`highest`, which is not negative. CPUs have more units that compare integers."""
+        whole = INT32 if self.element == FLOAT32 else INT64
+        bits, most = (lanes.viewed(whole, self.count) for lanes in (self.at_least(0), self.filled(highest)))
+        return bits.call("smin", most).viewed(self.element, self.count)
+
+    def is_negative(self) -> "Lanes":
+        """By a float's sign bit, so also for −0."""
+        return self.viewed(INT32 if self.element == FLOAT32 else INT64, self.count) < 0
 
     def clipped(self, lowest: Operand, highest: Operand) -> "Lanes":
         return self.at_least(lowest).at_most(highest)
@@ -174,6 +188,14 @@ class Memory:
         moved = copy.copy(self)
         moved._origin, moved._data = self._origin + origin, self._builder.gep(self._data, [origin.value])
         return moved
+
+    def where(self, condition: Lanes, other: "Memory") -> "Memory":
+        """This if `condition` holds, and else `other`, which has the same type."""
+        chosen = copy.copy(self)
+        chosen.size = self.size.where(condition, other.size)
+        chosen._origin = self._origin.where(condition, other._origin)
+        chosen._data = self._builder.select(condition.value, self._data, other._data)
+        return chosen
 
     def as_bytes(self) -> "Memory":
         raw = copy.copy(self)

@@ -1,9 +1,32 @@
-"""Separable resampling of one source row, or of a few, into a line: see `finishing`."""
+"""Separable resampling of one source row into a line: see `finishing`.
+
+For bytes, the weights along a row are whole numbers that sum to ONE. Every sum is then exact, so the vectors of
+integers and the general loop of floats give the same line.
+"""
+
+from collections.abc import Callable
 
 from streamseg._kernels.compiler import row_helper
 from streamseg._kernels.finishing import WIDTH, as_floats
-from streamseg._kernels.lanes import INT32, INT64, Lanes, Memory, Variables, inline, joined, loop, when
+from streamseg._kernels.lanes import (
+    FLOAT64,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    Lanes,
+    Memory,
+    Variables,
+    inline,
+    joined,
+    loop,
+    when,
+)
 from streamseg._typing import Array
+
+ONE = 1 << 14
+OVERREAD = 7
+_GROUP = 8
 
 
 @row_helper
@@ -56,6 +79,28 @@ def fill_taps(axis: tuple[int, ...], antialias: bool, cubic: bool, starts: Array
 
 
 @inline()
+def make_whole(weights: Memory, taps: Lanes, pitch: Lanes, pairs: Memory) -> None:
+    """Scale `weights`, (taps, pitch), to whole numbers, and copy them to the int16 `pairs`, (N, pitch, 2).
+
+    It rounds their running sum, so the errors cannot add up. `pairs` is filled up with zeros.
+    """
+    with loop(0, pitch, _GROUP) as x:
+        zeros = weights.load(x, _GROUP).cast("fpext", FLOAT64).filled(0)
+        total = Variables([zeros])
+        with loop(0, pairs.size >> 1, pitch) as at:
+            both = []
+            for row in (at * 2, at * 2 + pitch):
+                (before,) = total
+                with when(row < taps * pitch):
+                    total.set([before + weights.load(row + x, _GROUP).cast("fpext", FLOAT64) * ONE])
+                both.append(next(iter(total)).call("rint") - before.call("rint"))
+                with when(row < taps * pitch):
+                    weights.store(row + x, both[-1].cast("fptrunc", weights.element))
+            first, second = (whole.cast("fptosi", INT32) for whole in both)
+            pairs.store((at + x) * 2, (first & 0xFFFF | second << 16).viewed(INT16, 2 * _GROUP))
+
+
+@inline()
 def resample_row(
     source: Memory, at: Lanes, channels: Lanes, starts: Memory, weights: Memory, taps: Lanes, line: Memory, to: Lanes
 ) -> None:
@@ -67,10 +112,6 @@ def resample_row(
             # Else a NaN would spread to pixels that it has no part in.
             total.set(t.where(weight.equals(0), t + as_floats(value, source, line.element) * weight) for t in total)
         line.store(to + channel * starts.size + x, *total)
-
-
-def _is_bytes(source: Memory) -> bool:
-    return getattr(source.element, "width", 0) == 8
 
 
 @inline()
@@ -85,58 +126,62 @@ def copy_rgb_row(source: Memory, at: Lanes, step: Lanes, count: Lanes, pitch: La
             line.store(pitch * channel + x, as_floats(values, source, line.element))
 
 
+def _two_taps(row: Memory, starts: list[Lanes], weights: Lanes) -> list[Lanes]:
+    """Reads 8 bytes at each start. In these orders, no shuffle crosses the halves of a 256-bit register."""
+    order = [8 * n + byte for n in range(4) for byte in (0, 1, 3, 4, 2, 2, 5, 5)]
+    first, second = (
+        joined(row.load(starts[at + n], 8).viewed(FLOAT64, 1) for n in (0, 1, 4, 5))
+        .viewed(INT8, 32)
+        .picked(order)
+        .viewed(INT32, _GROUP)
+        for at in (0, 2)
+    )
+    red_green, blue = (
+        first.picked([at + n for n in (0, 2, 8, 10, 4, 6, 12, 14)], second).viewed(INT16, 2 * _GROUP) for at in (0, 1)
+    )
+    return [pair.pair_sums(weights) for pair in (red_green & 255, red_green >> 8 & 255, blue & 255)]
+
+
+def _four_taps(row: Memory, starts: list[Lanes], near: Lanes, far: Lanes) -> list[Lanes]:
+    """Likewise, with 16 bytes. Each channel's four taps go into a word, and the words are then transposed."""
+    order = [half + 3 * tap + channel for half in (0, 16) for channel in range(4) for tap in (0, 2, 1, 3)]
+    a, b, c, d = (
+        joined(row.load(starts[n + half], 16) for half in (0, 4)).picked(order).viewed(INT32, _GROUP) for n in range(4)
+    )
+    low, high = ([at + n for n in (0, 8, 1, 9, 4, 12, 5, 13)] for at in (0, 2))
+    front, back = ([at + n for n in (0, 1, 8, 9, 4, 5, 12, 13)] for at in (0, 2))
+    words = (
+        a.picked(inner, b).picked(outer, c.picked(inner, d)).viewed(INT16, 2 * _GROUP)
+        for inner, outer in ((low, front), (low, back), (high, front))
+    )
+    return [(word & 255).pair_sums(near) + (word >> 8 & 255).pair_sums(far) for word in words]
+
+
 @inline()
 def resample_rgb_row(
-    source: Memory, at: Lanes, stride: Lanes, offsets: Memory, weights: Memory, taps: Lanes, line: Memory, to: Lanes
+    source: Memory, at: Lanes, ahead: Lanes, offsets: Memory, pairs: Memory, taps: Lanes, line: Memory, to: Lanes
 ) -> None:
-    """From a row of uint8 RGB, two pixels in each word. `offsets` are in bytes; `weights` end in a tap of zeros."""
-    if not _is_bytes(source):
+    """From a row of uint8 RGB, of which it reads up to OVERREAD bytes past the last tap. `offsets` are in bytes."""
+    if source.element != INT8:
         return
-    pitch, is_last = offsets.size, (at + stride).equals(source.size)
-    with loop(0, taps, 2) as tap:
-        # In the last row, a word ends with its last pixel, since the array may too.
-        back = tap.filled(2).where(tap + 1 < taps, 5).where(is_last, 0)
-        row = source.from_index(at + tap * 3 - back)
-        with loop(0, pitch, WIDTH) as x:
-            row.prefetch(offsets[x] + stride * 2)
-            words = joined(row.load(offsets[x + n], 8).viewed(INT64, 1) for n in range(WIDTH))
-            halves = (words >> back * 8).viewed(INT32, 2 * WIDTH)
-            low, high = (halves.picked(range(half, 2 * WIDTH, 2)) for half in (0, 1))
-            left, right = (weights.load((tap + n) * pitch + x, WIDTH) for n in (0, 1))
-            pairs = [(low, low >> 24), (low >> 8, high), (low >> 16, high >> 8)]
-            floats = [[(values & 255).cast("sitofp", line.element) for values in pair] for pair in pairs]
-            sums = Variables(a * left + b * right for a, b in floats)
-            with when(tap > 0):
-                sums.set(line.load(to + pitch * channel + x, WIDTH) + values for channel, values in enumerate(sums))
-            for channel, values in enumerate(sums):
-                line.store(to + pitch * channel + x, values)
+    pitch = offsets.size
+    targets = [line.from_index(to + pitch * channel) for channel in range(3)]
 
+    def add_taps(first: Lanes, count: int, sums_of: Callable[..., list[Lanes]]) -> None:
+        row = source.from_index(at + first * 3)
+        weights = [pairs.from_index((first + tap) * pitch) for tap in range(0, count, 2)]
+        with loop(0, pitch, _GROUP) as x:
+            starts = [offsets[x + n].cast("zext", INT64) for n in range(_GROUP)]
+            row.from_index(ahead).prefetch(starts[0])
+            sums = sums_of(row, starts, *(pair.load(x * 2, 2 * _GROUP) for pair in weights))
+            total = Variables(values.cast("sitofp", line.element) for values in sums)
+            with when(first > 0):
+                total.set(target.load(x, _GROUP) + values for target, values in zip(targets, total, strict=True))
+            for target, values in zip(targets, total, strict=True):
+                target.store(x, values)
 
-@inline()
-def mix_rows(
-    source: Memory, at: Lanes, stride: Lanes, count: Lanes, weights: Memory, taps: Lanes, out: Memory, to: Lanes
-) -> None:
-    """The weighted sum of `count` values, 2 × WIDTH or more, in `taps` rows."""
-    with loop(0, count, 2 * WIDTH) as start:
-        x = start.at_most(count - 2 * WIDTH)
-        source.prefetch(at + (taps + 1) * stride + x)  # spans this short end before the CPU's own prefetcher starts
-        total = Variables([as_floats(source.load(at + x, 2 * WIDTH), source, out.element) * weights[0]])
-        with loop(1, taps) as tap:
-            values = as_floats(source.load(at + tap * stride + x, 2 * WIDTH), source, out.element)
-            total.set(before + values * weights[tap] for before in total)
-        out.store(to + x, *total)
-
-
-@inline()
-def resample_mixed_row(mixed: Memory, offsets: Memory, weights: Memory, taps: Lanes, line: Memory) -> None:
-    """From a row of interleaved RGB floats, which has one more value at its end."""
-    pitch, order = offsets.size, (0, 4, 1, 5, 2, 6, 3, 7)  # so no value crosses the middle of an AVX2 register
-    with loop(0, pitch, 8) as x:
-        starts, total = [offsets[x + n] for n in order], Variables([weights[0].filled(0).spread(32)])
-        with loop(0, taps) as tap:
-            shifted = mixed.from_index(tap * 3)
-            pixels = joined(shifted.load(start, 4) for start in starts)
-            factors = weights.load(tap * pitch + x, 8).picked(order[n // 4] for n in range(32))
-            total.set(t + pixels * factors for t in total)
-        for channel in range(3):
-            line.store(pitch * channel + x, next(iter(total)).picked(4 * order.index(n) + channel for n in range(8)))
+    with loop(0, taps - 2, 4) as first:
+        add_taps(first, 4, _four_taps)
+    rest = (taps + 1) & -4
+    with when(rest < taps):
+        add_taps(rest, 2, _two_taps)

@@ -103,7 +103,7 @@ def run_stage(
     pointwise = tones[1 if is_blur else 0 :]
     line, wide = np.empty(channels * pitch, like.dtype), np.empty(pitch + 2 * radius, like.dtype)
     down, across = np.empty(2 * radius + 2, np.int64), np.empty(2 * radius + 2, np.int64)
-    spare, zeros = np.empty(3 * WIDTH, out.dtype), np.empty(channels, out.dtype)
+    spare, zeros = np.empty(line.size, out.dtype), np.empty(channels, out.dtype)
     for channel in range(channels):
         zeros[channel] = 0
     for k in range(radius + 1):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from streamseg._kernels.curves import exp2, log2
-from streamseg._kernels.lanes import FLOAT32, INT32, Lanes, Memory, Variables, loop, when
+from streamseg._kernels.lanes import FLOAT32, INT32, Lanes, Memory, loop, when
 
 LEVELS = 0
 """(gain, bias, white): multiply, add, and clip to 0..white."""
@@ -15,7 +15,7 @@ ROUND = 1
 SATURATION = 2
 """(factor,): scale HSV saturation."""
 SATURATION_HUE = 3
-"""(factor, shift): also turn the hue by `shift` sixths of a circle, 0 <= shift < 6."""
+"""(factor, shift): also turn the hue by `shift` sixths of a circle, −1 <= shift <= 1."""
 CLIP = 4
 """(lowest, highest)."""
 GREY = 5
@@ -37,7 +37,7 @@ PERMUTE = 12
 FLOOR = 13
 """(step, 1 / step, most): round down to a multiple of `step`, at most `most` times it."""
 HSV = 14
-"""(factor, shift, gain): as SATURATION_HUE with −3 <= shift <= 3, and scale the value too, up to 255."""
+"""(factor, shift, gain): as SATURATION_HUE, and scale the value too, up to 255."""
 LIFT = 15
 """(threshold, amount, white): add to what is below the threshold."""
 CONTRAST = 16
@@ -47,6 +47,7 @@ BLUR = 17
 
 LUMA = (0.2989, 0.587, 0.114)
 _TINY = 1e-6
+_STEP = 8
 Channels: TypeAlias = list[Lanes]
 
 
@@ -61,25 +62,35 @@ def _saturation(rgb: Channels, factor: Lanes, *_: Lanes) -> Channels:
     return [value - (value - channel) * gain for channel in rgb]
 
 
+def _dimmings(rgb: Channels, shift: Lanes) -> tuple[Lanes, Lanes, Channels]:
+    """The value, the chroma, and how far each channel is below the value once the hue has turned.
+
+    Unclipped, a channel's distance rises and falls with the hue by one chroma for each sixth of a circle, and is
+    value + middle − 2 × channel. The other two channels tell which way it goes. So no hue is ever computed.
+    """
+    r, g, b = rgb
+    high, low = r.at_least(g), r.at_most(g)
+    value, middle = high.at_least(b), high.at_most(b).at_least(low)
+    chroma = value - low.at_most(b)
+    base, turn = value + middle, chroma * shift
+    rising, falling = base - turn, base + turn
+    unclipped = (rising.where((rgb[n - 2] - rgb[n - 1]).is_negative(), falling) - (rgb[n] + rgb[n]) for n in range(3))
+    return value, chroma, [distance.capped(chroma) for distance in unclipped]
+
+
 def _saturation_hue(rgb: Channels, factor: Lanes, shift: Lanes, *_: Lanes) -> Channels:
-    (r, g, b), (value, chroma) = rgb, _value_and_chroma(*rgb)
-    is_red, is_green = value.equals(r), value.equals(g)
-    lean = (g - b).where(is_red, (b - r).where(is_green, r - g))
-    hue = r.filled(6).where(is_red, r.filled(2).where(is_green, 4)) + shift + lean / chroma.at_least(_TINY)
-    hue -= (hue * (1 / 6)).call("floor") * 6
-    chroma = (chroma * factor).at_most(value)
-    # A channel is brightest within a sixth of a circle from its own hue, and darkest beyond two.
-    red, green, blue = ((hue - own).call("fabs") for own in (3, 2, 4))
-    return [value - chroma * dimming.clipped(0, 1) for dimming in (red.filled(2) - red, green - 1, blue - 1)]
+    value, chroma, dimmings = _dimmings(rgb, shift)
+    gain = (value / chroma.at_least(_TINY)).at_most(factor)
+    return [(value - dimming * gain).at_least(0) for dimming in dimmings]
 
 
 def _grey_blend(rgb: Channels, factor: Lanes, white: Lanes, *_: Lanes) -> Channels:
     rest = (rgb[0] * LUMA[0] + rgb[1] * LUMA[1] + rgb[2] * LUMA[2]) * (factor.filled(1) - factor)
-    return [(channel * factor + rest).clipped(0, white) for channel in rgb]
+    return [(channel * factor + rest).capped(white) for channel in rgb]
 
 
 def _levels(rgb: Channels, gain: Lanes, bias: Lanes, white: Lanes) -> Channels:
-    return [(channel * gain + bias).clipped(0, white) for channel in rgb]
+    return [(channel * gain + bias).capped(white) for channel in rgb]
 
 
 def _round(rgb: Channels, *_: Lanes) -> Channels:
@@ -123,8 +134,7 @@ def _shifts(rgb: Channels, *shifts: Lanes) -> Channels:
 
 
 def _permute(rgb: Channels, *sources: Lanes) -> Channels:
-    """Choosing by lane keeps branches out of the loop, where they slowed every other operation."""
-    spread = (rgb[0] * 0 + source for source in sources)
+    spread = (rgb[0].filled(source) for source in sources)
     return [rgb[0].where(source < 1, rgb[1].where(source < 2, rgb[2])) for source in spread]
 
 
@@ -133,17 +143,10 @@ def _floor(rgb: Channels, step: Lanes, reciprocal: Lanes, most: Lanes) -> Channe
 
 
 def _hsv(rgb: Channels, factor: Lanes, shift: Lanes, gain: Lanes) -> Channels:
-    """`_saturation_hue` with a gain. Hues count in units of the chroma, so that one division serves for all."""
-    (r, g, b), (value, chroma) = rgb, _value_and_chroma(*rgb)
-    twice, lifted = chroma + chroma, (value * gain).at_most(255)
+    value, chroma, dimmings = _dimmings(rgb, shift)
+    lifted = (value * gain).at_most(255)
     slope = (chroma * factor).at_most(value) * lifted / (chroma * value).at_least(_TINY * _TINY)
-    circle = chroma * 6
-    hue = (g - b).where(value.equals(r), (b - r + twice).where(value.equals(g), r - g - twice)) + chroma * shift
-    red = hue.call("fabs")
-    green, blue = ((hue - twice).call("fabs"), (hue + twice).call("fabs"))
-    # A channel is brightest within a sixth of a circle from its own hue, and darkest beyond two.
-    nearest = (away.at_most((circle - away).call("fabs")) for away in (red, green, blue))
-    return [lifted - (away - chroma).clipped(0, chroma) * slope for away in nearest]
+    return [lifted - dimming * slope for dimming in dimmings]
 
 
 def _lift(rgb: Channels, threshold: Lanes, amount: Lanes, white: Lanes) -> Channels:
@@ -170,12 +173,17 @@ _OPERATIONS: dict[int, Callable[..., Channels]] = {
 }
 
 
-def run_tones(program: Memory, rgb: Variables) -> None:
-    """Emit the code that runs any program."""
-    with loop(0, program.size, 4) as at:
+def run_tones(program: Memory, length: Lanes, line: Memory, pitch: Lanes, channels: Lanes) -> None:
+    """Emit the code that runs the first `length` numbers of any program on a line, in place: see `finishing`.
+
+    Each operation is a loop of its own, so it is chosen once for the row and keeps its parameters in registers.
+    """
+    with loop(0, channels, 3) as first, loop(0, length, 4) as at:
+        rows = [line.from_index((first + n).at_most(channels - 1) * pitch) for n in range(3)]
         code = program[at].cast("fptosi", INT32)
+        parameters = [program[at + n].cast("fpext", line.element) for n in (1, 2, 3)]
         for operation, change in _OPERATIONS.items():
-            with when(code.equals(operation)):
-                channels = list(rgb)
-                parameters = (program[at + n].cast("fpext", channels[0].element) for n in (1, 2, 3))
-                rgb.set(change(channels, *parameters))
+            with when(code.equals(operation)), loop(0, pitch, _STEP) as x:
+                changed = change([row.load(x, _STEP) for row in rows], *parameters)
+                for n in (2, 1, 0):  # past the last channel, `rows` repeats it
+                    rows[n].store(x, changed[n])

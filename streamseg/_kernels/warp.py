@@ -10,7 +10,7 @@ import numpy as np
 
 from streamseg._kernels.compiler import kernel
 from streamseg._kernels.cubic import ALL_PADDING, sample_cubic_rgb_row
-from streamseg._kernels.finishing import WIDTH, as_floats, fill_span, finish_row, padded
+from streamseg._kernels.finishing import WIDTH, as_floats, clear_lines, fill_span, finish_row, line_size, padded
 from streamseg._kernels.lanes import (
     FLOAT64,
     INT8,
@@ -226,8 +226,10 @@ def render_warped(
     for y in range(vs.size):
         vs[y] = entries[1][rows[0] + rows[3] + rows[4] * y]
     cells, parts = np.empty(3 * pitch, np.int32), np.empty(2 * pitch, fill.dtype)
-    line, starts, weights = np.empty(channels * pitch, fill.dtype), np.empty(1, np.int64), np.empty(1, fill.dtype)
-    spare, color, zeros = np.empty(3 * WIDTH, out.dtype), np.empty(channels, out.dtype), np.empty(channels, out.dtype)
+    size = line_size(channels, pitch)
+    line, starts, weights = np.empty(size, fill.dtype), np.empty(1, np.int64), np.empty(1, fill.dtype)
+    spare, color, zeros = np.empty(size, out.dtype), np.empty(channels, out.dtype), np.empty(channels, out.dtype)
+    clear_lines(line)
     for channel in range(channels):
         color[channel], zeros[channel] = fill[channel], 0
     is_rgb8 = channels == 3 and source.itemsize == 1 and frame[_RANGE] == 0

@@ -45,12 +45,12 @@ class Axis(NamedTuple):
         tight = self.resized(self.visible)
         return tight.start, tight._replace(start=0, offset=self.offset, length=self.length)
 
-    def localized(self, extent: int, least: int) -> tuple[int, int, "Axis"]:
-        """The range of source pixels that it reads, widened to `least` of all `extent`, and itself on that range."""
+    def localized(self, extent: int) -> tuple[int, int, "Axis"]:
+        """The range of source pixels that it reads, at least one of all `extent`, and itself on that range."""
         ends, ratio = (self.first, self.first + self.step * (self.visible - 1)), self.size / self.scaled
         reach = math.ceil(4 * max(ratio, 1)) + 2 if self.is_resized else 0
-        begin = min(max(self.start + math.floor(min(ends) * ratio) - reach, 0), max(extent - least, 0))
-        end = max(min(self.start + math.ceil((max(ends) + 1) * ratio) + reach, extent), min(begin + least, extent))
+        begin = min(max(self.start + math.floor(min(ends) * ratio) - reach, 0), max(extent - 1, 0))
+        end = max(min(self.start + math.ceil((max(ends) + 1) * ratio) + reach, extent), min(begin + 1, extent))
         return begin, end, self._replace(start=self.start - begin)
 
     def windowed(self, begin: int, length: int) -> "Axis":

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamseg._formats.paged import Paged
 from streamseg._kernels.finishing import BFLOAT16_BITS, FLOAT16_BITS, OWN_TYPE
-from streamseg._kernels.render import NARROWEST, render
+from streamseg._kernels.render import render
 from streamseg._kernels.stages import SLACK, run_stage
 from streamseg._kernels.warp import render_warped
 from streamseg._rendering.axis import Axis
@@ -65,8 +65,8 @@ def _render_in_stages(
 
 
 def _paged_window(source: Paged, rows: Axis, columns: Axis) -> tuple[Array, Axis, Axis]:
-    top, bottom, rows = rows.localized(source.shape[0], 2)
-    left, right, columns = columns.localized(source.shape[1], NARROWEST)
+    top, bottom, rows = rows.localized(source.shape[0])
+    left, right, columns = columns.localized(source.shape[1])
     return source.window(top, left, bottom, right), rows, columns
 
 

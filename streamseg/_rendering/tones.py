@@ -17,10 +17,18 @@ def levels(gain: float = 1.0, bias: float = 0.0, white: float = 255) -> Tones:
     return () if gain == 1 and bias == 0 else ((operations.LEVELS, gain, bias, white),)
 
 
+def _turn(degrees: float) -> tuple[Tones, float]:
+    """Whole thirds of the circle of hues, which only swap channels, and the rest in sixths."""
+    thirds = round(degrees / 120)
+    swap = permutation((-thirds % 3, (1 - thirds) % 3, (2 - thirds) % 3)) if thirds % 3 else ()
+    return swap, degrees / 60 - 2 * thirds
+
+
 def saturation_hue(factor: float, degrees: float) -> Tones:
-    if shift := degrees / 60 % 6:
-        return ((operations.SATURATION_HUE, factor, shift, 0),)
-    return () if factor == 1 else ((operations.SATURATION, factor, 0, 0),)
+    swap, shift = _turn(degrees)
+    if shift:
+        return (*swap, (operations.SATURATION_HUE, factor, shift, 0))
+    return swap if factor == 1 else (*swap, (operations.SATURATION, factor, 0, 0))
 
 
 def grey(weights: tuple[float, ...]) -> Tones:
@@ -57,7 +65,8 @@ def saturation_value(saturation: float, value: float, white: float) -> Tones:
 
 
 def hsv(degrees: float, saturation: float, value: float, white: float) -> Tones:
-    change: Tones = ((operations.HSV, saturation, (degrees / 60 + 3) % 6 - 3, value),)
+    swap, shift = _turn(degrees)
+    change: Tones = (*swap, (operations.HSV, saturation, shift, value))
     return change if white == 255 else levels(255 / white) + change + levels(white / 255, 0, white)
 
 

@@ -97,3 +97,14 @@ def test_bands_are_copied_as_the_renderer_would_give_them(channels_last, normali
 
     for band in range(bands):
         assert np.array_equal(batch(list(range(bands)))[:, band], batch([band] * 3)[:, 0])
+
+
+@settings(max_examples=150)
+@given(*[st.integers(1, 70)] * 4, st.sampled_from(["bilinear", "bicubic"]), st.booleans())
+def test_rgb_is_resampled_in_vectors_just_as_each_channel_alone(height, width, new_height, new_width, kind, antialias):
+    def resized(image):
+        pipe = one(image=image).resize(height=new_height, width=new_width, interpolation=kind, antialias=antialias)
+        return pipe.flip()[0].image
+
+    image = noise(height, width, 3)
+    assert np.array_equal(resized(image), np.dstack([resized(image[..., n : n + 1].copy()) for n in range(3)]))

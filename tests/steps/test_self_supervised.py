@@ -92,7 +92,7 @@ def test_resizing_equals_pillows(height, width, new_height, new_width, interpola
         [band.resize((new_width, new_height), Image.Resampling[interpolation.upper()]) for band in bands]
     )
     ours = one(image=image).resize(height=new_height, width=new_width, interpolation=interpolation)[0].image
-    assert np.abs(ours - theirs.clip(0, 255)).max() <= 0.51
+    assert np.abs(ours - theirs.clip(0, 255)).max() <= 0.53  # rounding, and weights of 14 bits
 
 
 def test_signed_bytes_keep_their_sign():
