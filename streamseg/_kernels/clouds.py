@@ -73,10 +73,10 @@ def places_within(points: Buffer, rows: Buffer, matrices: Buffer, bounds: Buffer
     return kept.count
 
 
-def _lies_beyond(points: Buffer, first: Lanes, sides: list[Lanes]) -> Lanes:
-    """Whether `_RUN` rows of four columns all lie behind one of four planes, by far more than any rounding.
+def _judged_run(points: Buffer, first: Lanes, sides: list[Lanes]) -> list[Lanes]:
+    """Whether `_RUN` rows of four columns all lie behind one of four planes, and whether all lie before all four.
 
-    `sides` are the planes' factors for x, y, z and 1.
+    Either holds by far more than any rounding. `sides` are the planes' factors for x, y, z and 1.
     """
     pairs = [points.load(first * 4 + at, 8) for at in range(0, 4 * _RUN, 8)]
     for at in range(0, 4 * _RUN, 16):
@@ -85,11 +85,13 @@ def _lies_beyond(points: Buffer, first: Lanes, sides: list[Lanes]) -> Lanes:
     for choose in (Lanes.at_most, Lanes.at_least):
         ends = reduce(choose, (reduce(choose, pairs[n::4]) for n in range(4)))
         box.append(choose(ends.picked(range(4)), ends.picked(range(4, 8))).cast("fpext", FLOAT64))
-    most, size = sides[3], sides[3].call("fabs")
+    least, most, size = sides[3], sides[3], sides[3].call("fabs")
     for axis in range(3):
-        term = (sides[axis] * box[0].picked([axis] * 4)).at_least(sides[axis] * box[1].picked([axis] * 4))
-        most, size = most + term, size + term.call("fabs")
-    return (most < size * -1e-6).viewed(ir.IntType(4)).equals(0) ^ 1
+        low, high = (sides[axis] * corner.picked([axis] * 4) for corner in box)
+        least, most = least + low.at_most(high), most + low.at_least(high)
+        size += low.call("fabs") + high.call("fabs")
+    behind, before = (flags.viewed(ir.IntType(4)) for flags in (most < size * -1e-6, least > size * 1e-6))
+    return [behind.equals(0) ^ 1, before.equals(15)]
 
 
 @emitted(types.int64)
@@ -99,17 +101,21 @@ def places_seen(
     """Like `places_within`, for the points in an image. `camera` is a (3, 4) matrix, the height and the width.
 
     With `is_untouched`, nothing is pending and the points have four columns. A scanner's points come in runs of near
-    neighbours, so most runs can then be passed over by their bounds.
+    neighbours, so most runs can then be judged by their bounds.
     """
     kept, (*terms, height, width) = Listed(places), (camera[n] for n in range(14))
     left, top, forward = (camera.load(at, 4) for at in (0, 4, 8))
     planes = joined([left, top, forward * width - left, forward * height - top])
     sides = [planes.picked(range(axis, 16, 4)) for axis in range(4)]
     with loop(0, rows.size, _RUN) as first:
-        is_unseen = Variable(is_untouched & (first + (_RUN - 1) < rows.size))
-        with when(is_unseen.now):
-            is_unseen.now = _lies_beyond(points, first, sides)
-        with when(is_unseen.now ^ 1):
+        verdict = Variables([is_untouched.filled(0)] * 2)
+        with when(is_untouched & (first + (_RUN - 1) < rows.size)):
+            verdict.set(_judged_run(points, first, sides))
+        is_none_seen, are_all_seen = verdict
+        with when(are_all_seen):
+            for at in range(0, _RUN, GROUP):
+                kept.add(is_untouched.filled(1).spread(GROUP), first + at)
+        with when((is_none_seen | are_all_seen) ^ 1):
             block = _Block(points, rows, first, _RUN).moved(matrices)
             with loop(0, block.count, GROUP) as i:
                 u, v, depth = _products(block.axes(i), terms)

@@ -9,7 +9,8 @@ from llvmlite import ir
 from numba.core import types
 
 from streamseg._kernels.emitted import Buffer, Variable, as_long_as, emitted, folded, spans
-from streamseg._kernels.lanes import INT32, INT64, Lanes, loop, when
+from streamseg._kernels.lanes import INT32, INT64, LINE_BYTES, Lanes, loop, when
+from streamseg._kernels.memory import STREAMED_BYTES
 from streamseg._kernels.point_groups import BLOCK, GROUP, Listed, load_group
 
 AXIS_BITS = 21
@@ -140,6 +141,21 @@ def assign_on_any_grid(points: Buffer, grid: Buffer, table: Buffer, voxel_of: Bu
     return _assign(points, grid, table, voxel_of, keys, are_tags_unique=False)
 
 
+def _clear_voxels(features: Buffer, first: Lanes, end: Lanes) -> None:
+    """Most of a large voxel stays zero. All but its first line then bypasses the cache, which it would only flood."""
+    size, line = features.shape[1] * features.shape[2], LINE_BYTES // features.itemsize
+    is_streamed = Variable(
+        (size > 4 * line) & (size & line - 1).equals(0) & (features.size * features.itemsize > STREAMED_BYTES)
+    )
+    with when(is_streamed.now):
+        is_streamed.now = features.to_next_line(0).equals(0)
+    with when(is_streamed.now), loop(first * size, end * size, size) as start:
+        features.store(start, zeros := Lanes(size.builder, features.element(0)).spread(line))
+        with loop(line, size, line) as at:
+            features.stream(start + at, zeros)
+    features.set_bytes(first * size, ((end - first) * size).where(is_streamed.now ^ 1, 0), 0)
+
+
 @emitted(types.int64)
 def scatter(
     points: Buffer,
@@ -172,7 +188,7 @@ def scatter(
             newest.now = newest.now.at_least(block.load(i, lanes))
         # Voxels are numbered as they appear, so each is zeroed just before its first use, and is then in cache.
         begun = folded(newest.now, Lanes.at_least).cast("sext", INT64) + 1
-        features.set_bytes(cleared.now * room * width, (begun - cleared.now) * room * width, 0)
+        _clear_voxels(features, cleared.now, begun)
         cleared.now = begun
         with loop(0, placed.count) as j:
             own = block[placed[j]].cast("zext", INT64)
@@ -194,4 +210,5 @@ def scatter(
             block.store(i, (voxels + offset.cast("trunc", INT32)).where(voxels > -1, voxels))
     for i, lanes in spans(keys.size.where(room > 0, 0), GROUP):
         counts.store(i, counts.load(i, lanes).at_most(room.cast("trunc", INT32)))
+    features.settle()
     return turned_away.now.where(room > 0, 0)

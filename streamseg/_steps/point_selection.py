@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamseg._arguments import integer, probability
-from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._rendering.grid import Grid, checked_range
 from streamseg._rendering.points import shuffled_rows
 from streamseg._steps.draws import Draws, Occasion
@@ -42,24 +41,15 @@ class FilterCameraView(FixedStep):
     """Keep the points that the camera sees: in the sample's image as it is now, or else in the original one."""
 
     needs = Need.MOVABLE_CLOUD
-    has_phases = True
 
-    @phased
-    def run(self, sample: Sample, occasion: Occasion) -> Phases[Sample]:
-        return phases_of(self.apply)(sample)
-
-    @phased
-    def apply(self, sample: Sample) -> Phases[Sample]:
+    def apply(self, sample: Sample) -> Sample:
         cloud, matrix, geometry = sample.movable_cloud(), sample.lidar_to_image, sample.geometry
         shape = geometry.shape if geometry else cloud.provenance.camera and cloud.provenance.camera.image_shape
         if matrix is None or shape is None:
             raise sample.error("filter_camera_view needs a calibration and an image's size; is the image missing?")
-        work = cloud.work
-        yield
-        rows = work.seen(matrix, shape)
-        yield
+        rows = cloud.work.seen(matrix, shape)
         if geometry is not None and geometry.is_padded:
-            x, y, z = work.chosen(rows).rendered()[:, :3].T.astype(np.float64)
+            x, y, z = cloud.work.chosen(rows).rendered()[:, :3].T.astype(np.float64)
             u, v, depth = (a * x + b * y + c * z + d for a, b, c, d in matrix.tolist())
             pixels = [np.minimum((w / depth).astype(np.int64), n - 1) for w, n in zip((v, u), shape, strict=True)]
             rows = rows[~geometry.padding()[pixels[0], pixels[1]]]

@@ -13,6 +13,7 @@ from support import PROJECT, one, python
 
 import streamseg as ss
 from streamseg._batching import voxelization
+from streamseg._rendering.grid import Grid
 
 UNIT = (1, 1, 1)
 
@@ -112,6 +113,17 @@ def test_a_batch_equals_a_plain_loop(shapes, setting, is_dynamic):
             assert majority[row] == min(votes, key=lambda label: (-votes[label], label), default=255)
             row += 1
     assert row == len(voxels)
+
+
+@pytest.mark.parametrize(("max_points", "dtype"), [(32, np.float32), (31, np.float32), (16, np.float64)])
+def test_large_voxels_are_cleared_in_memory_that_was_used_before(max_points, dtype):
+    points = np.random.default_rng(0).normal(20, 8, (6000, 4)).astype(dtype)
+    setting = (1, 1, 40), (0, 0, 0, 40, 40, 40), max_points, 2000
+    ss.Voxelization(*setting)(torch.from_numpy(points))[0].fill_(7)
+    found = ss.Voxelization(*setting)(torch.from_numpy(points))
+    expected = voxelization.voxelize_with_torch(torch.from_numpy(points), Grid.of(*setting))
+    assert found[0].nbytes > 1 << 19
+    assert all(map(torch.equal, found, expected))
 
 
 def test_worked_cases(path):
