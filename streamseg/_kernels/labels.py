@@ -41,7 +41,8 @@ def _trace_axis(program: Memory, column: Lanes, first: Lanes, indices: Memory) -
 
 
 @helper
-def _trace_window(program: Array, top: int, left: int, height: int, width: int) -> tuple[Array, Array]:
+def _trace_window(program: Array, window: tuple[int, int, int, int]) -> tuple[Array, Array]:
+    top, left, height, width = window
     rows, columns = np.empty(height, np.int64), np.empty(width, np.int64)
     _trace_axis(program, 1, top, rows)
     _trace_axis(program, 4, left, columns)
@@ -54,7 +55,7 @@ def trace(program: Array, height: int, width: int) -> tuple[Array, Array]:
 
     `program` is (moves, 7) int64: the kind, then (input size, a, b) for rows and for columns.
     """
-    return _trace_window(program, np.int64(0), np.int64(0), height, width)
+    return _trace_window(program, (0, 0, height, width))
 
 
 @inline()
@@ -135,7 +136,7 @@ def _span_within(indices: Array, low: int, high: int) -> tuple[int, int]:
 @kernel
 def mark_outside_all(out: Array, boxes: Array, program: Array, height: int, width: int) -> None:
     """Likewise for `boxes`, (N, 4) int64, after the moves of `program`, which end at that height and width."""
-    rows, columns = _trace_window(program, np.int64(0), np.int64(0), height, width)
+    rows, columns = _trace_window(program, (0, 0, height, width))
     for y in range(out.shape[0]):
         row = out[y]
         for x in range(row.size):
@@ -190,7 +191,7 @@ def largest_class(source: Array, program: Array, window: tuple[int, int, int, in
     The window, (top, left, height, width), is never made: runs of equal values in `source`, (H, W) uint8 or uint16,
     are weighted by how often it shows them. Padding is skipped.
     """
-    rows, columns = _trace_window(program, *window)
+    rows, columns = _trace_window(program, window)
     width, itemsize = source.shape[1], source.itemsize
     shown_before = np.empty(width + 1, np.int64)
     clear(shown_before)

@@ -136,7 +136,8 @@ class RandomResize(RandomStep):
         rules = {name: getattr(self, name) for name in ("min_size", "interpolation", "antialias", "label_rule")}
         self._set(_options=options, _rules=rules)
         for sizes in options:
-            Resize(**({name: high for name, (_, high) in sizes.items()} or {"short": 1}) | rules)
+            largest: dict[str, Any] = {name: high for name, (_, high) in sizes.items()} or {"short": 1}
+            Resize(**largest, **rules)
 
     def draw(self, sample: Sample, draws: Draws) -> Resize:
         ranges = self._options[draws.integer(0, len(self._options) - 1)]

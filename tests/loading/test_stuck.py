@@ -65,6 +65,17 @@ def test_a_timeout_names_the_partner_that_is_stuck(hang):
         list(pipe.loader(1, timeout=0.5))
 
 
+def test_a_timeout_names_the_sample_that_is_stuck_while_others_are_half_decoded(hang, tmp_path):
+    class Stuck(ss.Decoder):
+        def decode(self, sample, decoding):
+            hang()
+
+    samples = [ss.Sample(key, path=save(tmp_path / f"{key}.png", noise(8, 8))) for key in "abc"]
+    samples[1] = ss.Sample("b", decoder=Stuck())
+    with pytest.raises(TimeoutError, match=r"in step decode\(\) on sample 'b'\n"):
+        list(ss.sources.samples(samples).map(lambda sample: sample).decode().batch(3).loader(1, timeout=0.5))
+
+
 def test_a_worker_that_holds_the_gil_is_named_by_its_job_and_killed():
     load = stuck_at("2", lambda: ctypes.PyDLL(None).sleep(600))
     before = psutil.Process().children()

@@ -15,6 +15,7 @@ from streamseg._fields.objects import Objects
 from streamseg._fields.registry import UnknownKind
 from streamseg._fields.targets import Targets
 from streamseg._formats.npy import parse_npy
+from streamseg._formats.phases import Phases, phased, phases_of
 from streamseg._formats.rle import require_fillable
 from streamseg._formats.text import decode_text
 from streamseg._listings.shards.schema import Reading, Row, parted
@@ -123,10 +124,11 @@ class InShard(Decoder):
             sample = sample.with_only_extras({**extras, **sample.extras})
         return sample.with_decoder(self.inner), reads
 
-    def decode(self, sample: Sample, decoding: Decoding) -> Sample:
+    @phased
+    def decode(self, sample: Sample, decoding: Decoding) -> Phases[Sample]:
         sample, reads = self.unpacked(sample, decoding.reads)
         try:
-            sample = sample.decoded(decoding._replace(reads=reads))
+            sample = yield from phases_of(sample.decoded)(decoding._replace(reads=reads))
         except DamagedNotes as error:
             raise self.stored.bad_notes(error.args[0]) from None
         self._fillable(sample.fields.get("instances"))

@@ -48,7 +48,7 @@ def _reduce_unfinished(value: Any) -> Any:
         return object.__reduce_ex__(value, 5)
     if not (isinstance(value, SmoothRaster) or (isinstance(value, NearestRaster) and isinstance(value.source, Paged))):
         return _reduce_tensor(value)
-    state = {name: getattr(value, name) for name in value.__slots__}
+    state = {name: getattr(value, name) for name in vars(type(value))["__slots__"]}
     state["_rendered"] = value.source if state["_rendered"] is value.source else None
     if state["_rendered"] is None and isinstance(value.source, np.ndarray) and state["warp"] is None:
         # A tile need not take its whole image along.
