@@ -114,6 +114,12 @@ class Geometry(NamedTuple):
         self.write_padding(out)
         return out
 
+    def without_copies(self) -> "Geometry":
+        """With padding in place of every reflected border."""
+        if not any(move.makes_copies for move in self.moves):
+            return self
+        return self._replace(real=None, moves=tuple(move.without_copies() for move in self.moves))
+
     def padding_writer(self, out: Array) -> Callable[[], None]:
         """What does `write_padding` later."""
         return partial(self.write_padding, out) if self.real is None else partial(mark_outside, out, *self.real)

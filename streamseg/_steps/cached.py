@@ -48,7 +48,10 @@ class Cache(NestingStep):
         result = self._stored(key, occasion) or self._computed(key, sample, occasion)
         if not isinstance(sample, Sample):
             return result
-        return result.identified(is_filler=sample.is_filler, index=result.index if self.is_users else sample.index)
+        present = {"is_filler": sample.is_filler} | ({} if self.is_users else {"index": sample.index})
+        if result.views:
+            return result.reidentified(lambda identity: replace(identity, **present))
+        return result.identified(**present)
 
     def is_stored(self, sample: Sample) -> bool:
         return self._key(sample) in self.store or self.chains[0].is_stored(sample)

@@ -58,7 +58,7 @@ class EnhanceColors(ColorStep):
             elif effect == "contrast" and self.contrast != 1:
                 image, program = image.toned(program), tones.contrast(self.contrast)
                 is_plain = image.raster.dtype == np.uint8 and white == 255 and channels in (1, 3)
-                if sample.canvas().is_padded or not is_plain:
+                if sample.canvas().is_padded or image.raster.is_padded or not is_plain:
                     image = image.rendered()  # the mean needs its pixels, so they are not computed again
                     program = tones.levels(self.contrast, (1 - self.contrast) * _real_mean_luma(sample, image), white)
             elif effect == "saturation" and channels == 3:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import sys
 import sysconfig
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -46,11 +47,11 @@ class _Walk:
 
     def _parts(self, value: Any) -> Iterable[Any]:
         if isinstance(value, tuple | list):
-            return value
+            return [*value, *_beside_items(value)]
         if isinstance(value, set | frozenset):
             return sorted(_Walk().digest(item) for item in value)
         if isinstance(value, Mapping) and value is not os.environ:
-            return [part for item in value.items() for part in item]
+            return [part for item in value.items() for part in item] + _beside_items(value)
         if isinstance(value, torch.Tensor):
             return (
                 str(value.dtype),
@@ -76,6 +77,15 @@ class _Walk:
         if isinstance(value, staticmethod | classmethod | property):
             return [value.fget if isinstance(value, property) else value.__func__]
         return _object_parts(value)
+
+
+def _beside_items(container: Any) -> list[Any]:
+    """A table of classes may answer for those that it does not list."""
+    if isinstance(container, defaultdict):
+        return [type(container), container.default_factory]
+    return (
+        [] if _library_version(type(container).__module__) else [type(container), getattr(container, "__dict__", None)]
+    )
 
 
 def _object_parts(value: Any) -> list[Any]:

@@ -68,6 +68,7 @@ class RenameColumns(FixedStep):
         names = tuple(self.names.get(name, name) for name in cloud.provenance.columns)
         if len(set(names)) < len(names):
             raise ValueError(f"{sample.key!r} would have two columns of one name: {', '.join(names)}")
+        cloud = cloud.rendered() if cloud.work.matrices else cloud  # else a new normal would follow earlier moves too
         return sample.with_field("cloud", cloud.chosen_columns(range(len(names)), names))
 
 

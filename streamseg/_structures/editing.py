@@ -16,6 +16,7 @@ from streamseg._fields.image import Image
 from streamseg._fields.instances import Instances, Instances3d, objects_of
 from streamseg._fields.label_map import LabelMap
 from streamseg._fields.patch_mask import PatchMask
+from streamseg._fields.targets import Targets
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.nearest import NearestRaster
 from streamseg._rendering.smooth import SmoothRaster
@@ -34,6 +35,8 @@ def replaced(old: "Sample", given: Mapping[str, Any]) -> "Sample":
         has_new_field = any(isinstance(v, Field) and v is not old.extras.get(name) for name, v in new.extras.items())
         if is_spatial or has_new_field:
             raise ValueError("the sample's views would keep their old pixels; replace views, or map before views()")
+        if classes := {name: given[name] for name in ("label", "label_weights") if name in given}:
+            new = new.with_views([_following_its_sample(view, old, classes) for view in old.views])
     if "image" in given:
         value, image = given["image"], old.fields.get("image")
         if value is not None:
@@ -58,10 +61,19 @@ def replaced(old: "Sample", given: Mapping[str, Any]) -> "Sample":
     if old.geometry and new.geometry and (before := old.geometry.shape) != new.geometry.shape:
         for name, field in new.each_field():
             is_stale = name.partition("[")[0] not in given and (name == "instances" or name not in new.fields)
-            if is_stale and field.point_count is None:
+            if is_stale and field.point_count is None and not isinstance(field, Targets):
                 problem = f"its size changed from {before} to {new.geometry.shape}"
                 raise old.error(f"{problem}, so replace its {name} at the same time")
     return _with_cloud_parts(new, old, given) if given.keys() & CLOUD_PARTS else _with_aligned_rows(new)
+
+
+def _following_its_sample(view: "Sample", old: "Sample", classes: Mapping[str, Any]) -> "Sample":
+    """A view that was given a label of its own keeps it. One that was mixed by itself cannot follow, and raises."""
+    if view.label != old.label:
+        return view
+    if view.label_weights == old.label_weights:
+        return replaced(view, classes)
+    return view if (label := classes.get("label", old.label)) == old.label else replaced(view, {"label": label})
 
 
 def consistent(sample: "Sample") -> "Sample":

@@ -9,7 +9,7 @@ import numpy as np
 from streamseg._fields.field import Field, Refusal
 from streamseg._fields.targets import Targets, mixed_targets
 from streamseg._rendering.box import Box
-from streamseg._rendering.geometry import Geometry
+from streamseg._rendering.geometry import Geometry, Voids
 from streamseg._rendering.limits import require_renderable
 from streamseg._rendering.moves import Window
 from streamseg._structures.unmarked import refuse_pixels, refuse_rows
@@ -29,6 +29,8 @@ def joined(sample: "Sample", partner: "Sample", where: Any) -> "Sample":
         if geometry.is_padded or partner.canvas().is_padded:
             np.copyto(padding := geometry.padding(), partner.canvas().padding(), where=mask)
         geometry = geometry.restarted(geometry.shape, padding)
+        if gaps := _without_data([sample, partner]):
+            geometry = _with_voids(geometry, np.where(mask, gaps[1], gaps[0]))
         if sample.label is not None or any(isinstance(field, Targets) for _, field in sample.each_field()):
             own, its = (np.count_nonzero(part if padding is None else part & ~padding) for part in (~mask, mask))
             shares = int(own), int(its)
@@ -47,6 +49,9 @@ def blended(sample: "Sample", partner: "Sample", share: float) -> "Sample":
         if "semantic" in sample.fields:  # where one image is alone, there is nothing to disagree with
             sample, partner = _labelled_like(sample, partner, own), _labelled_like(partner, sample, its)
     geometry = geometry.restarted(geometry.shape, padding)
+    if gaps := _without_data([sample, partner]):  # a share of nodata spoils a pixel, and one of padding does not
+        voids = [own & ~one.canvas().padding() for own, one in zip(gaps, (sample, partner), strict=True)]
+        geometry = _with_voids(geometry, voids[0] | voids[1] | geometry.padding())
     return _merged([sample, partner], lambda fields: fields[0].blended(fields[1], share), geometry, shares)
 
 
@@ -72,7 +77,22 @@ def assembled(
         each = [one.canvas().padding() for one in placed]
         padding, shares = np.logical_and.reduce(each), [own.size - int(np.count_nonzero(own)) for own in each]
     geometry = Geometry(samples[0].canvas().original, shape, None, (), False, padding)
+    if gaps := _without_data(placed):
+        geometry = _with_voids(geometry, np.logical_and.reduce(gaps))
     return _merged(placed, lambda fields: type(fields[0]).assembled(fields, boxes, shape, fill), geometry, shares)
+
+
+def _without_data(samples: Sequence["Sample"]) -> list[Array]:
+    """Each one's padding and voids, (H, W) bool; or nothing, if their padding alone says as much."""
+    for sample in samples:
+        if (voids := sample.canvas().voids) is not None and not voids.are_padding:
+            canvases = [one.canvas() for one in samples]
+            return [own.padding() if (gaps := own.without_data()) is None else gaps for own in canvases]
+    return []
+
+
+def _with_voids(geometry: Geometry, marks: Array) -> Geometry:
+    return geometry._replace(voids=Voids(marks.view(np.uint8), are_padding=False))
 
 
 def _require_alike(samples: Sequence["Sample"]) -> None:

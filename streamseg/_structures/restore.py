@@ -125,7 +125,9 @@ def warp_dense(
         return planes[..., rows, columns]
 
     is_inside = (us >= -_TIE) & (us < width - _TIE) & (vs >= -_TIE) & (vs < height - _TIE)
-    source_padding, target_padding = (torch.from_numpy(view.padding()).to(us.device) for view in (source, target))
+    source_padding, target_padding = (
+        torch.from_numpy(view.without_copies().padding()).to(us.device) for view in (source, target)
+    )
     is_valid = is_inside & ~nearest(source_padding) & ~target_padding
     if prediction.is_floating_point():
         warped = sampled_planes(

@@ -29,7 +29,7 @@ from streamseg._structures.classes import Classes
 from streamseg._structures.decoder import DEFAULT_DECODING, Decoder, Decoding
 from streamseg._structures.identity import Identity
 from streamseg._structures.meta import History, Meta
-from streamseg._structures.unmarked import refuse_pixels, refuse_rows
+from streamseg._structures.unmarked import refuse_boxes3d, refuse_pixels, refuse_rows
 from streamseg._typing import Array, PathLike
 
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
@@ -277,6 +277,7 @@ class Sample:
 
         Labels and `PerPoint` extras follow, and predictions can be restored.
         """
+        self._require_no_views("select_points")
         return self.chosen_points(np.arange(self.movable_cloud().point_count)[index].reshape(-1))
 
     def select_objects(self, index: Any) -> "Sample":
@@ -466,7 +467,7 @@ class Sample:
 
     def moved_points(self, matrix: Array, rows: Array | None = None) -> "Sample":
         """For a step that has asked for `movable_cloud`."""
-        return self.changed(lambda field: field.moved_points(matrix, rows))
+        return self.changed(lambda field: field.moved_points(matrix, rows), refuse_boxes3d)
 
     def recolored(self, change: Recolor) -> "Sample":
         """For a step that needs an image, or `Frames`."""
