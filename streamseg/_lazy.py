@@ -4,13 +4,13 @@ A module defers imports by writing them under `if TYPE_CHECKING:`, with an `else
 Type checkers and editors read that block, and so do we, so no second list can fall behind it.
 """
 
-import ast
+import dis
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from itertools import pairwise
 from pkgutil import iter_modules
 from typing import Any
 
@@ -54,11 +54,16 @@ class Deferred:
 
 
 def deferred_imports(module: str) -> dict[str, Deferred]:
-    """The names that the first `if TYPE_CHECKING:` of a module imports."""
-    source = vars(sys.modules[module])["__loader__"].get_source(module)
-    block = re.findall(r"(?ms)^if TYPE_CHECKING:$.*?(?=^else:)", source)[0]
-    imports = (node for node in ast.walk(ast.parse(block)) if isinstance(node, ast.ImportFrom))
-    return {own.asname or own.name: Deferred(str(node.module), own.name) for node in imports for own in node.names}
+    """The names that a running module's `from` imports have not bound. Its bytecode is read, as it may lack source."""
+    namespace, deferred = vars(sys.modules[module]), {}
+    code = namespace["__spec__"].loader.get_code(module)
+    steps = [step for step in dis.get_instructions(code) if step.opname in ("IMPORT_NAME", "IMPORT_FROM", "STORE_NAME")]
+    for step, following in pairwise(steps):
+        if step.opname == "IMPORT_NAME":
+            origin = step.argval
+        elif step.opname == "IMPORT_FROM" and following.argval not in namespace:
+            deferred[following.argval] = Deferred(origin, step.argval)
+    return deferred
 
 
 def deferred_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
