@@ -14,8 +14,8 @@ from streamseg._kernels.permutation import permute
 from streamseg._listings.pairing import Orphans
 from streamseg._listings.shards.foreign import Options
 from streamseg._listings.shards.grouping import Wanted
-from streamseg._listings.shards.listing import ShardListing
-from streamseg._listings.shards.streamed import ShardStream, first_labels, opened
+from streamseg._listings.shards.listing import ShardListing, are_in_several_folders
+from streamseg._listings.shards.streamed import ShardStream, first_labels, joined_packs, opened
 from streamseg._listings.strings import Strings
 from streamseg._loading.feeds import Fed, Feed
 from streamseg._loading.program import Program
@@ -121,10 +121,11 @@ class _ShardFeed(Feed):
             problem = "expected files such as 0001.jpg and 0001.cls, found none"
             raise DataError(archives[0], problem, kind="invalid", fix="check the shards")
         self.like = like
+        self._joined = joined_packs(archives) if like[0].roles is None and are_in_several_folders(archives) else {}
         if "semantic" in (like[0].roles or ()):
             options.coding.learn(first_labels(like[1], options))
 
     def made(self, shuffle_key: int | None) -> ShardStream:
         order = np.arange(len(self._archives))
         order = order if shuffle_key is None else permute(order, len(order), shuffle_key)
-        return ShardStream([self._archives[number] for number in order], self._options, self.like)
+        return ShardStream([self._archives[number] for number in order], self._options, self.like, self._joined)

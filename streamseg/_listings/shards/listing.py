@@ -3,7 +3,7 @@
 import json
 import os
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -54,8 +54,8 @@ class ShardListing(Listing):
         for shard in self._shards:
             shard.kind.require_like(shard.archive, self._shards[0].kind, self._shards[0].archive)
         self._starts = [0, *accumulate(len(shard.keys) for shard in self._shards)]
-        self._prefixes = _key_prefixes(self._shards)
-        self._is_joined = any(self._prefixes) or len(set(map(os.path.dirname, archives))) > 1
+        self._prefixes = key_prefixes({shard.archive: shard.keys for shard in self._shards})
+        self._is_joined = any(self._prefixes) or are_in_several_folders(archives)
         self.classes = self._shards[0].kind.classes
         self.has_groups = any(shard.groups is not None for shard in self._shards)
         self.is_remote, self.reader = any(map(is_url, archives)), listed
@@ -160,11 +160,15 @@ def unnoted(archive: str, stem: str) -> DataError:
     return DataError(archive, problem, kind="invalid", fix="pack it again")
 
 
-def _key_prefixes(shards: list[_Shard]) -> list[str]:
+def are_in_several_folders(archives: Sequence[str]) -> bool:
+    return len(set(map(os.path.dirname, archives))) > 1
+
+
+def key_prefixes(shards: Mapping[str, Iterable[str]]) -> list[str]:
     """Where keys come again in another shard, as when each numbers its own from 0, they get the shard's name."""
-    hashes = np.sort(np.concatenate([np.fromiter(map(hash, shard.keys), np.int64) for shard in shards]))
+    hashes = np.sort(np.concatenate([np.fromiter(map(hash, keys), np.int64) for keys in shards.values()]))
     if (hashes[1:] != hashes[:-1]).all():
         return [""] * len(shards)
-    paths = [shard.archive.replace(os.sep, "/").split("/") for shard in shards]
+    paths = [archive.replace(os.sep, "/").split("/") for archive in shards]
     shared = next((at for at, parts in enumerate(zip(*paths, strict=False)) if len(set(parts)) > 1), -1)
     return ["/".join(parts[shared:]) + "/" for parts in paths]

@@ -1,6 +1,6 @@
 """Shards that can only be read from their start, because they are compressed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, groupby, islice
@@ -10,9 +10,11 @@ from streamseg._errors import DataError
 from streamseg._formats.agreement import FILES_SAMPLED, LabelFile
 from streamseg._listings.shards.foreign import ForeignShard, Kind, Options, require_no_options
 from streamseg._listings.shards.grouping import Group, groups_of, split_name
-from streamseg._listings.shards.listing import unnoted
+from streamseg._listings.shards.listing import key_prefixes, unnoted
 from streamseg._listings.shards.notes import NOTES_NAME, Notes, stem_of
 from streamseg._listings.shards.rows import Record, Stored, listed
+from streamseg._listings.strings import Strings
+from streamseg._storage import overlapped
 from streamseg._storage.tars import streamed_members
 from streamseg._structures.sample import Sample
 
@@ -33,6 +35,18 @@ def opened(archive: str, options: Options) -> tuple[Kind | None, Iterator[Record
     foreign = ForeignShard(archive, [group for group, _ in judged], options)
     kind = Kind(options.classes, frozenset(foreign.roles)) if judged else None
     return kind, _foreign(archive, foreign, chain(judged, groups))
+
+
+def joined_packs(archives: Sequence[str]) -> dict[str, str]:
+    """For the shards of several packs: each one's prefix for its keys, as their listing would give it."""
+    keys = zip(archives, overlapped(_noted_keys, archives, archives[0]), strict=True)
+    filled = {archive: own for archive, own in keys if len(own)}
+    return dict(zip(filled, key_prefixes(filled), strict=True))
+
+
+def _noted_keys(archive: str) -> Strings:
+    name, content = next(streamed_members(archive), ("", b""))
+    return Strings(Notes.read(content, archive).keys if name == NOTES_NAME else ())
 
 
 def first_labels(archive: str, options: Options) -> list[LabelFile]:
@@ -97,8 +111,11 @@ def _foreign(archive: str, foreign: ForeignShard, groups: Iterator[tuple[Group, 
 class ShardStream:
     """The samples of `archives`, one shard after another. It resumes from the start of the shard that it was in."""
 
-    def __init__(self, archives: Sequence[str], options: Options, like: tuple[Kind, str]) -> None:
-        self._archives, self._options, self._like = archives, options, like
+    def __init__(
+        self, archives: Sequence[str], options: Options, like: tuple[Kind, str], joined: Mapping[str, str]
+    ) -> None:
+        """`joined` is from `joined_packs`, or empty for a single set."""
+        self._archives, self._options, self._like, self._joined = archives, options, like, joined
         self._shard, self._samples = 0, 0
 
     def state_dict(self) -> dict[str, Any]:
@@ -118,5 +135,6 @@ class ShardStream:
                 raise DataError(archive, problem, kind="invalid", fix="has it changed? Restore it")
             for record in records:
                 self._samples += 1
-                yield listed(record)
+                prefix = self._joined.get(archive)
+                yield listed(record if prefix is None else record._replace(key=prefix + record.key, is_joined=True))
             self._shard, self._samples = self._shard + 1, 0
