@@ -136,3 +136,12 @@ def with_tensors(instances: InstancesT, convert: Callable[[Any], Any]) -> Instan
 
 def _rebuilt(kind: type[InstancesT], *parts: Any) -> InstancesT:
     return viewed(kind, Objects(*parts))
+
+
+def is_renumbered(before: Instances, after: Instances) -> bool:
+    """Whether `after` has a class that `before` lacks, or one of its boxes under another class."""
+    if after.labels is before.labels:
+        return False
+    old, new = (set(zip(map(tuple, one.boxes.tolist()), one.labels.tolist(), strict=True)) for one in (before, after))
+    boxes, labels = {box for box, _ in old}, {label for _, label in old}
+    return any(box in boxes or label not in labels for box, label in new - old)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypedDict, Unpack, cast
 
+import msgspec
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ from torch import Tensor
 from streamseg._arguments import integer, option
 from streamseg._fields.field import Field
 from streamseg._fields.image import Unnormalized
-from streamseg._fields.instances import Instances, Instances3d, objects_of, viewed
+from streamseg._fields.instances import Instances, Instances3d, is_renumbered, objects_of, viewed
 from streamseg._fields.nested_tensor import NestedTensor
 from streamseg._fields.objects import Objects
 from streamseg._fields.points import Points
@@ -212,9 +213,13 @@ class Batch:
             raise ValueError("this batch's label_weights would keep the old classes; replace them with its labels")
         if not isinstance(fields.get("images", NestedTensor(self.is_filler)), NestedTensor):
             raise TypeError("images must be an ss.NestedTensor(tensors, mask)")
-        return replace(
-            self, fields=self.fields | {"image" if name == "images" else name: v for name, v in fields.items()}
-        )
+        named = {"image" if name == "images" else name: value for name, value in fields.items()}
+        histories = self.histories
+        if "instances" in fields and "instances" in self.fields:
+            if len(fields["instances"]) != len(self):
+                raise ValueError(f"instances must have one entry for each of the batch's {len(self)} samples")
+            histories = list(map(_noting_new_classes, histories, self.instances, fields["instances"]))
+        return replace(self, fields=self.fields | named, histories=histories)
 
     def pad_instances(self, length: int | None = None) -> Instances:
         """All samples' objects in one, with a first axis for the sample: `boxes` is (B, M, 4), and so on.
@@ -400,3 +405,9 @@ class Batch:
         return AttributeError(
             f"this batch has no {shown}: {f'use batch.views[i].{shown}' if in_views else _MADE_BY[shown]}"
         )
+
+
+def _noting_new_classes(history: History, before: Instances, after: Instances) -> History:
+    if not (history.identity.category_ids and is_renumbered(before, after)):
+        return history
+    return history._replace(identity=msgspec.structs.replace(history.identity, is_renumbered=True))

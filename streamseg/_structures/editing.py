@@ -13,7 +13,7 @@ from streamseg._fields.cloud_batches import calibrated_matrix
 from streamseg._fields.cloud_edits import CLOUD_PARTS, checked_points, edited, rows_chosen
 from streamseg._fields.field import Field
 from streamseg._fields.image import Image
-from streamseg._fields.instances import Instances, Instances3d, objects_of
+from streamseg._fields.instances import Instances, Instances3d, is_renumbered, objects_of
 from streamseg._fields.label_map import LabelMap
 from streamseg._fields.patch_mask import PatchMask
 from streamseg._fields.targets import Targets
@@ -49,9 +49,8 @@ def replaced(old: "Sample", given: Mapping[str, Any]) -> "Sample":
         is_sound = isinstance(value, Instances) and not isinstance(value, Instances3d)
         if value is not None and not (is_sound and isinstance(value.boxes, np.ndarray)):
             raise TypeError(f"instances must be ss.Instances(boxes, labels, ...) of NumPy arrays, got {value!r:.60}")
-        if value is not None and old.identity.category_ids and (known := old.fields.get("instances")):
-            has_new_class = not set(value.labels.tolist()) <= set(known.columns["labels"].tolist())
-            new = new.identified(is_renumbered=True) if has_new_class else new
+        if value is not None and old.identity.category_ids:
+            new = _noting_new_classes(new, old.instances, value)
         new = new.with_field("instances", None if value is None else objects_of(value))
     if "patch_mask" in given:
         new = new.with_field(
@@ -74,6 +73,10 @@ def _following_its_sample(view: "Sample", old: "Sample", classes: Mapping[str, A
     if view.label_weights == old.label_weights:
         return replaced(view, classes)
     return view if (label := classes.get("label", old.label)) == old.label else replaced(view, {"label": label})
+
+
+def _noting_new_classes(sample: "Sample", before: Instances | None, after: Instances) -> "Sample":
+    return sample.identified(is_renumbered=True) if before is not None and is_renumbered(before, after) else sample
 
 
 def consistent(sample: "Sample") -> "Sample":
@@ -166,6 +169,8 @@ def _with_cloud_parts(new: "Sample", old: "Sample", given: Mapping[str, Any]) ->
     matrix = None if parts.get("lidar_to_image") is None else calibrated_matrix(new.key, new.geometry)
     cloud = edited(new.fields.get("cloud"), parts, matrix)
     new = _with_aligned_rows(new.with_field("cloud", cloud))
+    if parts.get("instances3d") is not None and cloud is not None and cloud.provenance.class_names:
+        new = _noting_new_classes(new, old.instances3d, parts["instances3d"])
     return new if cloud is None else new.with_cloud(cloud)
 
 

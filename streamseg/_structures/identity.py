@@ -11,7 +11,7 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     image_id, category_ids: The annotation file's own, for writing results.
     parts: For each concat or mix that it came through, outermost first: its pipe's number, and its key's prefix.
     ground: Where its image's file lies on a map.
-    is_renumbered: Whether a user has given its objects other classes, so that `category_ids` may no longer fit.
+    is_renumbered: Whether a user has given its objects other classes, so that the source's ids may not fit.
     """
 
     key: str = ""

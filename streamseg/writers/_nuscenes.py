@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamseg._arguments import flag, integer, option
+from streamseg._arguments import flag, integer, option, ordered_names
 from streamseg._fields.arrays import to_numpy
 from streamseg._fields.instances import Instances3d
 from streamseg._pipe.gathering import gathered
@@ -39,8 +39,16 @@ _ATTRIBUTES = {
 class _Submission(Output):
     """Key frames are no images, so these writers need no `Stitcher`."""
 
-    def __init__(self, pipe: Pipe[Any], path: str, uses: Sequence[str], overwrite: bool) -> None:
+    def __init__(
+        self, pipe: Pipe[Any], path: str, class_names: Sequence[str] | None, uses: Sequence[str], overwrite: bool
+    ) -> None:
         super().__init__(pipe)
+        if class_names is None and self._program.has_user_code:
+            raise ValueError(
+                "a function of yours in the pipe may have renumbered the classes; give class_names=pipe.class_names if "
+                "it keeps them, or else the benchmark's name for each of your classes"
+            )
+        self._names = (self._classes.names or ()) if class_names is None else ordered_names("class_names", class_names)
         used = [option("uses", one, _INPUTS) for one in ([uses] if isinstance(uses, str) else uses)]
         self._meta = {f"use_{name}": name in used for name in _INPUTS}
         self._path, self._overwrites = path, flag("overwrite", overwrite)
@@ -77,17 +85,25 @@ class Nuscenes(_Submission):
     Args:
         pipe, overwrite: As in `LabelMaps`.
         path: The JSON file.
+        class_names: The benchmark's name for each class of the predictions. By default they are the source's, but they
+            must be given if the pipe has a function of yours, such as a `map`, which may have renumbered the classes.
         uses: What the model was given: some of "lidar", "camera", "radar", "map" and "external".
     """
 
     def __init__(
-        self, pipe: Pipe[Any], path: PathLike, *, uses: Sequence[str] = ("lidar",), overwrite: bool = False
+        self,
+        pipe: Pipe[Any],
+        path: PathLike,
+        *,
+        class_names: Sequence[str] | None = None,
+        uses: Sequence[str] = ("lidar",),
+        overwrite: bool = False,
     ) -> None:
-        super().__init__(pipe, absolute(path), uses, overwrite)
+        super().__init__(pipe, absolute(path), class_names, uses, overwrite)
 
     def add(self, batch: Batch, prediction: Sequence[Instances3d]) -> None:
         """Take an `ss.Instances3d` with `scores` for each sample, in the batch's coordinates. Fillers are left out."""
-        poses, names = self._extra(batch, "lidar_to_world"), self._classes.names or ()
+        poses, names = self._extra(batch, "lidar_to_world"), self._names
         if poses.dtype not in (torch.float32, torch.float64):
             raise ValueError(f"the batch's lidar_to_world was cast to {poses.dtype}, which is too coarse for a place")
         is_scored = [isinstance(one, Instances3d) and "scores" in one.fields for one in prediction]
@@ -103,7 +119,7 @@ class Nuscenes(_Submission):
             if scores.shape != labels.shape or not (np.isfinite(boxes).all() and np.isfinite(scores).all()):
                 raise ValueError(f"the prediction for {token!r} needs finite boxes, and one finite score for each")
             if len(strange := labels[(labels < 0) | (labels >= len(names))]):
-                raise ValueError(f"the prediction for {token!r} has the label {strange[0]}, which the source lacks")
+                raise ValueError(f"the prediction for {token!r} has the label {strange[0]}, which has no name")
             best = np.sort(np.argsort(-scores.astype(np.float64), kind="stable")[:_MOST_BOXES])
             in_world = _in_world(transform_boxes(boxes[best], np.linalg.inv(frame.matrix)), pose @ frame.matrix)
             records = [
@@ -148,7 +164,7 @@ class NuscenesLidarseg(_Submission):
         pipe: From `sources.nuscenes(lidarseg=True)`, with its default classes.
         split: The benchmark's name for it, such as "val" or "test".
         fill: The class, from 1 to 16, of points that the pipe dropped. Without it, they are an error.
-        uses, overwrite: As in `Nuscenes`.
+        class_names, uses, overwrite: As in `Nuscenes`.
     """
 
     def __init__(
@@ -158,29 +174,28 @@ class NuscenesLidarseg(_Submission):
         split: str,
         *,
         fill: int | None = None,
+        class_names: Sequence[str] | None = None,
         uses: Sequence[str] = ("lidar",),
         overwrite: bool = False,
     ) -> None:
         option("split", split, ("train", "val", "test", "mini_train", "mini_val"))
-        super().__init__(pipe, os.path.join(absolute(folder), split, "submission.json"), uses, overwrite)
+        super().__init__(pipe, os.path.join(absolute(folder), split, "submission.json"), class_names, uses, overwrite)
         self._folder = os.path.join(absolute(folder), "lidarseg", split)
         self._fill = 0 if fill is None else option("fill", integer("fill", fill), range(1, _LIDARSEG_CLASSES + 1))
         if (self._classes.number, self._classes.ignore_index) != (_LIDARSEG_CLASSES + 1, 0):
             raise ValueError("the benchmark takes the classes of sources.nuscenes(lidarseg=True), without class_names")
+        known = self._classes.names or ()
+        self._ids = torch.tensor([known.index(option("class_names", name, known)) for name in self._names])
 
     def add(self, batch: Batch, prediction: Tensor, *, per: Literal["voxel", "point"] | None = None) -> None:
         """Take a row for each of the batch's voxels or points, as `Batch.restore_points` does. Fillers are left out.
 
         Args:
             prediction: (N,) classes from 1 to 16; or logits, of which the last 16 of 16 or 17 columns count.
+                With `class_names`, classes and columns are places in that list.
         """
         tokens = self._extra(batch, "scan_token")
-        if prediction.shape[1:] in ((_LIDARSEG_CLASSES,), (_LIDARSEG_CLASSES + 1,)):
-            prediction = prediction[:, -_LIDARSEG_CLASSES:].argmax(1) + 1
-        is_whole = prediction.ndim == 1 and not prediction.is_floating_point()
-        if not is_whole or ((prediction < 1) | (prediction > _LIDARSEG_CLASSES)).any():
-            raise ValueError("the benchmark takes (N,) classes from 1 to 16, or logits of (N, 16) or (N, 17)")
-        restored = batch.restore_points(prediction, per=per, fill=self._fill)
+        restored = batch.restore_points(self._benchmark_ids(prediction), per=per, fill=self._fill)
         for token, classes, is_filler in zip(tokens, restored, batch.is_filler.tolist(), strict=True):
             if is_filler:
                 continue
@@ -191,6 +206,17 @@ class NuscenesLidarseg(_Submission):
             path = os.path.join(self._folder, f"{token}_lidarseg.bin")
             write_whole(path, to_numpy(classes).astype(np.uint8).tobytes(), self._overwrites)
             self._results.append((token, b""))
+
+    def _benchmark_ids(self, prediction: Tensor) -> Tensor:
+        """(N,) from 1 to 16. The ignored class, 0, is never predicted."""
+        ids = self._ids.to(prediction.device)
+        scored = ids.nonzero()[:, 0]
+        if prediction.shape[1:] in ((len(ids),), (len(scored),)):
+            return ids[scored][(prediction[:, scored] if prediction.shape[1] == len(ids) else prediction).argmax(1)]
+        if prediction.ndim != 1 or prediction.is_floating_point() or not torch.isin(prediction.long(), scored).all():
+            shapes = " or ".join(f"(N, {count})" for count in sorted({len(scored), len(ids)}))
+            raise ValueError(f"the benchmark takes (N,) of the classes {scored.tolist()}, or logits of {shapes}")
+        return ids[prediction.long()]
 
     def _document(self, results: dict[str, bytes]) -> Any:
         return {"meta": self._meta}

@@ -203,6 +203,22 @@ def test_kitti_results_leave_the_device_before_they_become_float64(data, tmp_pat
     assert len((tmp_path / f"{batch.keys[0]}.txt").read_text().splitlines()) == len(truth) > 0
 
 
+def test_kitti_results_need_the_names_of_classes_that_a_map_has_renumbered(data, tmp_path):
+    source = ss.sources.kitti(data / "kitti", "training").decode()
+
+    def written(pipe, **options):
+        (truth,) = (batch := pipe.batch(1)[0]).instances3d
+        given = {"boxes": [truth.boxes], "labels": [truth.labels], "scores": [torch.ones(len(truth))]}
+        interop.to_kitti_results(batch, tmp_path, **given, **options)
+        return (tmp_path / f"{batch.keys[0]}.txt").read_text()
+
+    shifted = source.map(lambda s: s.replace(instances3d=s.instances3d.replace(labels=s.instances3d.labels + 1)))
+    with pytest.raises(ValueError, match="class_names="):
+        written(shifted)
+    assert written(shifted, class_names=["Misc", *source.class_names]) == written(source) != ""
+    assert written(source.map(lambda s: s.replace(instances3d=s.instances3d))) == written(source)
+
+
 def test_kitti_results_of_joined_sets_do_not_replace_one_another(data, tmp_path):
     first = ss.sources.kitti(data / "kitti", "training").take(1)
     batch = ss.concat([first, first]).decode().batch(2)[0]

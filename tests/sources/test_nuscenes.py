@@ -409,6 +409,27 @@ def test_a_results_file_keeps_the_best_boxes_and_refuses_what_is_wrong(root, tmp
         writer.finish()
 
 
+def test_the_writers_need_the_names_of_classes_that_a_map_may_have_renumbered(root, tmp_path):
+    pipe = ss.sources.nuscenes(root, "val", sweeps=1).decode().map(lambda sample: sample).batch(1)
+    with pytest.raises(ValueError, match="class_names="):
+        ss.writers.Nuscenes(pipe, tmp_path / "a.json")
+    with ss.writers.Nuscenes(pipe, tmp_path / "a.json", class_names=["bus", "car"]) as writer:
+        writer.add(pipe[0], [ss.Instances3d(np.ones((2, 7)), [1, 0], scores=[1, 1])])
+    (boxes,) = json.loads((tmp_path / "a.json").read_text())["results"].values()
+    assert [box["detection_name"] for box in boxes] == ["car", "bus"]
+
+    pipe = ss.sources.nuscenes(root, "val", lidarseg=True, drop_close="sweeps").decode().map(lambda s: s).batch(1)
+    with pytest.raises(ValueError, match="class_names="):
+        ss.writers.NuscenesLidarseg(pipe, tmp_path, "val")
+    labels = torch.arange(len(pipe[0].points.features)) % 2
+    for prediction in (labels, torch.eye(2)[labels]):
+        options = {"class_names": ["vegetation", "car"], "overwrite": True}
+        with ss.writers.NuscenesLidarseg(pipe, tmp_path, "val", **options) as writer:
+            writer.add(pipe[0], prediction)
+        (written,) = (tmp_path / "lidarseg/val").iterdir()
+        assert np.fromfile(written, np.uint8).tolist() == [(16, 4)[label] for label in labels]
+
+
 def test_the_first_form_of_its_shards_still_opens(tmp_path):
     (tiny := TEXT_SETS["nuscenes_sample"]).write(tmp_path)
     stored = ss.sources.shards(PROJECT / "tests/fixtures/nuscenes_shards_v1")

@@ -1,6 +1,8 @@
 """Results name the right image and the right class, also on joined pipes and after a user's map."""
 
+import gzip
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,6 +76,38 @@ def test_sets_that_are_packed_apart_and_read_together_go_by_their_keys(one, tmp_
     first, second = (ss.pack(one.map(lambda s, key=key: s.replace(key=key)), tmp_path / key) for key in "ab")
     assert [row["image_id"] for row in results(ss.sources.shards(first + second))] == [*"aabb"]
     assert [row["image_id"] for row in results(ss.sources.shards(first))] == [5, 5]
+
+
+@pytest.mark.parametrize("keys", ["ab", "aa"])
+def test_compressed_packs_that_are_read_together_name_their_images_as_plain_ones_do(one, tmp_path, keys):
+    packs = [ss.pack(one.map(lambda s, k=key: s.replace(key=k)), tmp_path / f"{n}")[0] for n, key in enumerate(keys)]
+    plain = results(ss.sources.shards(packs))
+    for shard in map(Path, packs):
+        shard.with_suffix(".tar.gz").write_bytes(gzip.compress(shard.read_bytes()))
+    streamed = results(ss.sources.shards([f"{shard}.gz" for shard in packs]))
+    assert [row["image_id"].replace(".gz", "") for row in streamed] == [row["image_id"] for row in plain]
+    assert len({row["image_id"] for row in streamed}) == 2
+    assert [row["image_id"] for row in results(ss.sources.shards(f"{packs[0]}.gz"))] == [5, 5]
+
+
+@pytest.mark.parametrize("is_batched", [False, True])
+def test_classes_that_only_change_places_are_noticed_in_a_sample_and_in_a_batch(one, is_batched):
+    def written_ids(change, **options):
+        if is_batched:
+            (batch,) = one.decode().batch(1).map(lambda b: b.replace(instances=list(map(change, b.instances))))
+        else:
+            (batch,) = one.decode().map(lambda s: s.replace(instances=change(s.instances))).batch(1)
+        rows = ss.interop.to_coco_results(batch, labels=[batch.instances[0].labels], scores=torch.ones(1, 2), **options)
+        return [row["category_id"] for row in rows]
+
+    def swapped(objects):
+        return objects.replace(labels=1 - objects.labels)
+
+    with pytest.raises(ValueError, match="stored_ids=False"):
+        written_ids(swapped)
+    assert written_ids(swapped, stored_ids=False) == [1, 0]
+    assert written_ids(lambda objects: objects[[1, 0]]) == [2, 1]
+    assert written_ids(lambda objects: objects.replace(boxes=objects.boxes + 1)) == [1, 2]
 
 
 def test_mmdetection_gets_the_keys_of_joined_sets(joined):
