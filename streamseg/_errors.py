@@ -5,7 +5,9 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from inspect import currentframe
+from typing import Any
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _PRINTED = re.compile(r"^[\w.]*(?:DataError|Missing): (.*?): (.*)(?:\n\(kind: (\w+), fix: (.*)\))?$", re.MULTILINE)
@@ -63,6 +65,17 @@ def restated(error: DataError, before: str = "", after: str = "") -> DataError:
 def missing_extra(library: str, extra: str) -> str:
     """The advice. It never names this package to pip, since on PyPI that name is not ours."""
     return f"run pip install '{library}', or in streamseg's clone pip install '.[{extra}]'"
+
+
+def optional_library(name: str, extra: str, purpose: str, *submodules: str, requirement: str = "") -> Any:
+    """The module `name`, which `extra` installs. `requirement` is what pip is asked for, if that differs."""
+    try:
+        library = import_module(name)
+        for submodule in submodules:
+            import_module(f"{name}.{submodule}")
+    except ImportError as error:
+        raise ImportError(f"{purpose} needs {name}; {missing_extra(requirement or name, extra)}") from error
+    return library
 
 
 def printable(text: str) -> str:

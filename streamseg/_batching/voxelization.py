@@ -84,7 +84,9 @@ _HARD_SCHEMA = f"({_ON_GRID}, SymInt max_points, SymInt max_voxels) -> (Tensor, 
 @torch.library.custom_op("streamseg::voxel_coords", mutates_args=(), schema=f"({_ON_GRID}) -> Tensor")
 def _dynamic(points: Tensor, low: list[float], size: list[float], cells: list[int]) -> Tensor:
     grid = Grid(tuple(low), tuple(size), tuple(cells), -1, -1)
-    return torch.from_numpy(grid.cells_of(_as_array(points))) if _has_kernel(points) else cells_with_torch(points, grid)
+    return (
+        torch.from_numpy(grid.cells_of(_as_array(points))) if _has_kernel(points) else _cells_with_torch(points, grid)
+    )
 
 
 def _voxelize(
@@ -118,7 +120,7 @@ def _hard_shapes(
     return points.new_empty((count, max_points, points.shape[1])), coords, counts
 
 
-def cells_with_torch(points: Tensor, grid: Grid) -> Tensor:
+def _cells_with_torch(points: Tensor, grid: Grid) -> Tensor:
     # Tensors, since torch would divide by a plain number by multiplying with its reciprocal.
     low, size, cells = torch.tensor([grid.low, grid.size, grid.cells], dtype=torch.float32, device=points.device)
     found = ((points[:, :3] - low) / size).floor()
@@ -127,7 +129,7 @@ def cells_with_torch(points: Tensor, grid: Grid) -> Tensor:
 
 def voxelize_with_torch(points: Tensor, grid: Grid) -> tuple[Tensor, Tensor, Tensor]:
     """A stable sort groups each cell's points in their order; the groups are then ranked by their first point."""
-    cells = cells_with_torch(points, grid)
+    cells = _cells_with_torch(points, grid)
     inside = (cells[:, 0] >= 0).nonzero()[:, 0]
     z, y, x = cells[inside].long().unbind(1)
     keys, order = ((z << 2 * AXIS_BITS) | (y << AXIS_BITS) | x).sort(stable=True)

@@ -57,7 +57,6 @@ def to_numpy(values: Any) -> Array:
     return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
 
 
-@lru_cache(maxsize=64)
 @lru_cache(maxsize=256)
 def can_hold(dtype: np.dtype[Any], value: float) -> bool:
     if dtype.kind == "f":

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from streamseg._errors import DataError, missing_extra
+from streamseg._errors import DataError, optional_library
 
 
 class Row(ABC):
@@ -50,12 +50,7 @@ class ArrowColumn(Sequence[Any]):
 
 
 def arrow() -> Any:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError as error:
-        raise ImportError(f"Parquet needs pyarrow; {missing_extra('pyarrow', 'parquet')}") from error
-    return pyarrow
+    return optional_library("pyarrow", "parquet", "Parquet", "parquet")
 
 
 def unwrapped(cell: Any) -> Any:

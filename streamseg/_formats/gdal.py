@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from streamseg._errors import DataError, missing_extra
+from streamseg._errors import DataError, optional_library
 from streamseg._formats.geotiff import GeoKeys, tags_of
 from streamseg._typing import Array, Shape
 
@@ -29,13 +29,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def library() -> Any:
-    try:
-        import rasterio
-        import rasterio.features
-        import rasterio.warp
-    except ImportError:
-        raise ImportError(f"coordinate systems and maps need rasterio; {missing_extra('rasterio', 'geo')}") from None
-    return rasterio
+    return optional_library("rasterio", "geo", "working with coordinate systems and maps", "features", "warp")
 
 
 @cache

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from streamseg._errors import DataError
+from streamseg._errors import DataError, optional_library
 from streamseg._formats.limits import require_points_within
-from streamseg._formats.named_points import optional_library, require_points
+from streamseg._formats.named_points import require_points
 from streamseg._typing import Array
 
 _BYTES_AT_ONCE = 32 << 20
@@ -26,7 +26,7 @@ _BYTES_OF_ITEM = {6: 20, 7: 8, 8: 6, 9: 29, 10: 30, 11: 6, 12: 8, 13: 29}
 
 def read_las(data: bytes, path: str, wanted: set[str], max_points: int) -> dict[str, Array]:
     """x, y and z are scaled to float64. Of the many other dimensions, only the `wanted` ones are filled."""
-    library = optional_library("laspy", "laspy[lazrs]", "las")
+    library = optional_library("laspy", "las", "reading LAS files", requirement="laspy[lazrs]")
     _require_counts(data, path)
     # The parallel decompressor would trust the chunk table's sizes, and start threads of its own.
     with library.open(io.BytesIO(data), read_evlrs=False, laz_backend=library.LazBackend.Lazrs) as reader:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamseg._errors import DataError
+from streamseg._errors import DataError, optional_library
 from streamseg._formats.limits import require_points_within
-from streamseg._formats.named_points import optional_library, require_points
+from streamseg._formats.named_points import require_points
 from streamseg._typing import Array
 
 _HEADER_BYTES = 1 << 16
@@ -28,7 +28,7 @@ class _Field(NamedTuple):
 
 
 def read_pcd(data: bytes, path: str, max_points: int) -> dict[str, Array]:
-    library = optional_library("pypcd4", "pypcd4", "pcd")
+    library = optional_library("pypcd4", "pcd", "reading PCD files")
     data = data.removeprefix(codecs.BOM_UTF8)
     end = re.search(rb"(?m)^DATA[ \t]+(ascii|binary|binary_compressed)[ \r]*\n", data[:_HEADER_BYTES])
     lines = [line.lower().split() for line in data[: end.start() if end else 0].decode("latin-1").split("\n")]

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 import numpy as np
 from isal import igzip
 
-from streamseg._errors import DataError, missing_extra
+from streamseg._errors import DataError, optional_library
 from streamseg._formats import npy
 from streamseg._formats.picture import damaged
 from streamseg._formats.unread import format_name
@@ -164,11 +164,7 @@ def _of_npy(start: bytes, path: str) -> Header:
 
 
 def _nibabel(path: str) -> Any:
-    try:
-        import nibabel
-    except ImportError:
-        raise ImportError(f"reading {path} needs nibabel; {missing_extra('nibabel', 'nifti')}") from None
-    return nibabel
+    return optional_library("nibabel", "nifti", f"reading {path}")
 
 
 def _nifti_header(start: bytes, path: str) -> Any:

@@ -27,3 +27,13 @@ def box_around(is_inside: Array) -> Box:
     """The smallest that holds all true pixels of an (H, W) bool array."""
     rows, columns = np.flatnonzero(is_inside.any(1)).tolist(), np.flatnonzero(is_inside.any(0)).tolist()
     return Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1) if rows else NOTHING
+
+
+def overlap(a: Box, b: Box) -> Box | None:
+    box = Box(max(a.top, b.top), max(a.left, b.left), min(a.bottom, b.bottom), min(a.right, b.right))
+    return box if box.top < box.bottom and box.left < box.right else None
+
+
+def slices(box: Box, top: int = 0, left: int = 0) -> tuple[slice, slice]:
+    """Into an array that begins at `top` and `left`."""
+    return slice(box.top - top, box.bottom - top), slice(box.left - left, box.right - left)

@@ -8,8 +8,7 @@ import numpy as np
 from streamseg._formats.paged import Paged
 from streamseg._kernels.lines import copy_marked
 from streamseg._rendering.axis import Axis
-from streamseg._rendering.box import NOTHING, Box, box_around
-from streamseg._rendering.filtered import overlap, slices
+from streamseg._rendering.box import NOTHING, Box, box_around, overlap, slices
 from streamseg._rendering.smooth import SmoothRaster
 from streamseg._typing import Array
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamseg._formats.paged import Paged
 from streamseg._kernels.lines import copy_marked
-from streamseg._rendering.box import Box
+from streamseg._rendering.box import Box, overlap, slices
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Window
 from streamseg._rendering.smooth import SmoothRaster
@@ -46,16 +46,6 @@ def filtered(
         return raster
     source = _Filtered(raster, geometry, change, reach or 0, area)
     return SmoothRaster(source.window(*whole) if reach is None else source)
-
-
-def overlap(a: Box, b: Box) -> Box | None:
-    box = Box(max(a.top, b.top), max(a.left, b.left), min(a.bottom, b.bottom), min(a.right, b.right))
-    return box if box.top < box.bottom and box.left < box.right else None
-
-
-def slices(box: Box, top: int = 0, left: int = 0) -> tuple[slice, slice]:
-    """Into an array that begins at `top` and `left`."""
-    return slice(box.top - top, box.bottom - top), slice(box.left - left, box.right - left)
 
 
 class _Filtered(Paged):

@@ -16,8 +16,8 @@ from PIL import Image
 from streamseg._kernels import histograms
 from streamseg._kernels.convolution import convolve
 from streamseg._kernels.noise import add_noise
-from streamseg._rendering.box import Box
-from streamseg._rendering.filtered import Patch, overlap, slices
+from streamseg._rendering.box import Box, overlap, slices
+from streamseg._rendering.filtered import Patch
 from streamseg._typing import Array
 
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from streamseg._kernels.runs import measure_runs, runs_where
 from streamseg._rendering import rotated
-from streamseg._rendering.box import Box, box_around
-from streamseg._rendering.filtered import overlap, slices
+from streamseg._rendering.box import Box, box_around, overlap, slices
 from streamseg._rendering.masks import Masks, Outline, box_runs
 from streamseg._typing import Array, Shape
 

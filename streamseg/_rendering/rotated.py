@@ -32,7 +32,7 @@ def upright_around(rotated: Array) -> Array:
     return np.hstack([corners.min(1), corners.max(1)]).astype(np.float32)
 
 
-def around_corners(corners: Array) -> Array:
+def _around_corners(corners: Array) -> Array:
     """(N, 5) float64: the least rectangle around each (4, 2) of x and y, in any order. Its width is the longer side."""
     points = corners[..., 0] + 1j * corners[..., 1]
     # It lies on a side of their hull, and that is a side or a diagonal of the four.
@@ -77,7 +77,7 @@ def mapped(
 
 def on_canvas(corners: Array, boxes: Array, shape: Shape) -> tuple[Array, Array]:
     """The float32 rotated and upright boxes of annotated objects, cut to the canvas. Zeros for one that is off it."""
-    turned, cut, shares = mapped(around_corners(corners.clip(-1e12, 1e12)), boxes, np.asarray, canvas=shape)
+    turned, cut, shares = mapped(_around_corners(corners.clip(-1e12, 1e12)), boxes, np.asarray, canvas=shape)
     upright = np.where(shares[:, None] == 1, clip_boxes(boxes, shape), cut).astype(np.float32)
     is_shown = (shares > 0) & (upright[:, 2:] > upright[:, :2]).all(1) & (turned[:, 2:4] > 1e-6).all(1)
     return turned * is_shown[:, None], upright * is_shown[:, None]

@@ -10,8 +10,8 @@ import numpy as np
 from streamseg._arguments import interval, number, probability
 from streamseg._fields.image import Image
 from streamseg._rendering import filters
-from streamseg._steps.coloring import ColorStep, RandomColorStep, about, odd_size, odd_sizes, one_among, through
-from streamseg._steps.draws import Draws
+from streamseg._steps.coloring import ColorStep, RandomColorStep, about, odd_size, odd_sizes, through
+from streamseg._steps.draws import Draws, one_among
 from streamseg._steps.step import FixedStep, RandomStep
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array

@@ -142,15 +142,3 @@ def odd_sizes(values: Any) -> tuple[int, ...]:
     if not isinstance(values, Sequence) or not values:
         raise TypeError(f"sizes must be a list of odd numbers to draw from, such as (3, 5, 7), got {values!r}")
     return tuple(odd_size("sizes", value) for value in values)
-
-
-def one_among(values: Sequence[Any], draws: Draws) -> Any:
-    return values[draws.integer(0, len(values) - 1)]
-
-
-def checked_seed(seed: object) -> int:
-    return integer("seed", seed, 0) % 2**63
-
-
-def drawn_seed(draws: Draws) -> int:
-    return draws.integer(0, 2**63 - 1)

@@ -1,13 +1,14 @@
 """Random numbers that depend on a name alone."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from streamseg._arguments import integer
 from streamseg._storage import DIRECT, Reads
 
 if TYPE_CHECKING:
@@ -98,3 +99,15 @@ class Occasion(msgspec.Struct, frozen=True):
     def under(self, label: str) -> "Occasion":
         sample, batch = self.sample + label, self.batch + label
         return Occasion(sample, batch, self.reads, self.epoch, self.supply, self.above, self.is_partner)
+
+
+def one_among(values: Sequence[Any], draws: Draws) -> Any:
+    return values[draws.integer(0, len(values) - 1)]
+
+
+def checked_seed(seed: object) -> int:
+    return integer("seed", seed, 0) % 2**63
+
+
+def drawn_seed(draws: Draws) -> int:
+    return draws.integer(0, 2**63 - 1)

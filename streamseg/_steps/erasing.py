@@ -13,11 +13,10 @@ from streamseg._arguments import integer, integer_interval, interval, numbers, o
 from streamseg._fields.image import Image
 from streamseg._fields.label_map import LabelMap
 from streamseg._rendering import filters
-from streamseg._rendering.box import Box
-from streamseg._rendering.filtered import overlap, slices
+from streamseg._rendering.box import Box, overlap, slices
 from streamseg._rendering.nearest import NearestRaster
-from streamseg._steps.coloring import Scaled, checked_seed, drawn_seed, through
-from streamseg._steps.draws import Draws
+from streamseg._steps.coloring import Scaled, through
+from streamseg._steps.draws import Draws, checked_seed, drawn_seed
 from streamseg._steps.step import FixedStep, RandomStep
 from streamseg._structures.sample import Sample
 

@@ -103,7 +103,7 @@ def _function_parts(function: FunctionType) -> list[Any]:
     parts = [function.__defaults__, function.__kwdefaults__, *(cell.cell_contents for cell in cells)]
     if version := _library_version(function.__globals__.get("__name__", "")):
         return [function.__module__, function.__qualname__, version, *(parts if cells else ())]
-    names = sorted(_names(function.__code__))
+    names = sorted(names_in(function.__code__))
     for name in filter(function.__globals__.__contains__, names):
         parts += [name, named := function.__globals__[name]]
         if isinstance(named, ModuleType) and not _library_version(named.__name__):
@@ -122,8 +122,9 @@ def _class_parts(kind: type) -> list[Any]:
     return [kind.__qualname__, kind.__bases__, own]
 
 
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+def names_in(code: CodeType) -> set[str]:
+    """The globals and attributes that it and its inner functions name."""
+    return set(code.co_names).union(*(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 @cache

@@ -4,11 +4,13 @@ import gc
 import random
 import sys
 from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
+
+from streamseg._steps.fingerprint import names_in
 
 _MOST_PARTS = 1000
 """What holds more is data and no transform. Going through it would copy a forked parent's memory."""
@@ -43,7 +45,7 @@ def random_sources(roots: Iterable[Any]) -> tuple[list[Any], bool]:
             generators.append(value)
         elif kind is FunctionType:
             waiting += value.__closure__, value.__defaults__, value.__kwdefaults__
-            names = set(_names(value.__code__) if _is_users(value) else ())
+            names = names_in(value.__code__) if _is_users(value) else set()
             waiting += _named(value.__globals__, sorted(names))
             makes_its_own |= bool(names & _MAKERS)
         elif issubclass(kind, type):
@@ -62,9 +64,3 @@ def _named(space: dict[str, Any], names: list[str]) -> Iterator[Any]:
         yield (value := space[name])
         if type(value) is ModuleType and value.__name__.partition(".")[0] not in _NOT_USERS:
             yield from map(vars(value).get, names)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        yield from _names(inner) if isinstance(inner, CodeType) else ()

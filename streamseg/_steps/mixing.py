@@ -204,9 +204,7 @@ def _pastable(objects: Objects) -> Array:
 
 
 def _pasted(step: str, sample: Sample, partner: Sample, rows: Array) -> Sample:
-    """What the partner has dropped does not count, since only these objects are taken from it."""
-    partner = partner.chosen_objects(rows)
-    partner = partner.with_dropped(**{cause: -count for cause, count in partner.dropped.items()})
+    partner = mixing.as_donor(partner.chosen_objects(rows))
     return mixing.joined(sample, partner, _masked_objects(step, partner)[1].union())
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from streamseg._arguments import flag, integer, integer_interval, interval, number, probability
 from streamseg._fields.image import Image
 from streamseg._rendering import filters
-from streamseg._steps.coloring import ColorStep, RandomColorStep, checked_seed, drawn_seed, images_of, through
-from streamseg._steps.draws import Draws
+from streamseg._steps.coloring import ColorStep, RandomColorStep, images_of, through
+from streamseg._steps.draws import Draws, checked_seed, drawn_seed
 from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample
 

@@ -9,6 +9,7 @@ from streamseg._rendering.box import Box
 from streamseg._rendering.moves import LabelRule, Window, warp_of
 from streamseg._rendering.moves.general import Border
 from streamseg._steps.draws import Draws
+from streamseg._steps.resampling import check_border
 from streamseg._steps.resize import Interpolation, Resize
 from streamseg._steps.step import FixedStep, Need, RandomStep, Step
 from streamseg._structures.sample import Sample
@@ -34,9 +35,7 @@ class PadSides(FixedStep):
 
     def __post_init__(self) -> None:
         self._set(**{name: integer(name, getattr(self, name), 0) for name in ("top", "left", "bottom", "right")})
-        if any(numbers("fill", self.fill)) and self.border != "pad":
-            raise ValueError(f"fill={self.fill} has no use with border={self.border!r}")
-        option("border", self.border, get_args(Border))
+        check_border(self.fill, self.border)
 
     def apply(self, sample: Sample) -> Sample:
         height, width = sample.canvas().shape
@@ -69,7 +68,7 @@ class _PadTo(Step):
         if not given:
             raise ValueError(f"{self.kind} takes height= and width=, or divisor=")
         self._set(**{name: integer(name, value, 1) for name, value in given.items()}, _fill=numbers("fill", self.fill))
-        PadSides(fill=self.fill, border=self.border)
+        check_border(self.fill, self.border)
 
     def _target(self, shape: Shape) -> Shape:
         height, width, divisor = max(shape[0], self.height or 0), max(shape[1], self.width or 0), self.divisor or 1

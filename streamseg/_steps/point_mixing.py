@@ -12,6 +12,7 @@ from streamseg._rendering.boxes3d import turn_about_z
 from streamseg._steps.draws import Draws
 from streamseg._steps.partners import Combining
 from streamseg._steps.step import Need
+from streamseg._structures.mixing import as_donor
 from streamseg._structures.sample import Sample
 from streamseg._typing import Array
 
@@ -83,8 +84,7 @@ class PolarMix(Combining):
             _require_no_pixels(self.kind, one)
             if one.point_labels is None or one.instances3d is not None or "cells" in one.movable_cloud().per_point:
                 raise ValueError(f"polar_mix needs point labels in {one.key!r}, and no 3D boxes or grid sampling yet")
-        # Only some of the partner's points are taken, so what it has dropped does not count.
-        partner = partner.with_dropped(**{cause: -count for cause, count in partner.dropped.items()})
+        partner = as_donor(partner)
         if draws.chance(self.swap_p):
             start = draws.uniform(0, math.pi)
             sample = sample.chosen_points(np.flatnonzero(~_is_in_half(sample.points, start)), "swapped")

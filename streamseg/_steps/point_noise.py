@@ -13,8 +13,7 @@ from streamseg._fields.field import Field, Refusal
 from streamseg._fields.per_point import PerPoint
 from streamseg._kernels.noise import normal_values
 from streamseg._kernels.point_changes import column_bounds, displace, jitter, recolor
-from streamseg._steps.coloring import checked_seed, drawn_seed
-from streamseg._steps.draws import Draws
+from streamseg._steps.draws import Draws, checked_seed, drawn_seed
 from streamseg._steps.point_moves import per_axis
 from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample

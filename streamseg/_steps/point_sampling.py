@@ -8,8 +8,7 @@ import numpy as np
 from streamseg._arguments import integer, number, positive
 from streamseg._kernels.point_changes import group_by_cell, squared_distances
 from streamseg._kernels.voxels import AXIS_BITS
-from streamseg._steps.coloring import checked_seed, drawn_seed
-from streamseg._steps.draws import Draws
+from streamseg._steps.draws import Draws, checked_seed, drawn_seed
 from streamseg._steps.point_moves import per_axis
 from streamseg._steps.step import FixedStep, Need, RandomStep
 from streamseg._structures.sample import Sample

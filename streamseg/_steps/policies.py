@@ -13,8 +13,8 @@ from streamseg._rendering.moves import Window, warp_of
 from streamseg._rendering.moves.general import WarpFilter
 from streamseg._steps.blur import Sharpness
 from streamseg._steps.color_jitter import EnhanceColors, Solarize
-from streamseg._steps.coloring import ColorStep, RandomColorStep, Scaled, one_among
-from streamseg._steps.draws import Draws
+from streamseg._steps.coloring import ColorStep, RandomColorStep, Scaled
+from streamseg._steps.draws import Draws, one_among
 from streamseg._steps.equalizing import Autocontrast, Equalize
 from streamseg._steps.step import FixedStep, Need
 from streamseg._steps.tone_curves import Invert, Posterize

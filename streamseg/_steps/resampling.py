@@ -9,6 +9,12 @@ from streamseg._steps.step import FixedStep, Need, Step
 from streamseg._structures.sample import Sample
 
 
+def check_border(fill: float | Sequence[float], border: Border) -> None:
+    if any(numbers("fill", fill)) and border != "pad":
+        raise ValueError(f"fill={fill} has no use with border={border!r}")
+    option("border", border, get_args(Border))
+
+
 class Resampling(FixedStep):
     is_drawn = False
     """As in `GeneralMove`."""
@@ -29,9 +35,7 @@ class Warping(Step):
     needs = Need.FREE_CANVAS
 
     def check_sampling(self) -> None:
-        if any(numbers("fill", self.fill)) and self.border != "pad":
-            raise ValueError(f"fill={self.fill} has no use with border={self.border!r}")
-        option("border", self.border, get_args(Border))
+        check_border(self.fill, self.border)
         option("interpolation", self.interpolation, get_args(WarpFilter))
         flag("antialias", self.antialias)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
-from streamseg._errors import missing_extra
+from streamseg._errors import optional_library
 from streamseg._storage import urls
 from streamseg._storage.faults import Missing, Passing, Refused, failure
 from streamseg._storage.transfers import MOST_HELD_BYTES, SECONDS_OF_SILENCE, Answer, Unreached, transfer
@@ -108,10 +108,7 @@ class S3(Store):
     """s3fs takes milliseconds of CPU for a request. So it only signs a read's URL, unless such URLs do not work."""
 
     def __init__(self, origin: str, own: dict[str, Any]) -> None:
-        try:
-            import s3fs  # type: ignore[import-untyped]  # noqa: F401
-        except ImportError as error:
-            raise ImportError(f"s3:// needs s3fs; {missing_extra('s3fs', 's3')}") from error
+        optional_library("s3fs", "s3", "s3://")
         super().__init__(origin, own)
         self.files.retries = 1  # ours keep to a time limit
         self._signed = lru_cache(4096)(lambda url, _: self.call(url, "sign", url, expiration=2 * _SIGNATURE_SECONDS))

@@ -7,7 +7,7 @@ from collections import defaultdict
 from functools import cache, partial
 from typing import Any, NamedTuple, cast
 
-from streamseg._errors import missing_extra
+from streamseg._errors import optional_library
 from streamseg._storage.faults import Passing, Refused, failure, is_abandoned
 
 MOST_HELD_BYTES = 1 << 30
@@ -38,10 +38,7 @@ class Unreached(Passing):
 
 def transfer(url: str, address: str, headers: list[str], seconds: float, most: int | None, is_s3: bool) -> Answer:
     """Ask `address` for at most `most` bytes: with 0 only for the headers, and with None for the first that come."""
-    try:
-        import pycurl
-    except ImportError as error:
-        raise ImportError(f"{url} needs pycurl; {missing_extra('pycurl', 's3' if is_s3 else 'http')}") from error
+    pycurl = optional_library("pycurl", "s3" if is_s3 else "http", url)
     idle, parts, lines = _idle[os.getpid()], list[bytes](), list[bytes]()
     try:
         curl = idle.pop()

@@ -82,6 +82,11 @@ def assembled(
     return _merged(placed, lambda fields: type(fields[0]).assembled(fields, boxes, shape, fill), geometry, shares)
 
 
+def as_donor(partner: "Sample") -> "Sample":
+    """For a partner of which only some objects or points are taken, so that what it has dropped does not count."""
+    return partner.with_dropped(**{cause: -count for cause, count in partner.dropped.items()})
+
+
 def _without_data(samples: Sequence["Sample"]) -> list[Array]:
     """Each one's padding and voids, (H, W) bool; or nothing, if their padding alone says as much."""
     for sample in samples:
