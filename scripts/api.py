@@ -52,7 +52,7 @@ FOR_OUR_LAYERS = {
     ss.Canvas: """legend size ignore_index has_pixels matrix facts name birds_eye padding background box tint hatch
         is_stretched show_image add picked averaged rgb panels""",
     ss.Collation: """paths geometries dropped ignore_index dtype channels_last normalize_on_device name error drop
-        renders""",
+        is_sent renders""",
     ss.Decoder: "listed_objects listed_classes require_classes",
     ss.Decoding: "reads bands first_frame compare_places reduced aligns masks_nodata nodata band_paths",
     ss.Georeference: "after",

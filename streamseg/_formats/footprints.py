@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamseg._formats import gdal
+from streamseg._formats.blocks import blocks_under
 from streamseg._formats.geojson import Features
 from streamseg._formats.paged import Paged
 from streamseg._formats.recent import Recent
@@ -67,11 +68,8 @@ class PagedFootprints(Paged):
 
     def window(self, top: int, left: int, bottom: int, right: int) -> Array:
         out = np.empty((bottom - top, right - left), self.dtype)
-        for y in range(top - top % _SIDE, bottom, _SIDE):
-            for x in range(left - left % _SIDE, right, _SIDE):
-                fill = partial(self._footprints.filled, self.dtype, y, x, y + _SIDE, x + _SIDE)
-                first, start = max(y, top), max(x, left)
-                part = _squares.get((self.origin, y, x), fill)[first - y : bottom - y, start - x : right - x]
-                out[first - top :, start - left :][: part.shape[0], : part.shape[1]] = part
+        for y, x, in_square, in_window in blocks_under(top, left, bottom, right, (_SIDE, _SIDE)):
+            fill = partial(self._footprints.filled, self.dtype, y, x, y + _SIDE, x + _SIDE)
+            out[in_window] = _squares.get((self.origin, y, x), fill)[in_square]
         out.flags.writeable = False
         return out

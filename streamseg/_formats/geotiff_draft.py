@@ -10,6 +10,7 @@ import numpy as np
 
 from streamseg._errors import DataError
 from streamseg._formats import gdal
+from streamseg._formats.blocks import blocks_under
 from streamseg._formats.geotiff import Ground
 from streamseg._formats.tiff import first_page
 from streamseg._typing import Array, Color
@@ -48,18 +49,15 @@ class GeoTiffDraft:
         """(bands, h, w)."""
         bands, height, width = self.shape
         bottom, right = top + values.shape[1], left + values.shape[2]
-        for y in range(top - top % _TILE, bottom, _TILE):
-            for x in range(left - left % _TILE, right, _TILE):
-                size = bands, min(_TILE, height - y), min(_TILE, width - x)
-                tile, filled = self._tiles.pop((y, x), None) or (np.empty(size, self._dtype), 0)
-                first, start = max(y, top), max(x, left)
-                part = values[:, first - top : y + _TILE - top, start - left : x + _TILE - left]
-                tile[:, first - y :, start - x :][:, : part.shape[1], : part.shape[2]] = part
-                if filled + part.size < tile.size:
-                    self._tiles[y, x] = tile, filled + part.size
-                    continue
-                with gdal.offline(GDAL_CACHEMAX=_CACHE_BYTES):
-                    self._file.write(tile, window=((y, y + size[1]), (x, x + size[2])))
+        for y, x, in_tile, in_values in blocks_under(top, left, bottom, right, (_TILE, _TILE)):
+            size = bands, min(_TILE, height - y), min(_TILE, width - x)
+            tile, filled = self._tiles.pop((y, x), None) or (np.empty(size, self._dtype), 0)
+            tile[:, *in_tile] = part = values[:, *in_values]
+            if filled + part.size < tile.size:
+                self._tiles[y, x] = tile, filled + part.size
+                continue
+            with gdal.offline(GDAL_CACHEMAX=_CACHE_BYTES):
+                self._file.write(tile, window=((y, y + size[1]), (x, x + size[2])))
 
     def close(self) -> None:
         """GDAL only logs a write that fails now, as on a full disk, so the file is looked at."""

@@ -12,6 +12,7 @@ from isal import isal_zlib
 
 from streamseg._errors import DataError
 from streamseg._formats import tiff
+from streamseg._formats.blocks import blocks_under
 from streamseg._formats.picture import ORIENTATION_TAG, Picture, damaged
 from streamseg._formats.recent import Recent
 from streamseg._formats.witness import current_witness
@@ -125,15 +126,11 @@ class TiffWindows:
         self._bytes_read += out.nbytes
         with self._file.open() as file:
             for plane in range(layout.planes):
-                for row in range(top // down, (bottom - 1) // down + 1):
-                    y, first, last = row * down, max(row * down, top), min((row + 1) * down, bottom)
-                    for column in range(left // across, (right - 1) // across + 1):
-                        x, start, stop = column * across, max(column * across, left), min((column + 1) * across, right)
-                        index = (plane * rows + row) * columns + column
-                        decode = partial(self._segment, file, index, (self.shape[0] - y, self.shape[1] - x, samples))
-                        segment = self._kept(index, decode) if keeps else decode()
-                        target = out[first - top : last - top, start - left : stop - left, plane * samples :]
-                        target[..., :samples] = segment[first - y : last - y, start - x : stop - x]
+                bands = out[..., plane * samples : (plane + 1) * samples]
+                for y, x, in_segment, in_window in blocks_under(top, left, bottom, right, self.segment_shape):
+                    index = (plane * rows + y // down) * columns + x // across
+                    decode = partial(self._segment, file, index, (self.shape[0] - y, self.shape[1] - x, samples))
+                    bands[in_window] = (self._kept(index, decode) if keeps else decode())[in_segment]
         return tiff.with_samples(layout.blank, out)
 
     def _kept(self, index: int, decode: Callable[[], Array]) -> Array:

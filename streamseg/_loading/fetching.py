@@ -65,18 +65,21 @@ def _fetch(listing: Listing, caching: Chain | None, entry: Entry) -> Entry:
 
 
 def fetched_ahead(
-    groups: Iterable[tuple[Tag, list[Entry]]], fetch: Fetch | None, listing: Listing, awaited: Awaited
+    groups: Iterable[tuple[Tag, list[Entry]]], fetch: Fetch | None, listing: Listing, awaited: Awaited, first: int = 1
 ) -> Generator[tuple[Tag, list[Entry]], None, None]:
-    """The same groups, whose entries hold their files. The lead grows step by step, so a peek fetches little."""
+    """The same groups, whose entries hold their files. The lead grows step by step, so a peek fetches little.
+
+    It begins with the `first` groups, which the caller is sure to take.
+    """
     if fetch is None:
         yield from groups
         return
     pending: deque[tuple[Tag, list[tuple[Entry, Future[Entry]]]]] = deque()
-    source, wanted, ahead, typical_bytes = iter(groups), 1, 0, 0.0
+    source, wanted, ahead, typical_bytes = iter(groups), 0, 0, 0.0
     with fetchers(_REQUESTS_AT_ONCE) as pool:
         while True:
             is_due = ahead <= _REFILLED_AT * wanted
-            while is_due and ahead < wanted and (group := next(source, None)):
+            while is_due and (ahead < wanted if wanted else len(pending) < first) and (group := next(source, None)):
                 pending.append((group[0], [(entry, pool.submit(fetch, entry)) for entry in group[1]]))
                 ahead += len(group[1])
             if not pending:

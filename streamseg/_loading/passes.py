@@ -62,7 +62,7 @@ def _planned(
     mode = Mode(renders=renders, collects_errors=runner.collects_errors)
     fetch = fetch_for(source.listing, task.chain, epoch, runner.in_processes)
     planned = _steps(source, epoch, shares, task.partners)
-    with closing(fetched_ahead(planned, fetch, source.listing, runner.awaited)) as steps:
+    with closing(fetched_ahead(planned, fetch, source.listing, runner.awaited, runner.depth + 1)) as steps:
         jobs = (((share, entries), Job(task, mode, epoch, entries, share.end, ranks)) for share, entries in steps)
         for (share, entries), result in runner.map(jobs):
             attempts = [0] * len(entries)

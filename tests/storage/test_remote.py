@@ -242,6 +242,13 @@ def test_reads_overlap_without_any_workers(web, shards_url):
     assert not met.broken
 
 
+def test_the_first_jobs_of_all_workers_are_fetched_together(web, shards_url):
+    pipe, met = S.shards(shards_url).take(6).decode().batch(2), threading.Barrier(6)
+    web.on_get = lambda: met.wait(30)
+    assert len(list(pipe.loader(1, prefetch=2))) == 3
+    assert not met.broken
+
+
 def test_a_node_fetches_its_share_once(web, shards_url, tmp_path, monkeypatch):
     size = next((web.folder / "shards").glob("*.tar")).stat().st_size
     for rank in range(2):
