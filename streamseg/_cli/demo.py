@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -14,16 +15,13 @@ from torch import nn
 from torch.nn import functional
 
 from streamseg import sources
-from streamseg._cli.datasets import source_options
+from streamseg._cli.datasets import add_source_arguments, one_layout, source_options
 from streamseg._errors import DataError, printable
 from streamseg._inspection.generated import CLASS_NAMES, write_shapes
-from streamseg._inspection.layouts import recognise
 from streamseg._loading.loader import Loader
 from streamseg._pipe.pipe import Pipe
 from streamseg._structures.batch import Batch
 from streamseg._structures.sample import Sample
-
-_WITH_LABEL_MAPS = ("ade20k", "cityscapes", "voc", "segmentation", "coco_panoptic")
 
 SUMMARY = "train a tiny network for a few seconds, and draw a batch"
 
@@ -33,33 +31,24 @@ _SAMPLES_TO_COUNT_CLASSES = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "path", nargs="?", help="ADE20K, Cityscapes, VOC, or a folder with images and labels (default: generated files)"
-    )
-    parser.add_argument("--labels", metavar="FOLDER", help="the label folder, if path is the image folder")
-    parser.add_argument("--label-suffix", metavar="TEXT", help="what label names end in, such as _mask.png")
-    parser.add_argument("--num-classes", type=int, metavar="N", help="default: from the first 200 labels")
+    parser.add_argument("path", nargs="?", help="a data set with label maps (default: generated files)")
+    parser.add_argument("--split", metavar="NAME", help="default: the training split")
     parser.add_argument("--seconds", type=float, default=5.0, help="how long to train (default: 5)")
     parser.add_argument("--workers", type=int, metavar="N", help="loader threads (default: one for each core, up to 8)")
     parser.add_argument(
         "-o", "--output", default="streamseg-demo.png", metavar="FILE", help="the picture (default: %(default)s)"
     )
+    add_source_arguments(parser)
 
 
 def run(arguments: argparse.Namespace, console: Console) -> None:
     if not 0 < arguments.seconds < math.inf:
         raise ValueError(f"--seconds must be above 0, got {arguments.seconds}")
-    options = source_options(arguments)
     if arguments.path is not None:
-        layout = recognise(arguments.path, arguments.labels, **options)
-        if layout.source not in _WITH_LABEL_MAPS:
-            problem = f"the demo needs label maps, but this is {layout.code}"
-            fix = "give the image folder, and theirs as --labels"
-            raise DataError(arguments.path, problem, kind="invalid", fix=fix)
-        _demonstrate(layout.pipe, arguments, console)
+        _demonstrate(_with_label_maps(arguments), arguments, console)
         return
-    if options or arguments.labels:
-        raise ValueError("--labels, --label-suffix and --num-classes describe your own files; give their path too")
+    if source_options(arguments) or arguments.labels or arguments.split:
+        raise ValueError("options such as --labels and --num-classes describe your own files; give their path too")
     with tempfile.TemporaryDirectory(prefix="streamseg-demo-") as scratch:
         folder = Path(scratch)
         write_shapes(folder, count=64)
@@ -67,24 +56,40 @@ def run(arguments: argparse.Namespace, console: Console) -> None:
         _demonstrate(source, arguments, console)
 
 
+def _with_label_maps(arguments: argparse.Namespace) -> Pipe[Sample]:
+    layout = one_layout(arguments)
+    if layout.source == "labelme":
+        layout = layout.given(semantic=True, masks=None)
+    if _first_decoded(layout.pipe).semantic is None:
+        problem = f"the demo needs label maps, but this is {layout.code}"
+        fix = "give the image folder, and theirs as --labels"
+        raise DataError(arguments.path, problem, kind="invalid", fix=fix)
+    return layout.pipe
+
+
+def _first_decoded(source: Pipe[Sample]) -> Sample:
+    return next(iter(source.decode()))
+
+
 def _demonstrate(source: Pipe[Sample], arguments: argparse.Namespace, console: Console) -> None:
-    train = (
+    image = _first_decoded(source).image
+    crops = (
         source.shuffle()
         .repeat()
         .decode()
         .random_resize(short=_SIDE, long=4 * _SIDE, scale=(0.75, 2.0))
         .random_crop(height=_SIDE, width=_SIDE, max_class_ratio=0.75)
         .random_flip()
-        .photometric_distortion()
-        .normalize()
-        .batch(_BATCH_SIZE, stride=32)
     )
+    is_photo = image.dtype == np.uint8 and image.shape[2] == 3
+    scaled = crops.photometric_distortion().normalize() if is_photo else crops.standardize()
+    train = scaled.batch(_BATCH_SIZE, stride=32)
     console.print("\n".join(map(printable, repr(train).split("\n"))))
     with console.status("Making the first batch (the first run ever also compiles for this CPU)"):
-        train[0].show(size=_SIDE).save(arguments.output)
+        next(iter(train)).show(size=_SIDE).save(arguments.output)
     classes = source.num_classes or _count_classes(source)
     with train.loader(arguments.workers) as loader:
-        losses, speed = _train(loader, classes, arguments.seconds, console)
+        losses, speed = _train(loader, image.shape[2], classes, arguments.seconds, console)
         alone = _loading_speed(loader, min(arguments.seconds, 1.0))
     few = max(len(losses) // 10, 1)
     console.print(f"Loss: {statistics.mean(losses[:few]):.3f} at first, {statistics.mean(losses[-few:]):.3f} at last")
@@ -98,11 +103,13 @@ def _count_classes(source: Pipe[Sample]) -> int:
     return max(int(ids[ids != source.ignore_index].max(initial=0)) for ids in maps) + 1
 
 
-def _train(loader: Loader[Batch], classes: int, seconds: float, console: Console) -> tuple[list[float], float]:
+def _train(
+    loader: Loader[Batch], channels: int, classes: int, seconds: float, console: Console
+) -> tuple[list[float], float]:
     """Each step's loss, and samples per second."""
     torch.manual_seed(0)
     model = nn.Sequential(
-        nn.Conv2d(3, 16, 3, 2, 1), nn.ReLU(), nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU(), nn.Conv2d(32, classes, 1)
+        nn.Conv2d(channels, 16, 3, 2, 1), nn.ReLU(), nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU(), nn.Conv2d(32, classes, 1)
     )
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     losses: list[float] = []

@@ -7,13 +7,14 @@ from typing import Literal, NamedTuple
 
 from streamseg._errors import DataError, some_of, warn
 from streamseg._formats.agreement import LabelFile, sampled
+from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.text import read_lines
 from streamseg._formats.witness import refuse
 from streamseg._listings.files import Column, FileListing, LabelFiles
 from streamseg._listings.strings import Strings
 from streamseg._listings.twins import Twins
-from streamseg._storage import can_list, is_junk, realpath, walk
+from streamseg._storage import can_list, is_junk, isfile, realpath, walk
 
 Orphans = Literal["warn", "error", "ignore"]
 
@@ -128,6 +129,18 @@ def pair_files(folders: Folders, coding: LabelCoding | None, split: str | None, 
         coding.learn([LabelFile(labels.path(pairs[index][1])) for index in sampled(len(pairs))])
     listing.orphans = {lacks: Strings(paths) for lacks, paths in left_out.items()}
     return listing
+
+
+def is_image_file(path: str) -> bool:
+    return path.lower().endswith(IMAGE_SUFFIXES) and isfile(path)
+
+
+def one_pair(image: str, label: str, coding: LabelCoding) -> FileListing:
+    """Two files of any names. The key is the image's, without its folder and its suffix."""
+    key, ending = os.path.splitext(os.path.basename(image))
+    coding.learn([LabelFile(label)])
+    labels = LabelFiles(Column(os.path.dirname(label), [""]), coding, {0: os.path.basename(label)})
+    return FileListing(Strings([key]), Column(os.path.dirname(image), [ending]), labels)
 
 
 def list_unlabelled(folder: str, suffixes: Sequence[str], split: str | None = None) -> FileListing:

@@ -37,7 +37,11 @@ def geometries(batch: "Batch") -> list[Geometry]:
         raise ValueError("each view has its own geometry; restore with batch.views[i]")
     for key, history in zip(batch.keys, batch.histories, strict=True):
         if history.geometry is None or not history.geometry.is_restorable:
-            raise ValueError(f"cannot restore {key!r}: it has no pixels, or a map changed their size")
+            raise ValueError(
+                f"cannot restore {key!r}: it has no pixels, or they were moved by a step that has no way back, such as "
+                "a mosaic, a map that resizes, or another library's transform; evaluate with streamseg's own steps, "
+                "or with transforms that native=True translates"
+            )
     return [history.geometry for history in batch.histories if history.geometry]
 
 

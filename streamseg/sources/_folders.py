@@ -1,14 +1,15 @@
 """Files without labels."""
 
+import os
 import re
 from collections.abc import Sequence
 
 from streamseg._errors import DataError, some_of
 from streamseg._formats.images import image_names
 from streamseg._listings.files import FileListing
-from streamseg._listings.pairing import list_unlabelled
+from streamseg._listings.pairing import is_image_file, list_unlabelled
 from streamseg._pipe.pipe import Pipe, listed_pipe
-from streamseg._storage import walk
+from streamseg._storage import absolute, walk
 from streamseg._storage.globs import folder_or_glob, path_matcher
 from streamseg._structures.sample import Sample
 from streamseg._typing import PathLike
@@ -34,8 +35,11 @@ def images(root: PathLike, *, band_files: Sequence[str] | None = None) -> Pipe[S
     """One sample for each image file below `root`, or else for each .npy file, sorted by key: its relative path.
 
     Args:
+        root: A folder, a glob, or one image file.
         band_files: For bands in separate files, as in `segmentation`. A key is then what the * stands for.
     """
+    if band_files is None and is_image_file(path := absolute(root)):
+        return listed_pipe(FileListing.of_names(os.path.dirname(path), [os.path.basename(path)]), f"images({path!r})")
     folder = folder_or_glob(root)
     if band_files is not None:
         bands = BandFiles(folder, band_files)

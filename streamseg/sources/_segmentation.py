@@ -8,7 +8,7 @@ from streamseg._decoders.class_masks import MaskRules, Overlap
 from streamseg._formats.images import IMAGE_SUFFIXES
 from streamseg._listings.class_masks import ClassMaskListing
 from streamseg._listings.listing import Listing
-from streamseg._listings.pairing import Folders, Orphans, pair_files
+from streamseg._listings.pairing import Folders, Orphans, is_image_file, one_pair, pair_files
 from streamseg._pipe.pipe import Pipe, listed_pipe
 from streamseg._storage import absolute
 from streamseg._storage.globs import folder_or_glob
@@ -44,6 +44,7 @@ def segmentation(
     Args:
         images, labels: Folders, searched at any depth. They may be the same if the suffixes differ. Globs,
             such as "Tile */images" and "Tile */masks", pair where their wildcards stand for the same text.
+            For a single scene, give its two files.
         num_classes: Any other id than 0..num_classes − 1 and `ignore_index` raises a DataError. The default
             comes from `class_names`, or from a `palette` whose values are not recoded; else ids are not checked.
         reduce_zero_label: Ignore value 0, and lower all others but `ignore_index` by one.
@@ -69,6 +70,11 @@ def segmentation(
     """
     option("orphans", orphans, get_args(Orphans))
     option("overlap", overlap, get_args(Overlap))
+    if is_image_file(image := absolute(images)) and is_image_file(label := absolute(labels)):
+        if any(given is not None for given in (image_suffix, label_suffix, split, class_masks, band_files)):
+            raise ValueError("one image file and one label file take no suffixes, split, class_masks or band_files")
+        classes, coding = checked_coding(num_classes, reduce_zero_label, label_map, palette, ignore_index, class_names)
+        return listed_pipe(one_pair(image, label, coding), f"segmentation({image!r}, {label!r})", classes)
     root = folder_or_glob(images)
     bands = None if band_files is None else BandFiles(root, band_files, image_suffix)
     own = [bands.suffix] if bands else checked_suffixes("image_suffix", image_suffix, IMAGE_SUFFIXES)

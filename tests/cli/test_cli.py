@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -28,6 +29,47 @@ def test_the_demo_on_a_users_folder_prints_its_name_as_text(shapes_folder, tmp_p
     assert "[red]:smile:" in capsys.readouterr().out
     assert demo(tmp_path, folder, "--num-classes", 2) == 1
     assert "expected class ids 0 to 1" in capsys.readouterr().err
+
+
+def from_a_table(folder):
+    save(folder / "a.png", noise(8, 8, 3))
+    save(folder / "drawn.png", noise(8, 8, high=3))
+    (folder / "rows.csv").write_text("image,label\na.png,drawn.png\n")
+    return [folder / "rows.csv"]
+
+
+def from_labelme(folder):
+    save(folder / "a.png", noise(8, 8, 3))
+    shapes = [{"label": "cat", "points": [[1, 1], [6, 1], [6, 6]], "shape_type": "polygon"}]
+    (folder / "a.json").write_text(json.dumps({"shapes": shapes, "imagePath": "a.png"}))
+    return [folder]
+
+
+def from_one_deep_scene(folder):
+    image, label = (
+        save(folder / "a.png", noise(8, 8, dtype=np.uint16)),
+        save(folder / "b.png", noise(8, 8, high=2) * 255),
+    )
+    return [image, "--labels", label, "--label-map", "255:1"]
+
+
+@pytest.mark.parametrize(
+    ("written", "source"), [(from_a_table, "table"), (from_labelme, "labelme"), (from_one_deep_scene, "segmentation")]
+)
+def test_the_demo_takes_label_maps_from_any_source(tmp_path, capsys, written, source):
+    assert demo(tmp_path, *written(tmp_path / "set")) == 0
+    assert re.match(rf"(?s){source}\(.*Loss: \d", capsys.readouterr().out)
+
+
+def test_the_demo_trains_on_real_outlines_and_scans_and_refuses_boxes(data, tmp_path, capsys):
+    (tmp_path / "town").mkdir()
+    for name in ("sample_geotiff.tif", "geotiff_labels.geojson"):
+        shutil.copy(data / "spacenet" / name, tmp_path / "town")
+    for folder, source in ((tmp_path / "town", "geojson"), (data / "nifti/ct", "slices")):
+        assert demo(tmp_path, folder) == 0
+        assert re.match(rf"(?s){source}\(.*Loss: \d", capsys.readouterr().out)
+    assert demo(tmp_path, data / "yolo_det") == 1
+    assert "the demo needs label maps" in capsys.readouterr().err
 
 
 def test_a_wrong_folder_is_one_line(tmp_path, capsys):

@@ -149,7 +149,7 @@ def test_a_transform_that_moves_nothing_keeps_the_geometry(adapted):
 @pytest.mark.parametrize("adapted", [from_a(A.HorizontalFlip(p=1)), from_v2(v2.RandomHorizontalFlip(1))])
 def test_restoring_is_refused_once_pixels_have_moved_even_at_the_same_size(adapted):
     batch = scenes().apply(adapted).batch(1)[0]
-    with pytest.raises(ValueError, match="cannot restore"):
+    with pytest.raises(ValueError, match=r"cannot restore .* another library's transform"):
         batch.restore_dense(batch.semantic)
 
 

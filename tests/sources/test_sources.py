@@ -20,6 +20,23 @@ def pairs(pipe):
     return {sample.key: (int(sample.image[0, 0, 0]), int(sample.semantic[0, 0])) for sample in pipe.decode()}
 
 
+def test_a_single_scene_is_given_as_its_files(tmp_path):
+    pixels, mask = noise(6, 8, 3), noise(6, 8, high=2)
+    image, label = save(tmp_path / "scene.v1.tif", pixels), save(tmp_path / "drawn/mask.png", mask * 255)
+    (alone,), (sample,) = (
+        ss.sources.images(image).decode(),
+        ss.sources.segmentation(image, label, label_map={255: 1}).decode(),
+    )
+    assert (alone.key, sample.key) == ("scene.v1.tif", "scene.v1")
+    assert np.array_equal(alone.image, pixels)
+    assert np.array_equal(sample.image, pixels)
+    assert np.array_equal(sample.semantic, mask)
+    with pytest.raises(ss.DataError, match="no value but 0 and 255"):
+        ss.sources.segmentation(image, label).decode()[0]
+    with pytest.raises(ValueError, match="take no suffixes"):
+        ss.sources.segmentation(image, label, label_suffix=".png")
+
+
 def source(folder, **options):
     return ss.sources.segmentation(folder / "images", folder / "labels", **options)
 

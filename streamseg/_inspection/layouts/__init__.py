@@ -30,6 +30,7 @@ from streamseg._inspection.layouts.shards import names_shards, shard_layout
 from streamseg._inspection.layouts.sidecars import find_sidecars
 from streamseg._inspection.layouts.tables import TABLE_SUFFIXES, find_split_tables, find_tables, read_table
 from streamseg._inspection.layouts.volumes import find_volumes, in_folders, volume_file
+from streamseg._listings.pairing import is_image_file
 from streamseg._storage.globs import is_glob
 from streamseg._storage.patterns import is_shard_name
 from streamseg.sources._parquet import PARQUET_SUFFIXES
@@ -103,7 +104,7 @@ def survey(path: str, labels: str | None = None, split: str | None = None, **opt
     folders: list[Folder]
     if path.lower().endswith(NIFTI_SUFFIXES) and not _is_folder(path):
         folders, layouts = [], [volume_file(path, labels and storage.absolute(labels))]
-    elif labels is not None and (is_glob(path) or is_glob(storage.absolute(labels))):
+    elif labels is not None and (is_glob(path) or is_glob(storage.absolute(labels)) or is_image_file(path)):
         source = "slices" if path.lower().endswith(NIFTI_SUFFIXES) else "segmentation"
         folders, layouts = [], [Layout(source, path, "", path, storage.absolute(labels))]
     elif labels is not None:
