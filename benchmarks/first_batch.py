@@ -34,7 +34,8 @@ def program(workload):
 
 def measure(workload, data, rounds, checkouts=(PROJECT,)):
     """For each checkout, in turns: the first run's time, and the median of `rounds` later ones."""
-    command, times = [sys.executable, "-c", program(workload), str(Path(data).resolve())], [[] for _ in checkouts]
+    command = [sys.executable, "-c", program(workload) + "del batches", str(Path(data).resolve())]
+    times = [[] for _ in checkouts]
     for checkout in checkouts:
         compileall.compile_dir(checkout / "streamseg", quiet=1)  # as pip does when it installs
     with tempfile.TemporaryDirectory() as kernels:

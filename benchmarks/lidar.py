@@ -46,16 +46,15 @@ def spconv_alone(scans, rng=None):
     return each(PointToVoxel(size, bounds, 4, voxels, points), clouds * (SCANS_IN_A_ROUND // len(clouds)))
 
 
-def mmdetection3d(source, folder, store, is_cut):
-    """Its own config's pipeline, on boxes that are parsed already. It leaves the voxels to the model."""
+def their_pipeline(config, source, folder, store):
+    """That of one of mmdetection3d's own configs, which pastes from our `store`. It leaves the voxels to the model."""
     import mmdet3d.datasets
-    from mmdet3d.structures import Box3DMode, LiDARInstance3DBoxes
-    from mmengine import Config, init_default_scope
+    from mmengine import Config, MMLogger, init_default_scope
     from mmengine.dataset import Compose
 
+    MMLogger.get_current_instance().setLevel("ERROR")
     init_default_scope("mmdet3d")
-    configs = Path(mmdet3d.__file__).parent / ".mim/configs/pointpillars"
-    steps = Config.fromfile(configs / "pointpillars_hv_secfpn_8xb6-160e_kitti-3d-3class.py").train_pipeline
+    steps = Config.fromfile(Path(mmdet3d.__file__).parent / ".mim/configs" / config).train_pipeline
     (pasting,) = [step for step in steps if step.type == "ObjectSample"]
     if store is None:
         steps.remove(pasting)
@@ -66,7 +65,15 @@ def mmdetection3d(source, folder, store, is_cut):
             name: n for name, n in pasting.db_sampler.sample_groups.items() if name in held
         }
         pasting.db_sampler.update(data_root=str(folder), info_path=their_store(store, folder, source.class_names))
-    pipeline, frames = Compose(steps), []
+    return Compose(steps)
+
+
+def mmdetection3d(source, folder, store, is_cut):
+    """On boxes that are parsed already."""
+    from mmdet3d.structures import Box3DMode, LiDARInstance3DBoxes
+
+    config = "pointpillars/pointpillars_hv_secfpn_8xb6-160e_kitti-3d-3class.py"
+    pipeline, frames = their_pipeline(config, source, folder, store), []
     for sample in source.decode().filter_camera_view():
         if is_cut:
             sample.points.tofile(folder / f"{sample.key}.bin")

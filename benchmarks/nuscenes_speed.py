@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest.mock import MagicMock
 
 import numpy as np
-from lidar import each, ours, their_store
+from lidar import each, ours, their_pipeline
 from timing import machine, report, time_in_turns
 
 import streamseg as ss
@@ -58,24 +58,11 @@ def opening(folder, count):
 
 
 def mmdetection3d(source, folder, store):
-    """Its own config's pipeline, on records that are parsed already. It leaves the voxels to the model."""
-    import mmdet3d.datasets
+    """On records that are parsed already."""
     from mmdet3d.structures import Box3DMode, LiDARInstance3DBoxes
-    from mmengine import Config, MMLogger, init_default_scope
-    from mmengine.dataset import Compose
 
-    MMLogger.get_current_instance().setLevel("ERROR")
-    init_default_scope("mmdet3d")
-    name = "centerpoint/centerpoint_voxel01_second_secfpn_8xb4-cyclic-20e_nus-3d.py"
-    steps = Config.fromfile(Path(mmdet3d.__file__).parent / ".mim/configs" / name).train_pipeline
-    (pasting,) = [step for step in steps if step.type == "ObjectSample"]
-    if store is None:
-        steps.remove(pasting)
-    else:
-        wanted, held = pasting.db_sampler.sample_groups, np.load(store)["names"]
-        pasting.db_sampler.sample_groups = {name: count for name, count in wanted.items() if name in held}
-        pasting.db_sampler.update(data_root=str(folder), info_path=their_store(store, folder, source.class_names))
-    pipeline, frames = Compose(steps), []
+    config = "centerpoint/centerpoint_voxel01_second_secfpn_8xb4-cyclic-20e_nus-3d.py"
+    pipeline, frames = their_pipeline(config, source, folder, store), []
     for listed in source:
         own, sweeps = listed.decoder, []
         for path, pose, lag in zip(own.sweeps, own.poses[1:], own.lags[1:], strict=True):
