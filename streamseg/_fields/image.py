@@ -113,14 +113,11 @@ class Image(Field):
         if len({(raster.channels, raster.dtype) for raster in rasters}) > 1:
             batch.require_alike([field.traits for field in fields], "convert the files, or the samples in a map")
         raw = _before_normalizing(rasters, batch) if batch.normalize_on_device else None
-        mask = batch.allocate((len(fields), *batch.shape), np.bool_)
-        geometries = zip(filter(None, batch.geometries), mask, strict=True)
-        batch.renders += [geometry.padding_writer(own) for geometry, own in geometries]
-        if batch.is_sent and not raw and (compact := _compact(rasters, mask, batch)):
+        if batch.is_sent and not raw and (compact := _compact(rasters, batch)):
             return compact
         dtype = None if raw else batch.dtype
         pixels = stacked_images(raw or rasters, batch.allocate, batch.shape, dtype, batch.channels_last, batch.renders)
-        images = NestedTensor(pixels, torch.from_numpy(mask))
+        images = NestedTensor(pixels, torch.from_numpy(_padding_mask(batch)))
         if not raw:
             return images
         factors = np.stack([factors_of(raster.normalization) for raster in rasters if raster.normalization])
@@ -215,12 +212,20 @@ def stacked_images(
     return tensor.view(dtype) if half and dtype else tensor
 
 
-def _compact(rasters: list[SmoothRaster], mask: Array, batch: Collation) -> Compact | None:
+def _padding_mask(batch: Collation) -> Array:
+    """(B, H, W) bool, which is written with the batch's `renders`."""
+    mask = batch.allocate((len(batch.keys), *batch.shape), np.bool_)
+    geometries = zip(filter(None, batch.geometries), mask, strict=True)
+    batch.renders += [geometry.padding_writer(own) for geometry, own in geometries]
+    return mask
+
+
+def _compact(rasters: list[SmoothRaster], batch: Collation) -> Compact | None:
     """The 8-bit images without their padding, if normalising and padding them on arrival gives the same values."""
     raw = [raster.unnormalized() for raster in rasters if raster.rows.visible and raster.columns.visible]
     if len(raw) < len(rasters) or not all(raw):
         return None
-    parts = []
+    parts, mask = [], _padding_mask(batch)
     for raster, eight_bit in zip(rasters, filter(None, raw), strict=True):
         rows, columns = raster.rows, raster.columns
         size = rows.visible, columns.visible

@@ -119,7 +119,7 @@ class Objects(Field):
 
     def moved(self, move: Move) -> "Objects":
         """Without the objects that the move cuts off: those whose box, or whose mask, is left empty."""
-        columns, boxes = dict(self.columns), self.columns["boxes"]
+        columns, boxes, new = self.columns, self.columns["boxes"], {}
         if (affine := move.affine()) is None or move.makes_copies:
             outlines = move.points(coordinates.box_outlines(boxes))
             growth: Any = coordinates.polygon_areas(outlines) / np.maximum(coordinates.box_areas(boxes), 1e-12)
@@ -134,27 +134,33 @@ class Objects(Field):
         )
         height, width = map(float, move.after) if move.can_cut else (np.inf, np.inf)
         if "rotated_boxes" in columns:
-            columns["rotated_boxes"], columns["boxes"], share = rotated.mapped(
+            new["rotated_boxes"], new["boxes"], share = rotated.mapped(
                 columns["rotated_boxes"], columns["boxes"], move.points, affine is None, bounds, (height, width)
             )
             is_cut = True
         else:
-            columns["boxes"], share = np.empty((len(boxes), 4), np.float32), np.empty(len(boxes))
-            is_cut = move_boxes(boxes, matrix, bounds, height, width, columns["boxes"], share) > 0
+            new["boxes"], share = np.empty((len(boxes), 4), np.float32), np.empty(len(boxes))
+            is_cut = move_boxes(boxes, matrix, bounds, height, width, new["boxes"], share) > 0
         if (areas := columns.get("areas")) is not None:
             areas = areas * growth if isinstance(growth, np.ndarray) or growth != 1 else areas
-            columns["areas"] = (areas * share if is_cut else areas).astype(np.float32, copy=False)
+            new["areas"] = (areas * share if is_cut else areas).astype(np.float32, copy=False)
         if "keypoints" in columns:
             keypoints = columns["keypoints"][:, self.swapped_keypoints()] if move.mirrors else columns["keypoints"]
-            columns["keypoints"] = coordinates.placed_keypoints(keypoints, move.points(keypoints[..., :2]), move.after)
+            new["keypoints"] = coordinates.placed_keypoints(keypoints, move.points(keypoints[..., :2]), move.after)
         if not (move.can_cut and is_cut):
-            return Objects(columns, masks, self.mirror_order, shown=self.shown)
-        moved = Objects(columns, masks, self.mirror_order, shown=share if self.shown is None else share * self.shown)
+            return self._with(new, masks, self.shown)
+        moved = self._with(new, masks, share if self.shown is None else share * self.shown)
         is_kept = share > 0
         if masks is not None and (cut := np.flatnonzero(is_kept & (share < 1))).size:
             is_kept[cut] = np.logical_not(masks.picked(cut.tolist()).are_emptied())
         (rows,) = is_kept.nonzero()
         return moved if len(rows) == len(is_kept) else moved.chosen_objects(rows)
+
+    def _with(self, new: dict[str, Array], masks: Masks | None, shown: Array | None) -> "Objects":
+        """With `new` in place of some columns. The others are read-only already."""
+        objects = Objects(new, masks, self.mirror_order, None, shown)
+        objects.columns = self.columns | new
+        return objects
 
     def lost(self, before: Self) -> Mapping[str, int]:
         if self.rows is None:
