@@ -10,7 +10,8 @@ from streamseg._drawing.canvas import Canvas
 from streamseg._fields.arrays import as_image, read_only, to_numpy
 from streamseg._fields.collation import Collation
 from streamseg._fields.field import Field, Recolor, Refusal
-from streamseg._fields.image import Image, stacked_images, stored_normalization
+from streamseg._fields.image import Image, stored_normalization
+from streamseg._fields.image_batches import stacked_images
 from streamseg._formats.paged import Paged
 from streamseg._rendering.moves import Move
 from streamseg._rendering.smooth import SmoothRaster

@@ -1,17 +1,15 @@
 """A sample's image."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from streamseg._drawing.canvas import Canvas
 from streamseg._fields.arrays import as_image, can_hold, to_numpy
-from streamseg._fields.collation import HALF_TYPES, Collation, Compact
+from streamseg._fields.collation import Collation, Compact
 from streamseg._fields.field import Field, Recolor, Refusal
+from streamseg._fields.image_batches import Unnormalized, collate_images
 from streamseg._fields.nested_tensor import NestedTensor
 from streamseg._formats.paged import Paged
 from streamseg._rendering.box import Box
@@ -19,7 +17,7 @@ from streamseg._rendering.collage import Collage, Overlay
 from streamseg._rendering.moves import Move
 from streamseg._rendering.photo import Photo
 from streamseg._rendering.smooth import SmoothRaster
-from streamseg._rendering.tones import Normalization, Tones, factors_of
+from streamseg._rendering.tones import Normalization, Tones
 from streamseg._typing import Array, Shape
 
 
@@ -108,22 +106,11 @@ class Image(Field):
         return Image(SmoothRaster(Collage([field.raster for field in fields], boxes, fill)), fields[0].normalization)
 
     @classmethod
-    def collate(cls, fields: Sequence[Self], batch: Collation) -> "NestedTensor | Unnormalized | Compact":
+    def collate(cls, fields: Sequence[Self], batch: Collation) -> NestedTensor | Unnormalized | Compact:
         rasters = [field.raster for field in fields]
         if len({(raster.channels, raster.dtype) for raster in rasters}) > 1:
             batch.require_alike([field.traits for field in fields], "convert the files, or the samples in a map")
-        raw = _before_normalizing(rasters, batch) if batch.normalize_on_device else None
-        if batch.is_sent and not raw and (compact := _compact(rasters, batch)):
-            return compact
-        dtype = None if raw else batch.dtype
-        pixels = stacked_images(raw or rasters, batch.allocate, batch.shape, dtype, batch.channels_last, batch.renders)
-        images = NestedTensor(pixels, torch.from_numpy(_padding_mask(batch)))
-        if not raw:
-            return images
-        factors = np.stack([factors_of(raster.normalization) for raster in rasters if raster.normalization])
-        return Unnormalized(
-            images, torch.from_numpy(factors.view(np.int32)), torch.empty(0, dtype=batch.dtype or torch.float32)
-        )
+        return collate_images(rasters, batch)
 
     @classmethod
     def uncollate(cls, collated: NestedTensor, row: int) -> "Image":
@@ -162,106 +149,6 @@ class Image(Field):
         return (self.raster.source,)
 
 
-@dataclass
-class Unnormalized:
-    """The 8-bit images of `batch(normalize_on_device=True)`.
-
-    A trainer that casts every float tensor thereby chooses the result's type, and leaves the arithmetic exact.
-
-    Attributes:
-        factor_bits: (B, 2, C) int32: the bits of what `factors_of` gives.
-        like: An empty tensor of the result's type.
-    """
-
-    images: NestedTensor
-    factor_bits: Tensor
-    like: Tensor
-
-    def finished(self) -> NestedTensor:
-        """With the same arithmetic as the renderer."""
-        pixels, mask = self.images.decompose()
-        factors = self.factor_bits.view(torch.float32)
-        values = pixels.float().sub_(factors[:, 0, :, None, None]).mul_(factors[:, 1, :, None, None])
-        return NestedTensor(values.masked_fill_(mask[:, None], 0).to(self.like.dtype), mask)
-
-
 def stored_normalization(arrays: Mapping[str, Any]) -> Normalization | None:
     given = arrays.get("normalization")
     return None if given is None else Normalization(*(tuple(map(float, values)) for values in given))
-
-
-def stacked_images(
-    rasters: Sequence[SmoothRaster],
-    allocate: Callable[..., Array],
-    canvas: Shape,
-    dtype: torch.dtype | None,
-    channels_last: bool,
-    later: list[Callable[[], None]] | None = None,
-) -> Tensor:
-    """(N, C, H, W), each rendered straight into its place: at once, or by the calls that it adds to `later`."""
-    half, channels = None if dtype is None else HALF_TYPES.get(dtype), rasters[0].channels
-    shape = (*canvas, channels) if channels_last else (channels, *canvas)
-    pixels = allocate((len(rasters), *shape), np.uint16 if half else np.float32 if dtype else rasters[0].dtype)
-    tensor = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if channels_last else pixels)
-    renders = [raster.renderer(pixels[row], not channels_last, half) for row, raster in enumerate(rasters)]
-    if later is None:
-        for render in renders:
-            render()
-    else:
-        later += renders
-    return tensor.view(dtype) if half and dtype else tensor
-
-
-def _padding_mask(batch: Collation) -> Array:
-    """(B, H, W) bool, which is written with the batch's `renders`."""
-    mask = batch.allocate((len(batch.keys), *batch.shape), np.bool_)
-    geometries = zip(filter(None, batch.geometries), mask, strict=True)
-    batch.renders += [geometry.padding_writer(own) for geometry, own in geometries]
-    return mask
-
-
-def _compact(rasters: list[SmoothRaster], batch: Collation) -> Compact | None:
-    """The 8-bit images without their padding, if normalising and padding them on arrival gives the same values."""
-    raw = [raster.unnormalized() for raster in rasters if raster.rows.visible and raster.columns.visible]
-    if len(raw) < len(rasters) or not all(raw):
-        return None
-    parts, mask = [], _padding_mask(batch)
-    for raster, eight_bit in zip(rasters, filter(None, raw), strict=True):
-        rows, columns = raster.rows, raster.columns
-        size = rows.visible, columns.visible
-        shown = eight_bit.windowed(rows.offset, columns.offset, size, None) if raster.is_padded else eight_bit
-        pixels = batch.allocate((*size, raster.channels), np.uint8)
-        batch.renders.append(shown.renderer(pixels, planar=False))
-        parts.append((pixels, raster.normalization, rows.offset, columns.offset))
-    mask_bits = np.empty((*mask.shape[:2], -(-mask.shape[2] // 8)), np.uint8)
-    batch.renders.append(lambda: np.copyto(mask_bits, np.packbits(mask, 2)))  # the mask is written only by then
-    return Compact(_normalized, (parts, mask_bits, batch.shape, batch.dtype, batch.channels_last))
-
-
-def _normalized(
-    allocate: Callable[..., Array],
-    parts: list[tuple[Array, Normalization, int, int]],
-    mask_bits: Array,
-    canvas: Shape,
-    dtype: torch.dtype | None,
-    channels_last: bool,
-) -> NestedTensor:
-    mask = np.unpackbits(mask_bits, 2, canvas[1]).view(np.bool_)
-    rasters = [
-        SmoothRaster(pixels).normalized(normalization).windowed(-top, -left, canvas, (0.0,) * pixels.shape[2])
-        for pixels, normalization, top, left in parts
-    ]
-    return NestedTensor(stacked_images(rasters, allocate, canvas, dtype, channels_last), torch.from_numpy(mask))
-
-
-def _before_normalizing(rasters: list[SmoothRaster], batch: Collation) -> list[SmoothRaster] | None:
-    """The 8-bit images, if normalising them later and zeroing what the mask marks gives the same values."""
-    raw = []
-    for raster, geometry in zip(rasters, batch.geometries, strict=True):
-        if geometry is None or geometry.real is None or (unnormalized := raster.unnormalized()) is None:
-            return None
-        top, left, bottom, right = geometry.real
-        if (bottom - top, right - left) != (raster.rows.visible, raster.columns.visible):
-            return None
-        raw.append(unnormalized)
-    return raw

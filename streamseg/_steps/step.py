@@ -351,7 +351,7 @@ def _is_collected(
     raised: Exception, step: Step, value: Any, first: Any, index: int, failures: dict[int, DataError] | None
 ) -> bool:
     """Note the step on an error, and add it to `failures` if it is the sample's. `first` entered the chain."""
-    error = blamed_on(value, raised)
+    error = _blamed_on(value, raised)
     error.add_note(printable(f"in step {step}{subject(first)}"))
     if failures is not None and isinstance(error, DataError):
         failures[index] = error
@@ -361,7 +361,7 @@ def _is_collected(
     return False
 
 
-def blamed_on(value: Any, error: Exception) -> Exception:
+def _blamed_on(value: Any, error: Exception) -> Exception:
     """`error`, or the sample's own if it is about a size."""
     is_size = isinstance(error, TooLarge) and isinstance(value, Sample)
     return value.error(str(error), TooLarge.fix, "limit") if is_size else error

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from streamseg._arguments import integer, option
 from streamseg._fields.field import Field
-from streamseg._fields.image import Unnormalized
+from streamseg._fields.image_batches import Unnormalized
 from streamseg._fields.instances import Instances, Instances3d, is_renumbered, objects_of, viewed
 from streamseg._fields.nested_tensor import NestedTensor
 from streamseg._fields.objects import Objects
