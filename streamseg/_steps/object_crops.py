@@ -13,7 +13,7 @@ from streamseg._steps.crop import Crop
 from streamseg._steps.draws import Draws
 from streamseg._steps.step import FixedStep, Need, RandomStep, Step
 from streamseg._structures.sample import Sample
-from streamseg._typing import Array
+from streamseg._typing import Array, Shape
 
 _MOST_ROUNDS = 100
 
@@ -46,6 +46,9 @@ class CropObjects(Crop):
         window = np.array([(self.left, self.top, self.left + self.width, self.top + self.height)])
         is_kept = _have_centres_in(_objects(self, sample).columns["boxes"], window)[0]
         return super().apply(_keeping(sample, is_kept, "cut_off"))
+
+    def size_after(self, shape: Shape, parts: tuple[tuple[int, str], ...]) -> Shape:
+        return Crop.drawn(**vars(self)).size_after(shape, parts)
 
 
 @dataclass(frozen=True, kw_only=True)

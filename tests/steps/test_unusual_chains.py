@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
-from support import noise
+from support import coco_files, noise
 
 import streamseg as ss
 from streamseg._steps.fingerprint import fingerprint
@@ -130,3 +130,9 @@ def test_a_cache_tells_apart_tables_of_classes_that_differ_beyond_their_items():
 
     for make in (table, pair, lambda other: defaultdict(lambda: other, {1: 0})):
         assert fingerprint(make(255)) == fingerprint(make(255)) != fingerprint(make(0))
+
+
+def test_tiles_can_be_planned_after_a_crop_that_goes_by_objects(tmp_path):
+    coco_files(tmp_path, {"category_id": 1, "bbox": [1, 1, 8, 8]})
+    cut = ss.sources.coco(tmp_path, tmp_path / "a.json").decode().crop_objects(top=0, left=0, height=20, width=40)
+    assert [len(tile.instances) for tile in cut.tiles(height=20, width=20)] == [1, 0]
