@@ -48,13 +48,15 @@ class Coding(Strict, frozen=True):
     stored_values: Annotated[list[Int64], Meta(min_length=1)] | None
     doubts_masks: bool = False
     palette: Annotated[str, Meta(pattern=r"^([0-9a-f]{1536})?$")] | None = None
+    doubts_ignored: bool = False
     takes_options: bool = False
     """True only for shards that `pack` did not write, whose coding comes from the source's arguments."""
 
     def built(self) -> LabelCoding:
         colors = None if self.colors is None else {(red, green, blue): id for red, green, blue, id in self.colors}
         rules = self.reduce_zero_label, dict(self.label_map), colors, self.stored_values
-        agreement = Agreement(self.doubts_masks, None if self.palette is None else bytes.fromhex(self.palette))
+        palette = None if self.palette is None else bytes.fromhex(self.palette)
+        agreement = Agreement(self.doubts_masks, palette, self.doubts_ignored)
         return LabelCoding(self.num_classes, self.ignore_index, *rules, agreement, not self.takes_options)
 
 

@@ -50,10 +50,12 @@ class Agreement(NamedTuple):
     """Attributes:
     doubts_masks: Whether 255 is ignored only by default, and no file is known to hold a class but 0.
     palette: The 256 RGB triples that a palette file's values must show, or `ANY_PALETTE`. None if it is not known.
+    doubts_ignored: Whether 255 is ignored only by default, and nothing says that the classes end below it.
     """
 
     doubts_masks: bool = False
     palette: bytes | None = None
+    doubts_ignored: bool = False
 
     def values_in_doubt(self, picture: Picture) -> set[int]:
         """Those that `fault_in` must see. Usually there are none, and no pixel is looked at."""
@@ -66,7 +68,7 @@ class Agreement(NamedTuple):
 
     def learnt(self, files: Sequence[LabelFile], are_valid: Callable[[set[int]], object]) -> "Agreement":
         """From a sample of the set. It raises if one of these files disagrees, unless a check will name them all."""
-        doubts, palette = self
+        doubts, palette, _ = self
         if not files or not (doubts or palette is None):
             return self
         seen: list[_Glimpse] = []
@@ -78,7 +80,7 @@ class Agreement(NamedTuple):
             palette = palettes[0]
             for other in palettes:  # some writers leave out the colours past a file's largest value
                 palette = other if other.startswith(palette.rstrip(b"\0")) else palette
-        agreement = Agreement(doubts, palette)
+        agreement = self._replace(doubts_masks=doubts, palette=palette)
         for file in seen if current_witness() is None else ():
             if file.is_whole and (error := agreement.fault(file)):
                 raise error

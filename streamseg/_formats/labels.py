@@ -65,7 +65,7 @@ class LabelCoding:
 
     def to_json(self) -> dict[str, Any]:
         """The constructor's arguments as plain values. What `agreement` does not know is left out."""
-        doubts_masks, palette = self.agreement
+        doubts_masks, palette, doubts_ignored = self.agreement
         return {
             "num_classes": self.num_classes,
             "ignore_index": self.ignore_index,
@@ -74,6 +74,7 @@ class LabelCoding:
             "colors": self._colors and [(*color.to_bytes(3), value) for color, value in self._colors.items()],
             "stored_values": self._stored_values and list(self._stored_values),
             **({"doubts_masks": True} if doubts_masks else {}),
+            **({"doubts_ignored": True} if doubts_ignored else {}),
             **({} if palette is None else {"palette": palette.hex()}),
         }
 
@@ -135,13 +136,21 @@ class LabelCoding:
             ids = np.empty(stored.shape, dtype)
             if not remap(_read_only(stored.ravel()), table, ids.ravel()):
                 raise self._out_of_range(stored, path, unit)
-            return ids
+            return ids if stored.itemsize == 1 else self._clear_of_ignored(ids, stored, path)
         if self.num_classes and 0 <= stored.min(initial=0) <= stored.max(initial=0) <= 255:  # the table is faster
             return self._ids(Picture(stored.astype(np.uint8)[..., None]), path, unit)
         wide_ids, is_valid = self._convert(stored)
         if not is_valid.all():
             raise self._out_of_range(stored, path, unit)
-        return wide_ids.astype(self._dtype(np.iinfo(np.int32).max))
+        return self._clear_of_ignored(wide_ids, stored, path).astype(self._dtype(np.iinfo(np.int32).max))
+
+    def _clear_of_ignored(self, ids: Array, stored: Array, path: str) -> Array:
+        largest = ids.max(initial=0) if self.agreement.doubts_ignored else 0
+        if largest > 255 and np.isin(stored, (255, 255 + self.reduces_zero_label)).any():
+            problem = f"its ids go up to {largest}, so 255 could be a class, but that is ignored by default"
+            fix = "give num_classes= if it is a class, or ignore_index=255 if it is void"
+            raise DataError(path, problem, kind="label_range", fix=fix)
+        return ids
 
     @property
     def has_colors(self) -> bool:

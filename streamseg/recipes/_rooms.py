@@ -83,6 +83,7 @@ def _turned(radians: float, scale: float, view: Pipe[Sample]) -> Pipe[Sample]:
 
 
 def _for_testing(pipe: Pipe[Sample], vote: bool, views: list[_View]) -> Pipe[Sample]:
-    pipe = pipe.decode().center_points().normalize_columns(RGB, std=255)
+    # This adjustment changes nothing, but refuses colours on another scale, as training does.
+    pipe = pipe.decode().center_points().adjust_point_colors().normalize_columns(RGB, std=255)
     pipe = pipe.views(*views) if views else pipe
     return (pipe.grid_views(_CELL) if flag("vote", vote) else pipe.grid_sample_points(_CELL)).center_points(z=None)

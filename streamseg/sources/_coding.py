@@ -29,7 +29,7 @@ def checked_coding(
     if reduce_zero_label and 0 <= classes.ignore_index < (classes.number or 1):
         raise ValueError(f"after reduce_zero_label, ignore_index={ignore_index} would be a real class; leave it out")
     doubts_masks = ignore_index is None and classes.ignore_index == 255 and 255 not in mapping and colors is None
-    agreement = Agreement(doubts_masks, ANY_PALETTE if is_indexed else None)
+    agreement = Agreement(doubts_masks, ANY_PALETTE if is_indexed else None, doubts_masks and classes.number is None)
     coding = LabelCoding(classes.number, classes.ignore_index, reduce_zero_label, mapping, colors, None, agreement)
     return classes._replace(recoding=Recoding.of(coding.to_json())), coding
 

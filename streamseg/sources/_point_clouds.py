@@ -6,6 +6,7 @@ from functools import partial
 
 from streamseg._arguments import integer, numbers, ordered_names
 from streamseg._decoders.cloud import CloudDecoder
+from streamseg._formats.agreement import Agreement
 from streamseg._formats.labels import LabelCoding
 from streamseg._formats.points import POINT_SUFFIXES, XYZ, PointOptions, default_columns
 from streamseg._listings.files import FileListing
@@ -55,7 +56,9 @@ def point_clouds(
     shift = None if origin is None else (float(origin[0]), float(origin[1]), float(origin[2]))
     reading = PointOptions(column_names(columns), label_column and label_column.lower(), shift)
     classes = checked_classes(num_classes, class_names, None, ignore_index)
-    coding = LabelCoding(classes.number, classes.ignore_index, label_map=checked_label_map(label_map, classes))
+    mapping = checked_label_map(label_map, classes)
+    agreement = Agreement(doubts_ignored=ignore_index is None and classes.number is None and 255 not in mapping)
+    coding = LabelCoding(classes.number, classes.ignore_index, label_map=mapping, agreement=agreement)
     path = absolute(path)
     if labels is not None:
         clouds, classes_in = folder_or_glob(path), folder_or_glob(labels)

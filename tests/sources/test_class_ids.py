@@ -305,3 +305,35 @@ def test_a_sequence_that_is_asked_for_by_number_must_be_there(tmp_path):
 def test_a_set_cannot_number_colours(tmp_path):
     with pytest.raises(TypeError, match="palette takes its colours in class order"):
         ss.sources.segmentation(tmp_path, tmp_path, palette={"#000000", "#ff0000"})
+
+
+@pytest.mark.parametrize("form", ["png", "npy", "points", "packed"])
+def test_255_beside_larger_ids_is_a_class_or_void_only_when_told(tmp_path, form):
+    stored = np.array([[3, 255, 259]], np.uint16)
+    for folder in ("inputs", "labels"):
+        (tmp_path / folder).mkdir()
+    if form == "points":
+        np.save(tmp_path / "inputs/a.npy", np.eye(3, dtype=np.float32))
+        stored.astype(np.uint32).tofile(tmp_path / "labels/a.label")
+    else:
+        save(tmp_path / "inputs/a.png", noise(1, 3, 3))
+        if form == "npy":
+            np.save(tmp_path / "labels/a.npy", stored.astype(np.int64))
+        else:
+            Image.fromarray(stored).save(tmp_path / "labels/a.png")
+
+    def loaded(**options):
+        if form == "points":
+            pipe = ss.sources.point_clouds(tmp_path / "inputs", labels=tmp_path / "labels", **options)
+        else:
+            pipe = ss.sources.segmentation(tmp_path / "inputs", tmp_path / "labels", **options)
+        if form == "packed":
+            ss.pack(pipe, shards := tmp_path / "_".join(["shards", *options]))
+            pipe = ss.sources.shards(shards)
+        (sample,) = pipe.decode()
+        return np.ravel(sample.point_labels if form == "points" else sample.semantic).tolist(), sample.ignore_index
+
+    with pytest.raises(ss.DataError, match="up to 259, so 255 could be a class"):
+        loaded()
+    assert loaded(num_classes=260) == ([3, 255, 259], 65535)
+    assert loaded(ignore_index=255) == ([3, 255, 259], 255)

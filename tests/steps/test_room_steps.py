@@ -310,3 +310,12 @@ def test_test_recipes_score_every_point(recipe, views):
     assert sum(view.restore_points(torch.ones(len(view.points.labels)))[0] for view in votes).min() >= views
     with pytest.raises(ValueError, match="some were dropped"):
         ss.interop.to_pointcept(votes[0], inverse=True)
+
+
+@pytest.mark.parametrize("recipe", [ss.recipes.scannet_test, ss.recipes.s3dis_test])
+def test_test_recipes_keep_colours_exactly_and_refuse_another_scale(recipe):
+    (sample,) = recipe(balls().take(1))
+    kept = column(ball(), *NAMES[:3])[column(sample, "number")[:, 0].astype(int)]
+    assert np.array_equal(column(sample, *NAMES[:3]), kept / np.float32(255))
+    with pytest.raises(ss.DataError, match="does not suit full_scale=255"):
+        list(recipe(balls().normalize_columns(NAMES[:3], std=1 / 257)))
