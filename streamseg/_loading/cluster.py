@@ -49,7 +49,7 @@ def _packed(buffer: memoryview) -> Parcel:
         words = buffer.cast("Q")
         if all(word < 256 for word in words[:: len(words) // 64]) and np.asarray(words).max() < 256:
             np.copyto(values := _memory((len(words),), np.uint8), np.asarray(words), "unsafe")
-            return pickle.PickleBuffer(values), True
+            return pickle.PickleBuffer(values.data), True
     return pickle.PickleBuffer(buffer), False
 
 
