@@ -3,11 +3,13 @@
 A *line* is a row of floats with its channels apart, (channels, pitch). The pitch is a multiple of WIDTH.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from streamseg._kernels.compiler import row_helper
 from streamseg._kernels.lanes import (
     FLOAT32,
+    INT8,
     INT16,
     INT32,
     LINE_BYTES,
@@ -84,12 +86,32 @@ def _converted(rgb: list[Lanes], out: Memory, half: Lanes) -> list[Lanes]:
     return [values.cast("trunc", out.element) for values in whole]
 
 
-def _blend(lines: Memory, starts: Memory, weights: Memory, taps: Lanes, size: Lanes, rounds: Lanes) -> None:
+def _as_bytes(values: Lanes) -> Lanes:
+    """32 float32 from 0 to 255, rounded. Shifts gather four to a word, which is faster than narrowing them twice."""
+    whole = (values + _ROUNDER).viewed(INT32, 32)
+    a, b, c, d = (whole.picked(range(at, at + 8)) for at in range(0, 32, 8))
+    words = (a | b << 8) & 0xFFFF | (c | d << 8) << 16
+    in_fours = words.viewed(INT8, 32).picked(half + 4 * n + k for half in (0, 16) for k in range(4) for n in range(4))
+    return in_fours.viewed(INT32, 8).picked((0, 4, 1, 5, 2, 6, 3, 7)).viewed(INT8, 32)
+
+
+def _blend(
+    lines: Memory,
+    starts: Memory,
+    weights: Memory,
+    taps: Lanes,
+    size: Lanes,
+    rounds: Lanes,
+    warm: Callable[[Lanes], None],
+) -> None:
     """Into the first line."""
     # Read here, since LLVM must fear that each store changes them.
     first, last = (lines.from_index(starts[tap]) for tap in (0, taps - 1))
     first_weight, last_weight = weights[0], weights[taps - 1]
+    column = Variables([size.filled(0)])
     with loop(0, size, _BLENDED) as x:
+        warm(next(iter(column)))
+        column.set(before + WIDTH for before in column)
         parts = [x + part for part in range(0, _BLENDED, WIDTH)]
         total = Variables(first.load(at, WIDTH) * first_weight for at in parts)
 
@@ -153,12 +175,19 @@ def finish_row(
         last_code.set([tones[tones.size - 4]])
     ends_rounded = next(iter(last_code)).equals(ROUND)
     length = (tones.size - 4).where(ends_rounded, tones.size)
+
+    def warm(turn: Lanes, x: Lanes) -> None:
+        """Each loop asks for another channel's memory, so that it arrives during all of them."""
+        if out.itemsize > 1:
+            out.from_index(at + plane * turn.at_most(2) + _AHEAD_BYTES // out.itemsize).prefetch(x)
+
     is_early = (length > 0) | (taps > 2)
     with when(is_early & (rounds | (taps > 1) | (starts[0] > 0) | weights[0].equals(1) ^ 1)):
-        _blend(lines, starts, weights, taps, channels * pitch, rounds)
-    run_tones(tones, length, lines, pitch, channels)
+        _blend(lines, starts, weights, taps, channels * pitch, rounds, lambda x: warm(x.filled(0), x))
+    run_tones(tones, length, lines, pitch, channels, lambda turn, x: warm(turn + 1, x))
 
-    width = 2 * WIDTH if out.itemsize == 1 else WIDTH
+    is_bytes = out.itemsize == 1 and not out.is_signed and lines.element == FLOAT32
+    width = 2 * WIDTH if is_bytes else WIDTH
     is_late, is_direct = is_early ^ 1, ((plane > 1) | channels.equals(1)) & (count > width - 1)
     is_pair, rounds = is_late & (taps > 1), ends_rounded | is_late & rounds
     upper, lower = starts[0].where(is_late, 0), starts[taps - 1]
@@ -174,8 +203,8 @@ def finish_row(
             rgb = Variables(line.load(x, width) * upper_weight for line in above)
             with when(is_pair):
                 rgb.set(v + line.load(x, width) * lower_weight for v, line in zip(rgb, below, strict=True))
-            if out.itemsize == 1 and lines.element == FLOAT32:
-                ready = [(values + _ROUNDER).viewed(INT32, width).cast("trunc", out.element) for values in rgb]
+            if is_bytes:
+                ready = [_as_bytes(values) for values in rgb]
             else:
                 with when(rounds):
                     rgb.set(values.call("rint") for values in rgb)
@@ -191,6 +220,7 @@ def finish_row(
 def _fill(out: Memory, at: Lanes, count: Lanes, step: Lanes, values: Memory, index: Lanes) -> None:
     value, whole = values[index], count.where(step.equals(1) & (count > WIDTH - 1), 0)
     with loop(0, whole, WIDTH) as x:
+        out.prefetch(at + x + _AHEAD_BYTES // out.itemsize)
         out.store(at + x.at_most(count - WIDTH), value.spread(WIDTH))
     with loop(whole, count) as x:
         out.store(at + x * step, value)

@@ -1,13 +1,15 @@
 """Label maps: index tracing, nearest-neighbour gathering, remapping and counting."""
 
 import numpy as np
+from numba.core import types
 
 from streamseg._kernels.compiler import brief_kernel, helper, kernel
-from streamseg._kernels.lanes import FLOAT32, FLOAT64, INT64, Lanes, Memory, inline, loop, when
-from streamseg._kernels.memory import STREAMED_BYTES, clear, load_uint64, settle, store_uint64, stream
+from streamseg._kernels.lanes import FLOAT32, FLOAT64, INT32, INT64, Lanes, Memory, Variables, inline, loop, when
+from streamseg._kernels.memory import STREAMED_BYTES, clear, settle, stream
 from streamseg._typing import Array
 
 _GROUP, _SPAN, _COLUMNS = 16, 32, 7
+_RUN_BITS = 64
 SHIFT, CENTER, OPENCV, TORCH = range(4)
 """Kinds of move. SHIFT reads index a + b·i. The others resize to `a` pixels, each with its nearest rule."""
 
@@ -149,39 +151,63 @@ def mark_outside_all(out: Array, boxes: Array, program: Array, height: int, widt
                 span[x] = False
 
 
+@inline(types.boolean)
+def _remap(stored: Memory, table: Memory, out: Memory) -> Lanes:
+    flags = Variables([table[0].filled(0)])
+
+    def looked_up(value: Lanes) -> Lanes:
+        found = table[value.cast("zext", INT64)]
+        flags.set(before | found for before in flags)
+        return found.cast("trunc", out.element)
+
+    with loop(0, stored.size, _SPAN) as at:
+        stop, start = (at + _SPAN).at_most(stored.size), Variables([at])
+        with when(stop.equals(at + _SPAN)):
+            # Nearly every span of a label map holds only the classes at its two ends.
+            values, first, last = stored.load(at, _SPAN), stored[at], stored[stop - 1]
+            is_first = values.equals(first)
+            out.store(at, looked_up(first).spread(_SPAN).where(is_first, looked_up(last)))
+            start.set([stop.where((is_first | values.equals(last)).viewed(INT32).equals(-1), at)])
+        with loop(next(iter(start)), stop) as x:
+            out.store(x, looked_up(stored[x]))
+    return next(iter(flags)) > -1
+
+
 @kernel
 def remap(stored: Array, table: Array, out: Array) -> bool:
     """out = table[stored], all 1-D. Returns False if a value met −1 in `table`, which spans the stored type."""
-    per_word = 8 // stored.itemsize
-    whole = stored.size - stored.size % per_word if out.itemsize == stored.itemsize else 0
-    flags = 0
-    at, end = 0, whole * stored.itemsize
-    while at < end:
-        first = np.uint64(at // stored.itemsize)
-        for i in range(first, first + np.uint64(per_word)):
-            value = table[stored[i]]
-            flags |= value
-            out[i] = value
-        current, mapped = load_uint64(stored, at), load_uint64(out, at)
-        at += 8
-        # Most of a label map repeats its neighbour.
-        while at + 32 <= end and not (
-            load_uint64(stored, at) ^ current
-            | load_uint64(stored, at + 8) ^ current
-            | load_uint64(stored, at + 16) ^ current
-            | load_uint64(stored, at + 24) ^ current
-        ):
-            for offset in range(0, 32, 8):
-                store_uint64(out, at + offset, mapped)
-            at += 32
-        while at < end and load_uint64(stored, at) == current:
-            store_uint64(out, at, mapped)
-            at += 8
-    for i in range(whole, stored.size):
-        value = table[stored[i]]
-        flags |= value
-        out[i] = value
-    return flags >= 0
+    return bool(_remap(stored, table, out))
+
+
+@inline()
+def _count_row(
+    source: Memory, at: Lanes, start: Lanes, stop: Lanes, shown_before: Memory, repeats: Lanes, counts: Memory
+) -> None:
+    """A run of equal values counts as often as columns are shown before its end, less those before its start."""
+    row = source.from_index(at)
+
+    def add(x: Lanes, amount: Lanes) -> None:
+        value = row[x].cast("zext", INT64)
+        counts.store(value, counts[value] + amount)
+
+    def cross(x: Lanes) -> None:
+        shown = shown_before[x + 1] * repeats
+        add(x, shown)
+        add(x + 1, shown * -1)
+
+    # The last vector reaches past `stop` if the array allows, and what it finds there is masked.
+    in_vectors = (stop - 1).where(at + stop + _RUN_BITS < source.size, start)
+    with loop(start, in_vectors, _RUN_BITS) as x:
+        differs = (row.load(x, _RUN_BITS).equals(row.load(x + 1, _RUN_BITS)) ^ 1).viewed(INT64)
+        left = stop - 1 - x
+        edges = Variables([differs.where(left > _RUN_BITS - 1, differs & (x.filled(1) << (left & 63)) - 1)])
+        with loop(0, next(iter(edges)).call("ctpop")):
+            (bits,) = edges
+            cross(x + bits.trailing_zeros())
+            edges.set([bits & bits - 1])
+    with loop(in_vectors, stop - 1) as x:
+        cross(x)
+    add(stop - 1, shown_before[stop] * repeats)
 
 
 @kernel
@@ -192,7 +218,7 @@ def largest_class(source: Array, program: Array, window: tuple[int, int, int, in
     are weighted by how often it shows them. Padding is skipped.
     """
     rows, columns = _trace_window(program, window)
-    width, itemsize = source.shape[1], source.itemsize
+    width = source.shape[1]
     shown_before = np.empty(width + 1, np.int64)
     clear(shown_before)
     start, stop = width, 0
@@ -202,26 +228,15 @@ def largest_class(source: Array, program: Array, window: tuple[int, int, int, in
             start, stop = min(start, column), max(stop, column + 1)
     for x in range(start, stop):
         shown_before[x + 1] += shown_before[x]
-    counts = np.empty(1 << 8 * itemsize, np.int64)
+    counts = np.empty(1 << 8 * source.itemsize, np.int64)
     clear(counts)
-    per_word = 8 // itemsize
     repeats = 0
-    for y in range(rows.size):
+    for y in range(rows.size if start < stop else 0):
         repeats += 1
         if y + 1 < rows.size and rows[y + 1] == rows[y]:
             continue
         if rows[y] >= 0:
-            values = source[rows[y]]
-            x = start
-            while x < stop:
-                run = x
-                while x + per_word < stop and (
-                    load_uint64(values, x * itemsize) == load_uint64(values, (x + 1) * itemsize)
-                ):
-                    x += per_word
-                while x < stop and values[x] == values[run]:
-                    x += 1
-                counts[values[run]] += repeats * (shown_before[x] - shown_before[run])
+            _count_row(source, rows[y] * width, start, stop, shown_before, repeats, counts)
         repeats = 0
     largest, total = 0, 0
     for value in range(counts.size):

@@ -1,12 +1,13 @@
 """Rows of an (H, W, C) image as lines of floats, with their channels interleaved, and back."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from numba.core import types
 
 from streamseg._kernels.compiler import kernel, row_helper
-from streamseg._kernels.lanes import INT32, INT64, Lanes, Memory, inline, loop
+from streamseg._kernels.lanes import FLOAT32, INT32, INT64, Lanes, Memory, inline, loop
 from streamseg._typing import Array
 
 STRIDE = 32
@@ -54,6 +55,27 @@ def write_line(line: Memory, count: Lanes, bounds: Memory, out: Memory, at: Lane
         out.store(at + x, values)
 
     _each(count, work)
+
+
+@inline()
+def _rescale(values: Memory, origins: Memory, units: Memory, clips: Lanes) -> None:
+    with loop(0, values.size, origins.size) as at:
+
+        def work(x: Lanes, width: int) -> None:
+            scaled = (values.load(at + x, width) - origins.load(x, width)) / units.load(x, width)
+            finite = scaled.where(scaled.cast("fptrunc", FLOAT32).call("fabs") < math.inf, 0)
+            values.store(at + x, scaled.clipped(0, 1).where(clips, finite))
+
+        _each(origins.size, work)
+
+
+@kernel
+def rescale(values: Array, origins: Array, units: Array, clips: bool) -> None:
+    """Make each row of N floats in `values` into (row − origins) / units, which are both (N,) of the same type.
+
+    `clips` keeps it within 0..1. What would then be no finite float32 becomes 0.
+    """
+    _rescale(values, origins, units, clips)
 
 
 @inline(types.int64)

@@ -4,8 +4,6 @@ For bytes, the weights along a row are whole numbers that sum to ONE. Every sum 
 integers and the general loop of floats give the same line.
 """
 
-from collections.abc import Callable
-
 from streamseg._kernels.compiler import row_helper
 from streamseg._kernels.finishing import WIDTH, as_floats
 from streamseg._kernels.lanes import (
@@ -14,6 +12,7 @@ from streamseg._kernels.lanes import (
     INT16,
     INT32,
     INT64,
+    LINE_BYTES,
     Lanes,
     Memory,
     Variables,
@@ -25,7 +24,7 @@ from streamseg._kernels.lanes import (
 from streamseg._typing import Array
 
 ONE = 1 << 14
-OVERREAD = 7
+OVERREAD = 13
 _GROUP = 8
 
 
@@ -164,24 +163,23 @@ def resample_rgb_row(
     """From a row of uint8 RGB, of which it reads up to OVERREAD bytes past the last tap. `offsets` are in bytes."""
     if source.element != INT8:
         return
-    pitch = offsets.size
+    pitch, row = offsets.size, source.from_index(at)
     targets = [line.from_index(to + pitch * channel) for channel in range(3)]
 
-    def add_taps(first: Lanes, count: int, sums_of: Callable[..., list[Lanes]]) -> None:
-        row = source.from_index(at + first * 3)
-        weights = [pairs.from_index((first + tap) * pitch) for tap in range(0, count, 2)]
-        with loop(0, pitch, _GROUP) as x:
-            starts = [offsets[x + n].cast("zext", INT64) for n in range(_GROUP)]
-            row.from_index(ahead).prefetch(starts[0])
-            sums = sums_of(row, starts, *(pair.load(x * 2, 2 * _GROUP) for pair in weights))
-            total = Variables(values.cast("sitofp", line.element) for values in sums)
-            with when(first > 0):
-                total.set(target.load(x, _GROUP) + values for target, values in zip(targets, total, strict=True))
-            for target, values in zip(targets, total, strict=True):
-                target.store(x, values)
+    def starts_at(x: Lanes, further: Lanes | int = 0) -> list[Lanes]:
+        starts = [offsets[x + n].cast("zext", INT64) for n in range(_GROUP)]
+        row.from_index(ahead + further).prefetch(starts[0])  # short spans end before the CPU's own prefetcher starts
+        return starts
 
-    with loop(0, taps - 2, 4) as first:
-        add_taps(first, 4, _four_taps)
-    rest = (taps + 1) & -4
-    with when(rest < taps):
-        add_taps(rest, 2, _two_taps)
+    with when(taps < 3), loop(0, pitch, _GROUP) as x:
+        for target, sums in zip(targets, _two_taps(row, starts_at(x), pairs.load(x * 2, 2 * _GROUP)), strict=True):
+            target.store(x, sums.cast("sitofp", line.element))
+    with when(taps > 2), loop(0, taps, 4) as tap:
+        shifted, weights = row.from_index(tap * 3), [pairs.from_index((tap + n) * pitch) for n in (0, 2)]
+        further = tap * (LINE_BYTES // 4)  # the more taps, the more cache lines lie between two groups
+        for adds in (False, True):
+            with when(tap > 0 if adds else tap.equals(0)), loop(0, pitch, _GROUP) as x:
+                rgb = _four_taps(shifted, starts_at(x, further), *(pair.load(x * 2, 2 * _GROUP) for pair in weights))
+                for target, sums in zip(targets, rgb, strict=True):
+                    values = sums.cast("sitofp", line.element)
+                    target.store(x, target.load(x, _GROUP) + values if adds else values)

@@ -173,10 +173,13 @@ _OPERATIONS: dict[int, Callable[..., Channels]] = {
 }
 
 
-def run_tones(program: Memory, length: Lanes, line: Memory, pitch: Lanes, channels: Lanes) -> None:
+def run_tones(
+    program: Memory, length: Lanes, line: Memory, pitch: Lanes, channels: Lanes, warm: Callable[[Lanes, Lanes], None]
+) -> None:
     """Emit the code that runs the first `length` numbers of any program on a line, in place: see `finishing`.
 
     Each operation is a loop of its own, so it is chosen once for the row and keeps its parameters in registers.
+    Each step of a loop also calls `warm` with the operation's number and the column.
     """
     with loop(0, channels, 3) as first, loop(0, length, 4) as at:
         rows = [line.from_index((first + n).at_most(channels - 1) * pitch) for n in range(3)]
@@ -184,6 +187,7 @@ def run_tones(program: Memory, length: Lanes, line: Memory, pitch: Lanes, channe
         parameters = [program[at + n].cast("fpext", line.element) for n in (1, 2, 3)]
         for operation, change in _OPERATIONS.items():
             with when(code.equals(operation)), loop(0, pitch, _STEP) as x:
+                warm(at >> 2, x)
                 changed = change([row.load(x, _STEP) for row in rows], *parameters)
                 for n in (2, 1, 0):  # past the last channel, `rows` repeats it
                     rows[n].store(x, changed[n])

@@ -12,6 +12,7 @@ from streamseg._arguments import flag, number, numbers
 from streamseg._fields.image import Image
 from streamseg._formats.paged import BLOCK, Computed, Paged
 from streamseg._formats.recent import Recent
+from streamseg._kernels.lines import rescale
 from streamseg._rendering.geometry import Geometry
 from streamseg._rendering.moves import Window
 from streamseg._rendering.smooth import SmoothRaster
@@ -182,17 +183,11 @@ def _scaled(raster: SmoothRaster, geometry: Geometry, scale: Normalization, clip
 
 def _scaled_window(raster: SmoothRaster, geometry: Geometry, scale: Normalization, clips: bool, *box: int) -> Array:
     pixels, gaps = _part(raster, geometry, *box)
-    exact = np.result_type(pixels.dtype, np.float32)
-    origins, units = factors = np.array(scale, exact)
-    if len(origins) > 1:
-        origins, units = np.tile(factors, pixels.shape[1])  # whole rows are faster
-    with np.errstate(over="ignore"):  # nodata is often the largest float
-        values = pixels.reshape(len(pixels), -1) - origins
-        values /= units
-        out: Array = (values.clip(0, 1, out=values) if clips else values).astype(np.float32, copy=False)
-    if pixels.dtype.kind == "f" and not (math.isfinite(out.max()) and (clips or math.isfinite(out.min()))):
-        out[~np.isfinite(out)] = 0
-    out = out.reshape(pixels.shape)
+    values = pixels.astype(np.result_type(pixels.dtype, np.float32), order="C")
+    factors = np.empty((2, *values.shape[1:]), values.dtype)
+    factors[:] = np.array(scale, values.dtype)[:, None]
+    rescale(values, *factors.reshape(2, -1), clips)
+    out: Array = values.astype(np.float32, copy=False)
     if gaps is not None:
         out[gaps] = 0
     return out
