@@ -4,11 +4,12 @@ import io
 import itertools
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from streamseg._errors import DataError
 from streamseg._formats import tiff
@@ -26,6 +27,7 @@ _KEPT_SEGMENT_BYTES = 128 << 20
 _MOST_CROPPED_BYTES = 32 << 20
 """A sample that reads more of its file is taken to sweep over it."""
 _ALL = -1
+_DEFLATE = (8, 32946)
 
 
 class _Readers:
@@ -53,7 +55,8 @@ class _Layout(NamedTuple):
     """One pixel of what stands in a segment that the file leaves out, with all its samples."""
     offsets: Array
     lengths: Array
-    decode: Callable[[bytes, int], Any]
+    decode: Callable[[bytes, int], Array]
+    """A segment's bytes and its index, to (h, w, samples)."""
     readers: "_Readers"
 
 
@@ -147,7 +150,7 @@ class TiffWindows:
         file.seek(layout.offsets[index])
         data = file.read(layout.lengths[index])
         try:
-            segment: Array = layout.decode(data, index)[0][0, : shape[0], : shape[1]].reshape(shape)
+            segment = layout.decode(data, index)[: shape[0], : shape[1]].reshape(shape)
         except Exception as error:  # codecs raise many types on damaged files
             raise damaged(self.path, "TIFF", f"in segment {index}: {error}") from error
         return segment
@@ -207,6 +210,28 @@ def _has_windows(page: Any) -> bool:
     )
 
 
+def _decoder(page: Any, shape: tuple[int, int, int]) -> Callable[[bytes, int], Array]:
+    """ISA-L inflates about as fast as imagecodecs, or faster, and needs no extra. tifffile gets all that is unusual."""
+    dtype, size = page.dtype, math.prod(shape) * page.dtype.itemsize
+    general = partial(page.decode, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
+    is_plain = page.compression in _DEFLATE and page.predictor == page.fillorder == 1 and not page.is_subsampled
+    is_plain = (
+        is_plain and page.bitspersample == 8 * dtype.itemsize and dtype.newbyteorder(page.parent.byteorder).isnative
+    )
+
+    def decode(data: bytes, index: int) -> Array:
+        if is_plain:
+            with suppress(igzip_lib.IsalError):
+                inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
+                # Never only the rows under a crop, since the checksum is at the end.
+                if len(pixels := inflater.decompress(data, size + 1)) == size and inflater.eof:
+                    return np.frombuffer(pixels, dtype).reshape(shape)
+        segment: Array = general(data, index)[0][0]
+        return segment
+
+    return decode
+
+
 def _layout_of(page: Any, path: str, max_pixels: int, is_mask: bool = False) -> _Layout:
     shape = page.imagelength, page.imagewidth
     down, across = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
@@ -217,7 +242,6 @@ def _layout_of(page: Any, path: str, max_pixels: int, is_mask: bool = False) -> 
         raise damaged(path, "TIFF", "its segments do not cover it")
     if min(offsets.min(), lengths.min()) < 0 or (offsets.astype(float) + lengths).max() > page.parent.filehandle.size:
         raise damaged(path, "TIFF", "the file ends before its last segment")
-    decode = partial(page.decode, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
     if (mask := None if is_mask else tiff.mask_page(page)) is not None:
         tiff.require_bounded(mask, path, max_pixels)
     return _Layout(
@@ -228,6 +252,6 @@ def _layout_of(page: Any, path: str, max_pixels: int, is_mask: bool = False) -> 
         tiff.blank_picture(page),
         offsets,
         lengths,
-        decode,
+        _decoder(page, (down, across, page.samplesperpixel // planes)),
         _Readers(len(offsets)),
     )

@@ -242,6 +242,24 @@ def test_once_crops_have_met_each_further_segment_is_decoded_once(scene, segment
     assert len(segments) == len(set(segments)) > 0
 
 
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("layout", [{"tile": (32, 48)}, {"rowsperstrip": 7}, {"tile": (32, 48), "predictor": 2}])
+@pytest.mark.parametrize("planar", ["contig", "separate"])
+def test_deflated_segments_are_read_and_their_checksums_kept(tmp_path, monkeypatch, order, layout, planar):
+    monkeypatch.setattr(tiff_windows, "_FEWEST_PIXELS", 1)
+    path, pixels = tmp_path / "a.tif", noise(70, 100, 4).astype(np.uint16) * 251
+    stored = pixels if planar == "contig" else pixels.transpose(2, 0, 1)
+    options = {"byteorder": order, "planarconfig": planar, "photometric": "minisblack", "compression": "zlib"}
+    tifffile.imwrite(path, stored, **options, **layout)
+    assert np.array_equal(tiff_windows.open_windows(str(path), 10**6).read(3, 5, 70, 100).pixels, pixels[3:, 5:])
+    with tifffile.TiffFile(path) as file:
+        end = file.pages.first.dataoffsets[0] + file.pages.first.databytecounts[0]
+    (data := bytearray(path.read_bytes()))[end - 1] ^= 1
+    (damaged := tmp_path / "b.tif").write_bytes(data)
+    with pytest.raises(ss.DataError, match="in segment 0"):
+        tiff_windows.open_windows(str(damaged), 10**6).read(0, 0, 1, 1)
+
+
 def test_one_sweep_leaves_no_segments_behind(scene, segments):
     list(scene_pipe(scene).tiles(height=50, width=50, stride=30).batch(4))
     assert segments
