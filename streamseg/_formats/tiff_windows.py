@@ -221,7 +221,7 @@ def _decoder(page: Any, shape: tuple[int, int, int]) -> Callable[[bytes, int], A
 
     def decode(data: bytes, index: int) -> Array:
         if is_plain:
-            with suppress(igzip_lib.IsalError):
+            with suppress(igzip_lib.IsalError):  # type: ignore[arg-type]
                 inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
                 # Never only the rows under a crop, since the checksum is at the end.
                 if len(pixels := inflater.decompress(data, size + 1)) == size and inflater.eof:
