@@ -20,7 +20,7 @@ from streamseg._typing import Array, Shape
 
 Take: TypeAlias = Callable[[Stitched, Array | None, int, int], None]
 """Gets a piece as the image's prediction, which of its pixels are void, its top and its left. It keeps none of them."""
-_MOST_HELD_BYTES = 16 << 20
+_MOST_HELD_BYTES = 2 << 20
 
 
 class _Sums:
