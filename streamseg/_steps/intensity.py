@@ -186,7 +186,7 @@ def _scaled_window(raster: SmoothRaster, geometry: Geometry, scale: Normalizatio
     values = pixels.astype(np.result_type(pixels.dtype, np.float32), order="C")
     factors = np.empty((2, *values.shape[1:]), values.dtype)
     factors[:] = np.array(scale, values.dtype)[:, None]
-    rescale(values, *factors.reshape(2, -1), clips)
+    rescale(values, factors[0].ravel(), factors[1].ravel(), clips)
     out: Array = values.astype(np.float32, copy=False)
     if gaps is not None:
         out[gaps] = 0
