@@ -19,12 +19,14 @@ import traceback
 import warnings
 from pathlib import Path
 
+from color_targets import COLOR_TARGETS
 from file_targets import FILE_TARGETS
 from kernel_targets import KERNEL_TARGETS
 from mutations import mutate
 from object_targets import OBJECT_TARGETS
 
 FILE_TARGETS |= OBJECT_TARGETS
+KERNEL_TARGETS |= COLOR_TARGETS
 SECONDS_FOR_A_CASE = 10
 MOST_RESIDENT_BYTES = 512 << 20
 MOST_MAPPED_BYTES = 2 << 30
