@@ -125,9 +125,13 @@ def copy_rgb_row(source: Memory, at: Lanes, step: Lanes, count: Lanes, pitch: La
             line.store(pitch * channel + x, as_floats(values, source, line.element))
 
 
-def _two_taps(row: Memory, starts: list[Lanes], weights: Lanes) -> list[Lanes]:
-    """Reads 8 bytes at each start. In these orders, no shuffle crosses the halves of a 256-bit register."""
-    order = [8 * n + byte for n in range(4) for byte in (0, 1, 3, 4, 2, 2, 5, 5)]
+def two_taps(row: Memory, starts: list[Lanes], weights: Lanes, skipped: int = 0) -> list[Lanes]:
+    """For eight starts, each channel's sum of two uint8 RGB pixels by a pair of int16 `weights`.
+
+    It reads 8 bytes at each start, and the pixels begin `skipped` bytes into them.
+    """
+    # In these orders, no shuffle crosses the halves of a 256-bit register.
+    order = [8 * n + skipped + byte for n in range(4) for byte in (0, 1, 3, 4, 2, 2, 5, 5)]
     first, second = (
         joined(row.load(starts[at + n], 8).viewed(FLOAT64, 1) for n in (0, 1, 4, 5))
         .viewed(INT8, 32)
@@ -142,7 +146,7 @@ def _two_taps(row: Memory, starts: list[Lanes], weights: Lanes) -> list[Lanes]:
 
 
 def _four_taps(row: Memory, starts: list[Lanes], near: Lanes, far: Lanes) -> list[Lanes]:
-    """Likewise, with 16 bytes. Each channel's four taps go into a word, and the words are then transposed."""
+    """Likewise for four, from 16 bytes. Each channel's four taps go into a word, and the words are then transposed."""
     order = [half + 3 * tap + channel for half in (0, 16) for channel in range(4) for tap in (0, 2, 1, 3)]
     a, b, c, d = (
         joined(row.load(starts[n + half], 16) for half in (0, 4)).picked(order).viewed(INT32, _GROUP) for n in range(4)
@@ -172,7 +176,7 @@ def resample_rgb_row(
         return starts
 
     with when(taps < 3), loop(0, pitch, _GROUP) as x:
-        for target, sums in zip(targets, _two_taps(row, starts_at(x), pairs.load(x * 2, 2 * _GROUP)), strict=True):
+        for target, sums in zip(targets, two_taps(row, starts_at(x), pairs.load(x * 2, 2 * _GROUP)), strict=True):
             target.store(x, sums.cast("sitofp", line.element))
     with when(taps > 2), loop(0, taps, 4) as tap:
         shifted, weights = row.from_index(tap * 3), [pairs.from_index((tap + n) * pitch) for n in (0, 2)]

@@ -12,7 +12,6 @@ from streamseg._kernels.compiler import kernel
 from streamseg._kernels.cubic import ALL_PADDING, sample_cubic_rgb_row
 from streamseg._kernels.finishing import WIDTH, as_floats, clear_lines, fill_span, finish_row, line_size, padded
 from streamseg._kernels.lanes import (
-    FLOAT64,
     INT8,
     INT16,
     INT32,
@@ -25,7 +24,7 @@ from streamseg._kernels.lanes import (
     loop,
     when,
 )
-from streamseg._kernels.resample import filter_weight
+from streamseg._kernels.resample import filter_weight, two_taps
 from streamseg._kernels.routes import Route, find_padding, new_scratch
 from streamseg._kernels.stage_maps import COLUMNS, GROUP, Point, map_points, new_band
 from streamseg._typing import Array
@@ -118,21 +117,7 @@ def _sample_rgb_row(
             terms = []
             for row, skipped, weights_at in ((source, 0, GROUP), (below, 2, 2 * GROUP)):
                 weights = own.load(weights_at, GROUP).viewed(INT16, 2 * GROUP)
-                # In this order, no shuffle crosses the halves of a 256-bit register.
-                order = [8 * n + skipped + byte for n in range(4) for byte in (0, 1, 3, 4, 2, 2, 5, 5)]
-                first, second = (
-                    joined(row.load(starts[at + n], 8).viewed(FLOAT64, 1) for n in (0, 1, 4, 5))
-                    .viewed(INT8, 32)
-                    .picked(order)
-                    .viewed(INT32, GROUP)
-                    for at in (0, 2)
-                )
-                red_green, blue = (
-                    first.picked([at + n for n in (0, 2, 8, 10, 4, 6, 12, 14)], second).viewed(INT16, 2 * GROUP)
-                    for at in (0, 1)
-                )
-                pairs = red_green & 255, red_green >> 8 & 255, blue & 255
-                terms.append([pair.pair_sums(weights) for pair in pairs])
+                terms.append(two_taps(row, starts, weights, skipped))
             rgb.set((a + b).cast("sitofp", line.element) for a, b in zip(*terms, strict=True))
             with when(own_marks.equals(0) ^ 1):
                 is_padding = marks.load(x, GROUP) > 0
