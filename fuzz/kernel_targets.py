@@ -114,6 +114,10 @@ def _pixels(rng, dtype, bands, label_type, batching):
         batch = pipe.batch(1, stride=rng.choice([1, 8]), **batching)[0]
     except ss.DataError:  # such as a crop outside the image
         return False
+    except ValueError as error:
+        if "matrix must be invertible" not in str(error):  # which only the image's size can show
+            raise
+        return False
     assert batch.images.tensors.shape == (1, bands, *batch.semantic.shape[1:])
     assert (batch.semantic[batch.images.mask] == 255).all()
     assert set(batch.semantic.unique().tolist()) <= {*np.unique(labels).tolist(), 255}

@@ -64,13 +64,13 @@ def test_every_depth(tmp_path, way, bits, bands, compress):
 def test_labels_without_imagecodecs_are_right_or_ask_for_it(tmp_path, monkeypatch, bits, compress, options):
     ids = noise(40, 50, high=min(2**bits, 999), dtype=np.uint8 if bits <= 8 else np.uint16)
     write(tmp_path / "labels/a.tif", ids, nbits=bits, compress=compress, **options)
-    assert np.array_equal(pair(tmp_path), ids)
+    assert np.array_equal(pair(tmp_path, ignore_index=255), ids)
     monkeypatch.setattr(tiff, "_has_imagecodecs", lambda: False)
     if bits == 16 and "photometric" in options and compress in ("lzw", "zstd"):
         with pytest.raises(ss.DataError, match="needs imagecodecs"):
-            pair(tmp_path)
+            pair(tmp_path, ignore_index=255)
     else:
-        assert np.array_equal(pair(tmp_path), ids)
+        assert np.array_equal(pair(tmp_path, ignore_index=255), ids)
 
 
 @pytest.mark.parametrize("layout", [TILED, TILED | {"interleave": "band"}, {"blockysize": 8}, {"blockysize": 40}])
