@@ -15,7 +15,6 @@ from functools import partial
 from pathlib import Path
 
 import decoders
-import first_batch
 import interpreter
 import voxels
 import workloads
@@ -62,21 +61,19 @@ def other_decoders(given, rounds):
 
 
 def python_itself(given, rounds):
-    ((first, later),) = first_batch.measure("ade20k", given.data, rounds)
-    print(f"First batch: {first:.1f} s on the first run ever, {later:.2f} s later")
     print(f"Under the GIL: {interpreter.gil_share(given.data):.0%} of the time")
 
 
-def script(name, *words, folder_option=None, needs_openmmlab=False):
+def script(name, *words, folder_option=None, needs_openmmlab=False, launcher=()):
     """A part that another file runs. Its `words` are options, or patterns of paths in the data."""
 
     def path_of(pattern, data):
-        if not (found := sorted(data.glob(pattern))):
+        if not (found := [data] if pattern == "." else sorted(data.glob(pattern))):
             raise FileNotFoundError(data / pattern)
         return found[0]
 
     def run(given, rounds):
-        command = [sys.executable, Path(__file__).with_name(f"{name}.py"), f"--rounds={rounds}"]
+        command = [sys.executable, *launcher, Path(__file__).with_name(f"{name}.py"), f"--rounds={rounds}"]
         command += [word if word.startswith("--") else path_of(word, given.data) for word in words]
         if folder_option and (folder := getattr(given, folder_option)):
             command.append(f"--{folder_option}={folder}")
@@ -93,7 +90,9 @@ PARTS = {  # what runs it, and its rounds
     "end-to-end": (end_to_end, 5),
     "decoders": (other_decoders, 7),
     "interpreter": (python_itself, 3),
+    "first-batch": (script("first_batch", "."), 3),
     "workers": (script("workers", "ade20k"), 11),
+    "ray": (script("cluster", "ade20k", launcher=[Path(__file__).parents[1] / "scripts/private_ray.py"]), 7),
     "everyday": (script("everyday", "ade20k", folder_option="albumentationsx"), 3),
     "photos": (script("photos", "coco/val2017"), 7),
     "mosaics": (script("mosaics", "coco/val2017", "coco/annotations/instances_val2017.json"), 6),
@@ -102,6 +101,8 @@ PARTS = {  # what runs it, and its rounds
     "nuscenes": (with_openmmlab("nuscenes_speed", "--scan", "nuscenes/samples/LIDAR_TOP/*"), 5),
     "aerial": (script("aerial", "spacenet"), 5),
     "slices": (script("slices", "nifti/ct/*_ct_*", "nifti/ct/*_seg*"), 3),
+    "large-tiff": (script("large_tiff", "coco/val2017/*"), 7),
+    "storage": (script("storage", "--ade20k", "ade20k", "--cityscapes", "cityscapes"), 4),
 }
 
 
