@@ -31,8 +31,8 @@ def test_a_reader_takes_its_clean_files_and_survives_damaged_ones(tmp_path, name
         run_case(name, case, tmp_path)
 
 
-# Deep pixels would compile the renderer many more times.
-@pytest.mark.parametrize("name", sorted(KERNEL_TARGETS.keys() - {"deep_pixels"}))
+# Deep images would compile the renderer many more times.
+@pytest.mark.parametrize("name", sorted(KERNEL_TARGETS.keys() - {"deep_pixels", "deep_colors"}))
 def test_kernels_stay_in_bounds(name):
     assert sum(run_case(name, case, None) for case in range(100)) > 10
 

@@ -85,9 +85,10 @@ def test_an_endless_stream_that_keeps_nothing_does_not_hang():
 
 
 def test_an_endless_iterable_goes_on_where_it_stopped_and_leaves_no_thread():
+    before = set(threading.enumerate())  # an earlier test's pass may still await the collector
     loader = ss.sources.stream(itertools.count(), endless=True).map(lambda n: n * 2).loader(2)
     assert [*itertools.islice(loader, 3), *itertools.islice(loader, 3)] == [0, 2, 4, 6, 8, 10]
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("streamseg")]
+    assert not [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("streamseg")]
 
 
 def test_a_generator_is_not_silently_empty_in_its_second_epoch():
