@@ -44,7 +44,7 @@ if hasattr(os, "fork"):
         os._exit(pipe.gaussian_blur.__name__ != "gaussian_blur")
     assert os.waitpid(child, 0)[1] == 0
 
-assert "random_erase(self,/" in "".join(pydoc.plain(pydoc.render_doc(ss.Pipe)).split())
+assert "random_erase(self,/" in "".join(pydoc.plain(pydoc.render_doc(ss.Pipe)).replace("|", "").split())
 assert "semantic_kitti(" in pydoc.plain(pydoc.render_doc(ss.sources))
 """
 
