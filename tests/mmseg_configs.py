@@ -53,14 +53,18 @@ class Replay:
     """
 
     def __init__(self, monkeypatch, transforms):
-        self.drawn, word = defaultdict(list), Draws._word
+        self.drawn = defaultdict(list)
 
-        def recorded(draws):
-            value = word(draws)
-            self.drawn[draws.name.rpartition("\0")[2].rstrip("0123456789")].append((value >> 11) / 2**53)
-            return value
+        def recording(draw):
+            def recorded(draws, *arguments):
+                word = (draws._words or draws._refilled())[-1]
+                self.drawn[draws.name.rpartition("\0")[2].rstrip("0123456789")].append((word >> 11) / 2**53)
+                return draw(draws, *arguments)
 
-        monkeypatch.setattr(Draws, "_word", recorded)
+            return recorded
+
+        for name in ("uniform", "integer", "chance"):
+            monkeypatch.setattr(Draws, name, recording(getattr(Draws, name)))
         monkeypatch.setattr(np.random, "random_sample", lambda: self.drawn["random_resize"][-1])
         monkeypatch.setattr(np.random, "randint", lambda low, high: self._integer("random_crop", low, high))
         monkeypatch.setattr(np.random, "rand", lambda: self.drawn["random_flip"][0])
